@@ -1,0 +1,48 @@
+cmake_minimum_required(VERSION 3.25)
+project(cube VERSION 0.1.0 LANGUAGES CXX
+        DESCRIPTION "An embedded C++ DSL and JIT compiler for GPU and CPU kernels")
+
+option(CUBE_BUILD_TESTS "Build the tests and cube-opt" ${PROJECT_IS_TOP_LEVEL})
+option(CUBE_BUILD_EXAMPLES "Build the examples and cube-bench" ${PROJECT_IS_TOP_LEVEL})
+option(CUBE_WERROR "Treat warnings as errors" OFF)
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+include(GNUInstallDirs)
+include(cmake/targets.cmake)
+include(cmake/llvm.cmake)
+find_package(Boost 1.74 REQUIRED)
+
+add_library(cube SHARED)
+add_library(cube::cube ALIAS cube)
+set_target_properties(cube PROPERTIES
+  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
+  LINK_DEPENDS ${PROJECT_SOURCE_DIR}/cmake/exports.map)
+target_compile_features(cube PUBLIC cxx_std_20)
+target_link_libraries(cube PUBLIC Boost::headers)
+target_link_options(cube PRIVATE
+  LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map LINKER:--no-undefined)
+
+foreach(layer ir dsl passes codegen runtime stdlib)
+  add_subdirectory(${layer})
+endforeach()
+
+if(CUBE_BUILD_EXAMPLES OR CUBE_BUILD_TESTS)
+  add_subdirectory(examples)
+  add_subdirectory(bench)
+endif()
+if(CUBE_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tools)
+  add_subdirectory(tests)
+endif()
+
+include(cmake/install.cmake)

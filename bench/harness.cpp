@@ -1,0 +1,77 @@
+#include "harness.hpp"
+
+#include <chrono>
+#include <cmath>
+#include <random>
+
+namespace bench {
+
+using namespace cube;
+
+namespace {
+
+constexpr std::size_t rounds = 9;
+/// A batch lasts this long, so that waiting for its end does not count.
+constexpr double batch_seconds = 0.02;
+
+double seconds_each(const Device& device, const Work& work, int runs) {
+  device.sync();
+  const auto start = std::chrono::steady_clock::now();
+  for (int i = 0; i < runs; ++i) work();
+  device.sync();
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() / runs;
+}
+
+class Timer {
+public:
+  Timer(const Device& device, const Work& work) : device_(device), work_(work) {
+    work();
+    runs_ = static_cast<int>(std::ceil(batch_seconds / seconds_each(device, work, 2)));
+  }
+
+  void sample() { samples_.push_back(seconds_each(device_, work_, runs_)); }
+
+  double median() {
+    std::sort(samples_.begin(), samples_.end());
+    return samples_[samples_.size() / 2];
+  }
+
+private:
+  Device device_;
+  Work work_;
+  int runs_ = 1;
+  std::vector<double> samples_;
+};
+
+} // namespace
+
+Result compare(const Device& device, const Work& ours, const std::map<std::string, Work>& peers) {
+  Timer our_timer(device, ours);
+  std::map<std::string, Timer> peer_timers;
+  for (const auto& [name, work] : peers) peer_timers.try_emplace(name, device, work);
+  for (std::size_t round = 0; round < rounds; ++round) {
+    our_timer.sample();
+    for (auto& [name, timer] : peer_timers) timer.sample();
+  }
+  Result result;
+  result.seconds = our_timer.median();
+  for (auto& [name, timer] : peer_timers) result.peers[name] = timer.median();
+  return result;
+}
+
+Result compare_with_copy(const Device& device, std::size_t bytes, const Work& ours) {
+  const Buffer<f32> from = device.upload(random_floats(bytes / 2 / sizeof(f32), 1, 99));
+  const Buffer<f32> to = device.empty<f32>(from.size());
+  Result result = compare(device, ours, {{"copy", [&] { device.stream().copy(from, to); }}});
+  result.bytes = bytes;
+  return result;
+}
+
+std::vector<f32> random_floats(std::size_t count, f32 limit, u64 seed) {
+  std::mt19937_64 random(seed);
+  std::vector<f32> values(count);
+  for (f32& value : values) value = static_cast<f32>(static_cast<i32>(random())) * 0x1p-31F * limit;
+  return values;
+}
+
+} // namespace bench

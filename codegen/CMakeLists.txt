@@ -1,0 +1,22 @@
+find_file(CUBE_LIBDEVICE libdevice.10.bc
+  HINTS ${CUDAToolkit_ROOT} ENV CUDA_HOME ENV CUDA_PATH
+  PATHS /usr/local/cuda /usr/lib/cuda /usr/lib/nvidia-cuda-toolkit /opt/cuda
+  PATH_SUFFIXES nvvm/libdevice libdevice
+  DOC "NVIDIA's math library, from the CUDA toolkit")
+
+cube_layer(cube_codegen
+  compile.cpp targets.cpp
+  llvm/machine.cpp llvm/operations.cpp
+  ptx/emit.cpp ptx/libdevice.cpp
+  host/access.cpp host/emit.cpp host/operations.cpp)
+target_link_libraries(cube_codegen PUBLIC cube_passes cube_ir)
+target_precompile_headers(cube_codegen PRIVATE llvm/upstream.hpp)
+
+if(CUBE_LIBDEVICE)
+  set_source_files_properties(ptx/libdevice.cpp PROPERTIES
+    COMPILE_DEFINITIONS CUBE_LIBDEVICE="${CUBE_LIBDEVICE}" OBJECT_DEPENDS ${CUBE_LIBDEVICE}
+    SKIP_PRECOMPILE_HEADERS ON)
+else()
+  message(NOTICE "cube: no CUDA toolkit found. Left out: exp, log, sin and the other library math "
+                 "on NVIDIA GPUs. All else works there; set CUBE_LIBDEVICE to add them.")
+endif()

@@ -1,0 +1,39 @@
+#pragma once
+
+#include "ir/dialect.hpp"
+#include "passes/target_info.hpp"
+
+namespace cube::ir {
+
+/// What a device loads.
+struct Binary {
+  /// PTX text, or an object file.
+  std::string bytes;
+  std::string entry;
+  /// Memory that each host thread must bring for the kernel's arrays.
+  size_t scratch_bytes = 0;
+};
+
+/// One readable form of a kernel on its way through the compiler.
+struct Stage {
+  enum class Kind : uint8_t { traced, pass, optimized, llvm, code };
+  Kind kind;
+  StringRef name;
+  StringRef extension;
+  /// Printing is slow, so it is left to those who want it.
+  llvm::function_ref<std::string()> text;
+};
+
+using Observer = llvm::function_ref<void(const Stage&)>;
+
+/// Runs the passes on `kernel` and then the target's back end. Needs no device. `observe` may be
+/// null.
+Binary compile(KernelOp kernel, const TargetInfo& target, Observer observe);
+
+/// An identifier for the kernel, made of the letters and digits of its title.
+std::string entry_name(KernelOp kernel);
+
+/// Throws the `Error` for a kernel that a target cannot run, naming the line of `op`.
+[[noreturn]] void refuse(Operation* op, const std::string& message);
+
+} // namespace cube::ir

@@ -1,0 +1,57 @@
+#pragma once
+
+#include "codegen/llvm/operations.hpp"
+
+namespace cube::ir {
+
+/// One load or store by all units of a plane. Each unit moves `width` consecutive scalars, and a
+/// register holds the same scalar of every unit, so the access also transposes.
+///
+/// When every unit is live the access is plain: one wide move if the units are adjacent in memory,
+/// else one move each. Otherwise only the live units touch memory.
+class PlaneAccess {
+public:
+  struct Shape {
+    unsigned units;
+    llvm::Type* scalar;
+    unsigned width;
+    llvm::Align align;
+  };
+
+  struct Place {
+    IrValue base = nullptr;
+    /// Each unit's byte offset; or, with a stride, the first unit's.
+    IrValue offset = nullptr;
+    std::optional<int64_t> stride;
+    /// Whether the memory of idle units may be read and written back.
+    bool is_private = false;
+  };
+
+  /// `mask` is null if every unit is known to be live.
+  PlaneAccess(llvm::IRBuilder<>& ir, Shape shape, Place place, IrValue mask)
+      : ir_(ir), shape_(shape), place_(place), mask_(mask) {}
+
+  /// One register for each of the `width` scalars. Idle units get zero, or else what is there.
+  IrValues load();
+  void store(ArrayRef<IrValue> registers);
+
+private:
+  [[nodiscard]] uint64_t unit_bytes() const;
+  [[nodiscard]] bool is_adjacent() const;
+  [[nodiscard]] bool has_masked_move() const;
+  [[nodiscard]] llvm::FixedVectorType* vector_of(unsigned scalars) const;
+  IrValue address(IrValue unit);
+  IrValue load_all();
+  IrValue load_live();
+  void store_all(IrValue scalars);
+  void store_live(IrValue scalars);
+  IrValue staging();
+  void for_live_units(llvm::function_ref<void(IrValue memory, IrValue staged)> move, IrValue staged);
+
+  llvm::IRBuilder<>& ir_;
+  Shape shape_;
+  Place place_;
+  IrValue mask_;
+};
+
+} // namespace cube::ir

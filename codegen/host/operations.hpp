@@ -1,0 +1,17 @@
+#pragma once
+
+#include "codegen/llvm/operations.hpp"
+
+namespace cube::ir {
+
+/// Lane-by-lane operations on a CPU, with SLEEF for library math.
+class HostOperations final : public Operations {
+public:
+  using Operations::Operations;
+
+private:
+  IrValue call_library(Operation* op, StringRef name, ArrayRef<IrValue> x) override;
+  IrValue float_to_integer(IrValue value, llvm::Type* to, bool is_signed) override;
+};
+
+} // namespace cube::ir

@@ -1,0 +1,112 @@
+#include "codegen/llvm/machine.hpp"
+
+#include <cube/ir/error.hpp>
+
+#include <llvm/IR/DiagnosticInfo.h>
+#include <llvm/IR/DiagnosticPrinter.h>
+#include <llvm/IR/LegacyPassManager.h>
+#include <llvm/IR/Verifier.h>
+#include <llvm/MC/TargetRegistry.h>
+#include <llvm/Passes/PassBuilder.h>
+#include <llvm/Support/TargetSelect.h>
+#include <llvm/Target/TargetMachine.h>
+#include <llvm/Transforms/Utils/Cloning.h>
+
+#include <mutex>
+
+namespace cube::ir {
+namespace {
+
+/// Keeps an error's text. LLVM's own handler would end the process.
+void keep_error(const llvm::DiagnosticInfo* report, void* text) {
+  if (report->getSeverity() != llvm::DS_Error) return;
+  llvm::raw_string_ostream stream(*static_cast<std::string*>(text));
+  llvm::DiagnosticPrinterRawOStream printer(stream);
+  report->print(printer);
+}
+
+std::string text_of(const llvm::Module& module) {
+  std::string text;
+  llvm::raw_string_ostream(text) << module;
+  return text;
+}
+
+} // namespace
+
+void initialize_llvm() {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    LLVMInitializeNVPTXTargetInfo();
+    LLVMInitializeNVPTXTarget();
+    LLVMInitializeNVPTXTargetMC();
+    LLVMInitializeNVPTXAsmPrinter();
+    llvm::InitializeNativeTarget();
+    llvm::InitializeNativeTargetAsmPrinter();
+  });
+}
+
+Machine::Machine(const TargetInfo& target, StringRef name) {
+  initialize_llvm();
+  context_.setDiagnosticHandlerCallBack(keep_error, &problem_);
+  const llvm::Triple triple(target.triple);
+  const llvm::Target* backend = llvm::TargetRegistry::lookupTarget(triple, problem_);
+  if (backend == nullptr) throw InternalError(problem_);
+
+  llvm::TargetOptions options;
+  // The tracer has fused all that the language fuses.
+  options.AllowFPOpFusion = llvm::FPOpFusion::Strict;
+  options.MCOptions.AsmVerbose = true;
+  machine_.reset(backend->createTargetMachine(triple, target.processor, target.features, options,
+                                              llvm::Reloc::PIC_));
+  module_ = std::make_unique<llvm::Module>(name, context_);
+  module_->setTargetTriple(triple);
+  module_->setDataLayout(machine_->createDataLayout());
+}
+
+Machine::~Machine() = default;
+
+void Machine::optimize(Observer observe) {
+  const auto show = [&](StringRef name) {
+    if (observe) observe({Stage::Kind::llvm, name, "ll", [&] { return text_of(*module_); }});
+  };
+  show("llvm");
+  if (llvm::raw_string_ostream stream(problem_); llvm::verifyModule(*module_, &stream)) {
+    throw InternalError("invalid LLVM IR: " + problem_);
+  }
+
+  llvm::LoopAnalysisManager loops;
+  llvm::FunctionAnalysisManager functions;
+  llvm::CGSCCAnalysisManager calls;
+  llvm::ModuleAnalysisManager modules;
+  llvm::PipelineTuningOptions tuning;
+  // The units are the lanes already.
+  tuning.LoopVectorization = tuning.SLPVectorization = tuning.LoopInterleaving = false;
+  llvm::PassBuilder builder(machine_.get(), tuning);
+  builder.registerModuleAnalyses(modules);
+  builder.registerCGSCCAnalyses(calls);
+  builder.registerFunctionAnalyses(functions);
+  builder.registerLoopAnalyses(loops);
+  builder.crossRegisterProxies(loops, functions, calls, modules);
+  builder.buildPerModuleDefaultPipeline(llvm::OptimizationLevel::O2).run(*module_, modules);
+  show("llvm-optimized");
+}
+
+std::string Machine::generate(llvm::Module& module, bool as_text) {
+  llvm::SmallString<0> bytes;
+  llvm::raw_svector_ostream stream(bytes);
+  llvm::legacy::PassManager passes;
+  const auto kind = as_text ? llvm::CodeGenFileType::AssemblyFile : llvm::CodeGenFileType::ObjectFile;
+  if (machine_->addPassesToEmitFile(passes, stream, nullptr, kind)) {
+    throw InternalError("LLVM cannot write this kind of file");
+  }
+  passes.run(module);
+  if (!problem_.empty()) throw InternalError("LLVM: " + problem_);
+  return std::string(bytes);
+}
+
+// Code generation changes the module, and a host kernel's object file is still to come.
+std::string Machine::assembly() { return generate(*llvm::CloneModule(*module_), true); }
+
+std::string Machine::object() { return generate(*module_, false); }
+
+} // namespace cube::ir

@@ -1,0 +1,39 @@
+#pragma once
+
+#include "codegen/compile.hpp"
+#include "codegen/llvm/upstream.hpp"
+
+namespace llvm {
+class TargetMachine;
+} // namespace llvm
+
+namespace cube::ir {
+
+/// An LLVM module, and the optimizer and code generator of its target.
+class Machine {
+public:
+  Machine(const TargetInfo& target, StringRef name);
+  ~Machine();
+  Machine(const Machine&) = delete;
+  Machine& operator=(const Machine&) = delete;
+
+  llvm::Module& module() { return *module_; }
+
+  /// Verifies and optimizes the module, and shows it before and after.
+  void optimize(Observer observe);
+  std::string assembly();
+  std::string object();
+
+private:
+  std::string generate(llvm::Module& module, bool as_text);
+
+  llvm::LLVMContext context_;
+  std::string problem_;
+  std::unique_ptr<llvm::TargetMachine> machine_;
+  std::unique_ptr<llvm::Module> module_;
+};
+
+/// Makes LLVM's targets known to it, once.
+void initialize_llvm();
+
+} // namespace cube::ir

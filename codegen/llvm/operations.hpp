@@ -1,0 +1,56 @@
+#pragma once
+
+#include "codegen/llvm/upstream.hpp"
+#include "ir/dialect.hpp"
+#include "passes/target_info.hpp"
+
+namespace cube::ir {
+
+using IrValue = llvm::Value*;
+using IrValues = SmallVector<IrValue, 4>;
+
+/// Translates the operations that work lane by lane. The lanes are those of a vector on a GPU, and
+/// the units of a plane on a CPU.
+class Operations {
+public:
+  Operations(llvm::IRBuilder<>& builder, const TargetInfo& target) : ir_(builder), target_(target) {}
+  virtual ~Operations() = default;
+  Operations(const Operations&) = delete;
+  Operations& operator=(const Operations&) = delete;
+
+  /// `lanes` of `like`'s element. A narrow float that the target only stores is an integer.
+  llvm::Type* type(Type like, unsigned lanes);
+  llvm::Type* type(Type exact) { return type(exact, width_of(exact)); }
+  /// The value of a scalar constant, or of each lane of a vector.
+  SmallVector<llvm::Constant*> constant_lanes(arith::ConstantOp op);
+  IrValue emit(Operation* op, ArrayRef<IrValue> x, unsigned lanes);
+
+protected:
+  /// Calls the function that `<cmath>` calls `name`, on f32 or f64.
+  virtual IrValue call_library(Operation* op, StringRef name, ArrayRef<IrValue> x) = 0;
+  /// Truncates and saturates; NaN gives 0.
+  virtual IrValue float_to_integer(IrValue value, llvm::Type* to, bool is_signed) = 0;
+
+  llvm::IRBuilder<>& ir_;
+  const TargetInfo& target_;
+
+private:
+  llvm::Type* float_type(Type like, unsigned lanes);
+  IrValue cast(CastOp op, IrValue value, unsigned lanes);
+};
+
+/// Appends a block to the function that `ir` is in.
+llvm::BasicBlock* new_block(llvm::IRBuilder<>& ir, const llvm::Twine& name);
+
+/// Emits `if (condition) then() else otherwise()` and merges what the two give.
+IrValues emit_branch(llvm::IRBuilder<>& ir, IrValue condition, llvm::function_ref<IrValues()> then,
+                     llvm::function_ref<IrValues()> otherwise);
+
+/// Emits `body` under `condition`, if there is one. Its values are zero where it did not run.
+IrValues emit_guarded(llvm::IRBuilder<>& ir, IrValue condition, llvm::function_ref<IrValues()> body);
+
+/// Emits a loop that runs at least once. `body` replaces the carried values by their next ones,
+/// and gives whether to go on. The result is the last carried values.
+IrValues emit_loop(llvm::IRBuilder<>& ir, IrValues inits, llvm::function_ref<IrValue(IrValues&)> body);
+
+} // namespace cube::ir

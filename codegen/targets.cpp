@@ -1,0 +1,104 @@
+#include "codegen/targets.hpp"
+
+#include <cube/ir/error.hpp>
+
+#include <llvm/ADT/StringExtras.h>
+#include <llvm/TargetParser/Host.h>
+#include <llvm/TargetParser/Triple.h>
+
+namespace cube::ir {
+namespace {
+
+struct Gpu {
+  unsigned capability;
+  /// The oldest PTX that has what we use, so that old drivers load it.
+  unsigned ptx_version;
+};
+
+constexpr auto gpus = std::to_array<Gpu>({{75, 78}, {80, 78}, {86, 78}, {87, 78}, {89, 78}, {90, 80},
+                                          {100, 86}, {103, 88}, {110, 90}, {120, 87}, {121, 88}});
+/// From this capability on, the suffix `a` adds the instructions of one chip alone.
+constexpr unsigned first_with_suffix = 90;
+
+struct X86Level {
+  std::string_view name;
+  unsigned vector_bytes;
+};
+
+constexpr auto x86_levels = std::to_array<X86Level>(
+    {{"x86-64", 16}, {"x86-64-v2", 16}, {"x86-64-v3", 32}, {"x86-64-v4", 64}});
+
+TargetInfo gpu_target(const Gpu& gpu, const std::string& name) {
+  TargetInfo target;
+  target.backend = TargetInfo::Backend::ptx;
+  target.name = target.processor = name;
+  target.triple = "nvptx64-nvidia-cuda";
+  target.features = "+ptx" + std::to_string(gpu.ptx_version);
+  target.plane_dim = 32;
+  target.max_cube_count = {INT32_MAX, UINT16_MAX, UINT16_MAX};
+  target.f16 = {.casts = true, .arithmetic = true};
+  target.bf16 = {.casts = gpu.capability >= 80, .arithmetic = gpu.capability >= 80};
+  return target;
+}
+
+/// A plane is one register of f32 lanes. The CPU's own bf16 conversion flushes subnormals, so
+/// bf16 is always emulated.
+TargetInfo cpu_target(std::string_view name, unsigned vector_bytes, bool f16_casts) {
+  TargetInfo target;
+  target.name = target.processor = name;
+  target.triple = llvm::sys::getProcessTriple();
+  target.plane_dim = vector_bytes / 4;
+  target.max_access_bytes = vector_bytes;
+  target.f16.casts = f16_casts;
+  return target;
+}
+
+bool is_x86() { return llvm::Triple(llvm::sys::getProcessTriple()).isX86(); }
+
+TargetInfo this_cpu() {
+  const llvm::StringMap<bool> features = llvm::sys::getHostCPUFeatures();
+  unsigned vector_bytes = 16;
+  if (features.lookup("avx2") && features.lookup("fma")) vector_bytes = 32;
+  if (features.lookup("avx512bw") && features.lookup("avx512dq") && features.lookup("avx512vl")) {
+    vector_bytes = 64;
+  }
+  TargetInfo target = cpu_target("host", vector_bytes, !is_x86() || features.lookup("f16c"));
+  target.processor = llvm::sys::getHostCPUName();
+  std::vector<std::string> flags;
+  for (const auto& [name, present] : features) flags.push_back((present ? "+" : "-") + name.str());
+  llvm::sort(flags);
+  target.features = llvm::join(flags, ",");
+  return target;
+}
+
+} // namespace
+
+TargetInfo target_named(std::string_view name) {
+  if (name == "host") return this_cpu();
+  std::string known = "host";
+  for (const X86Level& level : x86_levels) {
+    if (!is_x86()) break;
+    if (name == level.name) return cpu_target(name, level.vector_bytes, level.vector_bytes > 16);
+    known += ", " + std::string(level.name);
+  }
+  for (const Gpu& gpu : gpus) {
+    for (const char* suffix : {"", "a"}) {
+      if (*suffix != '\0' && gpu.capability < first_with_suffix) continue;
+      const std::string candidate = "sm_" + std::to_string(gpu.capability) + suffix;
+      if (name == candidate) return gpu_target(gpu, candidate);
+      known += ", " + candidate;
+    }
+  }
+  throw Error("there is no target \"" + std::string(name) + "\"; the targets are " + known);
+}
+
+TargetInfo target_for_gpu(unsigned capability) {
+  for (const Gpu& gpu : llvm::reverse(gpus)) {
+    if (gpu.capability > capability) continue;
+    const bool exact = gpu.capability == capability && capability >= first_with_suffix;
+    return gpu_target(gpu, "sm_" + std::to_string(gpu.capability) + (exact ? "a" : ""));
+  }
+  throw Error("this GPU is sm_" + std::to_string(capability) + ", and cube needs sm_75 or later");
+}
+
+} // namespace cube::ir

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "passes/target_info.hpp"
+
+#include <string_view>
+
+namespace cube::ir {
+
+/// The target with this name. Throws an `Error` that lists the names if there is none.
+TargetInfo target_named(std::string_view name);
+
+/// The best target for an NVIDIA GPU whose compute capability is `major * 10 + minor`.
+TargetInfo target_for_gpu(unsigned capability);
+
+} // namespace cube::ir

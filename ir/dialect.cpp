@@ -1,0 +1,74 @@
+#include "ir/dialect.hpp"
+
+#include <mlir/IR/DialectImplementation.h>
+
+#include <cube_dialect.cpp.inc>
+#include <cube_enum.cpp.inc>
+#define GET_TYPEDEF_CLASSES
+#include <cube_typedef.cpp.inc>
+#define GET_OP_CLASSES
+#include <cube_op.cpp.inc>
+
+namespace cube::ir {
+
+void CubeDialect::initialize() {
+  addTypes<
+#define GET_TYPEDEF_LIST
+#include <cube_typedef.cpp.inc>
+      >();
+  addOperations<
+#define GET_OP_LIST
+#include <cube_op.cpp.inc>
+      >();
+}
+
+Operation* CubeDialect::materializeConstant(mlir::OpBuilder& builder, mlir::Attribute value,
+                                            Type type, mlir::Location loc) {
+  return arith::ConstantOp::materialize(builder, value, type, loc);
+}
+
+unsigned KernelOp::units() {
+  const ArrayRef<int32_t> dim = getCubeDim();
+  return static_cast<unsigned>(dim[0] * dim[1] * dim[2]);
+}
+
+NextOp LoopOp::next() { return llvm::cast<NextOp>(getBody()->getTerminator()); }
+
+unsigned width_of(Type type) {
+  const auto vector = dyn_cast<mlir::VectorType>(type);
+  return vector ? static_cast<unsigned>(vector.getNumElements()) : 1;
+}
+
+Type with_width(Type like, unsigned width) {
+  return width == 1 ? element_of(like) : mlir::VectorType::get({width}, element_of(like));
+}
+
+unsigned lane_bits(Type type) {
+  const Type element = element_of(type);
+  return element.isIndex() ? 64 : element.getIntOrFloatBitWidth();
+}
+
+std::optional<APInt> constant_of(Value value) {
+  APInt result;
+  if (mlir::matchPattern(value, mlir::m_ConstantInt(&result))) return result;
+  return std::nullopt;
+}
+
+bool is_constant(Value value, uint64_t expected) {
+  const auto constant = constant_of(value);
+  return constant && *constant == expected;
+}
+
+std::optional<Access> Access::of(Operation* op) {
+  if (auto load = dyn_cast<LoadOp>(op)) {
+    return Access{load.getMemory(), load.getOffset(), load.getGuardMutable(), load.getType(),
+                  load.getAlign()};
+  }
+  if (auto store = dyn_cast<StoreOp>(op)) {
+    return Access{store.getMemory(), store.getOffset(), store.getGuardMutable(),
+                  store.getValue().getType(), store.getAlign()};
+  }
+  return std::nullopt;
+}
+
+} // namespace cube::ir

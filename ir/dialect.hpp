@@ -1,0 +1,70 @@
+#pragma once
+
+#include "ir/upstream.hpp"
+
+namespace cube::ir {
+class NextOp;
+} // namespace cube::ir
+
+#include <cube_dialect.h.inc>
+#include <cube_enum.h.inc>
+#define GET_TYPEDEF_CLASSES
+#include <cube_typedef.h.inc>
+#define GET_OP_CLASSES
+#include <cube_op.h.inc>
+
+namespace cube::ir {
+
+namespace arith = mlir::arith;
+namespace math = mlir::math;
+namespace scf = mlir::scf;
+using llvm::APFloat;
+using llvm::APInt;
+using llvm::ArrayRef;
+using llvm::dyn_cast;
+using llvm::isa;
+using llvm::SmallVector;
+using llvm::StringRef;
+using mlir::Block;
+using mlir::LogicalResult;
+using mlir::Operation;
+using mlir::Type;
+using mlir::Value;
+using mlir::ValueRange;
+
+/// The number of lanes; 1 for a scalar.
+unsigned width_of(Type type);
+inline unsigned width_of(Value value) { return width_of(value.getType()); }
+
+/// The type of `width` lanes of `like`'s element.
+Type with_width(Type like, unsigned width);
+
+inline Type element_of(Type type) { return mlir::getElementTypeOrSelf(type); }
+inline Type element_of(Value value) { return element_of(value.getType()); }
+inline bool is_float(Type type) { return isa<mlir::FloatType>(element_of(type)); }
+
+/// Bits in one lane. An `index` counts as 64, as it does for upstream's folders.
+unsigned lane_bits(Type type);
+inline unsigned bytes_of(Type type) { return lane_bits(type) / 8 * width_of(type); }
+
+/// The value of an integer constant whose lanes are all alike.
+std::optional<APInt> constant_of(Value value);
+bool is_constant(Value value, uint64_t expected);
+
+/// What loads and stores have in common.
+struct Access {
+  Value memory;
+  Value offset;
+  /// Holds no operand, or the guard.
+  mlir::MutableOperandRange guard_operand;
+  Type type;
+  unsigned align;
+
+  static std::optional<Access> of(Operation* op);
+  [[nodiscard]] Value guard() const {
+    return guard_operand.empty() ? Value() : guard_operand[0].get();
+  }
+  [[nodiscard]] Space space() const { return llvm::cast<MemoryType>(memory.getType()).getSpace(); }
+};
+
+} // namespace cube::ir

@@ -1,0 +1,135 @@
+#pragma once
+
+// The untyped builder that the DSL calls. It appends to the kernel that this thread is tracing,
+// and throws `Error` for what the language refuses.
+
+#include <cube/ir/number.hpp>
+
+#include <initializer_list>
+#include <source_location>
+#include <span>
+
+namespace cube::detail {
+
+using Where = std::source_location;
+
+/// Names something that the trace keeps: a variable, a place in memory or a lane of either.
+struct Slot {
+  u32 index = 0;
+  /// The trace that made it; 0 for none.
+  u32 trace = 0;
+};
+
+/// A traced value or a host number.
+struct Operand {
+  enum class Form : u8 { traced, product, number };
+  Form form = Form::traced;
+  Slot slot;
+  Number number;
+};
+
+/// What a slice is made of. Offset and length are variables, so slices can be assigned in loops.
+struct SliceSlots {
+  Slot memory;
+  Slot offset;
+  Slot length;
+};
+
+// clang-format off
+enum class Op : u8 {
+  add, sub, mul, div, rem, bit_and, bit_or, bit_xor, shift_left, shift_right,
+  equal, not_equal, less, less_equal, greater, greater_equal,
+  negate, invert, min, max, clamp, abs, fma, copysign,
+  floor, ceil, trunc, round, round_even, isnan, isinf, isfinite, signbit,
+  sqrt, exp, exp2, log, log2, log10, pow, sin, cos, tan, tanh, atan2, erf,
+};
+
+enum class Reduction : u8 { sum, product, min, max, all, any };
+enum class Position : u8 { unit, cube, cube_count, absolute };
+enum class Axis : u8 { x, y, z, all };
+enum class Exit : u8 { trip, loop, kernel };
+// clang-format on
+
+namespace builder {
+
+// Values
+
+/// A zero, or outside a kernel a slot that names nothing.
+CUBE_API Slot zero(DType type, Where where);
+/// A new variable. The value widens to `type`, or is a number that must fit it.
+CUBE_API Slot variable(DType type, Operand value, Where where);
+/// Assigns, at the source line of `from`.
+CUBE_API void assign(Slot& to, Slot from);
+CUBE_API u32 width(Slot slot, Where where);
+/// Storage that lasts as long as the trace.
+CUBE_API void* allocate(std::size_t bytes, Where where);
+
+// Operations
+
+/// Applies `op` to operands that are first brought to `type` and to one width.
+CUBE_API Slot apply(Op op, DType type, std::initializer_list<Operand> operands, Where where);
+/// Ends the time in which a product may fuse with a sum.
+CUBE_API void end_fusion(Slot product) noexcept;
+CUBE_API Slot select(DType type, Operand condition, Operand a, Operand b, Where where);
+CUBE_API Slot cast(DType type, Operand value, Where where);
+CUBE_API Slot bit_cast(DType type, Slot value, Where where);
+
+// Vectors
+
+CUBE_API Slot splat(DType type, Operand value, i64 width, Where where);
+CUBE_API Slot concat(DType type, std::span<const Operand> parts, Where where);
+CUBE_API Slot lane(Slot vector, Operand index, Where where);
+CUBE_API Slot reduce(Reduction reduction, Slot vector, Where where);
+
+// Parameters, in the order in which their arguments were bound
+
+CUBE_API Slot scalar_parameter(DType type);
+CUBE_API SliceSlots buffer_parameter(DType type);
+
+// Memory
+
+CUBE_API SliceSlots array(DType type, i64 length, i64 width, Where where);
+CUBE_API SliceSlots copy_array(const SliceSlots& source, Where where);
+CUBE_API void assign_array(const SliceSlots& to, const SliceSlots& from);
+CUBE_API SliceSlots copy(const SliceSlots& slice, Where where);
+CUBE_API void assign(SliceSlots& to, const SliceSlots& from);
+CUBE_API Slot element(const SliceSlots& slice, Operand index, Where where);
+CUBE_API SliceSlots subslice(const SliceSlots& slice, Operand begin, Operand end, Where where);
+CUBE_API SliceSlots reinterpret(const SliceSlots& slice, DType type, i64 width, Where where);
+CUBE_API SliceSlots unchecked(const SliceSlots& slice, Where where);
+
+// Topology
+
+CUBE_API Slot position(Position position, Axis axis, Where where);
+CUBE_API u32 cube_dim(Axis axis, Where where);
+CUBE_API u32 plane_dim(Where where);
+
+// Control flow
+
+struct Range {
+  DType type;
+  Slot begin;
+  Slot end;
+  Operand step;
+  /// Copies of the body: 1 for a plain loop, 0 for one per trip.
+  i64 unroll = 1;
+};
+
+CUBE_API void begin_if(Operand condition, Where where);
+CUBE_API void begin_else();
+CUBE_API void end_if();
+/// Opens the block in which the right side of `&&` or `||` is traced.
+CUBE_API void begin_short_circuit(bool is_and, Operand left, Where where);
+CUBE_API Slot end_short_circuit(Operand right);
+CUBE_API void begin_while(Where where);
+CUBE_API void while_condition(Operand condition, Where where);
+CUBE_API void end_while();
+/// Gives the counter.
+CUBE_API Slot begin_for(const Range& range, Where where);
+CUBE_API void end_for();
+CUBE_API void exit(Exit kind, Where where);
+/// Notes that C++ left the body of `construct` early. The next call here throws.
+CUBE_API void abandon(const char* construct, Where where) noexcept;
+
+} // namespace builder
+} // namespace cube::detail

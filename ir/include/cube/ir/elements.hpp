@@ -1,0 +1,139 @@
+#pragma once
+
+#include <cube/ir/error.hpp>
+#include <cube/ir/narrow_float.hpp>
+
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+namespace cube {
+
+using i8 = std::int8_t;
+using i16 = std::int16_t;
+using i32 = std::int32_t;
+using i64 = std::int64_t;
+using u8 = std::uint8_t;
+using u16 = std::uint16_t;
+using u32 = std::uint32_t;
+using u64 = std::uint64_t;
+using f32 = float;
+using f64 = double;
+
+/// The type of indices and lengths: 32 or 64 bits in a kernel, a `std::size_t` on the host.
+class usize {
+public:
+  constexpr usize() = default;
+  template <std::integral T>
+  constexpr usize(T value) : value_(static_cast<std::size_t>(value)) {}
+  constexpr operator std::size_t() const { return value_; }
+
+private:
+  std::size_t value_ = 0;
+};
+
+/// An element of several lanes of `T`. The width is a comptime value, not a part of the type.
+template <class T>
+struct Vector;
+
+/// Names an element at run time.
+enum class DType : u8 { boolean, i8, i16, i32, i64, u8, u16, u32, u64, usize, f16, bf16, f32, f64 };
+
+namespace detail {
+
+enum class Kind : u8 { boolean, signed_integer, unsigned_integer, real };
+
+struct DTypeInfo {
+  std::string_view name;
+  Kind kind;
+  unsigned bits;
+};
+
+constexpr DTypeInfo info(DType type) {
+  switch (type) {
+  case DType::boolean: return {"bool", Kind::boolean, 8};
+  case DType::i8: return {"i8", Kind::signed_integer, 8};
+  case DType::i16: return {"i16", Kind::signed_integer, 16};
+  case DType::i32: return {"i32", Kind::signed_integer, 32};
+  case DType::i64: return {"i64", Kind::signed_integer, 64};
+  case DType::u8: return {"u8", Kind::unsigned_integer, 8};
+  case DType::u16: return {"u16", Kind::unsigned_integer, 16};
+  case DType::u32: return {"u32", Kind::unsigned_integer, 32};
+  case DType::u64: return {"u64", Kind::unsigned_integer, 64};
+  case DType::usize: return {"usize", Kind::unsigned_integer, 64};
+  case DType::f16: return {"f16", Kind::real, 16};
+  case DType::bf16: return {"bf16", Kind::real, 16};
+  case DType::f32: return {"f32", Kind::real, 32};
+  case DType::f64: return {"f64", Kind::real, 64};
+  }
+  throw Error("this number is not a DType");
+}
+
+constexpr bool is_real(DType type) { return info(type).kind == Kind::real; }
+constexpr bool is_signed(DType type) { return info(type).kind == Kind::signed_integer; }
+constexpr bool is_integer(DType type) { return !is_real(type) && type != DType::boolean; }
+
+/// Whether `to` holds every value of `from`.
+constexpr bool widens(DType from, DType to) {
+  if (from == to) return true;
+  if (from == DType::boolean) return is_integer(to);
+  if (from == DType::usize) return to == DType::u64;
+  if (to == DType::boolean || is_real(from) != is_real(to)) return false;
+  if (is_signed(from) && !is_signed(to)) return false;
+  return info(from).bits < info(to).bits;
+}
+
+template <class T>
+struct Describe;
+
+template <DType D>
+struct DescribeAs {
+  static constexpr DType dtype = D;
+};
+
+// clang-format off
+template <> struct Describe<bool> : DescribeAs<DType::boolean> {};
+template <> struct Describe<i8> : DescribeAs<DType::i8> {};
+template <> struct Describe<i16> : DescribeAs<DType::i16> {};
+template <> struct Describe<i32> : DescribeAs<DType::i32> {};
+template <> struct Describe<i64> : DescribeAs<DType::i64> {};
+template <> struct Describe<u8> : DescribeAs<DType::u8> {};
+template <> struct Describe<u16> : DescribeAs<DType::u16> {};
+template <> struct Describe<u32> : DescribeAs<DType::u32> {};
+template <> struct Describe<u64> : DescribeAs<DType::u64> {};
+template <> struct Describe<usize> : DescribeAs<DType::usize> {};
+template <> struct Describe<f16> : DescribeAs<DType::f16> {};
+template <> struct Describe<bf16> : DescribeAs<DType::bf16> {};
+template <> struct Describe<f32> : DescribeAs<DType::f32> {};
+template <> struct Describe<f64> : DescribeAs<DType::f64> {};
+
+template <class T> struct LaneOf { using type = T; };
+template <class T> struct LaneOf<Vector<T>> { using type = T; };
+// clang-format on
+
+} // namespace detail
+
+/// The type of one lane: `T` for both `T` and `Vector<T>`.
+template <class T>
+using Lane = typename detail::LaneOf<std::remove_cv_t<T>>::type;
+
+template <class T>
+inline constexpr bool is_vector = !std::is_same_v<Lane<T>, std::remove_cv_t<T>>;
+
+/// A type that a kernel can compute with: a scalar, or a `Vector` of one.
+template <class T>
+concept Element = requires { detail::Describe<Lane<T>>::dtype; };
+
+/// The `DType` of `T`'s lanes.
+template <Element T>
+inline constexpr DType dtype_of = detail::Describe<Lane<T>>::dtype;
+
+constexpr std::string_view name_of(DType type) { return detail::info(type).name; }
+
+/// Bytes in one lane.
+constexpr std::size_t size_of(DType type) { return detail::info(type).bits / 8; }
+
+/// The most lanes that a vector can have.
+inline constexpr u32 max_vector_width = 256;
+
+} // namespace cube

@@ -1,0 +1,59 @@
+#include <cube/ir/number.hpp>
+
+#include <array>
+#include <charconv>
+#include <cmath>
+
+namespace cube::detail {
+namespace {
+
+template <class Fn>
+auto visit(Number number, Fn&& fn) {
+  if (number.type == DType::f64) return fn(std::bit_cast<double>(number.bits));
+  if (number.type == DType::i64) return fn(static_cast<i64>(number.bits));
+  return fn(number.bits);
+}
+
+template <class F, class Bits>
+std::optional<u64> encode_real(Number number) {
+  return visit(number, [](auto value) -> std::optional<u64> {
+    const auto rounded = static_cast<F>(value);
+    if (std::isinf(static_cast<double>(rounded)) && !std::isinf(value)) return std::nullopt;
+    return std::bit_cast<Bits>(rounded);
+  });
+}
+
+std::optional<u64> encode_integer(Number number, DType type) {
+  if (number.type == DType::f64) {
+    const auto value = std::bit_cast<double>(number.bits);
+    if (value != std::trunc(value) || value < -0x1p63 || value >= 0x1p64) return std::nullopt;
+    number = value < 0 ? Number::of(static_cast<i64>(value)) : Number::of(static_cast<u64>(value));
+  }
+  const u64 mask = type == DType::boolean ? 1 : ~u64{0} >> (64 - info(type).bits);
+  const u64 largest = is_signed(type) ? mask >> 1U : mask;
+  const bool negative = number.type == DType::i64 && static_cast<i64>(number.bits) < 0;
+  const bool fits = negative ? is_signed(type) && ~number.bits <= largest : number.bits <= largest;
+  if (!fits) return std::nullopt;
+  return number.bits & mask;
+}
+
+} // namespace
+
+std::optional<u64> encode(Number number, DType type) {
+  switch (type) {
+  case DType::f16: return encode_real<f16, u16>(number);
+  case DType::bf16: return encode_real<bf16, u16>(number);
+  case DType::f32: return encode_real<f32, u32>(number);
+  case DType::f64: return encode_real<f64, u64>(number);
+  default: return encode_integer(number, type);
+  }
+}
+
+std::string to_string(Number number) {
+  return visit(number, [](auto value) {
+    std::array<char, 32> text{};
+    return std::string(text.data(), std::to_chars(text.data(), text.data() + text.size(), value).ptr);
+  });
+}
+
+} // namespace cube::detail

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cube/ir/elements.hpp>
+
+#include <array>
+#include <string>
+#include <vector>
+
+namespace cube::ir {
+
+/// What a trace knows about one run-time argument.
+struct Parameter {
+  DType type;
+  bool is_buffer = false;
+  u16 width = 1;
+  /// Of a buffer's first byte.
+  u16 alignment = 1;
+};
+
+/// All that a kernel is specialized on, apart from its comptime arguments.
+struct Specialization {
+  std::string title;
+  std::vector<Parameter> parameters;
+  std::array<u32, 3> cube_dim{1, 1, 1};
+  u32 plane_dim = 1;
+  bool wide_index = false;
+  bool unchecked = false;
+  bool disjoint = false;
+  bool split_grid = false;
+};
+
+} // namespace cube::ir

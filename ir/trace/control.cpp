@@ -1,0 +1,146 @@
+// Branches, loops and exits.
+
+#include "ir/trace/tracer.hpp"
+
+namespace cube::ir {
+namespace {
+
+constexpr i64 most_unroll_factor = 4096;
+
+void open_branch(Tracer& tracer, Value condition) {
+  auto op = tracer.ops.make<scf::IfOp>(condition, /*withElseRegion=*/true);
+  tracer.open(op.thenBlock(), /*is_loop=*/false);
+}
+
+void switch_to_else(Tracer& tracer) {
+  auto op = llvm::cast<scf::IfOp>(tracer.scope().block->getParentOp());
+  tracer.close();
+  tracer.open(op.elseBlock(), /*is_loop=*/false);
+}
+
+void close_branch(Tracer& tracer) {
+  auto op = llvm::cast<scf::IfOp>(tracer.scope().block->getParentOp());
+  tracer.close();
+  if (op.elseBlock()->without_terminator().empty()) op.elseBlock()->erase();
+}
+
+LoopOp open_loop(Tracer& tracer, ValueRange range, Value down, bool is_signed) {
+  Builder& ops = tracer.ops;
+  const Value go = ops.boolean(true);
+  LoopOp loop = ops.loop(range, down, {}, is_signed);
+  ops.setInsertionPointToEnd(loop.getBody());
+  ops.make<NextOp>(go, ValueRange());
+  tracer.open(loop.getBody(), /*is_loop=*/true);
+  return loop;
+}
+
+/// A signed step of any integer type, as a distance in the counter's type and a direction.
+std::pair<Value, Value> distance_and_direction(Tracer& tracer, const Operand& step, Type counter) {
+  Builder& ops = tracer.ops;
+  const DType type = tracer.dtype(step);
+  Value distance = tracer.value(step, type);
+  if (step.form == Operand::Form::number && step.number.bits == 0) {
+    tracer.refuse("a range's step cannot be 0");
+  }
+  Value down;
+  if (detail::is_signed(type)) {
+    down = ops.compare(Predicate::slt, distance, 0);
+    distance = ops.fold<math::AbsIOp>(distance);
+    if (is_constant(down, 0)) down = nullptr;
+  }
+  // A step too long for the counter's type ends the loop after one trip, as the longest one does.
+  if (lane_bits(distance.getType()) > lane_bits(counter)) {
+    const Value longest = ops.integer(distance.getType(), llvm::maxUIntN(lane_bits(counter)));
+    distance = ops.combine(Combiner::min, false, distance, longest);
+  }
+  return {ops.convert(distance, counter), down};
+}
+
+} // namespace
+} // namespace cube::ir
+
+namespace cube::detail::builder {
+
+using namespace ir;
+
+void begin_if(Operand condition, Where where) {
+  Tracer& tracer = Tracer::at(where);
+  open_branch(tracer, tracer.truth(condition));
+}
+
+void begin_else() {
+  Tracer& tracer = Tracer::resume();
+  if (tracer.calls() == tracer.scope().calls_before + 1) {
+    tracer.warn(tracer.scope().where,
+                "the body of this cube_if traces nothing; a native continue or other host code "
+                "runs once whatever the condition, so did you mean cube_continue?");
+  }
+  switch_to_else(tracer);
+}
+
+void end_if() { close_branch(Tracer::resume()); }
+
+void begin_short_circuit(bool is_and, Operand left, Where where) {
+  Tracer& tracer = Tracer::at(where);
+  const Value decided = tracer.truth(left);
+  const Slot result = tracer.define(DType::boolean, tracer.ops.boolean(!is_and));
+  open_branch(tracer, decided);
+  if (!is_and) switch_to_else(tracer);
+  tracer.scope().result = result;
+}
+
+Slot end_short_circuit(Operand right) {
+  Tracer& tracer = Tracer::resume();
+  const Slot result = tracer.scope().result;
+  const Value value = tracer.truth(right);
+  tracer.write(tracer.cell(result), value);
+  close_branch(tracer);
+  return result;
+}
+
+void begin_while(Where where) { open_loop(Tracer::at(where), {}, nullptr, false); }
+
+void while_condition(Operand condition, Where where) { begin_if(condition, where); }
+
+void end_while() {
+  Tracer& tracer = Tracer::resume();
+  switch_to_else(tracer);
+  tracer.ops.make<ExitOp>(ir::Exit::loop);
+  close_branch(tracer);
+  tracer.close();
+}
+
+Slot begin_for(const Range& range, Where where) {
+  Tracer& tracer = Tracer::at(where);
+  if (range.unroll < 0 || range.unroll > most_unroll_factor) {
+    tracer.refuse("unroll takes a factor from 1 to {0}, or none to unroll fully",
+                  most_unroll_factor);
+  }
+  const Value begin = tracer.read(tracer.cell(range.begin));
+  const Value end = tracer.read(tracer.cell(range.end));
+  const auto [step, down] = distance_and_direction(tracer, range.step, begin.getType());
+  LoopOp loop = open_loop(tracer, {begin, end, step}, down, is_signed(range.type));
+  if (range.unroll != 1) loop.setUnroll(static_cast<u32>(range.unroll));
+  return tracer.define(range.type, loop.counter());
+}
+
+void end_for() { Tracer::resume().close(); }
+
+void exit(Exit kind, Where where) {
+  Tracer& tracer = Tracer::at(where);
+  if (kind != Exit::kernel && tracer.scope().loop_depth == 0) {
+    tracer.refuse("{0} is not inside a cube_for or cube_while; a plain C++ loop runs at comptime "
+                  "and cannot be left on a traced condition",
+                  kind == Exit::loop ? "cube_break" : "cube_continue");
+  }
+  tracer.ops.make<ExitOp>(static_cast<ir::Exit>(kind));
+}
+
+void abandon(const char* construct, Where where) noexcept {
+  Tracer* tracer = Tracer::current();
+  if (tracer == nullptr) return;
+  tracer->fail_later(where, std::string("a native return, break or exception left the body of this ") +
+                                construct + "; use cube_terminate or cube_break, or assign the result to a Var");
+}
+
+} // namespace cube::detail::builder

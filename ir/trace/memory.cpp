@@ -1,0 +1,228 @@
+// Slices, their elements and the lanes of vectors.
+
+#include "ir/trace/tracer.hpp"
+
+namespace cube::ir {
+namespace {
+
+using detail::SliceSlots;
+
+constexpr unsigned array_alignment = 16;
+/// CUDA's limit. It holds on every device, so that a kernel runs on all of them or on none.
+constexpr i64 most_array_bytes = i64{512} * 1024;
+
+unsigned element_bytes(const Cell& cell) {
+  return static_cast<unsigned>(size_of(cell.type)) * cell.width;
+}
+
+unsigned common_alignment(unsigned align, unsigned distance) {
+  return static_cast<unsigned>(llvm::MinAlign(align, distance));
+}
+
+/// `memory.align` is that of the first element. It is lowered to what every element has.
+SliceSlots make_slice(Tracer& tracer, Cell memory, Value offset, Value length) {
+  memory.kind = Cell::Kind::memory;
+  memory.align = common_alignment(memory.align, element_bytes(memory));
+  return {tracer.add(memory), tracer.define(DType::usize, offset),
+          tracer.define(DType::usize, length)};
+}
+
+/// A slice's parts as they are now.
+struct OpenSlice {
+  OpenSlice(Tracer& tracer, const SliceSlots& slots)
+      : memory(tracer.cell(slots.memory)), offset(tracer.read(tracer.cell(slots.offset))),
+        length(tracer.read(tracer.cell(slots.length))) {}
+
+  Cell memory;
+  Value offset;
+  Value length;
+};
+
+/// An index of any integer type. A negative one becomes too large for every slice.
+Value to_index(Tracer& tracer, const Operand& index) {
+  if (index.form == Operand::Form::number && index.number.type == DType::i64) {
+    return tracer.index(index.number.bits);
+  }
+  return tracer.value(index, DType::usize);
+}
+
+/// A bound of a subslice. A negative one counts as zero.
+Value to_bound(Tracer& tracer, const Operand& bound) {
+  const DType type = tracer.dtype(bound);
+  if (bound.form == Operand::Form::number || !detail::is_signed(type)) {
+    return tracer.value(bound, DType::usize);
+  }
+  Builder& ops = tracer.ops;
+  const Value value = tracer.value(bound, type);
+  return ops.convert(ops.combine(Combiner::max, true, value, ops.zero(value.getType())),
+                     ops.getIndexType());
+}
+
+Cell element_at(Tracer& tracer, const OpenSlice& slice, Value index) {
+  Builder& ops = tracer.ops;
+  Cell element = slice.memory;
+  element.kind = Cell::Kind::element;
+  element.position = ops.add(ops.mul(index, element_bytes(element)), slice.offset);
+  if (element.checked) element.guard = ops.make<InBoundsOp>(index, slice.length);
+  return element;
+}
+
+uint64_t array_length(Tracer& tracer, const OpenSlice& array) {
+  auto op = array.memory.value.getDefiningOp<ArrayOp>();
+  if (!op) tracer.refuse("this Array no longer names its own memory; use a Slice for a view");
+  return op.getBytes() / element_bytes(array.memory);
+}
+
+} // namespace
+} // namespace cube::ir
+
+namespace cube::detail::builder {
+
+using namespace ir;
+
+SliceSlots buffer_parameter(DType type) {
+  Tracer& tracer = Tracer::resume();
+  const auto [parameter, first] = tracer.next_parameter(type, true);
+  Cell memory;
+  memory.type = type;
+  memory.width = parameter.width;
+  memory.align = parameter.alignment;
+  memory.value = tracer.argument(first);
+  return make_slice(tracer, memory, tracer.index(0), tracer.argument(first + 1));
+}
+
+SliceSlots array(DType type, i64 length, i64 width, Where where) {
+  Tracer& tracer = Tracer::at(where);
+  Cell memory;
+  memory.type = type;
+  memory.width = tracer.checked_width(width);
+  memory.align = array_alignment;
+  const i64 longest = most_array_bytes / element_bytes(memory);
+  if (length < 0 || length > longest) {
+    tracer.refuse("an Array of this element holds 0 to {0} of them, not {1}; use a buffer", longest,
+                  length);
+  }
+  const auto count = static_cast<u64>(length);
+  memory.value = tracer.ops.make<ArrayOp>(
+      MemoryType::get(tracer.ops.getContext(), Space::local, memory.align),
+      count * element_bytes(memory));
+  return make_slice(tracer, memory, tracer.index(0), tracer.index(count));
+}
+
+SliceSlots copy_array(const SliceSlots& source, Where where) {
+  Tracer& tracer = Tracer::at(where);
+  const OpenSlice from(tracer, source);
+  const SliceSlots result = array(from.memory.type, static_cast<i64>(array_length(tracer, from)),
+                                  from.memory.width, where);
+  assign_array(result, source);
+  return result;
+}
+
+void assign_array(const SliceSlots& to, const SliceSlots& from) {
+  constexpr u64 most_unrolled = 64;
+  Tracer& tracer = Tracer::resume();
+  const OpenSlice target(tracer, to);
+  const OpenSlice source(tracer, from);
+  const u64 length = array_length(tracer, target);
+  if (length != array_length(tracer, source)) {
+    tracer.refuse("an Array of {0} elements is assigned to one of {1}; copy the elements in a loop",
+                  array_length(tracer, source), length);
+  }
+  const Slot counter = begin_for({.type = DType::usize,
+                                  .begin = tracer.define(DType::usize, tracer.index(0)),
+                                  .end = tracer.define(DType::usize, tracer.index(length)),
+                                  .step = {Operand::Form::number, {}, Number::of(1)},
+                                  .unroll = length <= most_unrolled ? 0 : 1},
+                                 Where());
+  const Value index = tracer.read(tracer.cell(counter));
+  Cell loaded = element_at(tracer, source, index);
+  Cell stored = element_at(tracer, target, index);
+  tracer.write(stored, tracer.read(loaded));
+  end_for();
+}
+
+SliceSlots copy(const SliceSlots& slice, Where where) {
+  Tracer& tracer = Tracer::at(where);
+  const OpenSlice source(tracer, slice);
+  return make_slice(tracer, source.memory, source.offset, source.length);
+}
+
+void assign(SliceSlots& to, const SliceSlots& from) {
+  const Cell source = Tracer::resume().cell(from.memory);
+  Tracer& tracer = Tracer::at(source.where);
+  Cell& target = tracer.cell(to.memory);
+  if (target.scope == &tracer.scope()) {
+    target = source;
+    target.scope = &tracer.scope();
+  } else if (source.value != target.value || source.width != target.width ||
+             source.checked != target.checked || source.align < target.align) {
+    tracer.refuse("inside a traced branch or loop a slice can only move within its own memory; "
+                  "choose between the elements with cube_if or select");
+  }
+  assign(to.offset, from.offset);
+  assign(to.length, from.length);
+}
+
+Slot element(const SliceSlots& slice, Operand index, Where where) {
+  Tracer& tracer = Tracer::at(where);
+  const Value position = to_index(tracer, index);
+  return tracer.add(element_at(tracer, OpenSlice(tracer, slice), position));
+}
+
+Slot lane(Slot vector, Operand index, Where where) {
+  Tracer& tracer = Tracer::at(where);
+  Builder& ops = tracer.ops;
+  Cell& whole = tracer.cell(vector);
+  const bool is_known = index.form == Operand::Form::number;
+  if (is_known && index.number.bits >= whole.width) {
+    tracer.refuse("a vector of width {0} has no lane {1}", whole.width, to_string(index.number));
+  }
+  const Value number = to_index(tracer, index);
+  Cell result = whole;
+  result.width = 1;
+  if (whole.kind != Cell::Kind::element) {
+    result.kind = Cell::Kind::lane;
+    result.vector = &whole;
+    result.position = number;
+    return tracer.add(result);
+  }
+  // A lane in memory is accessed alone: other units may be writing its neighbours.
+  result.position = ops.add(whole.position, ops.mul(number, element_bytes(result)));
+  result.align = common_alignment(whole.align, element_bytes(result));
+  if (!is_known && whole.checked) {
+    const Value exists = ops.make<InBoundsOp>(number, tracer.index(whole.width));
+    result.guard = ops.both(whole.guard, exists);
+  }
+  return tracer.add(result);
+}
+
+SliceSlots subslice(const SliceSlots& slice, Operand begin, Operand end, Where where) {
+  Tracer& tracer = Tracer::at(where);
+  Builder& ops = tracer.ops;
+  const OpenSlice whole(tracer, slice);
+  const Value to = ops.combine(Combiner::min, false, to_bound(tracer, end), whole.length);
+  const Value from = ops.combine(Combiner::min, false, to_bound(tracer, begin), to);
+  const Value offset = ops.add(ops.mul(from, element_bytes(whole.memory)), whole.offset);
+  return make_slice(tracer, whole.memory, offset, ops.sub(to, from));
+}
+
+SliceSlots reinterpret(const SliceSlots& slice, DType type, i64 width, Where where) {
+  Tracer& tracer = Tracer::at(where);
+  const OpenSlice source(tracer, slice);
+  Cell memory = source.memory;
+  memory.type = type;
+  memory.width = tracer.checked_width(width);
+  const unsigned common = std::gcd(element_bytes(memory), element_bytes(source.memory));
+  const Value scaled = tracer.ops.mul(source.length, element_bytes(source.memory) / common);
+  const Value length =
+      tracer.ops.fold<arith::DivUIOp>(scaled, tracer.index(element_bytes(memory) / common));
+  return make_slice(tracer, memory, source.offset, length);
+}
+
+SliceSlots unchecked(const SliceSlots& slice, Where where) {
+  const SliceSlots result = copy(slice, where);
+  Tracer::resume().cell(result.memory).checked = false;
+  return result;
+}
+
+} // namespace cube::detail::builder

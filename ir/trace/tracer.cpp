@@ -1,0 +1,172 @@
+// The life of a trace: its start and end, its scopes, its source lines and its errors.
+
+#include "ir/trace/tracer.hpp"
+#include "ir/errors.hpp"
+#include "ir/trace/trace.hpp"
+
+#include <atomic>
+#include <cstdio>
+
+namespace cube::ir {
+namespace {
+
+constexpr size_t most_calls = 20'000'000;
+constexpr unsigned deepest_nesting = 256;
+
+thread_local Tracer* active = nullptr;
+std::atomic<u32> traces_started = 0;
+
+/// Whether `file` is a library through which users' values pass, as they do in `std::swap`.
+bool is_library(StringRef file) {
+  return file.empty() || file.contains("/include/c++/") || file.contains("/boost/hana/") ||
+         file.contains("/cube/dsl/") || file.contains("/cube/runtime/");
+}
+
+/// Removes what tracing left over: storage that was never assigned, and unused constants and
+/// products. Constants move to the top, each once.
+void tidy(KernelOp kernel) {
+  SmallVector<VarOp> variables;
+  SmallVector<Operation*> leftovers;
+  kernel.walk([&](Operation* op) {
+    if (auto variable = dyn_cast<VarOp>(op)) variables.push_back(variable);
+    if (isa<arith::ConstantOp, arith::MulFOp, SplatOp>(op)) leftovers.push_back(op);
+  });
+  for (VarOp variable : variables) {
+    if (!llvm::all_of(variable->getUsers(), llvm::IsaPred<GetOp>)) continue;
+    for (Operation* get : llvm::make_early_inc_range(variable->getUsers())) {
+      replace(get, variable.getInit());
+    }
+    variable.erase();
+  }
+  llvm::DenseMap<mlir::Attribute, Operation*> constants;
+  for (Operation* op : llvm::reverse(leftovers)) {
+    if (op->use_empty()) {
+      op->erase();
+    } else if (auto constant = dyn_cast<arith::ConstantOp>(op)) {
+      const auto [first, is_new] = constants.try_emplace(constant.getValue(), op);
+      if (is_new) {
+        op->moveBefore(kernel.getBody(), kernel.getBody()->begin());
+      } else {
+        replace(op, first->second->getResults());
+      }
+    }
+  }
+}
+
+} // namespace
+
+Tracer::Tracer(mlir::MLIRContext& context, const Specialization& specialization)
+    : ops(mlir::UnknownLoc::get(&context), &context), specialization_(specialization),
+      outer_(active), serial_(++traces_started), scope_(&scopes_.emplace_back()) {
+  const SmallVector<int32_t> dim(specialization.cube_dim.begin(), specialization.cube_dim.end());
+  kernel_ = ops.make<KernelOp>(specialization.title, dim, specialization.wide_index ? 64U : 32U,
+                               specialization.unchecked, specialization.disjoint,
+                               specialization.split_grid);
+  Block& body = kernel_->getRegion().emplaceBlock();
+  for (const Parameter& parameter : specialization.parameters) {
+    if (parameter.is_buffer) {
+      body.addArgument(MemoryType::get(&context, Space::global, parameter.alignment), ops.getLoc());
+    }
+    body.addArgument(type_of(parameter.is_buffer ? DType::usize : parameter.type), ops.getLoc());
+  }
+  scope_->block = &body;
+  ops.setInsertionPointToEnd(&body);
+  active = this;
+}
+
+Tracer::~Tracer() { active = outer_; }
+
+Tracer* Tracer::current() { return active; }
+
+Tracer& Tracer::at(Where where) {
+  if (active == nullptr) {
+    throw Error(located("", where.file_name(), where.line(),
+                        "a traced value is used outside a kernel; pass the kernel to launch"));
+  }
+  if (!active->failure_.empty()) throw Error(active->failure_);
+  active->move_to(where);
+  if (++active->calls_ > most_calls) {
+    active->refuse("the trace has passed {0} steps; write long loops with cube_for", most_calls);
+  }
+  return *active;
+}
+
+Tracer& Tracer::resume() { return at(Where()); }
+
+void Tracer::move_to(Where where) {
+  const auto [file, is_new] = files_.try_emplace(where.file_name());
+  if (is_new && !is_library(where.file_name())) file->second = ops.getStringAttr(where.file_name());
+  if (!file->second) return;
+  where_ = where;
+  ops.setLoc(mlir::FileLineColLoc::get(file->second, where.line(), where.column()));
+  if (isa<mlir::UnknownLoc>(kernel_->getLoc())) kernel_.get()->setLoc(ops.getLoc());
+}
+
+mlir::OwningOpRef<KernelOp> Tracer::finish() {
+  if (!failure_.empty()) throw Error(failure_);
+  if (scope_->parent != nullptr) {
+    move_to(scope_->where);
+    refuse("this block was never closed; do not catch exceptions that leave a traced block");
+  }
+  tidy(*kernel_);
+  return std::move(kernel_);
+}
+
+void Tracer::refuse(const std::string& message) const {
+  throw Error(located(specialization_.title, where_.file_name(), where_.line(), message));
+}
+
+void Tracer::warn(Where where, const std::string& message) const {
+  const std::string text = located(specialization_.title, where.file_name(), where.line(), message);
+  std::fputs(("cube: warning: " + text + '\n').c_str(), stderr);
+}
+
+void Tracer::fail_later(Where where, const std::string& message) {
+  if (!failure_.empty()) return;
+  failure_ = located(specialization_.title, where.file_name(), where.line(), message);
+}
+
+void Tracer::open(Block* block, bool is_loop) {
+  if (scope_->depth == deepest_nesting) {
+    refuse("blocks are nested more than {0} deep; does a helper recurse without end?",
+           deepest_nesting);
+  }
+  scope_ = &scopes_.emplace_back(Scope{.block = block,
+                                       .parent = scope_,
+                                       .depth = scope_->depth + 1,
+                                       .loop_depth = scope_->loop_depth + (is_loop ? 1 : 0),
+                                       .where = where_,
+                                       .calls_before = calls_, .result = {}});
+  ops.setInsertionPoint(block->getTerminator());
+}
+
+void Tracer::close() {
+  scope_->open = false;
+  move_to(scope_->where);
+  ops.setInsertionPointAfter(scope_->block->getParentOp());
+  scope_ = scope_->parent;
+}
+
+std::pair<Parameter, unsigned> Tracer::next_parameter(DType type, bool is_buffer) {
+  const std::vector<Parameter>& all = specialization_.parameters;
+  if (parameters_ == all.size() || all[parameters_].type != type ||
+      all[parameters_].is_buffer != is_buffer) {
+    refuse("a Parameter's declare() does not match its bind(); both must name the same parts in "
+           "the same order");
+  }
+  const unsigned first = arguments_;
+  arguments_ += is_buffer ? 2 : 1;
+  return {all[parameters_++], first};
+}
+
+Module trace(const Specialization& specialization, llvm::function_ref<void()> body) {
+  Module result;
+  result.context = std::make_unique<mlir::MLIRContext>(mlir::MLIRContext::Threading::DISABLED);
+  result.context->loadDialect<CubeDialect>();
+  Tracer tracer(*result.context, specialization);
+  body();
+  result.kernel = tracer.finish();
+  return result;
+}
+
+} // namespace cube::ir

@@ -1,0 +1,152 @@
+#pragma once
+
+#include "ir/build.hpp"
+#include "ir/specialization.hpp"
+
+#include <cube/ir/builder.hpp>
+
+#include <llvm/Support/Allocator.h>
+
+#include <deque>
+
+namespace cube::ir {
+
+// TableGen declares a `detail` here, which would hide the outer one.
+namespace detail {
+using namespace cube::detail;
+} // namespace detail
+
+using detail::Operand;
+using detail::Slot;
+using detail::Where;
+
+/// The body of the kernel, of a branch or of a loop.
+struct Scope {
+  Block* block = nullptr;
+  Scope* parent = nullptr;
+  unsigned depth = 0;
+  unsigned loop_depth = 0;
+  bool open = true;
+  Where where;
+  /// The tracer's count of calls when the scope opened.
+  size_t calls_before = 0;
+  /// The variable that the right side of `&&` or `||` assigns.
+  Slot result;
+};
+
+/// What a `Slot` names.
+struct Cell {
+  enum class Kind : u8 { variable, memory, element, lane };
+  Kind kind = Kind::variable;
+  DType type = DType::boolean;
+  /// Whether a memory's elements are guarded.
+  bool checked = true;
+  unsigned width = 1;
+  /// An alignment that all elements of a memory have, or that an element has.
+  unsigned align = 1;
+  Scope* scope = nullptr;
+  Where where;
+
+  /// A variable's value, or the memory that a slice or an element lies in.
+  Value value;
+  /// A variable is only a name for `value` until a nested block assigns it or a nested loop reads
+  /// it. From then on it lives in this `cube.var`.
+  Value storage;
+  /// An element's byte offset, or a lane's number.
+  Value position;
+  Value guard;
+  /// The variable that a lane belongs to.
+  Cell* vector = nullptr;
+  /// Whether `value` is a product whose full expression has not ended.
+  bool fusable = false;
+};
+
+/// The state of one trace.
+class Tracer {
+public:
+  Tracer(mlir::MLIRContext& context, const Specialization& specialization);
+  ~Tracer();
+  Tracer(const Tracer&) = delete;
+  Tracer& operator=(const Tracer&) = delete;
+
+  /// This thread's tracer, or null.
+  static Tracer* current();
+  /// This thread's tracer, set to emit at `where`. Throws if there is none or it has failed.
+  static Tracer& at(Where where);
+  /// The same, at the line of the last call.
+  static Tracer& resume();
+
+  mlir::OwningOpRef<KernelOp> finish();
+
+  [[noreturn]] void refuse(const std::string& message) const;
+  template <class... Args>
+  [[noreturn]] void refuse(const char* format, Args&&... args) const {
+    refuse(llvm::formatv(format, std::forward<Args>(args)...).str());
+  }
+  void warn(Where where, const std::string& message) const;
+  /// Makes the next call throw, for use where throwing is not possible.
+  void fail_later(Where where, const std::string& message);
+
+  // Scopes
+
+  Scope& scope() { return *scope_; }
+  void open(Block* block, bool is_loop);
+  void close();
+  [[nodiscard]] size_t calls() const { return calls_; }
+
+  // Cells
+
+  Slot add(Cell cell);
+  /// A new variable that holds `value`.
+  Slot define(DType type, Value value);
+  /// The cell of a slot whose block is still open, or null.
+  Cell* find(Slot slot);
+  Cell& cell(Slot slot);
+  Value read(Cell& cell);
+  void write(Cell& cell, Value value);
+
+  // Operands
+
+  Type type_of(DType type);
+  Value constant(DType type, detail::Number number);
+  Value index(uint64_t value) { return constant(DType::usize, detail::Number::of(value)); }
+  /// The operand's own type.
+  DType dtype(const Operand& operand);
+  /// The operand as a `type`: a traced one is converted, a number must fit.
+  Value value(const Operand& operand, DType type);
+  /// Broadcasts scalars to the width of the vectors, which must agree.
+  void match_widths(llvm::MutableArrayRef<Value> values);
+  unsigned checked_width(i64 width) const;
+  /// A branch's condition: whether a scalar is not zero.
+  Value truth(const Operand& operand);
+
+  /// The next parameter, and its first block argument.
+  std::pair<Parameter, unsigned> next_parameter(DType type, bool is_buffer);
+  Value argument(unsigned number) { return kernel_->getBody()->getArgument(number); }
+
+  void* allocate(size_t bytes) { return arena_.Allocate(bytes, alignof(std::max_align_t)); }
+  [[nodiscard]] const Specialization& specialization() const { return specialization_; }
+
+  Builder ops;
+
+private:
+  void move_to(Where where);
+  void give_storage(Cell& cell);
+
+  const Specialization& specialization_;
+  mlir::OwningOpRef<KernelOp> kernel_;
+  Tracer* outer_;
+  u32 serial_;
+  Where where_;
+  std::string failure_;
+  size_t calls_ = 0;
+  size_t parameters_ = 0;
+  unsigned arguments_ = 0;
+  std::deque<Scope> scopes_;
+  Scope* scope_;
+  std::deque<Cell> cells_;
+  llvm::DenseMap<const char*, mlir::StringAttr> files_;
+  llvm::BumpPtrAllocator arena_;
+};
+
+} // namespace cube::ir

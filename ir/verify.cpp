@@ -1,0 +1,129 @@
+// The rules of the dialect that TableGen's constraints cannot state.
+
+#include "ir/dialect.hpp"
+
+namespace cube::ir {
+
+using mlir::success;
+
+namespace {
+
+constexpr int64_t most_units = 1 << 16;
+
+bool has_fixed_size(Type type) { return !element_of(type).isIndex() && lane_bits(type) > 1; }
+
+LogicalResult verify_access(Operation* op, Type type, unsigned align) {
+  if (!has_fixed_size(type)) return op->emitOpError("cannot keep ") << type << " in memory";
+  if (!llvm::isPowerOf2_32(align)) return op->emitOpError("needs an alignment that is a power of 2");
+  return success();
+}
+
+} // namespace
+
+LogicalResult MemoryType::verify(llvm::function_ref<mlir::InFlightDiagnostic()> emitError,
+                                 Space /*space*/, unsigned alignment) {
+  if (llvm::isPowerOf2_32(alignment)) return success();
+  return emitError() << "memory needs an alignment that is a power of 2";
+}
+
+LogicalResult KernelOp::verifyRegions() {
+  const ArrayRef<int32_t> dim = getCubeDim();
+  if (dim.size() != 3 || llvm::any_of(dim, [](int32_t n) { return n < 1 || n > most_units; }) ||
+      int64_t{dim[0]} * dim[1] * dim[2] > most_units) {
+    return emitOpError("needs a cube_dim of three positive extents and at most ")
+           << most_units << " units";
+  }
+  if (getIndexBits() != 32 && getIndexBits() != 64) {
+    return emitOpError("needs index_bits of 32 or 64");
+  }
+  for (const Type type : getBody()->getArgumentTypes()) {
+    const auto memory = dyn_cast<MemoryType>(type);
+    if (memory ? memory.getSpace() != Space::global : !type.isIntOrIndexOrFloat()) {
+      return emitOpError("takes scalars and global memory, not ") << type;
+    }
+  }
+  return success();
+}
+
+LogicalResult ArrayOp::verify() {
+  if (getType().getSpace() == Space::global) return emitOpError("cannot make global memory");
+  return success();
+}
+
+LogicalResult LoadOp::verify() { return verify_access(*this, getType(), getAlign()); }
+
+LogicalResult StoreOp::verify() { return verify_access(*this, getValue().getType(), getAlign()); }
+
+LogicalResult LoopOp::verifyRegions() {
+  SmallVector<Type> expected(getInits().getTypes());
+  if (!llvm::equal(expected, getResultTypes())) {
+    return emitOpError("needs one result for each carried value");
+  }
+  if (getBody()->empty() || !isa<NextOp>(getBody()->back())) {
+    return emitOpError("must end in cube.next");
+  }
+  if (!llvm::equal(expected, next().getValues().getTypes())) {
+    return next().emitOpError("must pass on the types that its loop carries");
+  }
+  if (has_range()) {
+    if (getRange().size() != 3 || !llvm::all_equal(getRange().getTypes())) {
+      return emitOpError("needs a begin, an end and a step of one type");
+    }
+    expected.insert(expected.begin(), first().getType());
+  } else if (getDown() || getUnroll()) {
+    return emitOpError("needs a range to count down or to unroll");
+  }
+  if (!llvm::equal(expected, getBody()->getArgumentTypes())) {
+    return emitOpError("needs block arguments for its counter and its carried values");
+  }
+  return success();
+}
+
+LogicalResult ExitOp::verify() {
+  if (getKind() != Exit::kernel && !(*this)->getParentOfType<LoopOp>()) {
+    return emitOpError("is not inside a loop");
+  }
+  return success();
+}
+
+LogicalResult CastOp::verify() {
+  if (width_of(getValue()) != width_of(getType())) return emitOpError("cannot change the width");
+  if (lane_bits(getType()) == 1) return emitOpError("cannot give i1; compare with zero");
+  return success();
+}
+
+LogicalResult BitcastOp::verify() {
+  const Type from = getValue().getType();
+  if (!has_fixed_size(from) || !has_fixed_size(getType()) || bytes_of(from) != bytes_of(getType())) {
+    return emitOpError("needs two types of the same size in bytes");
+  }
+  return success();
+}
+
+LogicalResult ConcatOp::verify() {
+  unsigned lanes = 0;
+  for (const Value part : getParts()) {
+    if (element_of(part) != element_of(getType())) return emitOpError("mixes element types");
+    lanes += width_of(part);
+  }
+  if (lanes != width_of(getType())) return emitOpError("is given ") << lanes << " lanes";
+  return success();
+}
+
+LogicalResult ExtractOp::verify() {
+  if (element_of(getVector()) != element_of(getType())) return emitOpError("mixes element types");
+  if (uint64_t{getStart()} + width_of(getType()) > width_of(getVector())) {
+    return emitOpError("reaches past the last lane");
+  }
+  return success();
+}
+
+LogicalResult ReduceOp::verify() {
+  const bool logical = getCombiner() == Combiner::all || getCombiner() == Combiner::any;
+  if (logical != (lane_bits(getType()) == 1)) {
+    return emitOpError("combines i1 with all or any, and numbers with the others");
+  }
+  return success();
+}
+
+} // namespace cube::ir

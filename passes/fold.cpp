@@ -1,0 +1,168 @@
+// Upstream's folders, with our own few patterns. Upstream's canonicalization patterns are left
+// out: they are free to use what `arith` leaves undefined.
+
+#include "passes/passes.hpp"
+#include "passes/regions.hpp"
+
+#include <mlir/IR/Dominance.h>
+#include <mlir/Transforms/CSE.h>
+#include <mlir/Transforms/GreedyPatternRewriteDriver.h>
+
+namespace cube::ir {
+namespace {
+
+using mlir::failure;
+using mlir::PatternRewriter;
+using mlir::success;
+
+/// A builder that inserts before `op` and tells the rewriter what it makes.
+Builder builder_at(Operation* op, PatternRewriter& rewriter) {
+  Builder ops(op);
+  ops.setListener(rewriter.getListener());
+  return ops;
+}
+
+/// Moves one side of `op` before it, and gives what that side yields.
+Values hoist(scf::IfOp op, Block* side, PatternRewriter& rewriter) {
+  if (side == nullptr) return {};
+  Operation* yield = side->getTerminator();
+  Values yielded(yield->getOperands());
+  rewriter.eraseOp(yield);
+  rewriter.inlineBlockBefore(side, op);
+  return yielded;
+}
+
+LogicalResult take_known_side(scf::IfOp op, PatternRewriter& rewriter) {
+  const auto condition = constant_of(op.getCondition());
+  if (!condition) return failure();
+  rewriter.replaceOp(op, hoist(op, condition->isOne() ? op.thenBlock() : op.elseBlock(), rewriter));
+  return success();
+}
+
+/// Whether running `side` needlessly costs less than the branch around it.
+bool is_cheap(Block* side) {
+  constexpr unsigned most_operations = 4;
+  return llvm::hasNItemsOrLess(side->without_terminator(), most_operations) &&
+         llvm::all_of(side->without_terminator(), [](Operation& op) {
+           return isa<arith::AddIOp, arith::SubIOp, arith::MulIOp, arith::AndIOp, arith::OrIOp,
+                      arith::XOrIOp, arith::CmpIOp, arith::CmpFOp, arith::SelectOp, CastOp>(op) &&
+                  width_of(op.getResult(0)) == 1;
+         });
+}
+
+/// A result that neither side computes is a `select`, and cheap sides are computed outside.
+LogicalResult branch_to_select(scf::IfOp op, PatternRewriter& rewriter) {
+  if (op.getNumResults() == 0) return failure();
+  bool changed = false;
+  if (is_cheap(op.thenBlock()) && is_cheap(op.elseBlock())) {
+    for (Block* side : {op.thenBlock(), op.elseBlock()}) {
+      for (Operation& inner : llvm::make_early_inc_range(side->without_terminator())) {
+        rewriter.moveOpBefore(&inner, op);
+        changed = true;
+      }
+    }
+  }
+  Builder ops = builder_at(op, rewriter);
+  for (auto [result, a, b] :
+       llvm::zip(op.getResults(), op.thenYield().getResults(), op.elseYield().getResults())) {
+    const bool inside = a.getParentBlock() == op.thenBlock() || b.getParentBlock() == op.elseBlock();
+    if (inside || result.use_empty()) continue;
+    rewriter.replaceAllUsesWith(result, ops.select(ops.splat(op.getCondition(), width_of(a)), a, b));
+    changed = true;
+  }
+  return success(changed);
+}
+
+LogicalResult select_to_logic(arith::SelectOp op, PatternRewriter& rewriter) {
+  if (op.getType() != op.getCondition().getType()) return failure();
+  const Value condition = op.getCondition();
+  const auto yes = constant_of(op.getTrueValue());
+  const auto no = constant_of(op.getFalseValue());
+  if (!yes && !no) return failure();
+  Builder ops = builder_at(op, rewriter);
+  const Value other = yes ? op.getFalseValue() : op.getTrueValue();
+  const Value takes_other = yes ? ops.invert(condition) : condition;
+  const bool known = (yes ? *yes : *no).isOne();
+  rewriter.replaceOp(op, known ? ops.either(ops.invert(takes_other), other)
+                               : ops.both(takes_other, other));
+  return success();
+}
+
+/// A carried value that no trip changes is its initial value.
+LogicalResult forward_invariants(LoopOp op, PatternRewriter& rewriter) {
+  bool changed = false;
+  for (auto [init, argument, next, result] :
+       llvm::zip(op.getInits(), op.carried(), op.next().getValues(), op.getResults())) {
+    if ((next != argument && next != init) || (argument.use_empty() && result.use_empty())) continue;
+    rewriter.replaceAllUsesWith(argument, init);
+    rewriter.replaceAllUsesWith(result, init);
+    changed = true;
+  }
+  return success(changed);
+}
+
+template <class Op>
+LogicalResult drop_known_guard(Op op, PatternRewriter& rewriter) {
+  const auto guard = op.getGuard() ? constant_of(op.getGuard()) : std::nullopt;
+  if (!guard) return failure();
+  if (guard->isOne()) {
+    rewriter.modifyOpInPlace(op, [&] { op.getGuardMutable().clear(); });
+  } else if constexpr (std::is_same_v<Op, LoadOp>) {
+    rewriter.replaceOp(op, builder_at(op, rewriter).zero(op.getType()));
+  } else {
+    rewriter.eraseOp(op);
+  }
+  return success();
+}
+
+/// Gathers constants at the top of a sum, where a back end finds them as an address's displacement:
+/// `(x + a) + b` is `x + (a + b)`, and `(x + a) * b` is `x * b + a * b`.
+template <class Op>
+LogicalResult gather_constants(Op op, PatternRewriter& rewriter) {
+  auto sum = op.getLhs().template getDefiningOp<arith::AddIOp>();
+  if (!sum || !constant_of(sum.getRhs()) || !constant_of(op.getRhs())) return failure();
+  Builder ops = builder_at(op, rewriter);
+  Value rest = sum.getLhs();
+  if constexpr (std::is_same_v<Op, arith::MulIOp>) rest = ops.mul(rest, op.getRhs());
+  rewriter.replaceOp(op, ops.add(rest, ops.fold<Op>(sum.getRhs(), op.getRhs())));
+  return success();
+}
+
+template <class Op>
+LogicalResult divide_by_shifting(Op op, PatternRewriter& rewriter) {
+  const auto divisor = constant_of(op.getRhs());
+  if (!divisor || !divisor->isPowerOf2()) return failure();
+  Builder ops = builder_at(op, rewriter);
+  rewriter.replaceOp(op, std::is_same_v<Op, arith::DivUIOp>
+                             ? ops.shift_right(op.getLhs(), divisor->logBase2())
+                             : ops.both(op.getLhs(), divisor->getZExtValue() - 1));
+  return success();
+}
+
+} // namespace
+
+LogicalResult fold(KernelOp kernel, const TargetInfo& /*target*/) {
+  mlir::RewritePatternSet patterns(kernel.getContext());
+  patterns.add(take_known_side, /*benefit=*/2)
+      .add(branch_to_select)
+      .add(select_to_logic)
+      .add(forward_invariants)
+      .add(drop_known_guard<LoadOp>)
+      .add(drop_known_guard<StoreOp>)
+      .add(gather_constants<arith::AddIOp>)
+      .add(gather_constants<arith::MulIOp>)
+      .add(divide_by_shifting<arith::DivUIOp>)
+      .add(divide_by_shifting<arith::RemUIOp>);
+  mlir::GreedyRewriteConfig config;
+  config.setUseTopDownTraversal().setRegionSimplificationLevel(
+      mlir::GreedySimplifyRegionLevel::Disabled);
+  // Stopping before a fixed point loses nothing but polish.
+  (void)mlir::applyPatternsGreedily(kernel.getRegion(), std::move(patterns), config);
+
+  mlir::IRRewriter rewriter(kernel.getContext());
+  mlir::DominanceInfo dominance;
+  mlir::eliminateCommonSubExpressions(rewriter, dominance, kernel);
+  return success();
+}
+
+} // namespace cube::ir

@@ -1,0 +1,70 @@
+#include "passes/passes.hpp"
+#include "passes/regions.hpp"
+
+namespace cube::ir {
+namespace {
+
+bool is_index(Type type) { return element_of(type).isIndex(); }
+
+/// Small negative constants are masks and decrements, and mean the same in 32 bits.
+bool has_wide_constant(KernelOp kernel) {
+  const auto find = [](arith::ConstantOp op) {
+    const auto value = is_index(op.getType()) ? constant_of(op) : std::nullopt;
+    return value && !value->isSignedIntN(32) ? mlir::WalkResult::interrupt()
+                                             : mlir::WalkResult::advance();
+  };
+  return kernel.walk(find).wasInterrupted();
+}
+
+mlir::TypedAttr retyped(mlir::TypedAttr constant, mlir::IntegerType type) {
+  const auto narrow = [&](const APInt& bits) { return bits.trunc(type.getWidth()); };
+  if (const auto scalar = dyn_cast<mlir::IntegerAttr>(constant)) {
+    return mlir::IntegerAttr::get(type, narrow(scalar.getValue()));
+  }
+  return llvm::cast<mlir::DenseElementsAttr>(constant).mapValues(type, narrow);
+}
+
+/// Keeps the meaning of an operation that gives an index, which is about to shrink to 32 bits.
+void prepare_to_narrow(Operation* op) {
+  Builder ops(op);
+  if (isa<arith::ShLIOp, arith::ShRUIOp>(op)) {
+    const Value count = op->getOperand(1);
+    op->setOperand(1, ops.make<arith::AndIOp>(count, ops.integer(count.getType(), 31)));
+  } else if (isa<CastOp>(op) && element_of(op->getOperand(0)).isInteger(64)) {
+    // Wrapping could turn an index that is far out of bounds into one that is within them.
+    const Value wide = op->getOperand(0);
+    op->setOperand(0, ops.make<arith::MinUIOp>(wide, ops.integer(wide.getType(), UINT32_MAX)));
+  }
+}
+
+} // namespace
+
+LogicalResult lower_index(KernelOp kernel, const TargetInfo& /*target*/) {
+  if (has_wide_constant(kernel)) kernel.setIndexBits(64);
+  const auto integer = mlir::IntegerType::get(kernel.getContext(), kernel.getIndexBits());
+  if (integer.getWidth() == 32) {
+    for (Operation* op : collect(kernel)) {
+      if (op->getNumResults() == 1 && is_index(op->getResult(0).getType())) prepare_to_narrow(op);
+    }
+  }
+  const auto retype = [&](Value value) {
+    const auto variable = dyn_cast<VariableType>(value.getType());
+    const Type type = variable ? variable.getValue() : value.getType();
+    if (!is_index(type)) return;
+    const Type lowered = with_width(integer, width_of(type));
+    value.setType(variable ? VariableType::get(kernel.getContext(), lowered) : lowered);
+  };
+  kernel.walk([&](Block* block) {
+    llvm::for_each(block->getArguments(), retype);
+    for (Operation& op : *block) {
+      auto constant = dyn_cast<arith::ConstantOp>(op);
+      if (constant && is_index(constant.getType())) {
+        constant.setValueAttr(retyped(constant.getValue(), integer));
+      }
+      llvm::for_each(op.getResults(), retype);
+    }
+  });
+  return mlir::success();
+}
+
+} // namespace cube::ir

@@ -1,0 +1,62 @@
+#pragma once
+
+// The target-independent passes; pipeline.cpp gives their order. A pass that refuses a kernel
+// reports the reason at the user's line, as an MLIR diagnostic, and returns failure.
+
+#include "ir/build.hpp"
+#include "passes/target_info.hpp"
+
+namespace cube::ir {
+
+/// Replaces each `cube.exit` by flag variables, and puts what follows it under a branch.
+LogicalResult lower_exits(KernelOp kernel, const TargetInfo& target);
+
+/// Replaces variables by values that branches and loops pass on. Needs a kernel without exits.
+LogicalResult variables_to_ssa(KernelOp kernel, const TargetInfo& target);
+
+/// Replaces `index` by i32, or by i64 if the kernel's attribute or one of its constants needs it.
+LogicalResult lower_index(KernelOp kernel, const TargetInfo& target);
+
+/// Folds constants and control flow, and merges equal operations. Changes no result.
+LogicalResult fold(KernelOp kernel, const TargetInfo& target);
+
+/// Removes the operations, results and carried values that no store depends on.
+LogicalResult remove_dead_code(KernelOp kernel, const TargetInfo& target);
+
+/// Unrolls the loops that ask for it. Refuses to unroll fully if the trips are not known.
+LogicalResult unroll(KernelOp kernel, const TargetInfo& target);
+
+/// Drops the guards that the control flow around an access, or the index's range, makes true.
+LogicalResult prove_bounds(KernelOp kernel, const TargetInfo& target);
+
+/// Turns `cube.in_bounds` into a comparison, or into true in an unchecked kernel.
+LogicalResult lower_guards(KernelOp kernel, const TargetInfo& target);
+
+/// Turns each array whose offsets are all constant into one variable per scalar.
+LogicalResult promote_arrays(KernelOp kernel, const TargetInfo& target);
+
+/// Splits operations, accesses and carried values to the target's widths. Afterwards the only
+/// operations on whole vectors are `cube.concat`, `cube.splat` and `cube.extract`.
+LogicalResult split_vectors(KernelOp kernel, const TargetInfo& target);
+
+/// Rewrites what the target cannot do with f16 and bf16, with one rounding per operation.
+LogicalResult emulate_floats(KernelOp kernel, const TargetInfo& target);
+
+/// Turns each loop over a range into a plain loop that carries its counter.
+LogicalResult lower_ranges(KernelOp kernel, const TargetInfo& target);
+
+/// Notes on each operation how its results differ within a plane; see `Uniformity`.
+LogicalResult mark_uniformity(KernelOp kernel, const TargetInfo& target);
+
+/// Whether the target does `op`, an operation on a narrow float, in hardware.
+bool is_native_narrow_arithmetic(Operation* op, const TargetInfo& target);
+
+struct Pass {
+  StringRef name;
+  LogicalResult (*run)(KernelOp, const TargetInfo&);
+};
+
+/// The passes from a traced kernel to one that a back end takes, in order.
+ArrayRef<Pass> pipeline();
+
+} // namespace cube::ir

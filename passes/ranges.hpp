@@ -1,0 +1,33 @@
+#pragma once
+
+// The arithmetic of a loop's range, in forms that never wrap.
+
+#include "ir/build.hpp"
+
+namespace cube::ir {
+
+inline Value counts_down(Builder& ops, LoopOp loop) {
+  return loop.getDown() ? loop.getDown() : ops.boolean(false);
+}
+
+/// Whether the loop has a first trip.
+inline Value has_trips(Builder& ops, LoopOp loop) {
+  const Predicate less = loop.getIsSigned() ? Predicate::slt : Predicate::ult;
+  const Value ordered = ops.select(counts_down(ops, loop), ops.compare(less, loop.limit(), loop.first()),
+                                   ops.compare(less, loop.first(), loop.limit()));
+  return ops.both(ordered, ops.compare(Predicate::ne, loop.step(), 0));
+}
+
+/// The unsigned distance from `counter`, which is in the range, to the range's end.
+inline Value distance_left(Builder& ops, LoopOp loop, Value counter) {
+  return ops.select(counts_down(ops, loop), ops.sub(counter, loop.limit()),
+                    ops.sub(loop.limit(), counter));
+}
+
+/// What to add to the counter for the next trip.
+inline Value signed_step(Builder& ops, LoopOp loop) {
+  const Value negated = ops.sub(ops.zero(loop.step().getType()), loop.step());
+  return ops.select(counts_down(ops, loop), negated, loop.step());
+}
+
+} // namespace cube::ir

@@ -1,0 +1,146 @@
+#include "passes/passes.hpp"
+#include "passes/ranges.hpp"
+#include "passes/regions.hpp"
+
+namespace cube::ir {
+namespace {
+
+constexpr uint64_t most_operations = 1'000'000;
+
+uint64_t count_operations(Operation* root) {
+  uint64_t count = 0;
+  root->walk([&](Operation* /*op*/) { ++count; });
+  return count;
+}
+
+/// The number of trips, in the counter's type and unsigned.
+Value trip_count(Builder& ops, LoopOp loop) {
+  const Type type = loop.step().getType();
+  const Value one = ops.integer(type, 1);
+  const Value step = ops.combine(Combiner::max, false, loop.step(), one);
+  const Value last = ops.sub(distance_left(ops, loop, loop.first()), one);
+  return ops.select(has_trips(ops, loop), ops.add(ops.fold<arith::DivUIOp>(last, step), one),
+                    ops.zero(type));
+}
+
+/// Emits copies of a loop's body. The state between them is whether the loop goes on, followed by
+/// the carried values.
+class Copier {
+public:
+  Copier(Builder& ops, LoopOp loop) : ops_(ops), loop_(loop), step_(signed_step(ops, loop)) {}
+
+  /// The counter of the trip that follows `trips` others.
+  Value counter_after(Value trips) { return ops_.add(ops_.mul(trips, step_), loop_.first()); }
+
+  Values copies(Value counter, uint64_t count, Values state) {
+    for (uint64_t i = 0; i < count; ++i) {
+      const Value position = ops_.add(counter, ops_.mul(step_, i));
+      state = if_going(state, [&] { return copy(position, state); });
+    }
+    return state;
+  }
+
+  /// A loop of `rounds` trips, each of `factor` copies, that starts after `skipped` old trips.
+  Values rounds(Value skipped, Value rounds, uint64_t factor, const Values& state) {
+    return if_going(state, [&] {
+      const Type type = rounds.getType();
+      LoopOp loop = ops_.loop({ops_.zero(type), rounds, ops_.integer(type, 1)}, nullptr, state);
+      const Builder::InsertionGuard guard(ops_);
+      ops_.setInsertionPointToEnd(loop.getBody());
+      Values inner(loop.carried());
+      inner[0] = ops_.boolean(true);
+      inner = copies(counter_after(ops_.add(ops_.mul(loop.counter(), factor), skipped)), factor, inner);
+      ops_.make<NextOp>(inner[0], inner);
+      return Values(loop.getResults());
+    });
+  }
+
+private:
+  Values if_going(const Values& state, Builder::Branch body) {
+    if (is_constant(state[0], 1)) return body();
+    return ops_.branch(state[0], ValueRange(state).getTypes(), body, [&] { return state; });
+  }
+
+  Values copy(Value counter, ValueRange state) {
+    mlir::IRMapping mapping;
+    mapping.map(loop_.counter(), counter);
+    mapping.map(loop_.carried(), state.drop_front());
+    for (Operation& op : loop_.getBody()->without_terminator()) ops_.clone(op, mapping);
+    return llvm::map_to_vector(loop_.next()->getOperands(),
+                               [&](Value value) { return mapping.lookupOrDefault(value); });
+  }
+
+  Builder& ops_;
+  LoopOp loop_;
+  Value step_;
+};
+
+enum class Outcome : uint8_t { done, unknown_trips, too_large };
+
+Outcome unroll_loop(LoopOp loop, uint64_t& budget) {
+  Builder ops(loop);
+  const Value trips = trip_count(ops, loop);
+  const auto known = constant_of(trips);
+  const uint64_t asked = loop.getUnroll().value_or(1);
+  if (asked == 0 && !known) return Outcome::unknown_trips;
+
+  const bool fully = known && (asked == 0 || known->ule(asked));
+  const uint64_t factor = fully ? known->getZExtValue()
+                                : std::min(asked, llvm::maxUIntN(lane_bits(trips.getType())));
+  const uint64_t cost = llvm::SaturatingMultiply(factor, count_operations(loop));
+  if (cost > budget) return Outcome::too_large;
+  budget -= cost;
+
+  Copier copier(ops, loop);
+  Values state{ops.boolean(true)};
+  llvm::append_range(state, loop.getInits());
+  if (fully) {
+    state = copier.copies(loop.first(), factor, state);
+  } else {
+    const Value whole = ops.fold<arith::DivUIOp>(trips, ops.integer(trips.getType(), factor));
+    const Value done = ops.mul(whole, factor);
+    const Value left = ops.sub(trips, done);
+    state = copier.rounds(ops.zero(trips.getType()), whole, factor, state);
+    if (!is_constant(left, 0)) state = copier.rounds(done, left, 1, state);
+  }
+  replace(loop, ValueRange(state).drop_front());
+  return Outcome::done;
+}
+
+SmallVector<LoopOp> outermost_marked(KernelOp kernel) {
+  SmallVector<LoopOp> loops;
+  kernel.walk<mlir::WalkOrder::PreOrder>([&](LoopOp loop) {
+    if (!loop.getUnroll()) return mlir::WalkResult::advance();
+    loops.push_back(loop);
+    return mlir::WalkResult::skip();
+  });
+  return loops;
+}
+
+} // namespace
+
+LogicalResult unroll(KernelOp kernel, const TargetInfo& target) {
+  uint64_t budget = most_operations;
+  // Outer loops go first, and folding then makes the bounds of others constant.
+  for (auto loops = outermost_marked(kernel); !loops.empty(); loops = outermost_marked(kernel)) {
+    bool progress = false;
+    for (const LoopOp loop : loops) {
+      const Outcome outcome = unroll_loop(loop, budget);
+      if (outcome == Outcome::too_large) {
+        return mlir::emitError(loop->getLoc())
+               << "unrolling this loop takes the kernel past " << most_operations
+               << " operations; use a smaller factor, as in unroll(8)";
+      }
+      progress |= outcome == Outcome::done;
+    }
+    if (!progress) {
+      return mlir::emitError(loops[0].getLoc())
+             << "this loop cannot be unrolled fully, because its range is not known at comptime; "
+                "give a factor, as in unroll(4)";
+    }
+    if (failed(fold(kernel, target))) return mlir::failure();
+  }
+  return mlir::success();
+}
+
+} // namespace cube::ir

@@ -1,0 +1,11 @@
+find_package(TBB REQUIRED)
+find_library(CUBE_SLEEF sleef REQUIRED)
+find_path(CUBE_SLEEF_INCLUDE sleef.h REQUIRED)
+
+cube_public_headers()
+cube_layer(cube_runtime
+  binder.cpp buffer.cpp device.cpp dump.cpp grid.cpp kernel_name.cpp launch.cpp specialize.cpp
+  cpu/device.cpp cpu/loader.cpp
+  cuda/device.cpp cuda/driver.cpp)
+target_include_directories(cube_runtime SYSTEM PRIVATE ${CUBE_SLEEF_INCLUDE})
+target_link_libraries(cube_runtime PUBLIC cube_codegen cube_ir TBB::tbb ${CUBE_SLEEF})

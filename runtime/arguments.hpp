@@ -1,0 +1,41 @@
+#pragma once
+
+#include "ir/specialization.hpp"
+
+#include <string>
+#include <vector>
+
+namespace cube::detail {
+
+class Backend;
+
+/// Sizes from here on need a 64-bit `usize`.
+inline constexpr u64 wide_index_from = u64{1} << 31U;
+
+/// What a `Binder` has collected.
+struct Arguments {
+  struct Span {
+    const Backend* device;
+    u64 begin;
+    u64 end;
+    bool writable;
+  };
+
+  /// All that the compiled kernel depends on.
+  std::string key;
+  std::vector<ir::Parameter> parameters;
+  /// The run-time values: a scalar's bits, or a buffer's address and length.
+  std::vector<u64> slots;
+  std::vector<Span> buffers;
+  bool wide_index = false;
+  /// What is wrong with the first bad argument.
+  std::string problem;
+
+  template <class T>
+  void add_key(const T& value) {
+    static_assert(std::has_unique_object_representations_v<T>);
+    key.append(static_cast<const char*>(static_cast<const void*>(&value)), sizeof value);
+  }
+};
+
+} // namespace cube::detail

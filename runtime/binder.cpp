@@ -1,0 +1,79 @@
+#include "runtime/arguments.hpp"
+
+#include <cube/runtime/binder.hpp>
+
+#include <atomic>
+#include <bit>
+
+namespace cube {
+namespace {
+
+/// No access is wider, so no kernel needs to know of a larger alignment.
+constexpr u64 widest_alignment = 16;
+
+/// This thread's spare `Arguments`, kept so that a launch allocates nothing.
+struct Spare {
+  ~Spare() { is_gone = true; }
+  std::unique_ptr<detail::Arguments> arguments;
+  /// Destructors of other objects may launch after this one's has run.
+  static thread_local bool is_gone;
+};
+
+thread_local bool Spare::is_gone = false;
+thread_local Spare spare;
+
+void add_parameter(detail::Arguments& arguments, const ir::Parameter& parameter) {
+  arguments.parameters.push_back(parameter);
+  arguments.add_key(parameter);
+}
+
+} // namespace
+
+u64 detail::fresh_id() {
+  static std::atomic<u64> next = 0;
+  return next++;
+}
+
+Binder::Binder()
+    : arguments_(!Spare::is_gone && spare.arguments ? spare.arguments.release() : new detail::Arguments) {
+  arguments_->key.clear();
+  arguments_->parameters.clear();
+  arguments_->slots.clear();
+  arguments_->buffers.clear();
+  arguments_->wide_index = false;
+  arguments_->problem.clear();
+}
+
+Binder::~Binder() {
+  std::unique_ptr<detail::Arguments> used(arguments_);
+  if (!Spare::is_gone) spare.arguments = std::move(used);
+}
+
+void Binder::add_key(const void* bytes, std::size_t count) {
+  arguments_->key.append(static_cast<const char*>(bytes), count);
+}
+
+void Binder::add_misfit(DType type, detail::Number value) {
+  if (!arguments_->problem.empty()) return;
+  arguments_->problem = "the argument " + detail::to_string(value) + " does not fit " +
+                        std::string(name_of(type)) + ", the type of its parameter";
+}
+
+void Binder::add_scalar(DType type, detail::Number value) {
+  const std::optional<u64> bits = detail::encode(value, type);
+  if (!bits) add_misfit(type, value);
+  add_parameter(*arguments_, {.type = type});
+  arguments_->slots.push_back(bits.value_or(0));
+  arguments_->wide_index |= type == DType::usize && bits >= detail::wide_index_from;
+}
+
+void Binder::add_buffer(const detail::Memory& memory, DType type, u32 width, bool writable) {
+  const auto alignment = static_cast<u16>(1U << static_cast<unsigned>(std::countr_zero(memory.address | widest_alignment)));
+  add_parameter(*arguments_, {type, true, static_cast<u16>(width), alignment});
+  arguments_->slots.push_back(memory.address);
+  arguments_->slots.push_back(memory.bytes / (size_of(type) * width));
+  arguments_->buffers.push_back({memory.device, memory.address, memory.address + memory.bytes, writable});
+  arguments_->wide_index |= memory.bytes >= detail::wide_index_from;
+}
+
+} // namespace cube

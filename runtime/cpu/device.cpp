@@ -1,0 +1,147 @@
+// The CPU as a device. Work has finished when the call that gives it returns, which is one valid
+// order for any number of streams.
+
+#include "codegen/host/host.hpp"
+#include "codegen/targets.hpp"
+#include "runtime/backend.hpp"
+#include "runtime/cpu/loader.hpp"
+#include "runtime/settings.hpp"
+
+#include <llvm/TargetParser/Host.h>
+#include <oneapi/tbb/parallel_for.h>
+
+#include <cfenv>
+#include <sys/mman.h>
+#include <unistd.h>
+
+namespace cube::detail {
+namespace {
+
+void* pointer(u64 address) { return std::bit_cast<void*>(address); }
+
+/// Aligned host memory. Large blocks ask for huge pages, which saves page faults and TLB misses.
+std::shared_ptr<void> allocate_aligned(std::size_t bytes) {
+  constexpr std::size_t huge_page = std::size_t{2} << 20U;
+  constexpr std::size_t cache_line = 64;
+  // Linux would promise more than it has, and kill the process when that is used.
+  static const auto physical = static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+  const std::size_t alignment = bytes >= 2 * huge_page ? huge_page : cache_line;
+  void* memory = nullptr;
+  if (bytes > physical || posix_memalign(&memory, alignment, bytes) != 0) {
+    throw Error("cpu is out of memory: " + std::to_string(bytes) + " bytes were asked for");
+  }
+  if (alignment == huge_page) madvise(memory, bytes, MADV_HUGEPAGE);
+  return {memory, std::free};
+}
+
+/// Calls `body(begin, end)` on all threads for parts of `0..count`.
+template <class Body>
+void in_parallel(u64 count, u64 grain, const Body& body) {
+  if (count <= grain) return body(0, count);
+  tbb::parallel_for(tbb::blocked_range<u64>(0, count, grain),
+                    [&](const tbb::blocked_range<u64>& part) { body(part.begin(), part.end()); });
+}
+
+/// The language's rounding and subnormals, whatever the calling program has set.
+class DefaultFloatMode {
+public:
+  DefaultFloatMode() {
+    fegetmode(&saved_);
+    fesetmode(FE_DFL_MODE);
+  }
+  ~DefaultFloatMode() { fesetmode(&saved_); }
+  DefaultFloatMode(const DefaultFloatMode&) = delete;
+  DefaultFloatMode& operator=(const DefaultFloatMode&) = delete;
+
+private:
+  femode_t saved_{};
+};
+
+struct CpuProgram final : Program {
+  ir::HostEntry* entry = nullptr;
+  std::size_t scratch_bytes = 0;
+};
+
+void* thread_scratch(std::size_t bytes) {
+  thread_local std::shared_ptr<void> memory;
+  thread_local std::size_t capacity = 0;
+  if (bytes > capacity) {
+    memory = allocate_aligned(bytes);
+    capacity = bytes;
+  }
+  return memory.get();
+}
+
+class CpuQueue final : public Queue {
+public:
+  using Queue::Queue;
+
+  void write(u64 address, const void* from, std::size_t bytes) override { copy(address, std::bit_cast<u64>(from), bytes); }
+  void read(void* to, u64 address, std::size_t bytes) override { copy(std::bit_cast<u64>(to), address, bytes); }
+
+  void clear(u64 address, std::size_t bytes) override {
+    in_parallel(bytes, bytes_per_task, [&](u64 begin, u64 end) { std::memset(pointer(address + begin), 0, end - begin); });
+  }
+
+  void copy(u64 to, u64 from, std::size_t bytes) override {
+    in_parallel(bytes, bytes_per_task,
+                [&](u64 begin, u64 end) { std::memcpy(pointer(to + begin), pointer(from + begin), end - begin); });
+  }
+
+  void launch(const Program& program, const Grid& grid, std::span<u64> slots) override {
+    const auto& code = static_cast<const CpuProgram&>(program); // NOLINT(*-static-cast-downcast)
+    const std::array count{grid.count.x, grid.count.y, grid.count.z};
+    in_parallel(u64{count[0]} * count[1] * count[2], 1, [&](u64 first, u64 last) {
+      const DefaultFloatMode mode;
+      code.entry(slots.data(), count.data(), first, last, thread_scratch(code.scratch_bytes));
+    });
+  }
+
+  void wait_for(Queue& /*other*/) override {}
+  void sync() override {}
+
+private:
+  static constexpr u64 bytes_per_task = u64{1} << 20U;
+};
+
+/// This CPU, or the older kind that `CUBE_CPU_TARGET` names.
+ir::TargetInfo chosen_target() {
+  ir::TargetInfo best = ir::target_named("host");
+  const std::string name = setting("CUBE_CPU_TARGET");
+  if (name.empty()) return best;
+  ir::TargetInfo chosen = ir::target_named(name);
+  if (chosen.backend != best.backend || chosen.plane_dim > best.plane_dim) {
+    throw Error("CUBE_CPU_TARGET is " + name + ", which this CPU cannot run");
+  }
+  return chosen;
+}
+
+class Cpu final : public Backend {
+public:
+  Cpu() {
+    target = chosen_target();
+    model = llvm::formatv("{0}, {1} threads", llvm::sys::getHostCPUName(), tbb::this_task_arena::max_concurrency());
+  }
+
+  Memory allocate(std::size_t bytes) override {
+    const std::shared_ptr<void> memory = allocate_aligned(bytes);
+    return {this, memory, std::bit_cast<u64>(memory.get()), bytes};
+  }
+
+  std::shared_ptr<Queue> create_queue() override { return std::make_shared<CpuQueue>(*this); }
+
+  std::unique_ptr<Program> load(const ir::Binary& binary) override {
+    auto program = std::make_unique<CpuProgram>();
+    program->entry = std::bit_cast<ir::HostEntry*>(load_object(binary.bytes, binary.entry));
+    program->scratch_bytes = binary.scratch_bytes;
+    return program;
+  }
+
+  void sync() override {}
+};
+
+} // namespace
+
+std::unique_ptr<Backend> open_cpu() { return std::make_unique<Cpu>(); }
+
+} // namespace cube::detail

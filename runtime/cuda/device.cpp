@@ -1,0 +1,220 @@
+// An NVIDIA GPU as a device. All work is in the GPU's primary context, which other libraries in
+// the process share, and the caller's own context is current again afterwards.
+
+#include "codegen/compile.hpp"
+#include "codegen/targets.hpp"
+#include "runtime/backend.hpp"
+#include "runtime/cuda/driver.hpp"
+#include "runtime/settings.hpp"
+
+#include <llvm/ADT/ScopeExit.h>
+
+namespace cube::detail {
+namespace {
+
+using cuda::driver;
+
+class CudaQueue;
+
+class Gpu final : public Backend {
+public:
+  explicit Gpu(int ordinal);
+
+  Memory allocate(std::size_t bytes) override;
+  std::shared_ptr<Queue> create_queue() override;
+  std::unique_ptr<Program> load(const ir::Binary& binary) override;
+  void sync() override;
+
+  void check(cuda::Result result, const char* action) const {
+    if (result != 0) throw Error(name + " could not " + action + ": " + driver().describe(result));
+  }
+
+  cuda::Context context = nullptr;
+
+private:
+  std::mutex mutex_;
+  std::vector<std::weak_ptr<Queue>> queues_;
+};
+
+/// Makes a GPU's context current for a scope.
+class Current {
+public:
+  explicit Current(const Gpu& gpu) {
+    cuda::Context current = nullptr;
+    driver().CtxGetCurrent(&current);
+    pushed_ = current != gpu.context && driver().CtxPushCurrent(gpu.context) == 0;
+  }
+  ~Current() {
+    cuda::Context popped = nullptr;
+    if (pushed_) driver().CtxPopCurrent(&popped);
+  }
+  Current(const Current&) = delete;
+  Current& operator=(const Current&) = delete;
+
+private:
+  bool pushed_;
+};
+
+struct CudaProgram final : Program {
+  cuda::Function function = nullptr;
+};
+
+class CudaQueue final : public Queue {
+public:
+  explicit CudaQueue(Gpu& gpu) : Queue(gpu), gpu_(gpu) {
+    call(driver().StreamCreate, "create a stream", &stream_, cuda::stream_non_blocking);
+  }
+  CudaQueue(const CudaQueue&) = delete;
+  CudaQueue& operator=(const CudaQueue&) = delete;
+
+  /// The device no longer knows of this queue, so a later `read` could not wait for it.
+  ~CudaQueue() override {
+    const Current current(gpu_);
+    driver().StreamSynchronize(stream_);
+    driver().StreamDestroy(stream_);
+  }
+
+  void write(u64 address, const void* from, std::size_t bytes) override {
+    call(driver().MemcpyHtoDAsync, "upload", address, from, bytes, stream_);
+    sync();
+  }
+
+  void read(void* to, u64 address, std::size_t bytes) override {
+    call(driver().MemcpyDtoHAsync, "read a buffer", to, address, bytes, stream_);
+    sync();
+  }
+
+  void clear(u64 address, std::size_t bytes) override {
+    call(driver().MemsetD8Async, "clear a buffer", address, u8{0}, bytes, stream_);
+    sync();
+  }
+
+  void copy(u64 to, u64 from, std::size_t bytes) override {
+    call(driver().MemcpyDtoDAsync, "copy", to, from, bytes, stream_);
+  }
+
+  void launch(const Program& program, const Grid& grid, std::span<u64> slots) override {
+    const auto& code = static_cast<const CudaProgram&>(program); // NOLINT(*-static-cast-downcast)
+    // The driver reads as many parameters as the kernel has, so these six are there for a split grid.
+    std::array<u64, 3> first{};
+    std::array<u64, 3> count{grid.count.x, grid.count.y, grid.count.z};
+    SmallParameters parameters;
+    for (const std::span<u64> part : {slots, std::span<u64>(first), std::span<u64>(count)}) {
+      for (u64& slot : part) parameters.push_back(&slot);
+    }
+    const auto& most = gpu_.target.max_cube_count;
+    const auto cubes = [&](size_t axis) { return static_cast<unsigned>(std::min<u64>(most.at(axis), count.at(axis) - first.at(axis))); };
+    for (first[2] = 0; first[2] < count[2]; first[2] += most[2]) {
+      for (first[1] = 0; first[1] < count[1]; first[1] += most[1]) {
+        for (first[0] = 0; first[0] < count[0]; first[0] += most[0]) {
+          call(driver().LaunchKernel, "launch a kernel", code.function, cubes(0), cubes(1), cubes(2),
+               grid.dim.x * grid.dim.y * grid.dim.z, 1U, 1U, 0U, stream_, parameters.data(), nullptr);
+        }
+      }
+    }
+  }
+
+  void wait_for(Queue& other) override {
+    const Current current(gpu_);
+    cuda::Event event = nullptr;
+    call(driver().EventCreate, "order two streams", &event, cuda::event_without_timing);
+    const llvm::scope_exit destroy([&] { driver().EventDestroy(event); });
+    call(driver().EventRecord, "order two streams", event, dynamic_cast<CudaQueue&>(other).stream_);
+    call(driver().StreamWaitEvent, "order two streams", stream_, event, 0U);
+  }
+
+  void sync() override { call(driver().StreamSynchronize, "finish its work", stream_); }
+
+private:
+  using SmallParameters = llvm::SmallVector<void*, 64>;
+
+  template <class F, class... Args>
+  void call(F* function, const char* action, Args... args) {
+    const Current current(gpu_);
+    gpu_.check(function(args...), action);
+  }
+
+  Gpu& gpu_;
+  cuda::StreamHandle stream_ = nullptr;
+};
+
+Gpu::Gpu(int ordinal) {
+  name = "cuda:" + std::to_string(ordinal);
+  int handle = 0;
+  int major = 0;
+  int minor = 0;
+  std::array<char, 256> text{};
+  check(driver().DeviceGet(&handle, ordinal), "be opened");
+  check(driver().DeviceGetName(text.data(), static_cast<int>(text.size()), handle), "be opened");
+  check(driver().DeviceGetAttribute(&major, cuda::attribute_capability_major, handle), "be opened");
+  check(driver().DeviceGetAttribute(&minor, cuda::attribute_capability_minor, handle), "be opened");
+  model = text.data();
+  const std::string older = setting("CUBE_CUDA_TARGET");
+  target = older.empty() ? ir::target_for_gpu(static_cast<unsigned>(major * 10 + minor)) : ir::target_named(older);
+  if (target.backend != ir::TargetInfo::Backend::ptx) {
+    throw Error("CUBE_CUDA_TARGET is " + older + ", which is not a GPU; use a name such as sm_80");
+  }
+  check(driver().DevicePrimaryCtxRetain(&context, handle), "be opened");
+}
+
+Memory Gpu::allocate(std::size_t bytes) {
+  const Current current(*this);
+  cuda::Address address = 0;
+  const cuda::Result result = driver().MemAlloc(&address, bytes);
+  if (result == cuda::out_of_memory) {
+    throw Error(name + " is out of memory: " + std::to_string(bytes) + " bytes were asked for");
+  }
+  check(result, "allocate");
+  // cuMemFree waits for the work in flight.
+  const auto release = [this, address](void* /*null*/) {
+    const Current freeing(*this);
+    driver().MemFree(address);
+  };
+  return {this, std::shared_ptr<void>(nullptr, release), address, bytes};
+}
+
+std::shared_ptr<Queue> Gpu::create_queue() {
+  auto queue = std::make_shared<CudaQueue>(*this);
+  const std::scoped_lock lock(mutex_);
+  std::erase_if(queues_, [](const std::weak_ptr<Queue>& old) { return old.expired(); });
+  queues_.push_back(queue);
+  return queue;
+}
+
+void Gpu::sync() {
+  const auto queues = [&] {
+    const std::scoped_lock lock(mutex_);
+    return queues_;
+  }();
+  for (const std::weak_ptr<Queue>& entry : queues) {
+    if (const auto queue = entry.lock()) queue->sync();
+  }
+}
+
+std::unique_ptr<Program> Gpu::load(const ir::Binary& binary) {
+  const Current current(*this);
+  std::array<char, 4096> log{};
+  std::array options{cuda::jit_error_log, cuda::jit_error_log_bytes};
+  std::array<void*, 2> values{log.data(), std::bit_cast<void*>(log.size() - 1)};
+  cuda::Module module = nullptr;
+  const cuda::Result result = driver().ModuleLoadDataEx(&module, binary.bytes.c_str(), 2, options.data(), values.data());
+  if (result != 0) {
+    throw Error(name + " could not load " + binary.entry + ": " + driver().describe(result) + ' ' + log.data());
+  }
+  auto program = std::make_unique<CudaProgram>();
+  check(driver().ModuleGetFunction(&program->function, module, binary.entry.c_str()), "load a kernel");
+  return program;
+}
+
+} // namespace
+
+int count_cuda_devices(std::string& reason) {
+  reason = driver().problem;
+  int count = 0;
+  if (reason.empty()) driver().DeviceGetCount(&count);
+  return count;
+}
+
+std::unique_ptr<Backend> open_cuda(int ordinal) { return std::make_unique<Gpu>(ordinal); }
+
+} // namespace cube::detail

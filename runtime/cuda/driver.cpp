@@ -1,0 +1,43 @@
+#include "runtime/cuda/driver.hpp"
+
+#include <bit>
+#include <dlfcn.h>
+
+namespace cube::detail::cuda {
+namespace {
+
+Driver load() {
+  Driver api;
+  void* library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+  if (library == nullptr) {
+    api.problem = "NVIDIA's driver, libcuda.so.1, is not installed";
+    return api;
+  }
+  const auto find = [&]<class F>(F*& function, const char* symbol) {
+    function = std::bit_cast<F*>(dlsym(library, symbol));
+    if (function == nullptr) api.problem = std::string("NVIDIA's driver is too old: it lacks ") + symbol;
+  };
+#define CUBE_FIND(name, version, ...) find(api.name, "cu" #name #version);
+  CUBE_CUDA_FUNCTIONS(CUBE_FIND)
+#undef CUBE_FIND
+  if (!api.problem.empty()) return api;
+  if (const Result result = api.Init(0); result != 0) {
+    api.problem = "NVIDIA's driver does not start: " + api.describe(result);
+  }
+  return api;
+}
+
+} // namespace
+
+std::string Driver::describe(Result result) const {
+  const char* text = nullptr;
+  GetErrorString(result, &text);
+  return std::string(text != nullptr ? text : "unknown error") + " (CUDA error " + std::to_string(result) + ')';
+}
+
+const Driver& driver() {
+  static const Driver& api = *new Driver(load());
+  return api;
+}
+
+} // namespace cube::detail::cuda

@@ -1,0 +1,73 @@
+#pragma once
+
+// The part of the CUDA Driver API that cube uses. It is declared here and loaded at run time, so
+// that neither building nor running needs the CUDA toolkit.
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+
+namespace cube::detail::cuda {
+
+using Result = int;
+using Address = std::uint64_t;
+using Context = struct ContextTag*;
+using Module = struct ModuleTag*;
+using Function = struct FunctionTag*;
+using StreamHandle = struct StreamTag*;
+using Event = struct EventTag*;
+
+inline constexpr Result out_of_memory = 2;
+inline constexpr int attribute_capability_major = 75;
+inline constexpr int attribute_capability_minor = 76;
+inline constexpr int jit_error_log = 5;
+inline constexpr int jit_error_log_bytes = 6;
+inline constexpr unsigned stream_non_blocking = 1;
+inline constexpr unsigned event_without_timing = 2;
+
+// The name in the library, less `cu`; the suffix of the version that we call; the parameters.
+#define CUBE_CUDA_FUNCTIONS(X)                                                                     \
+  X(GetErrorString, , Result, const char**)                                                        \
+  X(Init, , unsigned)                                                                              \
+  X(DeviceGetCount, , int*)                                                                        \
+  X(DeviceGet, , int*, int)                                                                        \
+  X(DeviceGetName, , char*, int, int)                                                              \
+  X(DeviceGetAttribute, , int*, int, int)                                                          \
+  X(DevicePrimaryCtxRetain, , Context*, int)                                                       \
+  X(CtxGetCurrent, , Context*)                                                                     \
+  X(CtxPushCurrent, _v2, Context)                                                                  \
+  X(CtxPopCurrent, _v2, Context*)                                                                  \
+  X(MemAlloc, _v2, Address*, std::size_t)                                                          \
+  X(MemFree, _v2, Address)                                                                         \
+  X(MemcpyHtoDAsync, _v2, Address, const void*, std::size_t, StreamHandle)                         \
+  X(MemcpyDtoHAsync, _v2, void*, Address, std::size_t, StreamHandle)                               \
+  X(MemcpyDtoDAsync, _v2, Address, Address, std::size_t, StreamHandle)                             \
+  X(MemsetD8Async, , Address, unsigned char, std::size_t, StreamHandle)                            \
+  X(StreamCreate, , StreamHandle*, unsigned)                                                       \
+  X(StreamDestroy, _v2, StreamHandle)                                                              \
+  X(StreamSynchronize, , StreamHandle)                                                             \
+  X(StreamWaitEvent, , StreamHandle, Event, unsigned)                                              \
+  X(EventCreate, , Event*, unsigned)                                                               \
+  X(EventRecord, , Event, StreamHandle)                                                            \
+  X(EventDestroy, _v2, Event)                                                                      \
+  X(ModuleLoadDataEx, , Module*, const void*, unsigned, int*, void**)                              \
+  X(ModuleGetFunction, , Function*, Module, const char*)                                           \
+  X(LaunchKernel, , Function, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,          \
+    unsigned, StreamHandle, void**, void**)
+
+struct Driver {
+// NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is a member's name
+#define CUBE_DECLARE(name, version, ...) Result (*name)(__VA_ARGS__) = nullptr;
+  CUBE_CUDA_FUNCTIONS(CUBE_DECLARE)
+#undef CUBE_DECLARE
+
+  /// Why the driver cannot be used; empty if it can.
+  std::string problem;
+
+  [[nodiscard]] std::string describe(Result result) const;
+};
+
+/// The driver, loaded and initialized on first use.
+const Driver& driver();
+
+} // namespace cube::detail::cuda

@@ -1,0 +1,135 @@
+#include "runtime/backend.hpp"
+#include "runtime/settings.hpp"
+
+#include <charconv>
+#include <map>
+
+namespace cube {
+namespace {
+
+using detail::Backend;
+
+/// The device called `name`, opened on first use.
+template <class Open>
+Device opened(const std::string& name, Open&& open) {
+  struct Registry {
+    std::mutex mutex;
+    std::map<std::string, std::unique_ptr<Backend>> devices;
+  };
+  // Never destroyed: buffers with static lifetime may outlive any destructor of ours.
+  static Registry& registry = *new Registry;
+  const std::scoped_lock lock(registry.mutex);
+  std::unique_ptr<Backend>& entry = registry.devices[name];
+  if (!entry) {
+    std::unique_ptr<Backend> backend = open();
+    backend->name = name;
+    backend->default_stream = std::make_unique<Stream>(backend->create_queue());
+    entry = std::move(backend);
+  }
+  return Device(*entry);
+}
+
+/// The `N` of `kind:N`, or 0 for `kind` alone.
+std::optional<int> ordinal_in(std::string_view name, std::string_view kind) {
+  if (name == kind) return 0;
+  if (!name.starts_with(kind) || name[kind.size()] != ':') return std::nullopt;
+  int ordinal = -1;
+  const char* end = name.data() + name.size();
+  if (std::from_chars(name.data() + kind.size() + 1, end, ordinal).ptr != end || ordinal < 0) return std::nullopt;
+  return ordinal;
+}
+
+std::string present_devices() {
+  std::string list;
+  for (const std::string& name : Device::available()) list += (list.empty() ? "" : ", ") + name;
+  return "the devices here are " + list;
+}
+
+void check_same_device(const Backend& stream, const detail::Memory& memory) {
+  if (memory.bytes == 0 || memory.device == &stream) return;
+  throw Error("a copy on " + stream.name + " was given a buffer of " + memory.device->name +
+              "; read it and upload it to this device");
+}
+
+} // namespace
+
+std::vector<std::string> Device::available() {
+  std::vector<std::string> names;
+  std::string reason;
+  for (int i = 0, count = detail::count_cuda_devices(reason); i < count; ++i) {
+    names.push_back("cuda:" + std::to_string(i));
+  }
+  names.emplace_back("cpu");
+  return names;
+}
+
+Device Device::open() {
+  if (const std::string name = detail::setting("CUBE_DEVICE"); !name.empty()) return open(name);
+  for (const std::string& name : available()) {
+    try {
+      return open(name);
+    } catch (const Error& error) {
+      if (name == "cpu") throw;
+      std::fputs(("cube: warning: passing over " + name + ": " + error.what() + '\n').c_str(), stderr);
+    }
+  }
+  throw InternalError("the CPU is not among the devices");
+}
+
+Device Device::open(std::string_view name) {
+  if (name == "cpu") return opened("cpu", detail::open_cpu);
+  const std::string quoted = '"' + std::string(name) + '"';
+  const std::optional<int> ordinal = ordinal_in(name, "cuda");
+  if (!ordinal) throw Error("there is no device " + quoted + "; " + present_devices());
+  if (std::string reason; *ordinal >= detail::count_cuda_devices(reason)) {
+    throw Error("the device " + quoted + " is not present" + (reason.empty() ? "" : ": " + reason) + "; " + present_devices());
+  }
+  return opened("cuda:" + std::to_string(*ordinal), [&] { return detail::open_cuda(*ordinal); });
+}
+
+const std::string& Device::name() const { return backend_->name; }
+const std::string& Device::model() const { return backend_->model; }
+Target Device::target() const { return {backend_->target.name}; }
+u32 Device::plane_dim() const { return backend_->target.plane_dim; }
+const Stream& Device::stream() const { return *backend_->default_stream; }
+Stream Device::create_stream() const { return Stream(backend_->create_queue()); }
+void Device::sync() const { backend_->sync(); }
+
+detail::Memory Device::allocate(std::size_t count, std::size_t element_bytes, Contents contents,
+                                const void* data) const {
+  if (count == 0) return {backend_, nullptr, 0, 0};
+  if (count > PTRDIFF_MAX / element_bytes) {
+    throw Error(name() + " is out of memory: " + std::to_string(count) + " elements were asked for");
+  }
+  detail::Memory memory = backend_->allocate(count * element_bytes);
+  if (contents == Contents::zeros) queue_of(stream()).clear(memory.address, memory.bytes);
+  if (contents == Contents::copied) queue_of(stream()).write(memory.address, data, memory.bytes);
+  return memory;
+}
+
+Device Stream::device() const { return Device(queue_->device); }
+
+void Stream::sync() const { queue_->sync(); }
+
+void Stream::wait_for(const Stream& other) const {
+  if (&other.queue_->device == &queue_->device) {
+    queue_->wait_for(*other.queue_);
+  } else {
+    other.sync();
+  }
+}
+
+void Stream::copy_bytes(const detail::Memory& from, const detail::Memory& to) const {
+  check_same_device(queue_->device, from);
+  check_same_device(queue_->device, to);
+  if (from.bytes != to.bytes) {
+    throw Error("a copy needs buffers of one size, not " + std::to_string(from.bytes) + " and " +
+                std::to_string(to.bytes) + " bytes; use slice(begin, end)");
+  }
+  if (from.address < to.address + to.bytes && to.address < from.address + from.bytes) {
+    throw Error("a copy needs buffers that do not overlap; copy through a third one");
+  }
+  if (from.bytes != 0) queue_->copy(to.address, from.address, from.bytes);
+}
+
+} // namespace cube

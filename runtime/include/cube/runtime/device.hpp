@@ -1,0 +1,106 @@
+#pragma once
+
+#include <cube/runtime/buffer.hpp>
+
+#include <initializer_list>
+#include <string>
+
+namespace cube {
+namespace detail {
+class Queue;
+} // namespace detail
+
+/// The kind of machine that code is generated for: `"host"`, `"sm_90a"`, ...
+struct Target {
+  std::string name;
+};
+
+/// Work that runs in order. Work on different streams may run at the same time.
+class CUBE_API Stream {
+public:
+  explicit Stream(std::shared_ptr<detail::Queue> queue) : queue_(std::move(queue)) {}
+
+  [[nodiscard]] Device device() const;
+  /// Waits for the stream's work.
+  void sync() const;
+  /// Makes later work on this stream wait for what `other` has been given so far.
+  void wait_for(const Stream& other) const;
+
+  /// Copies between buffers of one size that do not overlap.
+  template <class T>
+  void copy(const Buffer<T>& from, const Buffer<T>& to) const {
+    copy_bytes(memory_of(from), memory_of(to));
+  }
+
+private:
+  friend detail::Queue& queue_of(const Stream& stream) { return *stream.queue_; }
+
+  void copy_bytes(const detail::Memory& from, const detail::Memory& to) const;
+
+  std::shared_ptr<detail::Queue> queue_;
+};
+
+/// A handle to a GPU or to the CPU. A device, once open, stays open, and all threads may use it.
+class CUBE_API Device {
+public:
+  /// The device that `CUBE_DEVICE` names, else the fastest one present.
+  static Device open();
+  /// `"cpu"`, `"cuda"` or `"cuda:N"`.
+  static Device open(std::string_view name);
+  /// The names of the devices present, fastest first.
+  static std::vector<std::string> available();
+
+  explicit Device(detail::Backend& backend) : backend_(&backend) {}
+  bool operator==(const Device&) const = default;
+
+  /// The name that opens it, such as `"cuda:0"`.
+  [[nodiscard]] const std::string& name() const;
+  /// The hardware's own name.
+  [[nodiscard]] const std::string& model() const;
+  [[nodiscard]] Target target() const;
+  /// Units in a plane.
+  [[nodiscard]] u32 plane_dim() const;
+
+  /// The default stream. A device stands for it wherever a stream is asked for.
+  [[nodiscard]] const Stream& stream() const;
+  operator const Stream&() const { return stream(); }
+  [[nodiscard]] Stream create_stream() const;
+  /// Waits for the work on all streams.
+  void sync() const;
+
+  /// `size` elements with unspecified values.
+  template <class T>
+  [[nodiscard]] Buffer<T> empty(std::size_t size) const {
+    static_assert(!is_vector<T>, "allocate scalars, then call vectorized(width)");
+    return Buffer<T>(allocate(size, sizeof(T), Contents::any, nullptr));
+  }
+
+  template <class T>
+  [[nodiscard]] Buffer<T> zeros(std::size_t size) const {
+    static_assert(!is_vector<T>, "allocate scalars, then call vectorized(width)");
+    return Buffer<T>(allocate(size, sizeof(T), Contents::zeros, nullptr));
+  }
+
+  template <class R, class T = std::iter_value_t<decltype(std::begin(std::declval<const R&>()))>>
+  [[nodiscard]] Buffer<T> upload(const R& values) const {
+    return detail::with_contiguous<T>(values, [&](const void* data, std::size_t count) {
+      return Buffer<T>(allocate(count, sizeof(T), Contents::copied, data));
+    });
+  }
+
+  template <class T>
+  [[nodiscard]] Buffer<T> upload(std::initializer_list<T> values) const {
+    return upload<std::initializer_list<T>, T>(values);
+  }
+
+private:
+  enum class Contents : u8 { any, zeros, copied };
+
+  /// The contents are in place, for every stream, when this returns.
+  detail::Memory allocate(std::size_t count, std::size_t element_bytes, Contents contents,
+                          const void* data) const;
+
+  detail::Backend* backend_;
+};
+
+} // namespace cube

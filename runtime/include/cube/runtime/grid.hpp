@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cube/ir/number.hpp>
+
+namespace cube {
+namespace detail {
+
+/// `number` as one side of a box. Throws if it is negative or does not fit.
+CUBE_API u32 extent(Number number);
+
+template <class T>
+concept HostInteger = std::integral<T> || std::same_as<T, usize>;
+
+template <class Self>
+struct Box {
+  Box() = default;
+  template <HostInteger X, HostInteger Y = u32, HostInteger Z = u32>
+  Box(X along_x, Y along_y = 1, Z along_z = 1) : x(side(along_x)), y(side(along_y)), z(side(along_z)) {}
+
+  bool operator==(const Box&) const = default;
+
+  u32 x = 1;
+  u32 y = 1;
+  u32 z = 1;
+
+private:
+  template <class T>
+  static u32 side(T value) {
+    const Number number = Number::of(value);
+    return number.bits <= UINT32_MAX ? static_cast<u32>(number.bits) : extent(number);
+  }
+};
+
+} // namespace detail
+
+/// Cubes along each axis of a grid.
+struct CubeCount : detail::Box<CubeCount> {
+  using Box::Box;
+};
+
+/// Units along each axis of a cube.
+struct CubeDim : detail::Box<CubeDim> {
+  using Box::Box;
+};
+
+/// The units that run a kernel. Each `dim` gets its own compiled kernel; `count` is free.
+struct CUBE_API Grid {
+  CubeCount count;
+  CubeDim dim;
+
+  /// A row of cubes with at least `units` units. The last cube may have more than are needed.
+  static Grid cover(std::size_t units, CubeDim dim = CubeDim{256});
+};
+
+} // namespace cube

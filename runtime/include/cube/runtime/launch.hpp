@@ -1,0 +1,164 @@
+#pragma once
+
+#include <cube/runtime/device.hpp>
+#include <cube/runtime/grid.hpp>
+#include <cube/runtime/parameters.hpp>
+
+#include <boost/hana/basic_tuple.hpp>
+#include <boost/hana/unpack.hpp>
+
+#include <typeinfo>
+
+namespace cube {
+
+/// What the compiler makes of a kernel for one target.
+class Inspection {
+public:
+  Inspection(std::string ir, std::string optimized_ir, std::string code)
+      : ir_(std::move(ir)), optimized_ir_(std::move(optimized_ir)), code_(std::move(code)) {}
+
+  /// The kernel as it was traced.
+  [[nodiscard]] std::string ir() const { return ir_; }
+  /// The kernel after all passes.
+  [[nodiscard]] std::string optimized_ir() const { return optimized_ir_; }
+  /// PTX, or the host's assembly.
+  [[nodiscard]] std::string code() const { return code_; }
+
+private:
+  std::string ir_;
+  std::string optimized_ir_;
+  std::string code_;
+};
+
+namespace detail {
+
+/// The first argument of a launch, with the line that it is written on.
+template <class T>
+struct Site {
+  Site(const T& given, Where at = Where::current()) : where(at), value(given) {}
+  Site(const Device& device, Where at = Where::current()) : where(at), value(of(device)) {}
+
+  Where where;
+  std::conditional_t<std::is_same_v<T, Stream>, const Stream&, T> value;
+
+private:
+  static decltype(auto) of(const Device& device) {
+    if constexpr (std::is_same_v<T, Stream>) {
+      return device.stream();
+    } else {
+      return device.target();
+    }
+  }
+};
+
+/// A kernel with its arguments, without their types.
+struct Call {
+  u64 kernel;
+  const std::type_info& tag;
+  const Grid& grid;
+  const Binder& binder;
+  bool checked;
+  Where where;
+  void (*trace)(const void* closure);
+  const void* closure;
+};
+
+CUBE_API void launch(const Stream& stream, const Call& call);
+CUBE_API void compile(const Stream& stream, const Call& call);
+CUBE_API Inspection inspect(const Target& target, const Call& call);
+
+/// A type for each kernel. The kernel's name is read from the name of this.
+template <auto Kernel>
+struct KernelTag {};
+
+template <class... Ps>
+struct Signature {};
+
+template <class R, class... Ps, bool NoExcept>
+constexpr auto signature_of(R (* /*kernel*/)(Ps...) noexcept(NoExcept)) {
+  static_assert(std::is_void_v<R>, "a kernel returns void; write its results to a Slice");
+  return Signature<std::remove_cvref_t<Ps>...>{};
+}
+
+/// Binds `arguments` to the kernel's parameters, and passes the call to `act`.
+template <auto Kernel, class Act, class... Ps, class... Arguments>
+auto with_call(Act act, const Grid& grid, bool checked, Where where, Signature<Ps...> /*signature*/,
+               const Arguments&... arguments) {
+  static_assert(sizeof...(Ps) == sizeof...(Arguments),
+                "give one argument after the grid for each parameter of the kernel");
+  Binder binder;
+  (binder.bind<Ps>(arguments), ...);
+  const auto trace = [&] {
+    // Braces declare the parameters from left to right, as they were bound.
+    boost::hana::basic_tuple<Ps...> parameters{cube::declare<Ps>(arguments)...};
+    boost::hana::unpack(parameters, +Kernel);
+  };
+  const auto run = [](const void* closure) { (*static_cast<decltype(trace)*>(closure))(); };
+  return act(Call{id_of<KernelTag<Kernel>>(), typeid(KernelTag<Kernel>), grid, binder, checked, where,
+                  run, &trace});
+}
+
+template <auto Kernel, auto Act, class T, class... Arguments>
+auto bind_and(const Site<T>& site, const Grid& grid, bool checked, const Arguments&... arguments) {
+  return with_call<Kernel>([&](const Call& bound) { return Act(site.value, bound); }, grid, checked,
+                           site.where, signature_of(+Kernel), arguments...);
+}
+
+} // namespace detail
+
+/// Runs `Kernel` on a device or a stream, and returns without waiting for it. The first launch with
+/// given comptime arguments traces and compiles the kernel. Accesses are guarded.
+template <auto Kernel, class... Arguments>
+void launch(detail::Site<Stream> on, const Grid& grid, const Arguments&... arguments) {
+  detail::bind_and<Kernel, detail::launch>(on, grid, true, arguments...);
+}
+
+/// `launch` without guards. An access out of bounds is undefined.
+template <auto Kernel, class... Arguments>
+void launch_unchecked(detail::Site<Stream> on, const Grid& grid, const Arguments&... arguments) {
+  detail::bind_and<Kernel, detail::launch>(on, grid, false, arguments...);
+}
+
+/// What `launch` would compile for a target, or for a device's. The device need not be present,
+/// and `describe<T>(size)` may stand for a buffer.
+template <auto Kernel, class... Arguments>
+Inspection inspect(const detail::Site<Target>& target, const Grid& grid, const Arguments&... arguments) {
+  return detail::bind_and<Kernel, detail::inspect>(target, grid, true, arguments...);
+}
+
+template <auto Kernel, class... Arguments>
+Inspection inspect_unchecked(const detail::Site<Target>& target, const Grid& grid,
+                             const Arguments&... arguments) {
+  return detail::bind_and<Kernel, detail::inspect>(target, grid, false, arguments...);
+}
+
+/// A kernel that is ready to launch; see `compile`.
+template <auto Kernel>
+class Compiled {
+public:
+  explicit Compiled(Stream stream) : stream_(std::move(stream)) {}
+
+  /// Launches on the stream that it was compiled for.
+  template <class... Arguments>
+  void operator()(const Grid& grid, const Arguments&... arguments) const {
+    cube::launch<Kernel>(stream_, grid, arguments...);
+  }
+
+  template <class... Arguments>
+  void launch(detail::Site<Stream> on, const Grid& grid, const Arguments&... arguments) const {
+    cube::launch<Kernel>(on, grid, arguments...);
+  }
+
+private:
+  Stream stream_;
+};
+
+/// Compiles now what `launch` would compile on first use. `describe<T>(size)` may stand for a
+/// buffer. Arguments that need another specialization still work with the handle, and compile it.
+template <auto Kernel, class... Arguments>
+Compiled<Kernel> compile(detail::Site<Stream> on, const Grid& grid, const Arguments&... arguments) {
+  detail::bind_and<Kernel, detail::compile>(on, grid, true, arguments...);
+  return Compiled<Kernel>(on.value);
+}
+
+} // namespace cube

@@ -1,0 +1,102 @@
+#pragma once
+
+// The parameter types that come with the language.
+
+#include <cube/dsl/slice.hpp>
+#include <cube/runtime/binder.hpp>
+
+namespace cube {
+
+template <class P>
+struct Parameter {
+  static_assert(!detail::HostNumber<P>,
+                "a kernel cannot take a bare number; use Var<T> for a value that is given at run "
+                "time, or Comptime<T> to compile a kernel for each value");
+  static_assert(detail::HostNumber<P>,
+                "this type is not a kernel parameter; use Slice, View, Var or Comptime, or "
+                "specialize cube::Parameter for it");
+};
+
+template <class T>
+struct Parameter<Var<T>> {
+  static_assert(!is_vector<T>, "a run-time parameter is a scalar; pass vectors in a buffer");
+
+  template <class Argument>
+  static void bind(Binder& binder, const Argument& value) {
+    static_assert(detail::HostNumber<Argument>, "a Var parameter takes a host number");
+    binder.add_scalar(dtype_of<T>, detail::Number::of(detail::host_value(value)));
+  }
+  static Var<T> declare(const auto& /*value*/) {
+    return Var<T>(detail::builder::scalar_parameter(dtype_of<T>));
+  }
+};
+
+template <class T>
+struct Parameter<Slice<T>> {
+  template <class U>
+  static void bind(Binder& binder, const Buffer<U>& buffer) {
+    static_assert(std::is_same_v<Lane<U>, Lane<T>>,
+                  "the buffer's element type is not the slice's; convert the data, or view its "
+                  "bytes with buffer.as<T>()");
+    static_assert(is_vector<T> || !is_vector<U>, "a vectorized buffer needs a Slice<Vector<T>>");
+    binder.add_buffer(memory_of(buffer), dtype_of<T>, buffer.width(), !std::is_const_v<T>);
+  }
+  template <class U>
+  static void bind(Binder& binder, const BufferDescription<U>& description) {
+    bind(binder, layout_of(description));
+  }
+  template <class Argument>
+  static void bind(Binder& /*binder*/, const Argument& /*argument*/) {
+    static_assert(detail::never<Argument>, "a Slice parameter takes a Buffer; use device.upload(data)");
+  }
+  static Slice<T> declare(const auto& /*buffer*/) {
+    return Slice<T>(detail::builder::buffer_parameter(dtype_of<T>));
+  }
+};
+
+template <class T>
+struct Parameter<Comptime<T>> {
+  template <class Argument>
+  static void bind(Binder& binder, const Argument& argument) {
+    if constexpr (detail::HostNumber<Argument> && Element<T>) {
+      const auto number = detail::Number::of(detail::host_value(argument));
+      if (!std::is_same_v<Argument, T> && !detail::encode(number, dtype_of<T>)) {
+        binder.add_misfit(dtype_of<T>, number);
+        return;
+      }
+    }
+    binder.comptime<T>(value(argument));
+  }
+  static Comptime<T> declare(const auto& argument) { return Comptime<T>(value(argument)); }
+
+private:
+  template <class Argument>
+  static decltype(auto) value(const Argument& argument) {
+    if constexpr (std::is_same_v<detail::HostType<Argument>, T>) {
+      return detail::host_value(argument);
+    } else if constexpr (detail::HostNumber<Argument> && Element<T>) {
+      return static_cast<T>(detail::host_value(argument));
+    } else {
+      static_assert(std::is_convertible_v<const Argument&, T>,
+                    "this argument does not convert to the type of its Comptime parameter");
+      return T(argument);
+    }
+  }
+};
+
+/// As many parameters as the argument, a range, has elements. The count is comptime.
+template <class P>
+struct Parameter<std::vector<P>> {
+  static void bind(Binder& binder, const auto& arguments) {
+    binder.comptime(std::size(arguments));
+    for (const auto& argument : arguments) binder.bind<P>(argument);
+  }
+  static std::vector<P> declare(const auto& arguments) {
+    std::vector<P> parameters;
+    parameters.reserve(std::size(arguments));
+    for (const auto& argument : arguments) parameters.push_back(cube::declare<P>(argument));
+    return parameters;
+  }
+};
+
+} // namespace cube

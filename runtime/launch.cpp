@@ -1,0 +1,106 @@
+// Checks a bound call and finds its compiled kernel. This is the fast path of a launch.
+
+#include "codegen/targets.hpp"
+#include "ir/errors.hpp"
+#include "runtime/arguments.hpp"
+#include "runtime/kernel_name.hpp"
+#include "runtime/specialize.hpp"
+
+namespace cube::detail {
+namespace {
+
+/// What a kernel is specialized on, beside its arguments.
+struct Facts {
+  std::array<u32, 3> cube_dim;
+  bool wide_index;
+  bool unchecked;
+  bool disjoint;
+  bool split_grid;
+};
+
+[[noreturn]] void refuse(const Call& call, const std::string& message) {
+  // A launch through a `Compiled` handle has only a line of ours.
+  const std::string_view file = call.where.file_name();
+  const bool is_ours = file.ends_with("cube/runtime/launch.hpp");
+  throw Error(ir::located(kernel_name(call.tag), is_ours ? "" : file, call.where.line(), message));
+}
+
+template <class Self>
+double volume(const Box<Self>& box) {
+  return static_cast<double>(box.x) * box.y * box.z;
+}
+
+bool is_disjoint(const std::vector<Arguments::Span>& buffers) {
+  for (const Arguments::Span& written : buffers) {
+    if (!written.writable || written.device == nullptr) continue;
+    for (const Arguments::Span& other : buffers) {
+      if (&other != &written && other.begin < written.end && written.begin < other.end) return false;
+    }
+  }
+  return true;
+}
+
+Facts facts_of(const Call& call, const ir::TargetInfo& target) {
+  constexpr double most_units = 0x1p62;
+  const Arguments& arguments = arguments_of(call.binder);
+  const auto& [count, dim] = call.grid;
+  if (!arguments.problem.empty()) refuse(call, arguments.problem);
+  if (volume(dim) < 1 || volume(dim) > target.max_cube_dim) {
+    refuse(call, "a cube has 1 to " + std::to_string(target.max_cube_dim) + " units on " + target.name +
+                     ", not " + std::to_string(dim.x) + " x " + std::to_string(dim.y) + " x " +
+                     std::to_string(dim.z) + "; use another CubeDim");
+  }
+  const double units = volume(count) * volume(dim);
+  if (units > most_units) refuse(call, "a grid has at most 2^62 units; use a smaller CubeCount");
+  const auto& most = target.max_cube_count;
+  return {.cube_dim = {dim.x, dim.y, dim.z},
+          .wide_index = arguments.wide_index || units >= static_cast<double>(wide_index_from),
+          .unchecked = !call.checked,
+          .disjoint = is_disjoint(arguments.buffers),
+          .split_grid = count.x > most[0] || count.y > most[1] || count.z > most[2]};
+}
+
+ir::Specialization specialization_of(const Call& call, const Facts& facts, const ir::TargetInfo& target) {
+  return {.title = kernel_name(call.tag),
+          .parameters = arguments_of(call.binder).parameters,
+          .cube_dim = facts.cube_dim,
+          .plane_dim = target.plane_dim,
+          .wide_index = facts.wide_index,
+          .unchecked = facts.unchecked,
+          .disjoint = facts.disjoint,
+          .split_grid = facts.split_grid};
+}
+
+const Program& program_for(Backend& device, const Call& call) {
+  const Facts facts = facts_of(call, device.target);
+  Arguments& arguments = arguments_of(call.binder);
+  arguments.add_key(facts);
+  arguments.add_key(call.kernel);
+  return device.kernels.get(arguments.key, [&] {
+    return build_program(call, specialization_of(call, facts, device.target), device);
+  });
+}
+
+} // namespace
+
+void launch(const Stream& stream, const Call& call) {
+  Queue& queue = queue_of(stream);
+  Arguments& arguments = arguments_of(call.binder);
+  for (const Arguments::Span& buffer : arguments.buffers) {
+    if (buffer.device == &queue.device || buffer.begin == buffer.end) continue;
+    if (buffer.device == nullptr) refuse(call, "a description has no memory to launch on; pass a Buffer");
+    refuse(call, "a launch on " + queue.device.name + " was given a buffer of " + buffer.device->name +
+                     "; read it and upload it to this device");
+  }
+  const Program& program = program_for(queue.device, call);
+  if (volume(call.grid.count) != 0) queue.launch(program, call.grid, arguments.slots);
+}
+
+void compile(const Stream& stream, const Call& call) { program_for(queue_of(stream).device, call); }
+
+Inspection inspect(const Target& target, const Call& call) {
+  const ir::TargetInfo info = ir::target_named(target.name);
+  return build_inspection(call, specialization_of(call, facts_of(call, info), info), info);
+}
+
+} // namespace cube::detail

@@ -1,0 +1,9 @@
+#pragma once
+
+// All of cube: the language, the runtime and the standard library.
+
+#include <cube/core.hpp>
+#include <cube/stdlib/quant_reference.hpp>
+#include <cube/stdlib/quantize.hpp>
+#include <cube/stdlib/rounding.hpp>
+#include <cube/stdlib/view.hpp>

@@ -1,0 +1,128 @@
+#include "support/test.hpp"
+
+#include <filesystem>
+#include <fstream>
+#include <set>
+
+using namespace test;
+
+namespace {
+
+constexpr int axpy_line = __LINE__ + 4;
+
+template <class F>
+void axpy(Slice<const Vector<F>> x, Slice<Vector<F>> y, Var<F> a) {
+  y[absolute_pos()] += a * x[absolute_pos()];
+}
+
+template <class F>
+Inspection inspect_axpy(const char* target, u32 width, std::size_t size = 4096) {
+  const auto vectors = describe<F>(size).vectorized(width);
+  return inspect<axpy<F>>(Target{target}, Grid::cover(size / width), vectors, vectors, 2);
+}
+
+template <auto Kernel>
+Inspection inspect_on_gpu() {
+  return inspect<Kernel>(Target{"sm_90a"}, Grid::cover(64), describe<f32>(64));
+}
+
+bool has_guards(const Inspection& kernel) { return contains(kernel.optimized_ir(), "] if %"); }
+
+} // namespace
+
+TEST_CASE("the traced IR names the C++ lines") {
+  const std::string ir = inspect_axpy<f32>("host", 4).ir();
+  CHECK_CONTAINS(ir, "cube.kernel @\"axpy<f32>\"");
+  CHECK_CONTAINS(ir, "math.fma");
+  CHECK_CONTAINS(ir, "inspect.cpp\":" + std::to_string(axpy_line) + ':');
+}
+
+TEST_CASE("every GPU target can be inspected without a GPU") {
+  for (const char* name : {"sm_75", "sm_80", "sm_86", "sm_89", "sm_90", "sm_90a", "sm_100", "sm_120"}) {
+    const std::string code = inspect_axpy<f32>(name, 4).code();
+    CHECK_CONTAINS(code, ".target " + std::string(name) + '\n');
+    CHECK_CONTAINS(code, ".entry axpy_f32_kernel");
+  }
+  CHECK_REFUSED("there is no target \"sm_60\"; the targets are host", inspect_axpy<f32>("sm_60", 4));
+}
+
+TEST_CASE("PTX moves 16 bytes at a time and computes halves in pairs") {
+  CHECK_CONTAINS(inspect_axpy<f32>("sm_90a", 8).code(), "ld.global.nc.v4.b32");
+  CHECK_CONTAINS(inspect_axpy<f32>("sm_90a", 8).code(), "st.global.v4.b32");
+  CHECK_CONTAINS(inspect_axpy<f16>("sm_90a", 8).code(), "fma.rn.f16x2");
+  CHECK_CONTAINS(inspect_axpy<bf16>("sm_90a", 8).code(), "fma.rn.bf16x2");
+}
+
+#ifdef __x86_64__
+TEST_CASE("host code is vectorized across units") {
+  for (const auto& [name, prefix] : {std::pair("x86-64-v3", "%ymm"), std::pair("x86-64-v4", "%zmm")}) {
+    std::istringstream code(inspect_axpy<f32>(name, 1).code());
+    bool found = false;
+    for (std::string line; std::getline(code, line);) found |= contains(line, "vfmadd") && contains(line, prefix);
+    CHECK(found);
+  }
+}
+#endif
+
+TEST_CASE("usize is 32 bits until a size needs more") {
+  CHECK_CONTAINS(inspect_axpy<f32>("sm_90", 4).optimized_ir(), "cube.cube_pos all {uniform} : i32");
+  CHECK_CONTAINS(inspect_axpy<f32>("sm_90", 4, std::size_t{1} << 31U).optimized_ir(), "cube.cube_pos all {uniform} : i64");
+}
+
+TEST_CASE("guards that are proved, or not wanted, are gone") {
+  const auto bare = [](Slice<f32> a) { a[absolute_pos()] = 1; };
+  CHECK(has_guards(inspect_on_gpu<bare>()));
+  CHECK(!has_guards(inspect_unchecked<bare>(device(), Grid::cover(64), describe<f32>(64))));
+  const auto proved = [](Slice<f32> a) {
+    const auto i = absolute_pos();
+    cube_if (i < a.len() && a[i] > 0) a[i] = 1;
+    cube_for (k, range(i, a.len(), 64).unroll(4)) a[k] += 2;
+    cube_if (i >= a.len()) cube_terminate;
+    a[i / 2] += 3;
+  };
+  CHECK(!has_guards(inspect_on_gpu<proved>()));
+}
+
+TEST_CASE("an array with known indices stays in registers") {
+  const auto reverse = [](Slice<f32> a) {
+    Array<f32> held(8);
+    cube_for (i, range(0, 8).unroll()) held[i] = a[i];
+    cube_for (i, range(0, 8).unroll()) a[i] = held[7 - i];
+  };
+  CHECK(contains(inspect_on_gpu<reverse>().ir(), "cube.array"));
+  CHECK(!contains(inspect_on_gpu<reverse>().optimized_ir(), "cube.array"));
+}
+
+// NOLINTBEGIN(concurrency-mt-unsafe): no other thread is running
+TEST_CASE("CUBE_DUMP gets every stage of a kernel") {
+  namespace fs = std::filesystem;
+  std::string name = fs::temp_directory_path() / "cube-dump-XXXXXX";
+  const fs::path folder = mkdtemp(name.data());
+  const char* outer = std::getenv("CUBE_DUMP");
+  const std::string restored = outer != nullptr ? outer : "";
+
+  setenv("CUBE_DUMP", folder.c_str(), 1);
+  run_body<i32>(one_cube(), 1, [](Slice<i32> a) { a[0] = 1; });
+  const std::string code = inspect_axpy<f32>("sm_80", 4).code();
+  setenv("CUBE_DUMP", "/dev/null/nowhere", 1);
+  CHECK_REFUSED("set CUBE_DUMP to a writable folder", inspect_axpy<f32>("sm_80", 4));
+  setenv("CUBE_DUMP", restored.c_str(), 1);
+
+  int kernels = 0;
+  for (const auto& kernel : fs::directory_iterator(folder)) {
+    ++kernels;
+    std::set<std::string> stages;
+    for (const auto& file : fs::directory_iterator(kernel)) {
+      stages.insert(file.path().stem().string().substr(3));
+      if (contains(file.path().string(), "axpy_f32_kernel-sm_80") && file.path().extension() == ".ptx") {
+        CHECK(std::string(std::istreambuf_iterator<char>(std::ifstream(file.path()).rdbuf()), {}) == code);
+      }
+    }
+    for (const char* stage : {"traced", "lower-exits", "unroll", "split-vectors", "llvm", "llvm-optimized", "code"}) {
+      CHECK_MESSAGE(stages.contains(stage), std::string(stage));
+    }
+  }
+  CHECK(kernels == 2);
+  fs::remove_all(folder);
+}
+// NOLINTEND(concurrency-mt-unsafe)

@@ -1,0 +1,51 @@
+// Runs every test on each device in turn.
+//
+//   cube-tests                   all kinds of device; an absent one is reported as skipped
+//   CUBE_DEVICE=cuda cube-tests  that device alone; it is a failure if it is absent
+//   cube-tests --device=cuda     that device alone; if it is absent and CUBE_DEVICE does not name
+//                                it, exits with 77, which CTest reports as a skip
+
+#define DOCTEST_CONFIG_IMPLEMENT
+#include "support/test.hpp"
+
+#include <iostream>
+
+namespace {
+
+constexpr int skipped = 77;
+
+std::optional<cube::Device> under_test;
+
+std::string_view kind_of(std::string_view name) { return name.substr(0, name.find(':')); }
+
+} // namespace
+
+cube::Device test::device() { return under_test.value(); } // NOLINT(*-optional-access)
+
+int main(int argc, char** argv) {
+  const char* setting = std::getenv("CUBE_DEVICE"); // NOLINT(concurrency-mt-unsafe)
+  const std::string required = setting != nullptr ? setting : "";
+  std::vector<std::string> names{"cpu", "cuda"};
+  if (!required.empty()) names = {required};
+  for (const std::string_view argument : std::span(argv, static_cast<std::size_t>(argc))) {
+    constexpr std::string_view flag = "--device=";
+    if (!argument.starts_with(flag)) continue;
+    const std::string_view name = argument.substr(flag.size());
+    names = {name == kind_of(required) ? required : std::string(name)};
+  }
+
+  int status = skipped;
+  for (const std::string& name : names) {
+    try {
+      under_test = cube::Device::open(name);
+    } catch (const cube::Error& error) {
+      std::cout << (name == required ? "FAILED " : "SKIPPED ") << name << ": " << error.what() << '\n';
+      if (name == required) return 1;
+      continue;
+    }
+    std::cout << "Testing on " << name << " (" << test::device().model() << ", " << test::device().target().name << ")\n";
+    if (doctest::Context(argc, argv).run() != 0) return 1;
+    status = 0;
+  }
+  return status;
+}
