@@ -31,9 +31,10 @@ struct Benchmark {
 
 std::vector<Benchmark> memory_benchmarks();
 
-/// Times `ours` and the peers in turns, so that a drift in the clocks meets them all, and takes each
-/// one's median.
-Result compare(const cube::Device& device, const Work& ours, const std::map<std::string, Work>& peers);
+/// Times `ours` and the peers in turns, so that a drift in the clocks meets them all, and takes
+/// each one's median.
+Result compare(const cube::Device& device, const Work& ours,
+               const std::map<std::string, Work>& peers);
 
 /// `compare` with the peer `copy`: a device copy that moves as many bytes.
 Result compare_with_copy(const cube::Device& device, std::size_t bytes, const Work& ours);

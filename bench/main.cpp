@@ -10,8 +10,9 @@
 namespace {
 
 void print(const bench::Result& result) {
-  std::cout << std::right << std::fixed << std::setprecision(1) << std::setw(10) << result.seconds * 1e6 << " us"
-            << std::setw(9) << static_cast<double>(result.bytes) / result.seconds / 1e9 << " GB/s";
+  std::cout << std::right << std::fixed << std::setprecision(1) << std::setw(10)
+            << result.seconds * 1e6 << " us" << std::setw(9)
+            << static_cast<double>(result.bytes) / result.seconds / 1e9 << " GB/s";
   for (const auto& [name, seconds] : result.peers) {
     std::cout << "   " << std::setprecision(3) << seconds / result.seconds << " x " << name;
   }
@@ -26,26 +27,37 @@ int main(int argc, char** argv) try {
   std::string filter;
   std::string json_path;
   std::size_t megabytes = 1024;
-  app.add_option("--device", device_name, "cpu or cuda; the default is CUBE_DEVICE, else the fastest present");
+  app.add_option("--device", device_name,
+                 "cpu or cuda; the default is CUBE_DEVICE, else the fastest present");
   app.add_option("--filter", filter, "Run only the benchmarks whose names start with this");
   app.add_option("--json", json_path, "Write the results to this file");
-  app.add_option("--megabytes", megabytes, "The working set of a memory benchmark, in MiB")->check(CLI::Range(1, 1 << 20))->capture_default_str();
+  app.add_option("--megabytes", megabytes, "The working set of a memory benchmark, in MiB")
+      ->check(CLI::Range(1, 1 << 20))
+      ->capture_default_str();
   CLI11_PARSE(app, argc, argv);
 
   auto benchmarks = bench::memory_benchmarks();
-  std::erase_if(benchmarks, [&](const bench::Benchmark& benchmark) { return !benchmark.name.starts_with(filter); });
+  std::erase_if(benchmarks, [&](const bench::Benchmark& benchmark) {
+    return !benchmark.name.starts_with(filter);
+  });
   if (benchmarks.empty()) throw cube::Error("no benchmark's name starts with \"" + filter + '"');
   // Appending finds a bad path before the run, and keeps earlier results if the run fails.
-  if (!json_path.empty() && !std::ofstream(json_path, std::ios::app)) throw cube::Error("cannot write " + json_path);
+  if (!json_path.empty() && !std::ofstream(json_path, std::ios::app))
+    throw cube::Error("cannot write " + json_path);
 
-  const bench::Settings settings{device_name.empty() ? cube::Device::open() : cube::Device::open(device_name), megabytes << 20U};
+  const bench::Settings settings{device_name.empty() ? cube::Device::open()
+                                                     : cube::Device::open(device_name),
+                                 megabytes << 20U};
   std::cout << "Device: " << settings.device.name() << " (" << settings.device.model() << ")\n";
   auto results = nlohmann::ordered_json::array();
   for (const bench::Benchmark& benchmark : benchmarks) {
     std::cout << std::left << std::setw(32) << benchmark.name << std::flush;
     const bench::Result result = benchmark.run(settings);
     print(result);
-    results.push_back({{"name", benchmark.name}, {"device", settings.device.name()}, {"seconds", result.seconds}, {"peers", result.peers}});
+    results.push_back({{"name", benchmark.name},
+                       {"device", settings.device.name()},
+                       {"seconds", result.seconds},
+                       {"peers", result.peers}});
   }
   if (!json_path.empty() && !(std::ofstream(json_path) << results.dump(2) << '\n' << std::flush)) {
     throw cube::Error("cannot write " + json_path);

@@ -27,7 +27,8 @@ void gelu(Slice<const Vector<f32>> in, Slice<Vector<f32>> out) {
 
 /// Whole rows that fill the working set, at so many bytes an element.
 std::size_t elements_in(const Settings& settings, double bytes_each) {
-  const auto rows = static_cast<std::size_t>(static_cast<double>(settings.working_set) / bytes_each) / row;
+  const auto rows =
+      static_cast<std::size_t>(static_cast<double>(settings.working_set) / bytes_each) / row;
   return std::max<std::size_t>(rows, 1) * row;
 }
 
@@ -41,7 +42,8 @@ Result run_axpy(const Settings& settings) {
   const auto y = device.upload(host_y).vectorized(width);
   const Work work = [&] { launch<axpy>(device, Grid::cover(y.size()), a, x, y); };
   work();
-  check(count, [&, got = y.read()](std::size_t i) { return got[i] == std::fma(a, host_x[i], host_y[i]); });
+  check(count,
+        [&, got = y.read()](std::size_t i) { return got[i] == std::fma(a, host_x[i], host_y[i]); });
   return compare_with_copy(device, 3 * x.size_bytes(), work);
 }
 
@@ -65,7 +67,9 @@ struct Q4Matrix {
       : floats(random_floats(elements_in(settings, sizeof(f32) + 0.5 + 2.0 / 32), 1, 4)),
         shape{floats.size() / row, row}, packed(reference::quantize(floats, shape, scheme)) {}
 
-  [[nodiscard]] std::size_t bytes() const { return floats.size() * sizeof(f32) + packed.values.size() + packed.scales.size(); }
+  [[nodiscard]] std::size_t bytes() const {
+    return floats.size() * sizeof(f32) + packed.values.size() + packed.scales.size();
+  }
 
   QuantScheme scheme = QuantScheme{}.with_value(QuantValue::q4f).per_block({32}, ScaleType::f16);
   std::vector<f32> floats;
@@ -89,20 +93,24 @@ Result run_quantize(const Settings& settings) {
 Result run_dequantize(const Settings& settings) {
   const Device& device = settings.device;
   const Q4Matrix matrix(settings);
-  const QuantizedTensor in(device.upload(matrix.packed.values), device.upload(matrix.packed.scales), matrix.shape, matrix.scheme);
+  const QuantizedTensor in(device.upload(matrix.packed.values), device.upload(matrix.packed.scales),
+                           matrix.shape, matrix.scheme);
   const Buffer<f32> out = device.zeros<f32>(in.size());
   const Work work = [&] { dequantize(device, in, out); };
   work();
-  check(in.size(), [got = out.read(), wanted = reference::dequantize(matrix.packed, matrix.shape, matrix.scheme)](std::size_t i) {
-    return got[i] == wanted[i];
-  });
+  check(in.size(), [got = out.read(),
+                    wanted = reference::dequantize(matrix.packed, matrix.shape, matrix.scheme)](
+                       std::size_t i) { return got[i] == wanted[i]; });
   return compare_with_copy(device, matrix.bytes(), work);
 }
 
 } // namespace
 
 std::vector<Benchmark> memory_benchmarks() {
-  return {{"memory/axpy", run_axpy}, {"memory/gelu", run_gelu}, {"memory/quantize_q4", run_quantize}, {"memory/dequantize_q4", run_dequantize}};
+  return {{"memory/axpy", run_axpy},
+          {"memory/gelu", run_gelu},
+          {"memory/quantize_q4", run_quantize},
+          {"memory/dequantize_q4", run_dequantize}};
 }
 
 } // namespace bench

@@ -15,8 +15,17 @@ struct Gpu {
   unsigned ptx_version;
 };
 
-constexpr auto gpus = std::to_array<Gpu>({{75, 78}, {80, 78}, {86, 78}, {87, 78}, {89, 78}, {90, 80},
-                                          {100, 86}, {103, 88}, {110, 90}, {120, 87}, {121, 88}});
+constexpr auto gpus = std::to_array<Gpu>({{75, 78},
+                                          {80, 78},
+                                          {86, 78},
+                                          {87, 78},
+                                          {89, 78},
+                                          {90, 80},
+                                          {100, 86},
+                                          {103, 88},
+                                          {110, 90},
+                                          {120, 87},
+                                          {121, 88}});
 /// From this capability on, the suffix `a` adds the instructions of one chip alone.
 constexpr unsigned first_with_suffix = 90;
 

@@ -20,17 +20,21 @@ int main() try {
   constexpr std::size_t columns = 64;
   const Device device = Device::open();
   std::vector<f32> host(rows * columns);
-  for (std::size_t i = 0; i < host.size(); ++i) host[i] = static_cast<f32>(i % 8) * (i < columns ? -1.0F : 0.3F);
+  for (std::size_t i = 0; i < host.size(); ++i)
+    host[i] = static_cast<f32>(i % 8) * (i < columns ? -1.0F : 0.3F);
 
   const Buffer<f32> weights = device.upload(host);
   const Buffer<f32> x = device.upload(std::vector<f32>(columns, 1));
   const Buffer<f32> y = device.empty<f32>(rows);
-  const auto show = [&](const char* name) { std::cout << name << ": " << y.read()[0] << ' ' << y.read()[1] << '\n'; };
+  const auto show = [&](const char* name) {
+    std::cout << name << ": " << y.read()[0] << ' ' << y.read()[1] << '\n';
+  };
 
   launch<matvec>(device, Grid::cover(rows), weights.vectorized(8), x.vectorized(8), y);
   show("f32");
 
-  const QuantScheme scheme = QuantScheme{}.with_value(QuantValue::q8s).per_block({32}, ScaleType::f16);
+  const QuantScheme scheme =
+      QuantScheme{}.with_value(QuantValue::q8s).per_block({32}, ScaleType::f16);
   const QuantizedTensor packed = quantize(device, weights, {rows, columns}, scheme);
   launch<matvec>(device, Grid::cover(rows), packed.view(8), x.vectorized(8), y);
   show("q8s");

@@ -46,7 +46,9 @@ public:
   Value either(Value a, uint64_t b) { return either(a, integer(a.getType(), b)); }
   Value compare(Predicate p, Value a, uint64_t b) { return compare(p, a, integer(a.getType(), b)); }
   Value shift_left(Value a, uint64_t n) { return fold<arith::ShLIOp>(a, integer(a.getType(), n)); }
-  Value shift_right(Value a, uint64_t n) { return fold<arith::ShRUIOp>(a, integer(a.getType(), n)); }
+  Value shift_right(Value a, uint64_t n) {
+    return fold<arith::ShRUIOp>(a, integer(a.getType(), n));
+  }
 
   /// Converts each lane to `element`; see `cube.cast`.
   Value convert(Value value, Type element, bool is_signed = false);

@@ -20,7 +20,8 @@ Attribute cast_constant(Attribute value, Type to, bool is_signed) {
     const APInt bits = integer.getValue();
     if (!to_float) {
       const unsigned width = lane_bits(to);
-      return mlir::IntegerAttr::get(to, is_signed ? bits.sextOrTrunc(width) : bits.zextOrTrunc(width));
+      return mlir::IntegerAttr::get(to,
+                                    is_signed ? bits.sextOrTrunc(width) : bits.zextOrTrunc(width));
     }
     APFloat result(to_float.getFloatSemantics());
     result.convertFromAPInt(bits, is_signed, nearest_even);
@@ -65,7 +66,8 @@ OpFoldResult ConcatOp::fold(FoldAdaptor /*adaptor*/) {
   unsigned start = 0;
   for (const Value part : getParts()) {
     auto extract = part.getDefiningOp<ExtractOp>();
-    if (!extract || extract.getStart() != start || (whole && extract.getVector() != whole)) return {};
+    if (!extract || extract.getStart() != start || (whole && extract.getVector() != whole))
+      return {};
     whole = extract.getVector();
     start += width_of(part);
   }

@@ -52,7 +52,8 @@ std::optional<u64> encode(Number number, DType type) {
 std::string to_string(Number number) {
   return visit(number, [](auto value) {
     std::array<char, 32> text{};
-    return std::string(text.data(), std::to_chars(text.data(), text.data() + text.size(), value).ptr);
+    return std::string(text.data(),
+                       std::to_chars(text.data(), text.data() + text.size(), value).ptr);
   });
 }
 

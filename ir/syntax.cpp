@@ -27,8 +27,9 @@ void KernelOp::print(mlir::OpAsmPrinter& printer) {
   printer << ' ';
   printer.printSymbolName(getTitle());
   printer << '(';
-  llvm::interleaveComma(getBody()->getArguments(), printer,
-                        [&](mlir::BlockArgument argument) { printer.printRegionArgument(argument); });
+  llvm::interleaveComma(getBody()->getArguments(), printer, [&](mlir::BlockArgument argument) {
+    printer.printRegionArgument(argument);
+  });
   printer << ')';
   printer.printOptionalAttrDictWithKeyword((*this)->getAttrs(), {getTitleAttrName()});
   printer << ' ';

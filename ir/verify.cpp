@@ -14,7 +14,8 @@ bool has_fixed_size(Type type) { return !element_of(type).isIndex() && lane_bits
 
 LogicalResult verify_access(Operation* op, Type type, unsigned align) {
   if (!has_fixed_size(type)) return op->emitOpError("cannot keep ") << type << " in memory";
-  if (!llvm::isPowerOf2_32(align)) return op->emitOpError("needs an alignment that is a power of 2");
+  if (!llvm::isPowerOf2_32(align))
+    return op->emitOpError("needs an alignment that is a power of 2");
   return success();
 }
 
@@ -94,7 +95,8 @@ LogicalResult CastOp::verify() {
 
 LogicalResult BitcastOp::verify() {
   const Type from = getValue().getType();
-  if (!has_fixed_size(from) || !has_fixed_size(getType()) || bytes_of(from) != bytes_of(getType())) {
+  if (!has_fixed_size(from) || !has_fixed_size(getType()) ||
+      bytes_of(from) != bytes_of(getType())) {
     return emitOpError("needs two types of the same size in bytes");
   }
   return success();

@@ -31,7 +31,9 @@ struct Format {
         infinity(APFloat::getInf(semantics).bitcastToAPInt().getZExtValue()) {}
 
   /// The distance between subnormals.
-  [[nodiscard]] double quantum() const { return std::ldexp(1.0, 1 - static_cast<int>(bias + mantissa)); }
+  [[nodiscard]] double quantum() const {
+    return std::ldexp(1.0, 1 - static_cast<int>(bias + mantissa));
+  }
 
   uint64_t mantissa;
   uint64_t bias;
@@ -92,7 +94,8 @@ private:
     const Value magnitude = ops_.both(code, (uint64_t{1} << format.sign_bit) - 1);
     const Value moved = ops_.shift_left(magnitude, shift);
     const Value steps = ops_.convert(magnitude, ops_.getF32Type(), /*is_signed=*/true);
-    const Value small = ops_.fold<arith::MulFOp>(steps, ops_.real(steps.getType(), format.quantum()));
+    const Value small =
+        ops_.fold<arith::MulFOp>(steps, ops_.real(steps.getType(), format.quantum()));
     Value bits = ops_.add(moved, (f32_bias - format.bias) << f32_mantissa);
     bits = ops_.select(ops_.compare(Predicate::ult, magnitude, uint64_t{1} << format.mantissa),
                        ops_.bits(small), bits);
@@ -168,9 +171,11 @@ private:
     if (bits == 64) {
       constexpr uint64_t low = 0x7FF;
       constexpr uint64_t exact = uint64_t{1} << 53U;
-      const Value sticky = ops_.both(ops_.either(value, ops_.add(ops_.both(value, low), low)), ~low);
-      const Value is_small = is_signed ? ops_.compare(Predicate::ult, ops_.add(value, exact), 2 * exact)
-                                       : ops_.compare(Predicate::ult, value, exact);
+      const Value sticky =
+          ops_.both(ops_.either(value, ops_.add(ops_.both(value, low), low)), ~low);
+      const Value is_small = is_signed
+                                 ? ops_.compare(Predicate::ult, ops_.add(value, exact), 2 * exact)
+                                 : ops_.compare(Predicate::ult, value, exact);
       value = ops_.select(is_small, value, sticky);
     }
     return ops_.convert(value, ops_.getF64Type(), is_signed);

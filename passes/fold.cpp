@@ -65,9 +65,11 @@ LogicalResult branch_to_select(scf::IfOp op, PatternRewriter& rewriter) {
   Builder ops = builder_at(op, rewriter);
   for (auto [result, a, b] :
        llvm::zip(op.getResults(), op.thenYield().getResults(), op.elseYield().getResults())) {
-    const bool inside = a.getParentBlock() == op.thenBlock() || b.getParentBlock() == op.elseBlock();
+    const bool inside =
+        a.getParentBlock() == op.thenBlock() || b.getParentBlock() == op.elseBlock();
     if (inside || result.use_empty()) continue;
-    rewriter.replaceAllUsesWith(result, ops.select(ops.splat(op.getCondition(), width_of(a)), a, b));
+    rewriter.replaceAllUsesWith(result,
+                                ops.select(ops.splat(op.getCondition(), width_of(a)), a, b));
     changed = true;
   }
   return success(changed);
@@ -93,7 +95,8 @@ LogicalResult forward_invariants(LoopOp op, PatternRewriter& rewriter) {
   bool changed = false;
   for (auto [init, argument, next, result] :
        llvm::zip(op.getInits(), op.carried(), op.next().getValues(), op.getResults())) {
-    if ((next != argument && next != init) || (argument.use_empty() && result.use_empty())) continue;
+    if ((next != argument && next != init) || (argument.use_empty() && result.use_empty()))
+      continue;
     rewriter.replaceAllUsesWith(argument, init);
     rewriter.replaceAllUsesWith(result, init);
     changed = true;

@@ -47,7 +47,8 @@ private:
     return variable = ops.make<VarOp>(ops.boolean(true));
   }
 
-  /// Clears the flags of each level that `exit` leaves, and notes the operations that it cuts short.
+  /// Clears the flags of each level that `exit` leaves, and notes the operations that it cuts
+  /// short.
   LogicalResult clear_flags(ExitOp exit) {
     Builder ops(exit);
     SmallVector<Operation*> left{exit};
@@ -61,7 +62,8 @@ private:
         ops.make<SetOp>(live, ops.boolean(false));
         for (Operation* inner : left) leaving_.insert({inner, live});
         left.clear();
-        if (loop && exit.getKind() != Exit::trip) ops.make<SetOp>(flag(go_, loop), ops.boolean(false));
+        if (loop && exit.getKind() != Exit::trip)
+          ops.make<SetOp>(flag(go_, loop), ops.boolean(false));
         if (!loop || exit.getKind() != Exit::kernel) return mlir::success();
       }
       left.push_back(op);
@@ -70,11 +72,13 @@ private:
 
   static void guard_rest(Operation* op, Value live) {
     Block* block = op->getBlock();
-    const auto end = block->mightHaveTerminator() ? block->getTerminator()->getIterator() : block->end();
+    const auto end =
+        block->mightHaveTerminator() ? block->getTerminator()->getIterator() : block->end();
     if (std::next(op->getIterator()) == end) return;
     Builder ops(op);
     ops.setInsertionPointAfter(op);
-    auto rest = ops.make<scf::IfOp>(ops.make<GetOp>(ops.getI1Type(), live), /*withElseRegion=*/false);
+    auto rest =
+        ops.make<scf::IfOp>(ops.make<GetOp>(ops.getI1Type(), live), /*withElseRegion=*/false);
     rest.thenBlock()->getOperations().splice(rest.thenBlock()->begin(), block->getOperations(),
                                              std::next(rest->getIterator()), end);
   }

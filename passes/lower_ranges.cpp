@@ -29,7 +29,8 @@ Values plain_loop(Builder& ops, LoopOp loop) {
   const Value following = end.add(counter, step);
   const Value more =
       steps_without_wrapping(loop)
-          ? end.compare(loop.getIsSigned() ? Predicate::slt : Predicate::ult, following, loop.limit())
+          ? end.compare(loop.getIsSigned() ? Predicate::slt : Predicate::ult, following,
+                        loop.limit())
           : end.compare(Predicate::ugt, distance_left(end, loop, counter), loop.step());
   next.getGoMutable().set(end.both(next.getGo(), more));
   next->insertOperands(1, following);
@@ -45,9 +46,10 @@ LogicalResult lower_ranges(KernelOp kernel, const TargetInfo& /*target*/) {
   for (LoopOp loop : collect<LoopOp>(kernel)) {
     if (!loop.has_range()) continue;
     Builder ops(loop);
-    replace(loop, ops.branch(
-                      has_trips(ops, loop), loop.getResultTypes(),
-                      [&] { return plain_loop(ops, loop); }, [&] { return Values(loop.getInits()); }));
+    replace(loop,
+            ops.branch(
+                has_trips(ops, loop), loop.getResultTypes(), [&] { return plain_loop(ops, loop); },
+                [&] { return Values(loop.getInits()); }));
   }
   return mlir::success();
 }

@@ -23,7 +23,8 @@ void promote(ArrayOp array, Type scalar) {
   // An access past the end gets variables of its own, which its guard keeps at zero.
   std::unordered_map<uint64_t, Value> variables;
   const auto variable = [&](const Access& access, unsigned lane) {
-    const uint64_t number = constant_of(access.offset).value_or(APInt()).getZExtValue() / bytes_of(scalar) + lane;
+    const uint64_t number =
+        constant_of(access.offset).value_or(APInt()).getZExtValue() / bytes_of(scalar) + lane;
     Value& result = variables[number];
     Builder ops(array);
     if (!result) result = ops.make<VarOp>(ops.zero(scalar));

@@ -17,7 +17,9 @@ bool is_integer(Value value) { return isa<mlir::IntegerType>(value.getType()); }
 
 class Prover {
 public:
-  explicit Prover(KernelOp kernel) : units_(kernel.units()) { visit(*kernel.getBody(), [] {}); }
+  explicit Prover(KernelOp kernel) : units_(kernel.units()) {
+    visit(*kernel.getBody(), [] {});
+  }
 
 private:
   /// A value is below `limit`, unsigned, or at most `limit` unless `strict`.
@@ -69,7 +71,8 @@ private:
       }
     } else if (isa<arith::ConstantOp, arith::AddIOp, arith::SubIOp, arith::MulIOp, arith::AndIOp,
                    arith::OrIOp, arith::XOrIOp, arith::ShRUIOp, arith::DivUIOp, arith::RemUIOp,
-                   arith::MinUIOp, arith::MaxUIOp, arith::MinSIOp, arith::MaxSIOp, arith::SelectOp>(op)) {
+                   arith::MinUIOp, arith::MaxUIOp, arith::MinSIOp, arith::MaxSIOp, arith::SelectOp>(
+                   op)) {
       const auto operands = llvm::map_to_vector<3>(
           op->getOperands(), [&](Value value) { return mlir::IntegerValueRange(range_of(value)); });
       llvm::cast<mlir::InferIntRangeInterface>(op).inferResultRangesFromOptional(
@@ -92,8 +95,10 @@ private:
     const unsigned bits = lane_bits(low.getType());
     const APInt gap(bits, strict ? 1 : 0);
     if (is_signed) {
-      narrow(low, Range::fromSigned(APInt::getSignedMinValue(bits), range_of(high).smax().ssub_sat(gap)));
-      narrow(high, Range::fromSigned(range_of(low).smin().sadd_sat(gap), APInt::getSignedMaxValue(bits)));
+      narrow(low, Range::fromSigned(APInt::getSignedMinValue(bits),
+                                    range_of(high).smax().ssub_sat(gap)));
+      narrow(high,
+             Range::fromSigned(range_of(low).smin().sadd_sat(gap), APInt::getSignedMaxValue(bits)));
     } else {
       narrow(low, Range::fromUnsigned(APInt::getZero(bits), range_of(high).umax().usub_sat(gap)));
     }

@@ -13,8 +13,9 @@ inline Value counts_down(Builder& ops, LoopOp loop) {
 /// Whether the loop has a first trip.
 inline Value has_trips(Builder& ops, LoopOp loop) {
   const Predicate less = loop.getIsSigned() ? Predicate::slt : Predicate::ult;
-  const Value ordered = ops.select(counts_down(ops, loop), ops.compare(less, loop.limit(), loop.first()),
-                                   ops.compare(less, loop.first(), loop.limit()));
+  const Value ordered =
+      ops.select(counts_down(ops, loop), ops.compare(less, loop.limit(), loop.first()),
+                 ops.compare(less, loop.first(), loop.limit()));
   return ops.both(ordered, ops.compare(Predicate::ne, loop.step(), 0));
 }
 

@@ -170,7 +170,8 @@ private:
     Values pieces;
     for (const Value whole : wholes) {
       for (const Piece piece : carried_pieces(whole.getType())) {
-        pieces.push_back(body->addArgument(with_width(whole.getType(), piece.count), whole.getLoc()));
+        pieces.push_back(
+            body->addArgument(with_width(whole.getType(), piece.count), whole.getLoc()));
       }
     }
     Builder ops(&body->front());

@@ -66,13 +66,15 @@ void Uniformity::visit(Block& block) {
 void Uniformity::visit_regions(Operation* op) {
   if (auto loop = dyn_cast<LoopOp>(op)) {
     const auto feed = [&](ValueRange values) {
-      for (auto [argument, value] : llvm::zip(loop.carried(), values)) merge(argument, (*this)[value]);
+      for (auto [argument, value] : llvm::zip(loop.carried(), values))
+        merge(argument, (*this)[value]);
     };
     if (loop.has_range()) {
       const Spread first = (*this)[loop.first()];
       const Spread step = (*this)[loop.step()];
       const bool together = !first.varying && step.uniform() && (*this)[loop.getDown()].uniform();
-      merge(loop.counter(), together ? strided(first.stride, std::min(first.zeros, step.zeros)) : varying);
+      merge(loop.counter(),
+            together ? strided(first.stride, std::min(first.zeros, step.zeros)) : varying);
     }
     // Units that leave early stop counting, so carried values stay regular among the others.
     feed(loop.getInits());
@@ -95,7 +97,8 @@ void Uniformity::visit_regions(Operation* op) {
 std::optional<unsigned> Uniformity::differing_bits(Value value) const {
   const Spread spread = (*this)[value];
   if (spread.varying || spread.stride < 0) return std::nullopt;
-  const auto bits = static_cast<unsigned>(llvm::bit_width(static_cast<uint64_t>(spread.stride) * (group_ - 1)));
+  const auto bits =
+      static_cast<unsigned>(llvm::bit_width(static_cast<uint64_t>(spread.stride) * (group_ - 1)));
   if (bits > spread.zeros || bits >= lane_bits(value.getType())) return std::nullopt;
   return bits;
 }
@@ -128,14 +131,17 @@ Spread Uniformity::transfer(Operation* op) const {
     return strided(group_ == 1 ? 0 : 1, units_ <= group_ ? 64 : zeros);
   }
   // What a unit keeps in its own memory is not tracked.
-  if (auto load = dyn_cast<LoadOp>(op); load && load.getMemory().getType().getSpace() == Space::local) {
+  if (auto load = dyn_cast<LoadOp>(op);
+      load && load.getMemory().getType().getSpace() == Space::local) {
     return varying;
   }
   const auto operand = [&](unsigned number) { return (*this)[op->getOperand(number)]; };
-  if (isa<GetOp>(op) || llvm::any_of(op->getOperands(), [&](Value x) { return (*this)[x].varying; })) {
+  if (isa<GetOp>(op) ||
+      llvm::any_of(op->getOperands(), [&](Value x) { return (*this)[x].varying; })) {
     return varying;
   }
-  const bool uniform = llvm::all_of(op->getOperands(), [&](Value x) { return (*this)[x].uniform(); });
+  const bool uniform =
+      llvm::all_of(op->getOperands(), [&](Value x) { return (*this)[x].uniform(); });
   const Spread otherwise = uniform ? Spread{} : varying;
   if (!isa<mlir::IntegerType>(result.getType())) return otherwise;
 
@@ -144,8 +150,10 @@ Spread Uniformity::transfer(Operation* op) const {
     const int64_t other = isa<arith::AddIOp>(op) ? operand(1).stride : -operand(1).stride;
     return strided(operand(0).stride + other, std::min(operand(0).zeros, operand(1).zeros));
   }
-  if (isa<arith::MulIOp, arith::ShLIOp, arith::ShRUIOp, arith::AndIOp, arith::DivUIOp, arith::RemUIOp>(op)) {
-    if (const auto constant = constant_of(op->getOperand(1))) return transfer_with_constant(op, *constant);
+  if (isa<arith::MulIOp, arith::ShLIOp, arith::ShRUIOp, arith::AndIOp, arith::DivUIOp,
+          arith::RemUIOp>(op)) {
+    if (const auto constant = constant_of(op->getOperand(1)))
+      return transfer_with_constant(op, *constant);
     if (uniform && isa<arith::MulIOp>(op)) return strided(0, operand(0).zeros + operand(1).zeros);
   } else if (isa<CastOp>(op) && !is_float(op->getOperand(0).getType())) {
     const bool widens = lane_bits(result.getType()) > lane_bits(op->getOperand(0).getType());
@@ -154,7 +162,8 @@ Spread Uniformity::transfer(Operation* op) const {
     return join(operand(1), operand(2));
   } else if (auto compare = dyn_cast<arith::CmpIOp>(op)) {
     const auto low = differing_bits(compare.getLhs());
-    const bool splits = compare.getPredicate() == Predicate::ult || compare.getPredicate() == Predicate::uge;
+    const bool splits =
+        compare.getPredicate() == Predicate::ult || compare.getPredicate() == Predicate::uge;
     if (splits && low && operand(1).uniform() && operand(1).zeros >= *low) return {};
   }
   return otherwise;

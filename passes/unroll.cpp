@@ -49,7 +49,8 @@ public:
       ops_.setInsertionPointToEnd(loop.getBody());
       Values inner(loop.carried());
       inner[0] = ops_.boolean(true);
-      inner = copies(counter_after(ops_.add(ops_.mul(loop.counter(), factor), skipped)), factor, inner);
+      inner =
+          copies(counter_after(ops_.add(ops_.mul(loop.counter(), factor), skipped)), factor, inner);
       ops_.make<NextOp>(inner[0], inner);
       return Values(loop.getResults());
     });
@@ -85,8 +86,8 @@ Outcome unroll_loop(LoopOp loop, uint64_t& budget) {
   if (asked == 0 && !known) return Outcome::unknown_trips;
 
   const bool fully = known && (asked == 0 || known->ule(asked));
-  const uint64_t factor = fully ? known->getZExtValue()
-                                : std::min(asked, llvm::maxUIntN(lane_bits(trips.getType())));
+  const uint64_t factor =
+      fully ? known->getZExtValue() : std::min(asked, llvm::maxUIntN(lane_bits(trips.getType())));
   const uint64_t cost = llvm::SaturatingMultiply(factor, count_operations(loop));
   if (cost > budget) return Outcome::too_large;
   budget -= cost;

@@ -35,7 +35,8 @@ u64 detail::fresh_id() {
 }
 
 Binder::Binder()
-    : arguments_(!Spare::is_gone && spare.arguments ? spare.arguments.release() : new detail::Arguments) {
+    : arguments_(!Spare::is_gone && spare.arguments ? spare.arguments.release()
+                                                    : new detail::Arguments) {
   arguments_->key.clear();
   arguments_->parameters.clear();
   arguments_->slots.clear();
@@ -68,11 +69,13 @@ void Binder::add_scalar(DType type, detail::Number value) {
 }
 
 void Binder::add_buffer(const detail::Memory& memory, DType type, u32 width, bool writable) {
-  const auto alignment = static_cast<u16>(1U << static_cast<unsigned>(std::countr_zero(memory.address | widest_alignment)));
+  const auto alignment = static_cast<u16>(
+      1U << static_cast<unsigned>(std::countr_zero(memory.address | widest_alignment)));
   add_parameter(*arguments_, {type, true, static_cast<u16>(width), alignment});
   arguments_->slots.push_back(memory.address);
   arguments_->slots.push_back(memory.bytes / (size_of(type) * width));
-  arguments_->buffers.push_back({memory.device, memory.address, memory.address + memory.bytes, writable});
+  arguments_->buffers.push_back(
+      {memory.device, memory.address, memory.address + memory.bytes, writable});
   arguments_->wide_index |= memory.bytes >= detail::wide_index_from;
 }
 

@@ -32,14 +32,16 @@ Memory Memory::slice(std::size_t begin, std::size_t end, std::size_t element_byt
 
 void Memory::check_view(DType type, i64 width) const {
   if (width < 1 || width > max_vector_width) {
-    throw Error("a vector has 1 to " + to_string(max_vector_width) + " lanes, not " + to_string(width));
+    throw Error("a vector has 1 to " + to_string(max_vector_width) + " lanes, not " +
+                to_string(width));
   }
   constexpr std::size_t widest_access = 16;
   const std::size_t element_bytes = size_of(type) * static_cast<std::size_t>(width);
   const std::size_t alignment = std::gcd(element_bytes, widest_access);
   const auto refuse = [&](const std::string& cause) {
     const std::string lanes = width == 1 ? "" : "vectors of " + to_string(width) + ' ';
-    throw Error("this buffer cannot be viewed as " + lanes + std::string(name_of(type)) + ": " + cause);
+    throw Error("this buffer cannot be viewed as " + lanes + std::string(name_of(type)) + ": " +
+                cause);
   };
   if (bytes % element_bytes != 0) {
     refuse("its " + to_string(bytes) + " bytes are not a multiple of " + to_string(element_bytes) +

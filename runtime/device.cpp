@@ -35,7 +35,8 @@ std::optional<int> ordinal_in(std::string_view name, std::string_view kind) {
   if (!name.starts_with(kind) || name[kind.size()] != ':') return std::nullopt;
   int ordinal = -1;
   const char* end = name.data() + name.size();
-  if (std::from_chars(name.data() + kind.size() + 1, end, ordinal).ptr != end || ordinal < 0) return std::nullopt;
+  if (std::from_chars(name.data() + kind.size() + 1, end, ordinal).ptr != end || ordinal < 0)
+    return std::nullopt;
   return ordinal;
 }
 
@@ -70,7 +71,8 @@ Device Device::open() {
       return open(name);
     } catch (const Error& error) {
       if (name == "cpu") throw;
-      std::fputs(("cube: warning: passing over " + name + ": " + error.what() + '\n').c_str(), stderr);
+      std::fputs(("cube: warning: passing over " + name + ": " + error.what() + '\n').c_str(),
+                 stderr);
     }
   }
   throw InternalError("the CPU is not among the devices");
@@ -82,7 +84,8 @@ Device Device::open(std::string_view name) {
   const std::optional<int> ordinal = ordinal_in(name, "cuda");
   if (!ordinal) throw Error("there is no device " + quoted + "; " + present_devices());
   if (std::string reason; *ordinal >= detail::count_cuda_devices(reason)) {
-    throw Error("the device " + quoted + " is not present" + (reason.empty() ? "" : ": " + reason) + "; " + present_devices());
+    throw Error("the device " + quoted + " is not present" + (reason.empty() ? "" : ": " + reason) +
+                "; " + present_devices());
   }
   return opened("cuda:" + std::to_string(*ordinal), [&] { return detail::open_cuda(*ordinal); });
 }
@@ -99,7 +102,8 @@ detail::Memory Device::allocate(std::size_t count, std::size_t element_bytes, Co
                                 const void* data) const {
   if (count == 0) return {backend_, nullptr, 0, 0};
   if (count > PTRDIFF_MAX / element_bytes) {
-    throw Error(name() + " is out of memory: " + std::to_string(count) + " elements were asked for");
+    throw Error(name() + " is out of memory: " + std::to_string(count) +
+                " elements were asked for");
   }
   detail::Memory memory = backend_->allocate(count * element_bytes);
   if (contents == Contents::zeros) queue_of(stream()).clear(memory.address, memory.bytes);

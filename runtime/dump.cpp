@@ -22,9 +22,11 @@ void Dump::write(const ir::Stage& stage) {
     std::error_code ignored;
     std::filesystem::create_directories(folder_, ignored);
   }
-  const auto path = folder_ / llvm::formatv("{0,0+2}-{1}.{2}", written_++, stage.name, stage.extension).str();
+  const auto path =
+      folder_ / llvm::formatv("{0,0+2}-{1}.{2}", written_++, stage.name, stage.extension).str();
   if (!(std::ofstream(path) << text << std::flush)) {
-    throw Error("cannot write " + path.string() + "; set CUBE_DUMP to a writable folder, or unset it");
+    throw Error("cannot write " + path.string() +
+                "; set CUBE_DUMP to a writable folder, or unset it");
   }
 }
 

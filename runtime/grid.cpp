@@ -4,7 +4,8 @@ namespace cube {
 
 u32 detail::extent(Number number) {
   if (const auto bits = encode(number, DType::u32)) return static_cast<u32>(*bits);
-  throw Error("a grid's extents are from 0 to " + std::to_string(UINT32_MAX) + ", not " + to_string(number));
+  throw Error("a grid's extents are from 0 to " + std::to_string(UINT32_MAX) + ", not " +
+              to_string(number));
 }
 
 Grid Grid::cover(std::size_t units, CubeDim dim) {

@@ -11,9 +11,18 @@ namespace {
 
 /// Longer spellings come first, so that `unsigned int` is not taken for `int`.
 constexpr auto spellings = std::to_array<std::pair<llvm::StringRef, llvm::StringRef>>({
-    {"(anonymous namespace)::", ""}, {"cube::", ""}, {"unsigned char", "u8"}, {"unsigned short", "u16"},
-    {"unsigned int", "u32"}, {"unsigned long", "u64"}, {"signed char", "i8"}, {"short", "i16"},
-    {"int", "i32"}, {"long", "i64"}, {"float", "f32"}, {"double", "f64"},
+    {"(anonymous namespace)::", ""},
+    {"cube::", ""},
+    {"unsigned char", "u8"},
+    {"unsigned short", "u16"},
+    {"unsigned int", "u32"},
+    {"unsigned long", "u64"},
+    {"signed char", "i8"},
+    {"short", "i16"},
+    {"int", "i32"},
+    {"long", "i64"},
+    {"float", "f32"},
+    {"double", "f64"},
 });
 
 bool is_word(char c) { return llvm::isAlnum(c) || c == '_'; }
@@ -37,7 +46,8 @@ std::string respelled(llvm::StringRef text) {
 
 std::string kernel_name(const std::type_info& tag) {
   // The tag is `KernelTag<&void blur<float>(parameters)>`; `void` shows only on templates.
-  const std::string demangled = respelled(llvm::demangle("_Z" + std::string(llvm::StringRef(tag.name()).ltrim('*'))));
+  const std::string demangled =
+      respelled(llvm::demangle("_Z" + std::string(llvm::StringRef(tag.name()).ltrim('*'))));
   llvm::StringRef name = llvm::StringRef(demangled).split('<').second.ltrim("&(");
   if (!llvm::StringRef(demangled).split('<').second.starts_with("&")) return "lambda";
   name.consume_front("void ");

@@ -34,7 +34,8 @@ bool is_disjoint(const std::vector<Arguments::Span>& buffers) {
   for (const Arguments::Span& written : buffers) {
     if (!written.writable || written.device == nullptr) continue;
     for (const Arguments::Span& other : buffers) {
-      if (&other != &written && other.begin < written.end && written.begin < other.end) return false;
+      if (&other != &written && other.begin < written.end && written.begin < other.end)
+        return false;
     }
   }
   return true;
@@ -46,9 +47,10 @@ Facts facts_of(const Call& call, const ir::TargetInfo& target) {
   const auto& [count, dim] = call.grid;
   if (!arguments.problem.empty()) refuse(call, arguments.problem);
   if (volume(dim) < 1 || volume(dim) > target.max_cube_dim) {
-    refuse(call, "a cube has 1 to " + std::to_string(target.max_cube_dim) + " units on " + target.name +
-                     ", not " + std::to_string(dim.x) + " x " + std::to_string(dim.y) + " x " +
-                     std::to_string(dim.z) + "; use another CubeDim");
+    refuse(call, "a cube has 1 to " + std::to_string(target.max_cube_dim) + " units on " +
+                     target.name + ", not " + std::to_string(dim.x) + " x " +
+                     std::to_string(dim.y) + " x " + std::to_string(dim.z) +
+                     "; use another CubeDim");
   }
   const double units = volume(count) * volume(dim);
   if (units > most_units) refuse(call, "a grid has at most 2^62 units; use a smaller CubeCount");
@@ -60,7 +62,8 @@ Facts facts_of(const Call& call, const ir::TargetInfo& target) {
           .split_grid = count.x > most[0] || count.y > most[1] || count.z > most[2]};
 }
 
-ir::Specialization specialization_of(const Call& call, const Facts& facts, const ir::TargetInfo& target) {
+ir::Specialization specialization_of(const Call& call, const Facts& facts,
+                                     const ir::TargetInfo& target) {
   return {.title = kernel_name(call.tag),
           .parameters = arguments_of(call.binder).parameters,
           .cube_dim = facts.cube_dim,
@@ -88,9 +91,10 @@ void launch(const Stream& stream, const Call& call) {
   Arguments& arguments = arguments_of(call.binder);
   for (const Arguments::Span& buffer : arguments.buffers) {
     if (buffer.device == &queue.device || buffer.begin == buffer.end) continue;
-    if (buffer.device == nullptr) refuse(call, "a description has no memory to launch on; pass a Buffer");
-    refuse(call, "a launch on " + queue.device.name + " was given a buffer of " + buffer.device->name +
-                     "; read it and upload it to this device");
+    if (buffer.device == nullptr)
+      refuse(call, "a description has no memory to launch on; pass a Buffer");
+    refuse(call, "a launch on " + queue.device.name + " was given a buffer of " +
+                     buffer.device->name + "; read it and upload it to this device");
   }
   const Program& program = program_for(queue.device, call);
   if (volume(call.grid.count) != 0) queue.launch(program, call.grid, arguments.slots);

@@ -46,7 +46,8 @@ f32 round_up(f32 scale, ScaleType type) {
   if (bits >= bits_of(format.largest)) return format.largest;
   if (bits <= bits_of(format.least)) return format.least;
   if (bits <= bits_of(format.quantum)) return format.quantum;
-  if (bits < bits_of(format.least_normal)) return std::ceil(magnitude / format.quantum) * format.quantum;
+  if (bits < bits_of(format.least_normal))
+    return std::ceil(magnitude / format.quantum) * format.quantum;
   return std::bit_cast<f32>((bits + format.dropped_mask()) & ~format.dropped_mask());
 }
 
@@ -55,10 +56,13 @@ Var<f32> round_up(const Var<f32>& scale, ScaleType type) {
   const Var<u32> bits = bit_cast<u32>(scale) & magnitude_mask;
   if (format.dropped == 0) return bit_cast<f32>(bits);
 
-  Var<u32> result = min((bits + format.dropped_mask()) & ~format.dropped_mask(), bits_of(format.largest));
+  Var<u32> result =
+      min((bits + format.dropped_mask()) & ~format.dropped_mask(), bits_of(format.largest));
   if (format.quantum != 0) {
-    const Var<f32> steps = ceil(bit_cast<f32>(max(bits, bits_of(format.quantum))) * (1 / format.quantum));
-    result = select(bits < bits_of(format.least_normal), bit_cast<u32>(steps * format.quantum), result);
+    const Var<f32> steps =
+        ceil(bit_cast<f32>(max(bits, bits_of(format.quantum))) * (1 / format.quantum));
+    result =
+        select(bits < bits_of(format.least_normal), bit_cast<u32>(steps * format.quantum), result);
   }
   result = select(bits <= bits_of(format.least), bits_of(format.least), result);
   return bit_cast<f32>(select(bits > infinity_bits, bits, result));

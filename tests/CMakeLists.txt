@@ -1,18 +1,67 @@
 find_package(doctest REQUIRED)
+find_program(CUBE_FILECHECK FileCheck HINTS ${CUBE_LLVM_BIN} REQUIRED)
+find_program(CUBE_PTXAS ptxas HINTS ${CUDAToolkit_ROOT} ENV CUDA_HOME ENV CUDA_PATH
+             PATHS /usr/local/cuda PATH_SUFFIXES bin)
+find_program(CUBE_GCC g++)
+find_program(CUBE_CLANG NAMES clang++-22 clang++)
+
+# cube_test(<name> <command>...): exit status 77 is a skip.
+function(cube_test name)
+  add_test(NAME ${name} COMMAND ${ARGN})
+  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 1200)
+endfunction()
+
+set(scripts ${CMAKE_CURRENT_SOURCE_DIR}/scripts)
+
+# Kernels that run: one program, for every device.
 
 add_library(cube_reference_float OBJECT support/reference_float.cpp)
 target_include_directories(cube_reference_float PUBLIC .)
 target_link_libraries(cube_reference_float PRIVATE cube::cube cube_warnings cube_llvm)
 
-cube_program(cube-tests
-  support/main.cpp
-  language/casts.cpp language/control.cpp language/floats.cpp language/integers.cpp
-  language/memory.cpp language/refusals.cpp language/topology.cpp language/values.cpp
-  language/vectors.cpp
-  runtime/buffers.cpp runtime/inspect.cpp runtime/launch.cpp
-  stdlib/quantize.cpp stdlib/rounding.cpp stdlib/views.cpp)
+file(GLOB suites CONFIGURE_DEPENDS language/*.cpp runtime/*.cpp stdlib/*.cpp)
+cube_program(cube-tests support/main.cpp ${suites})
 target_link_libraries(cube-tests PRIVATE cube_reference_float doctest::doctest)
 # The tests' own code is mostly traced once, so optimizing it would only slow the build.
 target_compile_options(cube-tests PRIVATE -O0)
 target_precompile_headers(cube-tests PRIVATE support/test.hpp)
 set_source_files_properties(support/main.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+
+foreach(device cpu cuda)
+  cube_test(device/${device} cube-tests --device=${device})
+endforeach()
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  cube_test(device/cpu-sse2 cube-tests --device=cpu)
+  set_tests_properties(device/cpu-sse2 PROPERTIES ENVIRONMENT CUBE_CPU_TARGET=x86-64)
+endif()
+cube_test(ptxas ${scripts}/assemble.sh ${CUBE_PTXAS} ${CUBE_LIBDEVICE} $<TARGET_FILE:cube-tests>
+          $<TARGET_FILE:cube-opt>)
+
+# The IR and the passes, as text.
+
+file(GLOB texts CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ir/*.mlir passes/*.mlir)
+foreach(text ${texts})
+  cube_test(${text} ${scripts}/run_lines.sh $<TARGET_FILE:cube-opt> ${CUBE_FILECHECK}
+            ${CMAKE_CURRENT_SOURCE_DIR}/${text})
+endforeach()
+
+# What users' compilers make of the headers, and of the installed library.
+
+add_subdirectory(refusals)
+foreach(compiler GCC CLANG)
+  string(TOLOWER ${compiler} name)
+  cube_test(package/${name} ${scripts}/package.sh ${CUBE_${compiler}} ${CMAKE_COMMAND}
+            ${PROJECT_BINARY_DIR} ${CMAKE_CURRENT_SOURCE_DIR}/package)
+endforeach()
+cube_test(exports ${scripts}/exports.sh $<TARGET_FILE:cube>)
+
+# The programs.
+
+cube_test(examples/power cube-example-power)
+set_tests_properties(examples/power PROPERTIES
+  PASS_REGULAR_EXPRESSION "^0.5 2 4.5 on .*\\.entry power_f32_kernel")
+cube_test(examples/view cube-example-view)
+set_tests_properties(examples/view PROPERTIES
+  PASS_REGULAR_EXPRESSION "^f32: -224 67.2\nq8s: -22[34][.0-9]* 67\\.[0-9]*\n$")
+cube_test(demo ${scripts}/demo.sh $<TARGET_FILE:cube-demo>)
+cube_test(bench ${scripts}/bench.sh $<TARGET_FILE:cube-bench>)

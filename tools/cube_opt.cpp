@@ -54,7 +54,8 @@ private:
 };
 
 LogicalResult run_pipeline(KernelOp kernel, const TargetInfo& target) {
-  return mlir::success(llvm::all_of(pipeline(), [&](const Pass& pass) { return succeeded(pass.run(kernel, target)); }));
+  return mlir::success(llvm::all_of(
+      pipeline(), [&](const Pass& pass) { return succeeded(pass.run(kernel, target)); }));
 }
 
 LogicalResult print_code(KernelOp kernel, const TargetInfo& target) {
@@ -77,8 +78,9 @@ int main(int argc, char** argv) {
   }
   mlir::DialectRegistry registry;
   registry.insert<CubeDialect>();
-  return mlir::asMainReturnCode(mlir::MlirOptMain(
-      argc, argv,
-      "Runs cube's passes on kernels. --optimize runs them all, and --emit-code also prints the target's code.\n",
-      registry));
+  return mlir::asMainReturnCode(
+      mlir::MlirOptMain(argc, argv,
+                        "Runs cube's passes on kernels. --optimize runs them all, and --emit-code "
+                        "also prints the target's code.\n",
+                        registry));
 }

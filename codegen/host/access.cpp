@@ -8,7 +8,9 @@ uint64_t PlaneAccess::unit_bytes() const {
   return uint64_t{shape_.scalar->getScalarSizeInBits()} / 8 * shape_.width;
 }
 
-bool PlaneAccess::is_adjacent() const { return place_.stride == static_cast<int64_t>(unit_bytes()); }
+bool PlaneAccess::is_adjacent() const {
+  return place_.stride == static_cast<int64_t>(unit_bytes());
+}
 
 bool PlaneAccess::has_masked_move() const {
   return is_adjacent() && shape_.width == 1 && unit_bytes() >= 4;
@@ -21,12 +23,14 @@ llvm::FixedVectorType* PlaneAccess::vector_of(unsigned scalars) const {
 IrValue PlaneAccess::address(IrValue unit) {
   llvm::Type* wide = ir_.getInt64Ty();
   if (!place_.stride) {
-    return ir_.CreatePtrAdd(place_.base, ir_.CreateSExt(ir_.CreateExtractElement(place_.offset, unit), wide));
+    return ir_.CreatePtrAdd(place_.base,
+                            ir_.CreateSExt(ir_.CreateExtractElement(place_.offset, unit), wide));
   }
   IrValue step = ir_.CreateMul(unit, llvm::ConstantInt::getSigned(wide, *place_.stride));
   if (llvm::isa<llvm::Constant>(unit)) {
     // An idle first unit may lie a little before the memory, so its offset is widened as signed.
-    return ir_.CreatePtrAdd(ir_.CreatePtrAdd(place_.base, ir_.CreateSExt(place_.offset, wide)), step);
+    return ir_.CreatePtrAdd(ir_.CreatePtrAdd(place_.base, ir_.CreateSExt(place_.offset, wide)),
+                            step);
   }
   IrValue offset = ir_.CreateAdd(place_.offset, ir_.CreateTrunc(step, place_.offset->getType()));
   return ir_.CreatePtrAdd(place_.base, ir_.CreateSExt(offset, wide));
@@ -34,15 +38,18 @@ IrValue PlaneAccess::address(IrValue unit) {
 
 IrValue PlaneAccess::staging() {
   llvm::BasicBlock& entry = ir_.GetInsertBlock()->getParent()->getEntryBlock();
-  return llvm::IRBuilder<>(&entry, entry.begin()).CreateAlloca(vector_of(shape_.units * shape_.width));
+  return llvm::IRBuilder<>(&entry, entry.begin())
+      .CreateAlloca(vector_of(shape_.units * shape_.width));
 }
 
 void PlaneAccess::for_live_units(llvm::function_ref<void(IrValue, IrValue)> move, IrValue staged) {
-  IrValue live = ir_.CreateZExt(ir_.CreateBitCast(mask_, ir_.getIntNTy(shape_.units)), ir_.getInt64Ty());
+  IrValue live =
+      ir_.CreateZExt(ir_.CreateBitCast(mask_, ir_.getIntNTy(shape_.units)), ir_.getInt64Ty());
   emit_guarded(ir_, ir_.CreateIsNotNull(live), [&] {
     emit_loop(ir_, {live}, [&](IrValues& left) {
       IrValue unit = ir_.CreateBinaryIntrinsic(llvm::Intrinsic::cttz, left[0], ir_.getTrue());
-      move(address(unit), ir_.CreatePtrAdd(staged, ir_.CreateMul(unit, ir_.getInt64(unit_bytes()))));
+      move(address(unit),
+           ir_.CreatePtrAdd(staged, ir_.CreateMul(unit, ir_.getInt64(unit_bytes()))));
       left[0] = ir_.CreateAnd(left[0], ir_.CreateSub(left[0], ir_.getInt64(1)));
       return ir_.CreateIsNotNull(left[0]);
     });
@@ -60,7 +67,8 @@ IrValue PlaneAccess::load_all() {
   }
   if (shape_.width > 1) return llvm::concatenateVectors(ir_, loaded);
   IrValue result = llvm::PoisonValue::get(whole);
-  for (auto [unit, value] : llvm::enumerate(loaded)) result = ir_.CreateInsertElement(result, value, unit);
+  for (auto [unit, value] : llvm::enumerate(loaded))
+    result = ir_.CreateInsertElement(result, value, unit);
   return result;
 }
 
@@ -72,7 +80,9 @@ IrValue PlaneAccess::load_live() {
   }
   IrValue staged = staging();
   ir_.CreateStore(zeros, staged);
-  for_live_units([&](IrValue memory, IrValue slot) { ir_.CreateMemCpy(slot, {}, memory, {}, unit_bytes()); }, staged);
+  for_live_units(
+      [&](IrValue memory, IrValue slot) { ir_.CreateMemCpy(slot, {}, memory, {}, unit_bytes()); },
+      staged);
   return ir_.CreateLoad(whole, staged);
 }
 
@@ -82,9 +92,11 @@ void PlaneAccess::store_all(IrValue scalars) {
     return;
   }
   for (unsigned unit = 0; unit < shape_.units; ++unit) {
-    IrValue part = shape_.width == 1
-                       ? ir_.CreateExtractElement(scalars, unit)
-                       : ir_.CreateShuffleVector(scalars, llvm::createSequentialMask(unit * shape_.width, shape_.width, 0));
+    IrValue part =
+        shape_.width == 1
+            ? ir_.CreateExtractElement(scalars, unit)
+            : ir_.CreateShuffleVector(
+                  scalars, llvm::createSequentialMask(unit * shape_.width, shape_.width, 0));
     ir_.CreateAlignedStore(part, address(ir_.getInt64(unit)), shape_.align);
   }
 }
@@ -96,7 +108,9 @@ void PlaneAccess::store_live(IrValue scalars) {
   }
   IrValue staged = staging();
   ir_.CreateStore(scalars, staged);
-  for_live_units([&](IrValue memory, IrValue slot) { ir_.CreateMemCpy(memory, {}, slot, {}, unit_bytes()); }, staged);
+  for_live_units(
+      [&](IrValue memory, IrValue slot) { ir_.CreateMemCpy(memory, {}, slot, {}, unit_bytes()); },
+      staged);
 }
 
 IrValues PlaneAccess::load() {
@@ -111,7 +125,8 @@ IrValues PlaneAccess::load() {
   if (shape_.width == 1) return {scalars};
   IrValues registers;
   for (unsigned lane = 0; lane < shape_.width; ++lane) {
-    registers.push_back(ir_.CreateShuffleVector(scalars, llvm::createStrideMask(lane, shape_.width, shape_.units)));
+    registers.push_back(
+        ir_.CreateShuffleVector(scalars, llvm::createStrideMask(lane, shape_.width, shape_.units)));
   }
   return registers;
 }

@@ -46,7 +46,8 @@ private:
   void store_all(IrValue scalars);
   void store_live(IrValue scalars);
   IrValue staging();
-  void for_live_units(llvm::function_ref<void(IrValue memory, IrValue staged)> move, IrValue staged);
+  void for_live_units(llvm::function_ref<void(IrValue memory, IrValue staged)> move,
+                      IrValue staged);
 
   llvm::IRBuilder<>& ir_;
   Shape shape_;

@@ -35,8 +35,8 @@ unsigned common_scalar_bytes(ArrayOp array) {
 class HostEmitter {
 public:
   HostEmitter(KernelOp kernel, const TargetInfo& target, llvm::Module& module)
-      : kernel_(kernel), units_(target.plane_dim), spreads_(kernel, units_), ir_(module.getContext()),
-        operations_(ir_, target), function_(declare(module)) {}
+      : kernel_(kernel), units_(target.plane_dim), spreads_(kernel, units_),
+        ir_(module.getContext()), operations_(ir_, target), function_(declare(module)) {}
 
   /// Emits the function, and gives the scratch memory that it needs.
   uint64_t emit() {
@@ -59,8 +59,10 @@ public:
 private:
   llvm::Function* declare(llvm::Module& module) {
     llvm::Type* pointer = ir_.getPtrTy();
-    auto* type = llvm::FunctionType::get(ir_.getVoidTy(), {pointer, pointer, ir_.getInt64Ty(), ir_.getInt64Ty(), pointer}, false);
-    auto* function = llvm::Function::Create(type, llvm::Function::ExternalLinkage, module.getName(), module);
+    auto* type = llvm::FunctionType::get(
+        ir_.getVoidTy(), {pointer, pointer, ir_.getInt64Ty(), ir_.getInt64Ty(), pointer}, false);
+    auto* function =
+        llvm::Function::Create(type, llvm::Function::ExternalLinkage, module.getName(), module);
     function->addParamAttr(4, llvm::Attribute::NoAlias);
     function->addFnAttr(llvm::Attribute::NoUnwind);
     for (const char* attribute : {"min-legal-vector-width", "prefer-vector-width"}) {
@@ -71,10 +73,13 @@ private:
 
   void load_arguments() {
     for (const mlir::BlockArgument argument : kernel_.getBody()->getArguments()) {
-      llvm::Type* type = isa<MemoryType>(argument.getType()) ? ir_.getPtrTy() : operations_.type(argument.getType());
-      IrValue slot = ir_.CreateConstGEP1_32(ir_.getInt64Ty(), function_->getArg(0), argument.getArgNumber());
-      values_[argument] = {type->isIntegerTy(1) ? ir_.CreateIsNotNull(ir_.CreateLoad(ir_.getInt8Ty(), slot))
-                                                : ir_.CreateLoad(type, slot)};
+      llvm::Type* type = isa<MemoryType>(argument.getType()) ? ir_.getPtrTy()
+                                                             : operations_.type(argument.getType());
+      IrValue slot =
+          ir_.CreateConstGEP1_32(ir_.getInt64Ty(), function_->getArg(0), argument.getArgNumber());
+      values_[argument] = {type->isIntegerTy(1)
+                               ? ir_.CreateIsNotNull(ir_.CreateLoad(ir_.getInt8Ty(), slot))
+                               : ir_.CreateLoad(type, slot)};
     }
     for (unsigned axis = 0; axis < 3; ++axis) {
       IrValue slot = ir_.CreateConstGEP1_32(ir_.getInt32Ty(), function_->getArg(1), axis);
@@ -82,7 +87,8 @@ private:
     }
   }
 
-  void count_up(IrValue first, IrValue last, unsigned step, llvm::function_ref<void(IrValue)> body) {
+  void count_up(IrValue first, IrValue last, unsigned step,
+                llvm::function_ref<void(IrValue)> body) {
     emit_loop(ir_, {first}, [&](IrValues& counter) {
       body(counter[0]);
       counter[0] = ir_.CreateNUWAdd(counter[0], llvm::ConstantInt::get(first->getType(), step));
@@ -99,7 +105,8 @@ private:
     if (stride == 0) return splat(first);
     SmallVector<llvm::Constant*> steps;
     for (int64_t unit = 0; unit < units_; ++unit) {
-      steps.push_back(ir_.getInt(APInt(64, static_cast<uint64_t>(unit * stride)).trunc(first->getType()->getIntegerBitWidth())));
+      steps.push_back(ir_.getInt(APInt(64, static_cast<uint64_t>(unit * stride))
+                                     .trunc(first->getType()->getIntegerBitWidth())));
     }
     return ir_.CreateAdd(splat(first), llvm::ConstantVector::get(steps));
   }
@@ -118,7 +125,8 @@ private:
   /// The lanes of all `values`, each in the form of its counterpart in `like`.
   IrValues gather(ValueRange values, ValueRange like) {
     IrValues lanes;
-    for (auto [value, model] : llvm::zip_equal(values, like)) lanes.append(get(value, spreads_[model].varying));
+    for (auto [value, model] : llvm::zip_equal(values, like))
+      lanes.append(get(value, spreads_[model].varying));
     return lanes;
   }
 
@@ -129,7 +137,9 @@ private:
     }
   }
 
-  IrValue live_and(IrValue condition) { return mask_ != nullptr ? ir_.CreateAnd(mask_, condition) : condition; }
+  IrValue live_and(IrValue condition) {
+    return mask_ != nullptr ? ir_.CreateAnd(mask_, condition) : condition;
+  }
 
   // Operations
 
@@ -142,22 +152,28 @@ private:
 
   IrValues emit(Operation* op) {
     return llvm::TypeSwitch<Operation*, IrValues>(op)
-        .Case<scf::IfOp, LoopOp, arith::ConstantOp, CubePosOp, CubeCountOp, ArrayOp, ConcatOp, SplatOp, ExtractOp>(
-            [&](auto known) { return translate(known); })
+        .Case<scf::IfOp, LoopOp, arith::ConstantOp, CubePosOp, CubeCountOp, ArrayOp, ConcatOp,
+              SplatOp, ExtractOp>([&](auto known) { return translate(known); })
         .Case<LoadOp, StoreOp>([&](Operation* access) { return translate_access(access); })
         .Case([&](UnitPosOp /*op*/) { return IrValues{first_unit_}; })
         .Default([&](Operation* /*op*/) {
           const bool varying = spreads_[op->getResult(0)].varying;
           const auto operand = [&](Value value) { return get(value, varying)[0]; };
-          return IrValues{operations_.emit(op, llvm::map_to_vector(op->getOperands(), operand), varying ? units_ : 1)};
+          return IrValues{operations_.emit(op, llvm::map_to_vector(op->getOperands(), operand),
+                                           varying ? units_ : 1)};
         });
   }
 
-  IrValues translate(arith::ConstantOp op) { return llvm::to_vector_of<IrValue, 4>(operations_.constant_lanes(op)); }
-  IrValues translate(SplatOp op) { return IrValues(width_of(op), get(op.getValue(), spreads_[op].varying)[0]); }
+  IrValues translate(arith::ConstantOp op) {
+    return llvm::to_vector_of<IrValue, 4>(operations_.constant_lanes(op));
+  }
+  IrValues translate(SplatOp op) {
+    return IrValues(width_of(op), get(op.getValue(), spreads_[op].varying)[0]);
+  }
 
   IrValues translate(ExtractOp op) {
-    return IrValues(ArrayRef(get(op.getVector(), spreads_[op].varying)).slice(op.getStart(), width_of(op)));
+    return IrValues(
+        ArrayRef(get(op.getVector(), spreads_[op].varying)).slice(op.getStart(), width_of(op)));
   }
 
   IrValues translate(ConcatOp op) {
@@ -170,15 +186,17 @@ private:
     IrValue position = cube_;
     if (op.getAxis() != Axis::all) {
       const auto axis = static_cast<unsigned>(op.getAxis());
-      for (unsigned faster = 0; faster < axis; ++faster) position = ir_.CreateUDiv(position, counts_[faster]);
+      for (unsigned faster = 0; faster < axis; ++faster)
+        position = ir_.CreateUDiv(position, counts_[faster]);
       position = ir_.CreateURem(position, counts_[axis]);
     }
     return {ir_.CreateTrunc(position, operations_.type(op.getType()))};
   }
 
   IrValues translate(CubeCountOp op) {
-    IrValue count = op.getAxis() == Axis::all ? ir_.CreateMul(ir_.CreateMul(counts_[0], counts_[1]), counts_[2])
-                                              : counts_[static_cast<unsigned>(op.getAxis())];
+    IrValue count = op.getAxis() == Axis::all
+                        ? ir_.CreateMul(ir_.CreateMul(counts_[0], counts_[1]), counts_[2])
+                        : counts_[static_cast<unsigned>(op.getAxis())];
     return {ir_.CreateTrunc(count, operations_.type(op.getType()))};
   }
 
@@ -204,7 +222,8 @@ private:
     IrValue condition = wide(op.getCondition());
     IrValues results = masked_side(op.thenBlock(), condition);
     const IrValues others = masked_side(op.elseBlock(), ir_.CreateNot(condition));
-    for (auto [result, other] : llvm::zip_equal(results, others)) result = ir_.CreateSelect(condition, result, other);
+    for (auto [result, other] : llvm::zip_equal(results, others))
+      result = ir_.CreateSelect(condition, result, other);
     return results;
   }
 
@@ -253,21 +272,25 @@ private:
   IrValues translate_access(Operation* op) {
     const Access access = *Access::of(op); // NOLINT(*-optional-access): op is a load or a store
     const bool guard_varies = access.guard() && !spreads_[access.guard()].uniform();
-    const llvm::SaveAndRestore guarded(mask_, guard_varies ? live_and(wide(access.guard())) : mask_);
-    return emit_guarded(ir_, access.guard() && !guard_varies ? scalar(access.guard()) : nullptr, [&] {
-      if (access.space() == Space::local) return access_array(op, access, guard_varies);
-      const auto is_uniform = [&](Value operand) { return spreads_[operand].uniform(); };
-      if (llvm::all_of(op->getOperands(), is_uniform)) return access_once(op, access);
-      const Spread spread = spreads_[access.offset];
-      PlaneAccess::Place place{.base = scalar(access.memory), .offset = scalar(access.offset), .stride = {}};
-      if (!spread.varying) place.stride = spread.stride;
-      return access_plane(op, access, place, 0, width_of(access.type));
-    });
+    const llvm::SaveAndRestore guarded(mask_,
+                                       guard_varies ? live_and(wide(access.guard())) : mask_);
+    return emit_guarded(
+        ir_, access.guard() && !guard_varies ? scalar(access.guard()) : nullptr, [&] {
+          if (access.space() == Space::local) return access_array(op, access, guard_varies);
+          const auto is_uniform = [&](Value operand) { return spreads_[operand].uniform(); };
+          if (llvm::all_of(op->getOperands(), is_uniform)) return access_once(op, access);
+          const Spread spread = spreads_[access.offset];
+          PlaneAccess::Place place{
+              .base = scalar(access.memory), .offset = scalar(access.offset), .stride = {}};
+          if (!spread.varying) place.stride = spread.stride;
+          return access_plane(op, access, place, 0, width_of(access.type));
+        });
   }
 
   IrValues access_once(Operation* op, const Access& access) {
     llvm::Type* type = operations_.type(access.type, 1);
-    IrValue start = ir_.CreatePtrAdd(scalar(access.memory), ir_.CreateSExt(scalar(access.offset), ir_.getInt64Ty()));
+    IrValue start = ir_.CreatePtrAdd(scalar(access.memory),
+                                     ir_.CreateSExt(scalar(access.offset), ir_.getInt64Ty()));
     IrValues loaded;
     for (unsigned lane = 0; lane < width_of(access.type); ++lane) {
       IrValue address = ir_.CreateConstGEP1_32(type, start, lane);
@@ -281,7 +304,8 @@ private:
   }
 
   /// Moves `width` lanes of the value, from lane `start` on.
-  IrValues access_plane(Operation* op, const Access& access, const PlaneAccess::Place& place, unsigned start, unsigned width) {
+  IrValues access_plane(Operation* op, const Access& access, const PlaneAccess::Place& place,
+                        unsigned start, unsigned width) {
     const llvm::Align align(llvm::MinAlign(access.align, bytes_of(element_of(access.type))));
     PlaneAccess plane(ir_, {units_, operations_.type(access.type, 1), width, align}, place, mask_);
     auto store = dyn_cast<StoreOp>(op);
@@ -295,20 +319,25 @@ private:
   IrValues access_array(Operation* op, const Access& access, bool guard_varies) {
     auto array = access.memory.getDefiningOp<ArrayOp>();
     const unsigned bytes = interleaved_.lookup(array);
-    const auto stride = static_cast<int64_t>(bytes != 0 ? bytes : llvm::alignTo(array.getBytes(), scratch_alignment));
+    const auto stride = static_cast<int64_t>(
+        bytes != 0 ? bytes : llvm::alignTo(array.getBytes(), scratch_alignment));
     const bool is_uniform = spreads_[access.offset].uniform();
     IrValue offset = get(access.offset, !is_uniform)[0];
-    if (bytes != 0) offset = ir_.CreateMul(offset, llvm::ConstantInt::get(offset->getType(), units_));
+    if (bytes != 0)
+      offset = ir_.CreateMul(offset, llvm::ConstantInt::get(offset->getType(), units_));
 
     PlaneAccess::Place place{scalar(access.memory), offset, stride, is_uniform && !guard_varies};
     if (!is_uniform) {
-      place.offset = ir_.CreateAdd(offset, spread_out(llvm::ConstantInt::get(offset->getType()->getScalarType(), 0), stride));
+      place.offset = ir_.CreateAdd(
+          offset,
+          spread_out(llvm::ConstantInt::get(offset->getType()->getScalarType(), 0), stride));
       place.stride.reset();
     }
     if (bytes == 0) return access_plane(op, access, place, 0, width_of(access.type));
     IrValues loaded;
     for (unsigned lane = 0; lane < width_of(access.type); ++lane) {
-      place.base = ir_.CreatePtrAdd(scalar(access.memory), ir_.getInt64(uint64_t{lane} * bytes * units_));
+      place.base =
+          ir_.CreatePtrAdd(scalar(access.memory), ir_.getInt64(uint64_t{lane} * bytes * units_));
       loaded.append(access_plane(op, access, place, lane, 1));
     }
     return loaded;

@@ -22,8 +22,9 @@ IrValue HostOperations::call_library(Operation* /*op*/, StringRef name, ArrayRef
   llvm::Type* scalar = x[0]->getType()->getScalarType();
   const unsigned lanes = scalar->isFloatTy() ? target_.plane_dim : target_.plane_dim / 2;
   auto* vector = llvm::FixedVectorType::get(scalar, lanes);
-  const std::string symbol = llvm::formatv("Sleef_{0}{1}{2}_u10{3}", name, scalar->isFloatTy() ? "f" : "d",
-                                           lanes, sleef_suffix(target_));
+  const std::string symbol =
+      llvm::formatv("Sleef_{0}{1}{2}_u10{3}", name, scalar->isFloatTy() ? "f" : "d", lanes,
+                    sleef_suffix(target_));
   const SmallVector<llvm::Type*> parameters(x.size(), vector);
   llvm::FunctionCallee callee = ir_.GetInsertBlock()->getModule()->getOrInsertFunction(
       symbol, llvm::FunctionType::get(vector, parameters, false));
@@ -37,8 +38,9 @@ IrValue HostOperations::call_library(Operation* /*op*/, StringRef name, ArrayRef
   IrValues results;
   for (unsigned start = 0; start < (is_uniform ? 1 : target_.plane_dim); start += lanes) {
     const auto part = [&](IrValue value) {
-      return is_uniform ? ir_.CreateVectorSplat(lanes, value)
-                        : ir_.CreateShuffleVector(value, llvm::createSequentialMask(start, lanes, 0));
+      return is_uniform
+                 ? ir_.CreateVectorSplat(lanes, value)
+                 : ir_.CreateShuffleVector(value, llvm::createSequentialMask(start, lanes, 0));
     };
     results.push_back(ir_.CreateCall(callee, llvm::map_to_vector(x, part)));
   }
@@ -51,13 +53,15 @@ IrValue HostOperations::float_to_integer(IrValue value, llvm::Type* to, bool is_
   const unsigned bits = to->getScalarSizeInBits();
   const double past_largest = std::ldexp(1.0, static_cast<int>(is_signed ? bits - 1 : bits));
   IrValue least = llvm::ConstantFP::get(value->getType(), is_signed ? -past_largest : 0.0);
-  IrValue too_large = ir_.CreateFCmpOGE(value, llvm::ConstantFP::get(value->getType(), past_largest));
+  IrValue too_large =
+      ir_.CreateFCmpOGE(value, llvm::ConstantFP::get(value->getType(), past_largest));
   IrValue raised = ir_.CreateSelect(ir_.CreateFCmpOGT(value, least), value, least);
   IrValue result = is_signed ? ir_.CreateFPToSI(raised, to) : ir_.CreateFPToUI(raised, to);
   const APInt largest = is_signed ? APInt::getSignedMaxValue(bits) : APInt::getMaxValue(bits);
   result = ir_.CreateSelect(too_large, llvm::ConstantInt::get(to, largest), result);
   if (!is_signed) return result;
-  return ir_.CreateSelect(ir_.CreateFCmpUNO(value, value), llvm::Constant::getNullValue(to), result);
+  return ir_.CreateSelect(ir_.CreateFCmpUNO(value, value), llvm::Constant::getNullValue(to),
+                          result);
 }
 
 } // namespace cube::ir

@@ -95,7 +95,8 @@ std::string Machine::generate(llvm::Module& module, bool as_text) {
   llvm::SmallString<0> bytes;
   llvm::raw_svector_ostream stream(bytes);
   llvm::legacy::PassManager passes;
-  const auto kind = as_text ? llvm::CodeGenFileType::AssemblyFile : llvm::CodeGenFileType::ObjectFile;
+  const auto kind =
+      as_text ? llvm::CodeGenFileType::AssemblyFile : llvm::CodeGenFileType::ObjectFile;
   if (machine_->addPassesToEmitFile(passes, stream, nullptr, kind)) {
     throw InternalError("LLVM cannot write this kind of file");
   }

@@ -70,16 +70,18 @@ std::optional<Intrinsic::ID> intrinsic_for(Operation* op) {
 
 llvm::CmpInst::Predicate predicate_for(arith::CmpIPredicate predicate) {
   using P = llvm::CmpInst;
-  constexpr std::array in_upstream_order{P::ICMP_EQ,  P::ICMP_NE,  P::ICMP_SLT, P::ICMP_SLE, P::ICMP_SGT,
-                                         P::ICMP_SGE, P::ICMP_ULT, P::ICMP_ULE, P::ICMP_UGT, P::ICMP_UGE};
+  constexpr std::array in_upstream_order{P::ICMP_EQ,  P::ICMP_NE,  P::ICMP_SLT, P::ICMP_SLE,
+                                         P::ICMP_SGT, P::ICMP_SGE, P::ICMP_ULT, P::ICMP_ULE,
+                                         P::ICMP_UGT, P::ICMP_UGE};
   return in_upstream_order.at(static_cast<size_t>(predicate));
 }
 
 llvm::CmpInst::Predicate predicate_for(arith::CmpFPredicate predicate) {
   using P = llvm::CmpInst;
-  constexpr std::array in_upstream_order{
-      P::FCMP_FALSE, P::FCMP_OEQ, P::FCMP_OGT, P::FCMP_OGE, P::FCMP_OLT, P::FCMP_OLE, P::FCMP_ONE, P::FCMP_ORD,
-      P::FCMP_UEQ,   P::FCMP_UGT, P::FCMP_UGE, P::FCMP_ULT, P::FCMP_ULE, P::FCMP_UNE, P::FCMP_UNO, P::FCMP_TRUE};
+  constexpr std::array in_upstream_order{P::FCMP_FALSE, P::FCMP_OEQ, P::FCMP_OGT, P::FCMP_OGE,
+                                         P::FCMP_OLT,   P::FCMP_OLE, P::FCMP_ONE, P::FCMP_ORD,
+                                         P::FCMP_UEQ,   P::FCMP_UGT, P::FCMP_UGE, P::FCMP_ULT,
+                                         P::FCMP_ULE,   P::FCMP_UNE, P::FCMP_UNO, P::FCMP_TRUE};
   return in_upstream_order.at(static_cast<size_t>(predicate));
 }
 
@@ -87,8 +89,8 @@ llvm::Type* in_lanes(llvm::Type* scalar, unsigned lanes) {
   return lanes == 1 ? scalar : llvm::FixedVectorType::get(scalar, lanes);
 }
 
-IrValues merge(llvm::IRBuilder<>& ir, const IrValues& a, llvm::BasicBlock* from_a, const IrValues& b,
-               llvm::BasicBlock* from_b) {
+IrValues merge(llvm::IRBuilder<>& ir, const IrValues& a, llvm::BasicBlock* from_a,
+               const IrValues& b, llvm::BasicBlock* from_b) {
   IrValues merged;
   for (auto [left, right] : llvm::zip_equal(a, b)) {
     llvm::PHINode* phi = ir.CreatePHI(left->getType(), 2);
@@ -102,7 +104,8 @@ IrValues merge(llvm::IRBuilder<>& ir, const IrValues& a, llvm::BasicBlock* from_
 } // namespace
 
 llvm::Type* Operations::float_type(Type like, unsigned lanes) {
-  const llvm::fltSemantics& format = llvm::cast<mlir::FloatType>(element_of(like)).getFloatSemantics();
+  const llvm::fltSemantics& format =
+      llvm::cast<mlir::FloatType>(element_of(like)).getFloatSemantics();
   return in_lanes(llvm::Type::getFloatingPointTy(ir_.getContext(), format), lanes);
 }
 
@@ -117,7 +120,8 @@ llvm::Type* Operations::type(Type like, unsigned lanes) {
 SmallVector<llvm::Constant*> Operations::constant_lanes(arith::ConstantOp op) {
   const auto translate = [&](mlir::Attribute lane) {
     const auto real = dyn_cast<mlir::FloatAttr>(lane);
-    const APInt bits = real ? real.getValue().bitcastToAPInt() : llvm::cast<mlir::IntegerAttr>(lane).getValue();
+    const APInt bits =
+        real ? real.getValue().bitcastToAPInt() : llvm::cast<mlir::IntegerAttr>(lane).getValue();
     return llvm::ConstantExpr::getBitCast(ir_.getInt(bits), type(op.getType(), 1));
   };
   const auto lanes = dyn_cast<mlir::DenseElementsAttr>(op.getValue());
@@ -143,16 +147,25 @@ IrValue Operations::emit(Operation* op, ArrayRef<IrValue> x, unsigned lanes) {
   if (const auto id = intrinsic_for(op)) return ir_.CreateIntrinsic(*id, {x[0]->getType()}, x);
   return llvm::TypeSwitch<Operation*, IrValue>(op)
       .Case([&](CastOp cast_op) { return cast(cast_op, x[0], lanes); })
-      .Case([&](arith::BitcastOp bits) { return ir_.CreateBitCast(x[0], type(bits.getType(), lanes)); })
-      .Case([&](arith::CmpIOp compare) { return ir_.CreateICmp(predicate_for(compare.getPredicate()), x[0], x[1]); })
-      .Case([&](arith::CmpFOp compare) { return ir_.CreateFCmp(predicate_for(compare.getPredicate()), x[0], x[1]); })
+      .Case([&](arith::BitcastOp bits) {
+        return ir_.CreateBitCast(x[0], type(bits.getType(), lanes));
+      })
+      .Case([&](arith::CmpIOp compare) {
+        return ir_.CreateICmp(predicate_for(compare.getPredicate()), x[0], x[1]);
+      })
+      .Case([&](arith::CmpFOp compare) {
+        return ir_.CreateFCmp(predicate_for(compare.getPredicate()), x[0], x[1]);
+      })
       .Case([&](arith::SelectOp /*op*/) { return ir_.CreateSelect(x[0], x[1], x[2]); })
       .Case([&](arith::NegFOp /*op*/) { return ir_.CreateFNeg(x[0]); })
-      .Case([&](math::AbsIOp /*op*/) { return ir_.CreateBinaryIntrinsic(Intrinsic::abs, x[0], ir_.getFalse()); })
+      .Case([&](math::AbsIOp /*op*/) {
+        return ir_.CreateBinaryIntrinsic(Intrinsic::abs, x[0], ir_.getFalse());
+      })
       .Case([&](arith::RemFOp /*op*/) { return call_library(op, "fmod", x); })
       .Case([&](math::PowFOp /*op*/) { return call_library(op, "pow", x); })
       .Default([&](Operation* /*op*/) {
-        if (isa<math::MathDialect>(op->getDialect())) return call_library(op, op->getName().stripDialect(), x);
+        if (isa<math::MathDialect>(op->getDialect()))
+          return call_library(op, op->getName().stripDialect(), x);
         throw InternalError("no back end takes " + op->getName().getStringRef().str());
       });
 }
@@ -182,7 +195,8 @@ IrValues emit_branch(llvm::IRBuilder<>& ir, IrValue condition, llvm::function_re
   return merge(ir, a, then_block, b, else_block);
 }
 
-IrValues emit_guarded(llvm::IRBuilder<>& ir, IrValue condition, llvm::function_ref<IrValues()> body) {
+IrValues emit_guarded(llvm::IRBuilder<>& ir, IrValue condition,
+                      llvm::function_ref<IrValues()> body) {
   if (condition == nullptr) return body();
   IrValues values;
   const auto zeros = [&] {
@@ -192,7 +206,8 @@ IrValues emit_guarded(llvm::IRBuilder<>& ir, IrValue condition, llvm::function_r
   return emit_branch(ir, condition, [&] { return values = body(); }, zeros);
 }
 
-IrValues emit_loop(llvm::IRBuilder<>& ir, IrValues inits, llvm::function_ref<IrValue(IrValues&)> body) {
+IrValues emit_loop(llvm::IRBuilder<>& ir, IrValues inits,
+                   llvm::function_ref<IrValue(IrValues&)> body) {
   llvm::BasicBlock* before = ir.GetInsertBlock();
   llvm::BasicBlock* head = new_block(ir, "loop");
   ir.CreateBr(head);

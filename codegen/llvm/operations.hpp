@@ -13,7 +13,8 @@ using IrValues = SmallVector<IrValue, 4>;
 /// the units of a plane on a CPU.
 class Operations {
 public:
-  Operations(llvm::IRBuilder<>& builder, const TargetInfo& target) : ir_(builder), target_(target) {}
+  Operations(llvm::IRBuilder<>& builder, const TargetInfo& target)
+      : ir_(builder), target_(target) {}
   virtual ~Operations() = default;
   Operations(const Operations&) = delete;
   Operations& operator=(const Operations&) = delete;
@@ -47,10 +48,12 @@ IrValues emit_branch(llvm::IRBuilder<>& ir, IrValue condition, llvm::function_re
                      llvm::function_ref<IrValues()> otherwise);
 
 /// Emits `body` under `condition`, if there is one. Its values are zero where it did not run.
-IrValues emit_guarded(llvm::IRBuilder<>& ir, IrValue condition, llvm::function_ref<IrValues()> body);
+IrValues emit_guarded(llvm::IRBuilder<>& ir, IrValue condition,
+                      llvm::function_ref<IrValues()> body);
 
 /// Emits a loop that runs at least once. `body` replaces the carried values by their next ones,
 /// and gives whether to go on. The result is the last carried values.
-IrValues emit_loop(llvm::IRBuilder<>& ir, IrValues inits, llvm::function_ref<IrValue(IrValues&)> body);
+IrValues emit_loop(llvm::IRBuilder<>& ir, IrValues inits,
+                   llvm::function_ref<IrValue(IrValues&)> body);
 
 } // namespace cube::ir

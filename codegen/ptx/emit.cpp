@@ -38,10 +38,13 @@ private:
     using namespace llvm::PatternMatch;
     // From f32 to 32 bits, cvt has the language's meaning, and can round on the way.
     if (value->getType()->isFloatTy() && to->isIntegerTy(32)) {
-      if (IrValue source = nullptr; match(value, m_Intrinsic<Intrinsic::roundeven>(m_Value(source)))) {
-        return ir_.CreateIntrinsic(is_signed ? Intrinsic::nvvm_f2i_rn : Intrinsic::nvvm_f2ui_rn, {source});
+      if (IrValue source = nullptr;
+          match(value, m_Intrinsic<Intrinsic::roundeven>(m_Value(source)))) {
+        return ir_.CreateIntrinsic(is_signed ? Intrinsic::nvvm_f2i_rn : Intrinsic::nvvm_f2ui_rn,
+                                   {source});
       }
-      return ir_.CreateIntrinsic(is_signed ? Intrinsic::nvvm_f2i_rz : Intrinsic::nvvm_f2ui_rz, {value});
+      return ir_.CreateIntrinsic(is_signed ? Intrinsic::nvvm_f2i_rz : Intrinsic::nvvm_f2ui_rz,
+                                 {value});
     }
     return ir_.CreateIntrinsic(is_signed ? Intrinsic::fptosi_sat : Intrinsic::fptoui_sat,
                                {to, value->getType()}, {value});
@@ -60,7 +63,8 @@ public:
       llvm::Argument* parameter = function_->getArg(argument.getArgNumber());
       values_[argument] = parameter;
       if (const auto memory = dyn_cast<MemoryType>(argument.getType())) {
-        parameter->addAttr(llvm::Attribute::getWithAlignment(ir_.getContext(), llvm::Align(memory.getAlignment())));
+        parameter->addAttr(llvm::Attribute::getWithAlignment(ir_.getContext(),
+                                                             llvm::Align(memory.getAlignment())));
         if (kernel_.getDisjoint()) parameter->addAttr(llvm::Attribute::NoAlias);
       } else if (argument.getType().isInteger(1)) {
         values_[argument] = ir_.CreateIsNotNull(parameter);
@@ -81,8 +85,9 @@ private:
       }
     }
     if (kernel_.getSplitGrid()) parameters.append(split_parameters, ir_.getInt32Ty());
-    auto* function = llvm::Function::Create(llvm::FunctionType::get(ir_.getVoidTy(), parameters, false),
-                                            llvm::Function::ExternalLinkage, module.getName(), module);
+    auto* function =
+        llvm::Function::Create(llvm::FunctionType::get(ir_.getVoidTy(), parameters, false),
+                               llvm::Function::ExternalLinkage, module.getName(), module);
     function->setCallingConv(llvm::CallingConv::PTX_Kernel);
     function->addFnAttr("nvvm.reqntid", std::to_string(kernel_.units()));
     function->addFnAttr(llvm::Attribute::NoUnwind);
@@ -110,8 +115,8 @@ private:
   IrValues emit(Operation* op) {
     return llvm::TypeSwitch<Operation*, IrValues>(op)
         .Case<scf::IfOp, LoopOp, LoadOp, StoreOp>([&](auto known) { return translate(known); })
-        .Case<arith::ConstantOp, UnitPosOp, CubePosOp, CubeCountOp, ArrayOp, ConcatOp, SplatOp, ExtractOp>(
-            [&](auto known) { return IrValues{translate(known)}; })
+        .Case<arith::ConstantOp, UnitPosOp, CubePosOp, CubeCountOp, ArrayOp, ConcatOp, SplatOp,
+              ExtractOp>([&](auto known) { return IrValues{translate(known)}; })
         .Default([&](Operation* /*op*/) {
           return IrValues{operations_.emit(op, get(op->getOperands()), width_of(op->getResult(0)))};
         });
@@ -142,16 +147,19 @@ private:
         offset = sum.getLhs();
       }
     }
-    IrValue start = ir_.CreatePtrAdd(values_[memory], ir_.CreateSExt(values_[offset], ir_.getInt64Ty()));
+    IrValue start =
+        ir_.CreatePtrAdd(values_[memory], ir_.CreateSExt(values_[offset], ir_.getInt64Ty()));
     return ir_.CreatePtrAdd(start, ir_.getInt64(displacement));
   }
 
   IrValues translate(LoadOp op) {
     return emit_guarded(ir_, values_.lookup(op.getGuard()), [&]() -> IrValues {
       IrValue loaded = ir_.CreateAlignedLoad(operations_.type(op.getType()),
-                                             address(op.getMemory(), op.getOffset()), llvm::Align(op.getAlign()));
+                                             address(op.getMemory(), op.getOffset()),
+                                             llvm::Align(op.getAlign()));
       // LLVM could otherwise use an array's undefined contents to drop a later guard.
-      return {op.getMemory().getType().getSpace() == Space::local ? ir_.CreateFreeze(loaded) : loaded};
+      return {op.getMemory().getType().getSpace() == Space::local ? ir_.CreateFreeze(loaded)
+                                                                  : loaded};
     });
   }
 
@@ -165,7 +173,8 @@ private:
 
   IrValue translate(ArrayOp op) {
     llvm::IRBuilder<> top(&function_->getEntryBlock(), function_->getEntryBlock().begin());
-    llvm::AllocaInst* array = top.CreateAlloca(llvm::ArrayType::get(ir_.getInt8Ty(), op.getBytes()));
+    llvm::AllocaInst* array =
+        top.CreateAlloca(llvm::ArrayType::get(ir_.getInt8Ty(), op.getBytes()));
     array->setAlignment(llvm::Align(op.getType().getAlignment()));
     return array;
   }
@@ -175,13 +184,16 @@ private:
     return lanes.size() == 1 ? lanes[0] : llvm::ConstantVector::get(lanes);
   }
 
-  IrValue translate(SplatOp op) { return ir_.CreateVectorSplat(width_of(op), values_[op.getValue()]); }
+  IrValue translate(SplatOp op) {
+    return ir_.CreateVectorSplat(width_of(op), values_[op.getValue()]);
+  }
 
   IrValue translate(ExtractOp op) {
     IrValue vector = values_[op.getVector()];
     if (width_of(op) == 1) return ir_.CreateExtractElement(vector, op.getStart());
     const auto start = static_cast<int>(op.getStart());
-    return ir_.CreateShuffleVector(vector, llvm::to_vector(llvm::seq(start, start + static_cast<int>(width_of(op)))));
+    return ir_.CreateShuffleVector(
+        vector, llvm::to_vector(llvm::seq(start, start + static_cast<int>(width_of(op)))));
   }
 
   IrValue translate(ConcatOp op) {
@@ -189,21 +201,25 @@ private:
     uint64_t next = 0;
     for (const Value part : op.getParts()) {
       for (unsigned lane = 0; lane < width_of(part); ++lane) {
-        IrValue scalar = width_of(part) == 1 ? values_[part] : ir_.CreateExtractElement(values_[part], lane);
+        IrValue scalar =
+            width_of(part) == 1 ? values_[part] : ir_.CreateExtractElement(values_[part], lane);
         result = ir_.CreateInsertElement(result, scalar, next++);
       }
     }
     return result;
   }
 
-  IrValue translate(UnitPosOp /*op*/) { return ir_.CreateIntrinsic(Intrinsic::nvvm_read_ptx_sreg_tid_x, {}); }
+  IrValue translate(UnitPosOp /*op*/) {
+    return ir_.CreateIntrinsic(Intrinsic::nvvm_read_ptx_sreg_tid_x, {});
+  }
 
   IrValue split_parameter(unsigned number) {
     return function_->getArg(kernel_.getBody()->getNumArguments() + number);
   }
 
   IrValue position(unsigned axis, llvm::Type* type) {
-    constexpr std::array registers{Intrinsic::nvvm_read_ptx_sreg_ctaid_x, Intrinsic::nvvm_read_ptx_sreg_ctaid_y,
+    constexpr std::array registers{Intrinsic::nvvm_read_ptx_sreg_ctaid_x,
+                                   Intrinsic::nvvm_read_ptx_sreg_ctaid_y,
                                    Intrinsic::nvvm_read_ptx_sreg_ctaid_z};
     IrValue value = ir_.CreateIntrinsic(registers.at(axis), {});
     if (kernel_.getSplitGrid()) value = ir_.CreateAdd(value, split_parameter(axis));
@@ -211,10 +227,12 @@ private:
   }
 
   IrValue count(unsigned axis, llvm::Type* type) {
-    constexpr std::array registers{Intrinsic::nvvm_read_ptx_sreg_nctaid_x, Intrinsic::nvvm_read_ptx_sreg_nctaid_y,
+    constexpr std::array registers{Intrinsic::nvvm_read_ptx_sreg_nctaid_x,
+                                   Intrinsic::nvvm_read_ptx_sreg_nctaid_y,
                                    Intrinsic::nvvm_read_ptx_sreg_nctaid_z};
-    return ir_.CreateZExt(
-        kernel_.getSplitGrid() ? split_parameter(3 + axis) : ir_.CreateIntrinsic(registers.at(axis), {}), type);
+    return ir_.CreateZExt(kernel_.getSplitGrid() ? split_parameter(3 + axis)
+                                                 : ir_.CreateIntrinsic(registers.at(axis), {}),
+                          type);
   }
 
   IrValue translate(CubePosOp op) {

@@ -28,7 +28,8 @@ class Report {
 public:
   explicit Report(const Device& device) : device_(device) {
     for (const QuantValue value : {QuantValue::q8s, QuantValue::q4f}) {
-      totals_.emplace_back(QuantScheme{}.with_value(value).per_block({32}, ScaleType::f16), Measurement());
+      totals_.emplace_back(QuantScheme{}.with_value(value).per_block({32}, ScaleType::f16),
+                           Measurement());
     }
   }
 
@@ -50,23 +51,27 @@ public:
       print_row("total", std::to_string(matrices_) + " tensors", scheme, total);
       demo::inspect_as_ptx(device_, scheme);
     }
-    std::cout << "\nError is the RMS error over the RMS weight. GB/s counts the bytes read and written.\n";
+    std::cout << "\nError is the RMS error over the RMS weight. GB/s counts the bytes read and "
+                 "written.\n";
   }
 
 private:
   void print_heading() const {
     std::cout << "Device: " << device_.name() << " (" << device_.model() << ")\n\n"
-              << std::left << std::setw(name_width) << "tensor" << std::setw(12) << "shape" << std::setw(16) << "scheme"
+              << std::left << std::setw(name_width) << "tensor" << std::setw(12) << "shape"
+              << std::setw(16) << "scheme"
               << "      MB  packed MB  bits   error  quantize GB/s  read GB/s  checksum\n";
   }
 
-  static void print_row(const std::string& name, const std::string& shape, const QuantScheme& scheme, const Measurement& m) {
+  static void print_row(const std::string& name, const std::string& shape,
+                        const QuantScheme& scheme, const Measurement& m) {
     const auto column = [](double value, int width, int digits) {
-      std::cout << std::right << std::fixed << std::setw(width) << std::setprecision(digits) << value;
+      std::cout << std::right << std::fixed << std::setw(width) << std::setprecision(digits)
+                << value;
     };
     const double gigabytes = (m.original_bytes + m.quantized_bytes) / 1e9;
-    std::cout << std::left << std::setw(name_width) << demo::printable(name) + ' ' << std::setw(12) << shape + ' '
-              << std::setw(16) << scheme.name();
+    std::cout << std::left << std::setw(name_width) << demo::printable(name) + ' ' << std::setw(12)
+              << shape + ' ' << std::setw(16) << scheme.name();
     column(m.original_bytes / 1e6, 8, 2);
     column(m.quantized_bytes / 1e6, 11, 2);
     column(8 * m.quantized_bytes / m.elements, 6, 2);
@@ -74,7 +79,8 @@ private:
     std::cout << '%';
     column(gigabytes / m.quantize_seconds, 15, 1);
     column(gigabytes / m.read_seconds, 11, 1);
-    std::cout << "  " << std::hex << std::setfill('0') << std::setw(8) << m.checksum << std::dec << std::setfill(' ') << '\n';
+    std::cout << "  " << std::hex << std::setfill('0') << std::setw(8) << m.checksum << std::dec
+              << std::setfill(' ') << '\n';
   }
 
   Device device_;
@@ -116,7 +122,8 @@ void add_file(Report& report, const std::string& path) {
     }
   }
   for (const auto& [reason, count] : passed_over) {
-    std::cout << "Passed over " << count << (count == 1 ? " tensor " : " tensors ") << reason << ".\n";
+    std::cout << "Passed over " << count << (count == 1 ? " tensor " : " tensors ") << reason
+              << ".\n";
   }
   if (report.empty()) throw Error(demo::printable(path) + " has no float matrix to quantize");
 }
@@ -129,8 +136,11 @@ int main(int argc, char** argv) try {
   std::string device_name;
   std::string kernels = "cube-kernels";
   app.add_option("FILE", path, "A .safetensors file; without one, weights are made up");
-  app.add_option("--device", device_name, "cpu or cuda; the default is CUBE_DEVICE, else the fastest present");
-  app.add_option("--kernels", kernels, "The folder for each kernel's IR and PTX")->envname("CUBE_DUMP")->capture_default_str();
+  app.add_option("--device", device_name,
+                 "cpu or cuda; the default is CUBE_DEVICE, else the fastest present");
+  app.add_option("--kernels", kernels, "The folder for each kernel's IR and PTX")
+      ->envname("CUBE_DUMP")
+      ->capture_default_str();
   CLI11_PARSE(app, argc, argv);
 
   setenv("CUBE_DUMP", kernels.c_str(), 1); // NOLINT(concurrency-mt-unsafe): no other thread yet

@@ -48,7 +48,8 @@ Measurement& Measurement::operator+=(const Measurement& other) {
 }
 
 template <Quantizable F>
-Measurement measure(const Device& device, const std::vector<F>& weights, const Shape& shape, const QuantScheme& scheme) {
+Measurement measure(const Device& device, const std::vector<F>& weights, const Shape& shape,
+                    const QuantScheme& scheme) {
   const Buffer<F> input = device.upload(weights);
   const Buffer<F> output = device.empty<F>(input.size());
   const QuantizedTensor packed = QuantizedTensor::empty(device, shape, scheme);
@@ -57,7 +58,8 @@ Measurement measure(const Device& device, const std::vector<F>& weights, const S
   Measurement result;
   result.quantize_seconds = seconds_for(device, [&] { quantize(device, input, packed); });
   result.read_seconds = seconds_for(device, [&] {
-    launch<read_back<F>>(device, Grid::cover(output.size() / width), packed.view(width), output.vectorized(width));
+    launch<read_back<F>>(device, Grid::cover(output.size() / width), packed.view(width),
+                         output.vectorized(width));
   });
   result.elements = static_cast<double>(input.size());
   result.original_bytes = static_cast<double>(input.size_bytes());
@@ -80,14 +82,19 @@ Measurement measure(const Device& device, const std::vector<F>& weights, const S
   return result;
 }
 
-template Measurement measure(const Device&, const std::vector<f16>&, const Shape&, const QuantScheme&);
-template Measurement measure(const Device&, const std::vector<bf16>&, const Shape&, const QuantScheme&);
-template Measurement measure(const Device&, const std::vector<f32>&, const Shape&, const QuantScheme&);
-template Measurement measure(const Device&, const std::vector<f64>&, const Shape&, const QuantScheme&);
+template Measurement measure(const Device&, const std::vector<f16>&, const Shape&,
+                             const QuantScheme&);
+template Measurement measure(const Device&, const std::vector<bf16>&, const Shape&,
+                             const QuantScheme&);
+template Measurement measure(const Device&, const std::vector<f32>&, const Shape&,
+                             const QuantScheme&);
+template Measurement measure(const Device&, const std::vector<f64>&, const Shape&,
+                             const QuantScheme&);
 
 void inspect_as_ptx(const Device& device, const QuantScheme& scheme) {
   const QuantizedTensor packed = QuantizedTensor::empty(device, {32, 32}, scheme);
-  inspect<read_back<f32>>(Target{"sm_90a"}, Grid::cover(256), packed.view(4), describe<f32>(1024).vectorized(4));
+  inspect<read_back<f32>>(Target{"sm_90a"}, Grid::cover(256), packed.view(4),
+                          describe<f32>(1024).vectorized(4));
 }
 
 } // namespace demo

@@ -21,7 +21,8 @@ struct Measurement {
 
 /// Quantizes the weights on the device, and reads them back through a view.
 template <cube::Quantizable F>
-Measurement measure(const cube::Device& device, const std::vector<F>& weights, const cube::Shape& shape, const cube::QuantScheme& scheme);
+Measurement measure(const cube::Device& device, const std::vector<F>& weights,
+                    const cube::Shape& shape, const cube::QuantScheme& scheme);
 
 /// Compiles the kernel that reads the view for an NVIDIA GPU, whatever the device.
 void inspect_as_ptx(const cube::Device& device, const cube::QuantScheme& scheme);

@@ -6,7 +6,8 @@
 
 namespace demo {
 
-/// A file of named tensors: eight bytes that give the length of a JSON header, the header, the data.
+/// A file of named tensors: eight bytes that give the length of a JSON header, the header, the
+/// data.
 class Safetensors {
 public:
   struct Entry {

@@ -139,8 +139,9 @@ void exit(Exit kind, Where where) {
 void abandon(const char* construct, Where where) noexcept {
   Tracer* tracer = Tracer::current();
   if (tracer == nullptr) return;
-  tracer->fail_later(where, std::string("a native return, break or exception left the body of this ") +
-                                construct + "; use cube_terminate or cube_break, or assign the result to a Var");
+  tracer->fail_later(
+      where, std::string("a native return, break or exception left the body of this ") + construct +
+                 "; use cube_terminate or cube_break, or assign the result to a Var");
 }
 
 } // namespace cube::detail::builder

@@ -103,9 +103,9 @@ SliceSlots array(DType type, i64 length, i64 width, Where where) {
                   length);
   }
   const auto count = static_cast<u64>(length);
-  memory.value = tracer.ops.make<ArrayOp>(
-      MemoryType::get(tracer.ops.getContext(), Space::local, memory.align),
-      count * element_bytes(memory));
+  memory.value =
+      tracer.ops.make<ArrayOp>(MemoryType::get(tracer.ops.getContext(), Space::local, memory.align),
+                               count * element_bytes(memory));
   return make_slice(tracer, memory, tracer.index(0), tracer.index(count));
 }
 

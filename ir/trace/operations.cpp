@@ -20,7 +20,8 @@ Value safe_divisor(Builder& ops, Value dividend, Value divisor, bool is_signed) 
   if (is_signed) {
     const uint64_t least = uint64_t{1} << (lane_bits(divisor.getType()) - 1);
     const Value is_least = ops.compare(Predicate::eq, dividend, least);
-    traps = ops.either(traps, ops.both(is_least, ops.compare(Predicate::eq, divisor, ~uint64_t{0})));
+    traps =
+        ops.either(traps, ops.both(is_least, ops.compare(Predicate::eq, divisor, ~uint64_t{0})));
   }
   return ops.select(traps, ops.integer(divisor.getType(), 1), divisor);
 }
@@ -39,9 +40,11 @@ Value integer_operation(Builder& ops, Op op, bool is_signed, ArrayRef<Value> x) 
   case Op::sub: return ops.make<arith::SubIOp>(x[0], x[1]);
   case Op::mul: return ops.make<arith::MulIOp>(x[0], x[1]);
   case Op::div:
-    return pick.operator()<arith::DivSIOp, arith::DivUIOp>(safe_divisor(ops, x[0], x[1], is_signed));
+    return pick.operator()<arith::DivSIOp, arith::DivUIOp>(
+        safe_divisor(ops, x[0], x[1], is_signed));
   case Op::rem:
-    return pick.operator()<arith::RemSIOp, arith::RemUIOp>(safe_divisor(ops, x[0], x[1], is_signed));
+    return pick.operator()<arith::RemSIOp, arith::RemUIOp>(
+        safe_divisor(ops, x[0], x[1], is_signed));
   case Op::bit_and: return ops.make<arith::AndIOp>(x[0], x[1]);
   case Op::bit_or: return ops.make<arith::OrIOp>(x[0], x[1]);
   case Op::bit_xor: return ops.make<arith::XOrIOp>(x[0], x[1]);
@@ -234,7 +237,8 @@ Slot bit_cast(DType type, Slot value, Where where) {
 
 Slot splat(DType type, Operand value, i64 width, Where where) {
   Tracer& tracer = Tracer::at(where);
-  return tracer.define(type, tracer.ops.splat(tracer.value(value, type), tracer.checked_width(width)));
+  return tracer.define(type,
+                       tracer.ops.splat(tracer.value(value, type), tracer.checked_width(width)));
 }
 
 Slot concat(DType type, std::span<const Operand> parts, Where where) {
@@ -258,7 +262,7 @@ Slot reduce(Reduction reduction, Slot vector, Where where) {
   if (source.width == 1) return tracer.define(source.type, value);
   return tracer.define(source.type,
                        tracer.ops.make<ReduceOp>(combiners.at(static_cast<size_t>(reduction)),
-                                                     value, is_signed(source.type)));
+                                                 value, is_signed(source.type)));
 }
 
 Slot position(Position position, Axis axis, Where where) {
@@ -273,7 +277,8 @@ Slot position(Position position, Axis axis, Where where) {
   const Value cube = ops.make<CubePosOp>(index, along);
   if (position == Position::cube) return tracer.define(DType::usize, cube);
   const Value first = ops.mul(cube, cube_dim(axis, where));
-  return tracer.define(DType::usize, ops.add(first, ops.convert(unit_position(tracer, along), index)));
+  return tracer.define(DType::usize,
+                       ops.add(first, ops.convert(unit_position(tracer, along), index)));
 }
 
 u32 cube_dim(Axis axis, Where where) {

@@ -136,7 +136,8 @@ void Tracer::open(Block* block, bool is_loop) {
                                        .depth = scope_->depth + 1,
                                        .loop_depth = scope_->loop_depth + (is_loop ? 1 : 0),
                                        .where = where_,
-                                       .calls_before = calls_, .result = {}});
+                                       .calls_before = calls_,
+                                       .result = {}});
   ops.setInsertionPoint(block->getTerminator());
 }
 

@@ -57,7 +57,8 @@ Value Tracer::read(Cell& cell) {
   if (cell.kind == Cell::Kind::element) {
     const bool is_bool = cell.type == DType::boolean;
     const Type stored = with_width(type_of(is_bool ? DType::u8 : cell.type), cell.width);
-    const Value loaded = ops.make<LoadOp>(stored, cell.value, cell.position, cell.guard, cell.align);
+    const Value loaded =
+        ops.make<LoadOp>(stored, cell.value, cell.position, cell.guard, cell.align);
     return is_bool ? ops.compare(Predicate::ne, loaded, 0) : loaded;
   }
   // The rest of the loop's body may yet assign the variable, for the next trip to see.
@@ -82,7 +83,8 @@ void Tracer::write(Cell& cell, Value value) {
     return;
   }
   if (width_of(value) != cell.width) {
-    refuse("a vector of width {0} is assigned to one of width {1}; {2}", width_of(value), cell.width,
+    refuse("a vector of width {0} is assigned to one of width {1}; {2}", width_of(value),
+           cell.width,
            cell.kind == Cell::Kind::element
                ? "give the slice that width with vectorized() or as()"
                : "start the variable at that width with splat(value, width)");

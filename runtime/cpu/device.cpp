@@ -24,7 +24,8 @@ std::shared_ptr<void> allocate_aligned(std::size_t bytes) {
   constexpr std::size_t huge_page = std::size_t{2} << 20U;
   constexpr std::size_t cache_line = 64;
   // Linux would promise more than it has, and kill the process when that is used.
-  static const auto physical = static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+  static const auto physical =
+      static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
   const std::size_t alignment = bytes >= 2 * huge_page ? huge_page : cache_line;
   void* memory = nullptr;
   if (bytes > physical || posix_memalign(&memory, alignment, bytes) != 0) {
@@ -76,16 +77,22 @@ class CpuQueue final : public Queue {
 public:
   using Queue::Queue;
 
-  void write(u64 address, const void* from, std::size_t bytes) override { copy(address, std::bit_cast<u64>(from), bytes); }
-  void read(void* to, u64 address, std::size_t bytes) override { copy(std::bit_cast<u64>(to), address, bytes); }
+  void write(u64 address, const void* from, std::size_t bytes) override {
+    copy(address, std::bit_cast<u64>(from), bytes);
+  }
+  void read(void* to, u64 address, std::size_t bytes) override {
+    copy(std::bit_cast<u64>(to), address, bytes);
+  }
 
   void clear(u64 address, std::size_t bytes) override {
-    in_parallel(bytes, bytes_per_task, [&](u64 begin, u64 end) { std::memset(pointer(address + begin), 0, end - begin); });
+    in_parallel(bytes, bytes_per_task,
+                [&](u64 begin, u64 end) { std::memset(pointer(address + begin), 0, end - begin); });
   }
 
   void copy(u64 to, u64 from, std::size_t bytes) override {
-    in_parallel(bytes, bytes_per_task,
-                [&](u64 begin, u64 end) { std::memcpy(pointer(to + begin), pointer(from + begin), end - begin); });
+    in_parallel(bytes, bytes_per_task, [&](u64 begin, u64 end) {
+      std::memcpy(pointer(to + begin), pointer(from + begin), end - begin);
+    });
   }
 
   void launch(const Program& program, const Grid& grid, std::span<u64> slots) override {
@@ -120,7 +127,8 @@ class Cpu final : public Backend {
 public:
   Cpu() {
     target = chosen_target();
-    model = llvm::formatv("{0}, {1} threads", llvm::sys::getHostCPUName(), tbb::this_task_arena::max_concurrency());
+    model = llvm::formatv("{0}, {1} threads", llvm::sys::getHostCPUName(),
+                          tbb::this_task_arena::max_concurrency());
   }
 
   Memory allocate(std::size_t bytes) override {

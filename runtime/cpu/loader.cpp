@@ -35,8 +35,9 @@ public:
     }
   }
 
-  llvm::Error tryToGenerate(orc::LookupState& /*state*/, orc::LookupKind /*kind*/, orc::JITDylib& library,
-                            orc::JITDylibLookupFlags /*flags*/, const orc::SymbolLookupSet& wanted) override {
+  llvm::Error tryToGenerate(orc::LookupState& /*state*/, orc::LookupKind /*kind*/,
+                            orc::JITDylib& library, orc::JITDylibLookupFlags /*flags*/,
+                            const orc::SymbolLookupSet& wanted) override {
     orc::SymbolMap found;
     for (const auto& [name, flags] : wanted) {
       void* scope = (*name).starts_with("Sleef_") ? sleef_ : RTLD_DEFAULT;
@@ -44,7 +45,8 @@ public:
         found[name] = {orc::ExecutorAddr::fromPtr(address), llvm::JITSymbolFlags::Exported};
       }
     }
-    return found.empty() ? llvm::Error::success() : library.define(orc::absoluteSymbols(std::move(found)));
+    return found.empty() ? llvm::Error::success()
+                         : library.define(orc::absoluteSymbols(std::move(found)));
   }
 
 private:
@@ -53,7 +55,8 @@ private:
 
 struct Linker {
   Linker()
-      : session(checked(orc::SelfExecutorProcessControl::Create(nullptr, std::make_unique<orc::InPlaceTaskDispatcher>()))),
+      : session(checked(orc::SelfExecutorProcessControl::Create(
+            nullptr, std::make_unique<orc::InPlaceTaskDispatcher>()))),
         layer(session), libraries(session.createBareJITDylib("libraries")) {
     libraries.addGenerator(std::make_unique<LibrarySymbols>());
   }

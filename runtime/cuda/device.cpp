@@ -95,7 +95,8 @@ public:
 
   void launch(const Program& program, const Grid& grid, std::span<u64> slots) override {
     const auto& code = static_cast<const CudaProgram&>(program); // NOLINT(*-static-cast-downcast)
-    // The driver reads as many parameters as the kernel has, so these six are there for a split grid.
+    // The driver reads as many parameters as the kernel has, so these six are there for a split
+    // grid.
     std::array<u64, 3> first{};
     std::array<u64, 3> count{grid.count.x, grid.count.y, grid.count.z};
     SmallParameters parameters;
@@ -103,12 +104,15 @@ public:
       for (u64& slot : part) parameters.push_back(&slot);
     }
     const auto& most = gpu_.target.max_cube_count;
-    const auto cubes = [&](size_t axis) { return static_cast<unsigned>(std::min<u64>(most.at(axis), count.at(axis) - first.at(axis))); };
+    const auto cubes = [&](size_t axis) {
+      return static_cast<unsigned>(std::min<u64>(most.at(axis), count.at(axis) - first.at(axis)));
+    };
     for (first[2] = 0; first[2] < count[2]; first[2] += most[2]) {
       for (first[1] = 0; first[1] < count[1]; first[1] += most[1]) {
         for (first[0] = 0; first[0] < count[0]; first[0] += most[0]) {
-          call(driver().LaunchKernel, "launch a kernel", code.function, cubes(0), cubes(1), cubes(2),
-               grid.dim.x * grid.dim.y * grid.dim.z, 1U, 1U, 0U, stream_, parameters.data(), nullptr);
+          call(driver().LaunchKernel, "launch a kernel", code.function, cubes(0), cubes(1),
+               cubes(2), grid.dim.x * grid.dim.y * grid.dim.z, 1U, 1U, 0U, stream_,
+               parameters.data(), nullptr);
         }
       }
     }
@@ -150,7 +154,8 @@ Gpu::Gpu(int ordinal) {
   check(driver().DeviceGetAttribute(&minor, cuda::attribute_capability_minor, handle), "be opened");
   model = text.data();
   const std::string older = setting("CUBE_CUDA_TARGET");
-  target = older.empty() ? ir::target_for_gpu(static_cast<unsigned>(major * 10 + minor)) : ir::target_named(older);
+  target = older.empty() ? ir::target_for_gpu(static_cast<unsigned>(major * 10 + minor))
+                         : ir::target_named(older);
   if (target.backend != ir::TargetInfo::Backend::ptx) {
     throw Error("CUBE_CUDA_TARGET is " + older + ", which is not a GPU; use a name such as sm_80");
   }
@@ -197,12 +202,15 @@ std::unique_ptr<Program> Gpu::load(const ir::Binary& binary) {
   std::array options{cuda::jit_error_log, cuda::jit_error_log_bytes};
   std::array<void*, 2> values{log.data(), std::bit_cast<void*>(log.size() - 1)};
   cuda::Module module = nullptr;
-  const cuda::Result result = driver().ModuleLoadDataEx(&module, binary.bytes.c_str(), 2, options.data(), values.data());
+  const cuda::Result result =
+      driver().ModuleLoadDataEx(&module, binary.bytes.c_str(), 2, options.data(), values.data());
   if (result != 0) {
-    throw Error(name + " could not load " + binary.entry + ": " + driver().describe(result) + ' ' + log.data());
+    throw Error(name + " could not load " + binary.entry + ": " + driver().describe(result) + ' ' +
+                log.data());
   }
   auto program = std::make_unique<CudaProgram>();
-  check(driver().ModuleGetFunction(&program->function, module, binary.entry.c_str()), "load a kernel");
+  check(driver().ModuleGetFunction(&program->function, module, binary.entry.c_str()),
+        "load a kernel");
   return program;
 }
 

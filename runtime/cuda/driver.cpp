@@ -15,7 +15,8 @@ Driver load() {
   }
   const auto find = [&]<class F>(F*& function, const char* symbol) {
     function = std::bit_cast<F*>(dlsym(library, symbol));
-    if (function == nullptr) api.problem = std::string("NVIDIA's driver is too old: it lacks ") + symbol;
+    if (function == nullptr)
+      api.problem = std::string("NVIDIA's driver is too old: it lacks ") + symbol;
   };
 #define CUBE_FIND(name, version, ...) find(api.name, "cu" #name #version);
   CUBE_CUDA_FUNCTIONS(CUBE_FIND)
@@ -32,7 +33,8 @@ Driver load() {
 std::string Driver::describe(Result result) const {
   const char* text = nullptr;
   GetErrorString(result, &text);
-  return std::string(text != nullptr ? text : "unknown error") + " (CUDA error " + std::to_string(result) + ')';
+  return std::string(text != nullptr ? text : "unknown error") + " (CUDA error " +
+         std::to_string(result) + ')';
 }
 
 const Driver& driver() {

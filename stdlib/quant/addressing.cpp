@@ -9,12 +9,15 @@ namespace {
 using Sizes = std::vector<Var<usize>>;
 
 QuantFacts facts_of(const QuantLayout& layout) {
-  return {layout.scheme, layout.per_word, layout.flat_block, layout.per_tensor ? 1U : 0U, layout.flat_words ? 1U : 0U};
+  return {layout.scheme, layout.per_word, layout.flat_block, layout.per_tensor ? 1U : 0U,
+          layout.flat_words ? 1U : 0U};
 }
 
 } // namespace
 
-Var<usize> TracedTiling::blocks_along(std::size_t axis) const { return (dims[axis] + extents[axis] - 1) / extents[axis]; }
+Var<usize> TracedTiling::blocks_along(std::size_t axis) const {
+  return (dims[axis] + extents[axis] - 1) / extents[axis];
+}
 
 Var<usize> TracedTiling::block_of(const Var<usize>& element) const {
   Var<usize> rest = element;
@@ -60,8 +63,8 @@ void Parameter<Addressing>::bind(Binder& binder, const QuantLayout& layout) {
 
 Addressing Parameter<Addressing>::declare(const QuantLayout& layout) {
   cube::declare<Var<usize>>(layout.words * layout.per_word);
-  return {facts_of(layout), cube::declare<Var<usize>>(layout.elements), cube::declare<Var<usize>>(layout.columns),
-          cube::declare<TracedTiling>(layout.tiling)};
+  return {facts_of(layout), cube::declare<Var<usize>>(layout.elements),
+          cube::declare<Var<usize>>(layout.columns), cube::declare<TracedTiling>(layout.tiling)};
 }
 
 } // namespace cube

@@ -16,7 +16,8 @@ constexpr std::size_t elements_per_unit = 256;
 
 /// Unit `block * shares + share` takes every `shares`th element of its block.
 template <class F>
-void block_maxima(Slice<const F> input, Slice<f32> maxima, TracedTiling tiling, Var<usize> block_size, Var<usize> shares) {
+void block_maxima(Slice<const F> input, Slice<f32> maxima, TracedTiling tiling,
+                  Var<usize> block_size, Var<usize> shares) {
   const Var<usize> unit = absolute_pos();
   cube_if (unit >= maxima.len()) cube_terminate;
 
@@ -55,23 +56,27 @@ template <class F>
 Buffer<f32> find_maxima(const Stream& stream, const Buffer<F>& input, const Tiling& tiling) {
   const std::size_t shares = divide_up(tiling.block_size(), elements_per_unit);
   const Buffer<f32> maxima = stream.device().empty<f32>(tiling.blocks() * shares);
-  launch<block_maxima<F>>(stream, Grid::cover(maxima.size()), input, maxima, tiling, tiling.block_size(), shares);
+  launch<block_maxima<F>>(stream, Grid::cover(maxima.size()), input, maxima, tiling,
+                          tiling.block_size(), shares);
   return shares == 1 ? maxima : find_maxima(stream, maxima, Tiling{{maxima.size()}, {shares}});
 }
 
 } // namespace
 
 template <Quantizable F>
-Buffer<f32> calibrate(const Stream& stream, const Buffer<F>& input, const Shape& shape, const QuantScheme& scheme) {
+Buffer<f32> calibrate(const Stream& stream, const Buffer<F>& input, const Shape& shape,
+                      const QuantScheme& scheme) {
   const QuantLayout layout(shape, scheme);
   layout.check_size("elements", input.size(), layout.elements);
   const Buffer<f32> scales = stream.device().empty<f32>(layout.blocks);
-  launch<maxima_to_scales>(stream, Grid::cover(scales.size()), find_maxima(stream, input, layout.tiling), scales, scheme);
+  launch<maxima_to_scales>(stream, Grid::cover(scales.size()),
+                           find_maxima(stream, input, layout.tiling), scales, scheme);
   return scales;
 }
 
 template Buffer<f32> calibrate(const Stream&, const Buffer<f16>&, const Shape&, const QuantScheme&);
-template Buffer<f32> calibrate(const Stream&, const Buffer<bf16>&, const Shape&, const QuantScheme&);
+template Buffer<f32> calibrate(const Stream&, const Buffer<bf16>&, const Shape&,
+                               const QuantScheme&);
 template Buffer<f32> calibrate(const Stream&, const Buffer<f32>&, const Shape&, const QuantScheme&);
 template Buffer<f32> calibrate(const Stream&, const Buffer<f64>&, const Shape&, const QuantScheme&);
 

@@ -25,7 +25,8 @@ Var<f32> finite_maximum(const Var<Vector<f32>>& x) {
 }
 
 Var<f32> scale_for(const Var<f32>& maximum, const QuantScheme& scheme) {
-  const Var<f32> quotient = select(bit_cast<u32>(maximum) == 0, 1.0F, maximum) / -scheme.min_value();
+  const Var<f32> quotient =
+      select(bit_cast<u32>(maximum) == 0, 1.0F, maximum) / -scheme.min_value();
   // A quotient that underflows becomes the least positive number, so nothing is divided by zero.
   return bit_cast<f32>(max(bit_cast<u32>(quotient), 1));
 }
@@ -36,14 +37,17 @@ Var<f32> load_scale(const Slice<const u8>& scales, const Var<usize>& index, Scal
   if (type == ScaleType::bf16) return scales.as<bf16>()[index];
   Var<u32> code = scales[index];
   if (type == ScaleType::ue8m0) {
-    return select(code == ue8m0_nan, nan, select(code == 0, 0x1p-127F, bit_cast<f32>(code << ue8m0_shift)));
+    return select(code == ue8m0_nan, nan,
+                  select(code == 0, 0x1p-127F, bit_cast<f32>(code << ue8m0_shift)));
   }
   code &= ue4m3_nan;
-  const Var<f32> normal = select(code == ue4m3_nan, nan, bit_cast<f32>((code + ue4m3_rebias) << ue4m3_shift));
+  const Var<f32> normal =
+      select(code == ue4m3_nan, nan, bit_cast<f32>((code + ue4m3_rebias) << ue4m3_shift));
   return select(code < ue4m3_least_normal, cast<f32>(code) * ue4m3_quantum, normal);
 }
 
-void store_scale(const Slice<u8>& scales, const Var<usize>& index, const Var<f32>& scale, ScaleType type) {
+void store_scale(const Slice<u8>& scales, const Var<usize>& index, const Var<f32>& scale,
+                 ScaleType type) {
   // Devices differ in the NaN that a cast gives, so one is chosen here.
   const auto narrowed = [&]<class F>(F /*type*/) {
     scales.as<u16>()[index] = select(isnan(scale), F(nan).bits(), bit_cast<u16>(cast<F>(scale)));
@@ -55,19 +59,23 @@ void store_scale(const Slice<u8>& scales, const Var<usize>& index, const Var<f32
   case ScaleType::bf16: narrowed(bf16()); break;
   case ScaleType::ue8m0: scales[index] = cast<u8>(bits >> ue8m0_shift); break;
   case ScaleType::ue4m3:
-    scales[index] = cast<u8>(select(scale < ue4m3_least_normal * ue4m3_quantum, cast<u32>(scale * (1 / ue4m3_quantum)),
+    scales[index] = cast<u8>(select(scale < ue4m3_least_normal * ue4m3_quantum,
+                                    cast<u32>(scale * (1 / ue4m3_quantum)),
                                     min((bits >> ue4m3_shift) - ue4m3_rebias, ue4m3_nan)));
     break;
   }
 }
 
-Var<Vector<u32>> encode_words(const Var<Vector<f32>>& x, const Var<Vector<f32>>& scale, const QuantScheme& scheme) {
+Var<Vector<u32>> encode_words(const Var<Vector<f32>>& x, const Var<Vector<f32>>& scale,
+                              const QuantScheme& scheme) {
   const u32 bits = scheme.bits();
   // The cast saturates infinity and takes NaN to zero.
-  const auto values = clamp(cast<i32>(round_even(x / scale)), scheme.min_value(), scheme.max_value());
+  const auto values =
+      clamp(cast<i32>(round_even(x / scale)), scheme.min_value(), scheme.max_value());
   const auto fields = bit_cast<u32>(values) & ((1U << bits) - 1);
   std::vector<Var<u32>> words(x.width() * bits / 32);
-  for (u32 lane = 0; lane < x.width(); ++lane) words[lane * bits / 32] |= fields[lane] << (lane * bits % 32);
+  for (u32 lane = 0; lane < x.width(); ++lane)
+    words[lane * bits / 32] |= fields[lane] << (lane * bits % 32);
   return concat(words);
 }
 

@@ -27,7 +27,8 @@ template <Quantizable F>
 void dequantize(const Stream& stream, const QuantizedTensor& input, const Buffer<F>& output) {
   layout_of(input).check_size("elements", output.size(), input.size());
   const auto width = static_cast<u32>(std::gcd(store_bytes / sizeof(F), input.size()));
-  launch<copy_view<F>>(stream, Grid::cover(detail::divide_up(input.size() / width, reads_per_unit)), input.view(width), output);
+  launch<copy_view<F>>(stream, Grid::cover(detail::divide_up(input.size() / width, reads_per_unit)),
+                       input.view(width), output);
 }
 
 template void dequantize(const Stream&, const QuantizedTensor&, const Buffer<f16>&);

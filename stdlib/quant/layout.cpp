@@ -30,15 +30,17 @@ u32 bytes_of(ScaleType type) {
 
 std::size_t Tiling::blocks() const {
   std::size_t count = 1;
-  for (std::size_t axis = 0; axis < dims.size(); ++axis) count *= divide_up(dims[axis], extents[axis]);
+  for (std::size_t axis = 0; axis < dims.size(); ++axis)
+    count *= divide_up(dims[axis], extents[axis]);
   return count;
 }
 
 std::size_t Tiling::block_size() const { return volume(extents); }
 
 QuantLayout::QuantLayout(const Shape& tensor_shape, const QuantScheme& tensor_scheme)
-    : scheme(tensor_scheme), shape(tensor_shape), values_shape(shape), scales_shape(shape.size(), 1),
-      elements(volume(shape)), columns(shape.empty() ? 1 : shape.back()), per_word(32 / scheme.bits()),
+    : scheme(tensor_scheme), shape(tensor_shape), values_shape(shape),
+      scales_shape(shape.size(), 1), elements(volume(shape)),
+      columns(shape.empty() ? 1 : shape.back()), per_word(32 / scheme.bits()),
       scale_bytes(bytes_of(scheme.scale_type())), per_tensor(scheme.block().empty()),
       flat_words(columns % per_word == 0) {
   Shape block = scheme.block();
@@ -63,7 +65,8 @@ QuantLayout::QuantLayout(const Shape& tensor_shape, const QuantScheme& tensor_sc
         tiling.extents.push_back(extent);
       }
     }
-    const bool is_flat = tiling.dims.size() == 1 && tiling.extents[0] == block.back() && columns % block.back() == 0;
+    const bool is_flat =
+        tiling.dims.size() == 1 && tiling.extents[0] == block.back() && columns % block.back() == 0;
     flat_block = is_flat ? static_cast<u32>(block.back()) : 0;
     scale_run = std::gcd(columns, block.back());
   }
@@ -73,7 +76,8 @@ QuantLayout::QuantLayout(const Shape& tensor_shape, const QuantScheme& tensor_sc
 void QuantLayout::check_size(const char* what, std::size_t size, std::size_t expected) const {
   if (size == expected) return;
   throw Error("a tensor of shape " + text_of(shape) + " (" + scheme.name() + ") needs " +
-              std::to_string(expected) + ' ' + what + ", but the buffer has " + std::to_string(size));
+              std::to_string(expected) + ' ' + what + ", but the buffer has " +
+              std::to_string(size));
 }
 
 } // namespace cube::detail

@@ -4,7 +4,9 @@
 
 namespace cube::detail {
 
-constexpr std::size_t divide_up(std::size_t a, std::size_t b) { return a / b + (a % b != 0 ? 1 : 0); }
+constexpr std::size_t divide_up(std::size_t a, std::size_t b) {
+  return a / b + (a % b != 0 ? 1 : 0);
+}
 
 /// A row-major box cut into blocks, with the axes that no block spans merged into one.
 struct Tiling {

@@ -14,7 +14,8 @@ constexpr u32 longest_fused_block = 128;
 
 /// Calibrates and quantizes in one pass over the input. Each unit holds one block.
 template <class F>
-void quantize_blocks(Slice<const F> input, Slice<u8> values, Slice<u8> scales, Comptime<QuantScheme> scheme) {
+void quantize_blocks(Slice<const F> input, Slice<u8> values, Slice<u8> scales,
+                     Comptime<QuantScheme> scheme) {
   const std::size_t length = scheme->block().back();
   const Slice<const Vector<F>> blocks = input.template as<F>(length);
   const Var<usize> block = absolute_pos();
@@ -49,7 +50,8 @@ void quantize_words(Slice<const F> input, Slice<u8> values, Slice<const u8> scal
     const Slice<const F> row = input.slice(first, first - column + at.columns);
     for (u32 lane = 0; lane < at.per_word; ++lane) x[lane] = cast<f32>(row[lane]);
   }
-  const bool one_scale = at.per_tensor != 0 || (at.flat_block != 0 && at.flat_block % at.per_word == 0);
+  const bool one_scale =
+      at.per_tensor != 0 || (at.flat_block != 0 && at.flat_block % at.per_word == 0);
   std::vector<Var<f32>> scale;
   for (u32 lane = 0; lane < (one_scale ? 1 : at.per_word); ++lane) {
     scale.push_back(load_scale(scales, at.scale_of(first + lane), at.scheme.scale_type()));
@@ -60,12 +62,15 @@ void quantize_words(Slice<const F> input, Slice<u8> values, Slice<const u8> scal
 } // namespace
 
 template <Quantizable F>
-void quantize(const Stream& stream, const Buffer<F>& input, const Buffer<f32>& scales, const QuantizedTensor& output) {
+void quantize(const Stream& stream, const Buffer<F>& input, const Buffer<f32>& scales,
+              const QuantizedTensor& output) {
   const QuantLayout& layout = layout_of(output);
   layout.check_size("elements", input.size(), layout.elements);
   layout.check_size("scales", scales.size(), layout.blocks);
-  launch<round_scales>(stream, Grid::cover(layout.blocks), scales, output.scales(), layout.scheme.scale_type());
-  launch<quantize_words<F>>(stream, Grid::cover(layout.words), input, output.values(), output.scales(), layout);
+  launch<round_scales>(stream, Grid::cover(layout.blocks), scales, output.scales(),
+                       layout.scheme.scale_type());
+  launch<quantize_words<F>>(stream, Grid::cover(layout.words), input, output.values(),
+                            output.scales(), layout);
 }
 
 template <Quantizable F>
@@ -77,16 +82,21 @@ void quantize(const Stream& stream, const Buffer<F>& input, const QuantizedTenso
     return;
   }
   layout.check_size("elements", input.size(), layout.elements);
-  launch<quantize_blocks<F>>(stream, Grid::cover(layout.blocks), input, output.values(), output.scales(), layout.scheme);
+  launch<quantize_blocks<F>>(stream, Grid::cover(layout.blocks), input, output.values(),
+                             output.scales(), layout.scheme);
 }
 
 template void quantize(const Stream&, const Buffer<f16>&, const QuantizedTensor&);
 template void quantize(const Stream&, const Buffer<bf16>&, const QuantizedTensor&);
 template void quantize(const Stream&, const Buffer<f32>&, const QuantizedTensor&);
 template void quantize(const Stream&, const Buffer<f64>&, const QuantizedTensor&);
-template void quantize(const Stream&, const Buffer<f16>&, const Buffer<f32>&, const QuantizedTensor&);
-template void quantize(const Stream&, const Buffer<bf16>&, const Buffer<f32>&, const QuantizedTensor&);
-template void quantize(const Stream&, const Buffer<f32>&, const Buffer<f32>&, const QuantizedTensor&);
-template void quantize(const Stream&, const Buffer<f64>&, const Buffer<f32>&, const QuantizedTensor&);
+template void quantize(const Stream&, const Buffer<f16>&, const Buffer<f32>&,
+                       const QuantizedTensor&);
+template void quantize(const Stream&, const Buffer<bf16>&, const Buffer<f32>&,
+                       const QuantizedTensor&);
+template void quantize(const Stream&, const Buffer<f32>&, const Buffer<f32>&,
+                       const QuantizedTensor&);
+template void quantize(const Stream&, const Buffer<f64>&, const Buffer<f32>&,
+                       const QuantizedTensor&);
 
 } // namespace cube

@@ -34,7 +34,8 @@ void for_each_element(const QuantLayout& layout, Visit&& visit) {
       rest /= layout.shape[axis - 1];
     }
     for (std::size_t column = 0; column < layout.columns; ++column) {
-      visit(row * layout.columns + column, first_block + column / last_extent, row * row_bits + column * bits);
+      visit(row * layout.columns + column, first_block + column / last_extent,
+            row * row_bits + column * bits);
     }
   }
 }
@@ -70,15 +71,18 @@ QuantizedBytes quantize(std::span<const f32> input, const Shape& shape, const Qu
   layout.check_size("elements", input.size(), layout.elements);
   const auto least = static_cast<f32>(scheme.min_value());
   const auto greatest = static_cast<f32>(scheme.max_value());
-  QuantizedBytes bytes{std::vector<u8>(layout.values_bytes()), std::vector<u8>(layout.scales_bytes())};
+  QuantizedBytes bytes{std::vector<u8>(layout.values_bytes()),
+                       std::vector<u8>(layout.scales_bytes())};
 
   std::vector<f32> scales(layout.blocks);
   for_each_element(layout, [&](std::size_t element, std::size_t block, std::size_t /*bit*/) {
-    if (std::isfinite(input[element])) scales[block] = std::max(scales[block], std::abs(input[element]));
+    if (std::isfinite(input[element]))
+      scales[block] = std::max(scales[block], std::abs(input[element]));
   });
   for (std::size_t block = 0; block < layout.blocks; ++block) {
     const f32 exact = (scales[block] == 0 ? 1 : scales[block]) / -least;
-    scales[block] = round_up(std::max(exact, std::numeric_limits<f32>::denorm_min()), scheme.scale_type());
+    scales[block] =
+        round_up(std::max(exact, std::numeric_limits<f32>::denorm_min()), scheme.scale_type());
     const u32 code = code_of_scale(scales[block], scheme.scale_type());
     std::memcpy(&bytes.scales[block * layout.scale_bytes], &code, layout.scale_bytes);
   }
@@ -86,13 +90,15 @@ QuantizedBytes quantize(std::span<const f32> input, const Shape& shape, const Qu
   const u32 mask = (1U << scheme.bits()) - 1;
   for_each_element(layout, [&](std::size_t element, std::size_t block, std::size_t bit) {
     const f32 rounded = std::nearbyint(input[element] / scales[block]);
-    const i32 value = std::isnan(rounded) ? 0 : static_cast<i32>(std::clamp(rounded, least, greatest));
+    const i32 value =
+        std::isnan(rounded) ? 0 : static_cast<i32>(std::clamp(rounded, least, greatest));
     bytes.values[bit / 8] |= static_cast<u8>((static_cast<u32>(value) & mask) << (bit % 8));
   });
   return bytes;
 }
 
-std::vector<f32> dequantize(const QuantizedBytes& bytes, const Shape& shape, const QuantScheme& scheme) {
+std::vector<f32> dequantize(const QuantizedBytes& bytes, const Shape& shape,
+                            const QuantScheme& scheme) {
   const QuantLayout layout(shape, scheme);
   layout.check_size("bytes of values", bytes.values.size(), layout.values_bytes());
   layout.check_size("bytes of scales", bytes.scales.size(), layout.scales_bytes());

@@ -36,7 +36,8 @@ QuantScheme QuantScheme::with_value(QuantValue value) const {
 QuantScheme QuantScheme::per_block(const Shape& extents, ScaleType type) const {
   if (has_tensor_scale_) refuse_two_levels();
   if (extents.empty() || extents.size() > max_block_rank) {
-    throw Error("a block has 1 to " + std::to_string(max_block_rank) + " extents, not " + std::to_string(extents.size()));
+    throw Error("a block has 1 to " + std::to_string(max_block_rank) + " extents, not " +
+                std::to_string(extents.size()));
   }
   QuantScheme result = *this;
   result.block_ = {};
@@ -44,7 +45,8 @@ QuantScheme QuantScheme::per_block(const Shape& extents, ScaleType type) const {
   result.block_scale_ = type;
   for (const std::size_t extent : extents) {
     if (extent == 0 || extent > INT32_MAX) {
-      throw Error("a block's extent is from 1 to " + std::to_string(INT32_MAX) + ", not " + std::to_string(extent));
+      throw Error("a block's extent is from 1 to " + std::to_string(INT32_MAX) + ", not " +
+                  std::to_string(extent));
     }
     result.block_.at(result.block_rank_++) = static_cast<u32>(extent);
   }
@@ -67,9 +69,11 @@ Shape QuantScheme::block() const { return {block_.begin(), block_.begin() + bloc
 std::string QuantScheme::name() const {
   constexpr std::array scale_names{"f32", "f16", "bf16", "ue4m3", "ue8m0"};
   std::string unit;
-  for (const std::size_t extent : block()) unit += (unit.empty() ? "" : "x") + std::to_string(extent);
-  return std::string(format_of(value_).name) + ", " + scale_names.at(static_cast<std::size_t>(scale_type())) +
-         " per " + (unit.empty() ? "tensor" : unit);
+  for (const std::size_t extent : block())
+    unit += (unit.empty() ? "" : "x") + std::to_string(extent);
+  return std::string(format_of(value_).name) + ", " +
+         scale_names.at(static_cast<std::size_t>(scale_type())) + " per " +
+         (unit.empty() ? "tensor" : unit);
 }
 
 } // namespace cube

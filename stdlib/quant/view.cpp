@@ -14,7 +14,8 @@ namespace {
 /// How the lanes of one read share words and scales.
 struct Runs {
   Runs(const QuantLayout& layout, u32 lanes)
-      : width(lanes), word(static_cast<u32>(std::gcd(std::gcd(lanes, layout.per_word), layout.columns))),
+      : width(lanes),
+        word(static_cast<u32>(std::gcd(std::gcd(lanes, layout.per_word), layout.columns))),
         scale(static_cast<u32>(std::gcd(lanes, layout.scale_run))) {}
 
   u32 width;
@@ -25,7 +26,8 @@ struct Runs {
 class QuantizedSource final : public ViewSource<Vector<f32>> {
 public:
   QuantizedSource(const QuantizedTensor& tensor, Runs runs)
-      : words_(declare<Slice<const u8>>(tensor.values()).as<u32>()), scales_(declare<Slice<const u8>>(tensor.scales())),
+      : words_(declare<Slice<const u8>>(tensor.values()).as<u32>()),
+        scales_(declare<Slice<const u8>>(tensor.scales())),
         at_(declare<Addressing>(layout_of(tensor))), runs_(runs) {}
 
   [[nodiscard]] Var<usize> shape() const override { return at_.elements / runs_.width; }
@@ -41,10 +43,12 @@ public:
 
 private:
   void decode(std::vector<Var<f32>>& values, const Var<u32>& word, u32 count) const {
-    for (u32 field = 0; field < count; ++field) values.push_back(decode_field(word, field, at_.scheme));
+    for (u32 field = 0; field < count; ++field)
+      values.push_back(decode_field(word, field, at_.scheme));
   }
 
-  [[nodiscard]] Var<Vector<f32>> read_values(const Slice<const u32>& words, const Var<usize>& position,
+  [[nodiscard]] Var<Vector<f32>> read_values(const Slice<const u32>& words,
+                                             const Var<usize>& position,
                                              const Var<usize>& first) const {
     const u32 width = runs_.width;
     const u32 bits = at_.scheme.bits();
@@ -64,7 +68,8 @@ private:
     return concat(values);
   }
 
-  [[nodiscard]] Var<Vector<f32>> read_scales(const Slice<const u8>& scales, const Var<usize>& position,
+  [[nodiscard]] Var<Vector<f32>> read_scales(const Slice<const u8>& scales,
+                                             const Var<usize>& position,
                                              const Var<usize>& first) const {
     const ScaleType type = at_.scheme.scale_type();
     if (at_.flat_block != 0 && at_.flat_block % runs_.width == 0) {
@@ -94,9 +99,11 @@ void QuantizedView::bind(Binder& binder) const {
 
 View<const Vector<f32>> QuantizedView::declare_f32(bool as_vectors) const {
   if (!as_vectors && width_ != 1) {
-    throw Error("a quantized view of width " + std::to_string(width_) + " needs a View<const Vector<F>> parameter");
+    throw Error("a quantized view of width " + std::to_string(width_) +
+                " needs a View<const Vector<F>> parameter");
   }
-  return View<const Vector<f32>>(std::make_shared<QuantizedSource>(tensor_, Runs(layout_of(tensor_), width_)));
+  return View<const Vector<f32>>(
+      std::make_shared<QuantizedSource>(tensor_, Runs(layout_of(tensor_), width_)));
 }
 
 } // namespace cube

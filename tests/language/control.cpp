@@ -6,7 +6,8 @@ namespace {
 
 /// Counts the trips of a range and sums its counters. `copies` is 1 for a plain loop.
 template <class T>
-void walk(Slice<i64> out, Slice<const T> begin, Slice<const T> end, Slice<const i32> step, Comptime<int> copies) {
+void walk(Slice<i64> out, Slice<const T> begin, Slice<const T> end, Slice<const i32> step,
+          Comptime<int> copies) {
   const auto i = absolute_pos();
   Var<i64> trips = 0;
   Var<i64> sum = 0;
@@ -88,7 +89,8 @@ TEST_CASE("units leave a while loop at different times") {
     }
     a[absolute_pos()] = steps;
   });
-  CHECK_SAME(out, tabulate<u32>(300, [](std::size_t i) { return collatz_steps(static_cast<u32>(i) + 1); }));
+  CHECK_SAME(out, tabulate<u32>(
+                      300, [](std::size_t i) { return collatz_steps(static_cast<u32>(i) + 1); }));
 }
 
 TEST_CASE("continue in a while loop tests the condition again, and break leaves an endless one") {
@@ -113,8 +115,13 @@ TEST_CASE_TEMPLATE("a range never wraps, whatever its bounds and step", T, u8, i
   std::vector<T> ends;
   std::vector<i32> steps;
   std::vector<i64> wanted;
-  const std::array<std::pair<i64, i64>, 7> bounds{
-      {{0, 10}, {10, 0}, {5, 5}, {most - 9, most}, {most, most - 9}, {least + 9, least}, {least, least + 100}}};
+  const std::array<std::pair<i64, i64>, 7> bounds{{{0, 10},
+                                                   {10, 0},
+                                                   {5, 5},
+                                                   {most - 9, most},
+                                                   {most, most - 9},
+                                                   {least + 9, least},
+                                                   {least, least + 100}}};
   for (const auto& [begin, end] : bounds) {
     for (const i32 step : {1, 2, 7, 300, -1, -4, -300, 0, Limits<i32>::max(), Limits<i32>::min()}) {
       begins.push_back(static_cast<T>(begin));
@@ -128,8 +135,9 @@ TEST_CASE_TEMPLATE("a range never wraps, whatever its bounds and step", T, u8, i
   }
   for (const int copies : {1, 3, 4}) {
     CAPTURE(copies);
-    const auto out = run<walk<T>, i64>(Grid::cover(steps.size()), wanted.size(), device().upload(begins),
-                                       device().upload(ends), device().upload(steps), copies);
+    const auto out =
+        run<walk<T>, i64>(Grid::cover(steps.size()), wanted.size(), device().upload(begins),
+                          device().upload(ends), device().upload(steps), copies);
     CHECK_SAME(out, wanted);
   }
 }
@@ -202,7 +210,8 @@ TEST_CASE("loop variables that take each other's values are updated together") {
 }
 
 TEST_CASE("exits leave nested loops, however those are unrolled") {
-  const auto wanted = tabulate<u32>(400, [](std::size_t u) { return nested_exits_on_host(static_cast<u32>(u)); });
+  const auto wanted =
+      tabulate<u32>(400, [](std::size_t u) { return nested_exits_on_host(static_cast<u32>(u)); });
   for (const int copies : {1, 0, 4}) {
     CAPTURE(copies);
     CHECK_SAME((run<nested_exits, u32>(Grid::cover(400, CubeDim{100}), 400, copies)), wanted);

@@ -7,8 +7,16 @@ namespace {
 /// Every pair of awkward values, then random ones.
 template <class T>
 std::pair<std::vector<T>, std::vector<T>> operand_pairs() {
-  const std::array<T, 10> awkward{0, 1, 2, 7, static_cast<T>(-1), static_cast<T>(-7), 8 * sizeof(T), 8 * sizeof(T) + 1,
-                                  Limits<T>::min(), Limits<T>::max()};
+  const std::array<T, 10> awkward{0,
+                                  1,
+                                  2,
+                                  7,
+                                  static_cast<T>(-1),
+                                  static_cast<T>(-7),
+                                  8 * sizeof(T),
+                                  8 * sizeof(T) + 1,
+                                  Limits<T>::min(),
+                                  Limits<T>::max()};
   auto left = random_bits<T>(1000, 1);
   auto right = random_bits<T>(1000, 2);
   for (std::size_t i = 0; i < 100; ++i) {
@@ -22,7 +30,8 @@ template <class T, class R = T, class Fn, class Host>
 void check_binary(const char* name, Fn fn, Host host) {
   INFO(std::string(name));
   const auto pairs = operand_pairs<T>();
-  const auto wanted = tabulate<R>(pairs.first.size(), [&](std::size_t i) { return host(pairs.first[i], pairs.second[i]); });
+  const auto wanted = tabulate<R>(
+      pairs.first.size(), [&](std::size_t i) { return host(pairs.first[i], pairs.second[i]); });
   check_both_ways<R>(fn, wanted, pairs.first, pairs.second);
 }
 
@@ -33,28 +42,43 @@ u64 raw(T value) {
 
 } // namespace
 
-TEST_CASE_TEMPLATE("integer operations have one result for all operands", T, i8, u8, i16, u16, i32, u32, i64, u64) {
+TEST_CASE_TEMPLATE("integer operations have one result for all operands", T, i8, u8, i16, u16, i32,
+                   u32, i64, u64) {
   constexpr u64 bits = 8 * sizeof(T);
-  const auto traps = [](T a, T b) { return b == 0 || (std::is_signed_v<T> && a == Limits<T>::min() && b == T(-1)); };
+  const auto traps = [](T a, T b) {
+    return b == 0 || (std::is_signed_v<T> && a == Limits<T>::min() && b == T(-1));
+  };
   check_binary<T>(
       "wrapping", [](auto a, auto b) { return (a + b) * (a - b) - (-a ^ (~b & (a | 5))); },
-      [](T a, T b) { return (raw(a) + raw(b)) * (raw(a) - raw(b)) - (-raw(a) ^ (~raw(b) & (raw(a) | 5U))); });
-  check_binary<T>("/", [](auto a, auto b) { return a / b; }, [&](T a, T b) { return traps(a, b) ? a : a / b; });
-  check_binary<T>("%", [](auto a, auto b) { return a % b; }, [&](T a, T b) { return traps(a, b) ? 0 : a % b; });
+      [](T a, T b) {
+        return (raw(a) + raw(b)) * (raw(a) - raw(b)) - (-raw(a) ^ (~raw(b) & (raw(a) | 5U)));
+      });
+  check_binary<T>(
+      "/", [](auto a, auto b) { return a / b; }, [&](T a, T b) { return traps(a, b) ? a : a / b; });
+  check_binary<T>(
+      "%", [](auto a, auto b) { return a % b; }, [&](T a, T b) { return traps(a, b) ? 0 : a % b; });
   check_binary<T>(
       "shifts", [](auto a, auto b) { return (a << b) ^ (a >> b); },
-      [](T a, T b) { return (raw(a) << (raw(b) % bits)) ^ raw(static_cast<T>(a >> (raw(b) % bits))); });
+      [](T a, T b) {
+        return (raw(a) << (raw(b) % bits)) ^ raw(static_cast<T>(a >> (raw(b) % bits)));
+      });
   check_binary<T>(
       "min, max and abs", [](auto a, auto b) { return min(a, b) * 3 + max(a, b) + abs(a) * 5; },
-      [](T a, T b) { return raw(std::min(a, b)) * 3 + raw(std::max(a, b)) + (std::cmp_less(a, 0) ? -raw(a) : raw(a)) * 5; });
+      [](T a, T b) {
+        return raw(std::min(a, b)) * 3 + raw(std::max(a, b)) +
+               (std::cmp_less(a, 0) ? -raw(a) : raw(a)) * 5;
+      });
   check_binary<T, u8>(
       "comparisons",
       [](auto a, auto b) {
         Var<u8> flags = 0;
-        for (const Var<bool>& flag : {a == b, a != b, (a < b), a <= b, (a > b), a >= b}) flags = flags * 2 + flag;
+        for (const Var<bool>& flag : {a == b, a != b, (a < b), a <= b, (a > b), a >= b})
+          flags = flags * 2 + flag;
         return flags;
       },
-      [](T a, T b) { return 32 * (a == b) + 16 * (a != b) + 8 * (a < b) + 4 * (a <= b) + 2 * (a > b) + (a >= b); });
+      [](T a, T b) {
+        return 32 * (a == b) + 16 * (a != b) + 8 * (a < b) + 4 * (a <= b) + 2 * (a > b) + (a >= b);
+      });
 }
 
 TEST_CASE("a constant divisor or count follows the same rules") {
@@ -66,21 +90,25 @@ TEST_CASE("a constant divisor or count follows the same rules") {
 }
 
 TEST_CASE("a position that goes below zero divides as a signed number") {
-  const auto out = run_body<i32>(one_cube(8), 8, [](Slice<i32> a) { a[unit_pos()] = (cast<i32>(unit_pos()) - 64) / 32; });
+  const auto out = run_body<i32>(
+      one_cube(8), 8, [](Slice<i32> a) { a[unit_pos()] = (cast<i32>(unit_pos()) - 64) / 32; });
   CHECK_SAME(out, {-2, -1, -1, -1, -1, -1, -1, -1});
 }
 
 TEST_CASE("arithmetic on positions gives each unit its own answer") {
   // The host back end keeps such values as one scalar and a stride, where it can prove that it may.
   const auto mix = [](auto i, auto narrow) {
-    return (i / 8) ^ (i % 16 << 4U) ^ ((i + 3) / 4 << 8U) ^ (i * 6 / 2 << 3U) ^ ((i & 12U) << 11U) ^ ((i * 4 >> 2U) << 13U) ^
-           (i % 24 << 17U) ^ ((1000 - i) / 16 << 20U) ^ (narrow(i * 5 + 250) << 24U) ^ (narrow(i + 252) << 1U);
+    return (i / 8) ^ (i % 16 << 4U) ^ ((i + 3) / 4 << 8U) ^ (i * 6 / 2 << 3U) ^ ((i & 12U) << 11U) ^
+           ((i * 4 >> 2U) << 13U) ^ (i % 24 << 17U) ^ ((1000 - i) / 16 << 20U) ^
+           (narrow(i * 5 + 250) << 24U) ^ (narrow(i + 252) << 1U);
   };
-  const auto wanted = tabulate<u32>(720, [&](std::size_t i) { return mix(static_cast<u32>(i), [](u32 x) { return x & 255U; }); });
+  const auto wanted = tabulate<u32>(
+      720, [&](std::size_t i) { return mix(static_cast<u32>(i), [](u32 x) { return x & 255U; }); });
   for (const u32 units : {16U, 20U, 48U, 360U}) {
     CAPTURE(units);
     const auto out = run_body<u32>(Grid::cover(720, CubeDim{units}), 720, [](Slice<u32> a) {
-      a[absolute_pos()] = decltype(mix){}(cast<u32>(absolute_pos()), [](const Var<u32>& x) { return cast<u32>(cast<u8>(x)); });
+      a[absolute_pos()] = decltype(mix){}(cast<u32>(absolute_pos()),
+                                          [](const Var<u32>& x) { return cast<u32>(cast<u8>(x)); });
     });
     CHECK_SAME(out, wanted);
   }

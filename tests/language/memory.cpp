@@ -42,12 +42,16 @@ void last_element(Slice<u64> out, Slice<u8> big) {
 
 } // namespace
 
-TEST_CASE_TEMPLATE("out of bounds, a load gives zero and a store does nothing", Index, i8, i32, u32, i64, u64) {
+TEST_CASE_TEMPLATE("out of bounds, a load gives zero and a store does nothing", Index, i8, i32, u32,
+                   i64, u64) {
   // The neighbours in the same allocation show any access that gets through.
   const auto whole = device().upload(iota<i32>(12, 1));
-  const auto wraps_to_one = static_cast<Index>(sizeof(Index) == 1 ? 100 : (u64{1} << (8 * sizeof(Index) - 2)) + 1);
-  const std::vector<Index> indices{0, 3, 4, static_cast<Index>(-1), Limits<Index>::max(), wraps_to_one};
-  const auto out = run<read_and_write_at<Index>, i32>(one_cube(6), 6, whole.slice(4, 8), device().upload(indices));
+  const auto wraps_to_one =
+      static_cast<Index>(sizeof(Index) == 1 ? 100 : (u64{1} << (8 * sizeof(Index) - 2)) + 1);
+  const std::vector<Index> indices{0,           3, 4, static_cast<Index>(-1), Limits<Index>::max(),
+                                   wraps_to_one};
+  const auto out = run<read_and_write_at<Index>, i32>(one_cube(6), 6, whole.slice(4, 8),
+                                                      device().upload(indices));
   CHECK_SAME(out, {5, 8, 0, 0, 0, 0});
   CHECK_SAME(whole.read(), {1, 2, 3, 4, -1, 6, 7, -1, 9, 10, 11, 12});
 }
@@ -59,8 +63,11 @@ TEST_CASE("units beside one that is out of bounds still get their elements") {
     a.slice(16, 32)[i] = a.slice(0, 16).slice(i, i + 1)[0] + a.slice(0, 0)[i - 1];
   });
   CHECK_SAME(out, tabulate<u8>(32, [](std::size_t i) { return i % 16 + 1; }));
-  const auto shifted = [](Slice<f32> to, Slice<const f32> from) { to[unit_pos()] = from[cast<i32>(unit_pos()) - 2]; };
-  CHECK_SAME((run<shifted, f32>(one_cube(8), 8, device().upload({1.0F, 2.0F, 3.0F}))), {0, 0, 1, 2, 3, 0, 0, 0});
+  const auto shifted = [](Slice<f32> to, Slice<const f32> from) {
+    to[unit_pos()] = from[cast<i32>(unit_pos()) - 2];
+  };
+  CHECK_SAME((run<shifted, f32>(one_cube(8), 8, device().upload({1.0F, 2.0F, 3.0F}))),
+             {0, 0, 1, 2, 3, 0, 0, 0});
 }
 
 TEST_CASE("a guard stays where a condition only looks like a proof") {
@@ -114,7 +121,8 @@ TEST_CASE("a slice can be viewed as other elements, aligned or not") {
 TEST_CASE("each unit has its own array") {
   constexpr u32 length = 11;
   auto rows = random_between<i32>(std::size_t{length} * 70, -99, 99);
-  const auto out = run<sort_rows, i32>(Grid::cover(70, CubeDim{35}), rows.size(), device().upload(rows), length);
+  const auto out =
+      run<sort_rows, i32>(Grid::cover(70, CubeDim{35}), rows.size(), device().upload(rows), length);
   for (auto row = rows.begin(); row != rows.end(); row += length) std::sort(row, row + length);
   CHECK_SAME(out, rows);
 }
@@ -139,9 +147,12 @@ TEST_CASE("an array of vectors can be read as scalars, and as other types") {
       vectors[i] = concat(std::vector{u + i * 3, u + i * 3 + 1, u + i * 3 + 2});
       words[i] = 0x03020100 + i * 0x04040404;
     }
-    a[u] = vectors.as<u32>()[u % 6] * 100 + reduce_sum(vectors[u % 2] - u) * 10000 + words.as<u8>()[u % 8];
+    a[u] = vectors.as<u32>()[u % 6] * 100 + reduce_sum(vectors[u % 2] - u) * 10000 +
+           words.as<u8>()[u % 8];
   });
-  CHECK_SAME(out, tabulate<u32>(20, [](std::size_t u) { return (u + u % 6) * 100 + (u % 2 == 0 ? 30000 : 120000) + u % 8; }));
+  CHECK_SAME(out, tabulate<u32>(20, [](std::size_t u) {
+               return (u + u % 6) * 100 + (u % 2 == 0 ? 30000 : 120000) + u % 8;
+             }));
 }
 
 TEST_CASE("copying an array copies its elements, and a slice of it does not") {

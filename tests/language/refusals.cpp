@@ -53,11 +53,13 @@ void recurse(const Slice<i32>& a, int depth) { // NOLINT(misc-no-recursion)
 } // namespace
 
 TEST_CASE("a native return or break may not leave a traced body") {
-  check_refused("a native return, break or exception left the body of this cube_if; use cube_terminate", [](Slice<i32> a) {
-    here(1);
-    cube_if (a[0] > 0) return;
-    a[1] = 1;
-  });
+  check_refused(
+      "a native return, break or exception left the body of this cube_if; use cube_terminate",
+      [](Slice<i32> a) {
+        here(1);
+        cube_if (a[0] > 0) return;
+        a[1] = 1;
+      });
   check_refused("left the body of this cube_if", [](Slice<i32> a) {
     cube_for (i, range(0, 4)) {
       here(1);
@@ -91,7 +93,8 @@ TEST_CASE("a cube_if whose body traces nothing gets a warning") {
       }
     });
   });
-  CHECK_CONTAINS(warning, "refusals.cpp:" + std::to_string(marked_line) + "): the body of this cube_if traces nothing");
+  CHECK_CONTAINS(warning, "refusals.cpp:" + std::to_string(marked_line) +
+                              "): the body of this cube_if traces nothing");
   CHECK_CONTAINS(warning, "cube_continue");
   const auto sound = [](Slice<i32> a) {
     cube_if (a[0] > 0) cube_terminate;
@@ -116,24 +119,33 @@ TEST_CASE("a value may not outlive its block or its kernel") {
 }
 
 TEST_CASE("a host number must fit the traced type") {
-  check_refused("the number 300 does not fit u8", [](Slice<i32> a) { here(), a[0] = cast<u8>(a[0]) + 300; });
-  check_refused("the number 0.5 does not fit u8", [](Slice<i32> a) { here(), a[0] = cast<u8>(a[0]) * 0.5; });
-  check_refused("the number -1 does not fit usize", [](Slice<i32> a) { here(), a[0] = a.len() > -1; });
-  check_refused("the number 70000 does not fit f16", [](Slice<i32> a) { here(), a[0] = cast<f16>(a[0]) < 70000; });
+  check_refused("the number 300 does not fit u8",
+                [](Slice<i32> a) { here(), a[0] = cast<u8>(a[0]) + 300; });
+  check_refused("the number 0.5 does not fit u8",
+                [](Slice<i32> a) { here(), a[0] = cast<u8>(a[0]) * 0.5; });
+  check_refused("the number -1 does not fit usize",
+                [](Slice<i32> a) { here(), a[0] = a.len() > -1; });
+  check_refused("the number 70000 does not fit f16",
+                [](Slice<i32> a) { here(), a[0] = cast<f16>(a[0]) < 70000; });
   check_refused("2147483648 does not fit i32", [](Slice<i32> a) { here(), a[0] = 0x80000000; });
 }
 
 TEST_CASE("widths must agree") {
-  check_refused("vectors of width 2 and 4 meet", [](Slice<i32> a) { here(), a[0] = (splat(1, 2) + splat(1, 4))[0]; });
-  check_refused("a vector of width 4 is assigned to one of width 2", [](Slice<i32> a) { here(), a.as<i32>(2)[0] = splat(1, 4); });
+  check_refused("vectors of width 2 and 4 meet",
+                [](Slice<i32> a) { here(), a[0] = (splat(1, 2) + splat(1, 4))[0]; });
+  check_refused("a vector of width 4 is assigned to one of width 2",
+                [](Slice<i32> a) { here(), a.as<i32>(2)[0] = splat(1, 4); });
   check_refused("start the variable at that width with splat", [](Slice<i32> a) {
     Var<Vector<i32>> sum = 0;
     here(1);
     cube_for (i, range(0, 4)) sum += a.as<i32>(2)[i];
   });
-  check_refused("a vector of width 2 has no lane 2", [](Slice<i32> a) { here(), a[0] = splat(1, 2)[2]; });
-  check_refused("a vector has 1 to 256 lanes, not 0", [](Slice<i32> a) { here(), a[0] = splat(1, 0)[0]; });
-  check_refused("bit_cast cannot make i32 from 3 bytes", [](Slice<i32> a) { here(), a[0] = bit_cast<i32>(splat<u8>(1, 3))[0]; });
+  check_refused("a vector of width 2 has no lane 2",
+                [](Slice<i32> a) { here(), a[0] = splat(1, 2)[2]; });
+  check_refused("a vector has 1 to 256 lanes, not 0",
+                [](Slice<i32> a) { here(), a[0] = splat(1, 0)[0]; });
+  check_refused("bit_cast cannot make i32 from 3 bytes",
+                [](Slice<i32> a) { here(), a[0] = bit_cast<i32>(splat<u8>(1, 3))[0]; });
 }
 
 TEST_CASE("loops and exits must make sense") {
@@ -149,10 +161,11 @@ TEST_CASE("loops and exits must make sense") {
     here(1);
     cube_for (i, range(0, 4).unroll(0)) a[i] = 1;
   });
-  check_refused("cannot be unrolled fully, because its range is not known at comptime", [](Slice<i32> a) {
-    here(1);
-    cube_for (i, range(a.len()).unroll()) a[i] = 1;
-  });
+  check_refused("cannot be unrolled fully, because its range is not known at comptime",
+                [](Slice<i32> a) {
+                  here(1);
+                  cube_for (i, range(a.len()).unroll()) a[i] = 1;
+                });
   check_refused("use a smaller factor", [](Slice<i32> a) {
     here(1);
     cube_for (i, range(1'000'000'000).unroll()) a[i] = 1;
@@ -161,7 +174,8 @@ TEST_CASE("loops and exits must make sense") {
 }
 
 TEST_CASE("arrays and slices must make sense") {
-  check_refused("holds 0 to 131072 of them, not 1000000", [](Slice<i32> a) { here(), a[0] = Array<i32>(1'000'000)[0]; });
+  check_refused("holds 0 to 131072 of them, not 1000000",
+                [](Slice<i32> a) { here(), a[0] = Array<i32>(1'000'000)[0]; });
   check_refused("an Array of 3 elements is assigned to one of 2", [](Slice<i32> /*a*/) {
     Array<i32> two(2);
     here(), two = Array<i32>(3);

@@ -134,13 +134,17 @@ TEST_CASE("host numbers take the traced operand's type") {
 TEST_CASE("a constant keeps all the bits of its type") {
   static constexpr f64 pi = 3.141592653589793;
   check_both_ways<f64>([](auto x) { return x * pi; }, {pi}, std::vector{1.0});
-  check_both_ways<u64>([](auto x) { return x + 0xFFFFFFFFFFFFFFFE; }, {Limits<u64>::max()}, std::vector<u64>{1});
+  check_both_ways<u64>([](auto x) { return x + 0xFFFFFFFFFFFFFFFE; }, {Limits<u64>::max()},
+                       std::vector<u64>{1});
 }
 
 TEST_CASE("operands widen only where no value is lost, and keep their sign") {
-  check_both_ways<u16>([](auto a, auto b) { return a - b; }, {745}, std::vector<u16>{1000}, std::vector<u8>{255});
-  check_both_ways<i32>([](auto a, auto b) { return a + b; }, {254}, std::vector<i8>{-1}, std::vector<i32>{255});
-  check_both_ways<f32>([](auto a, auto b) { return a + b; }, {2049}, std::vector{f16(2048)}, std::vector{1.0F});
+  check_both_ways<u16>([](auto a, auto b) { return a - b; }, {745}, std::vector<u16>{1000},
+                       std::vector<u8>{255});
+  check_both_ways<i32>([](auto a, auto b) { return a + b; }, {254}, std::vector<i8>{-1},
+                       std::vector<i32>{255});
+  check_both_ways<f32>([](auto a, auto b) { return a + b; }, {2049}, std::vector{f16(2048)},
+                       std::vector{1.0F});
   static_assert(std::is_same_v<decltype(Var<u8>() + Var<u8>()), Var<u8>>);
   static_assert(std::is_same_v<decltype(Var<u32>() + Var<usize>()), Var<usize>>);
   static_assert(std::is_same_v<decltype(Var<Vector<f16>>() + Var<f32>()), Var<Vector<f32>>>);
@@ -188,6 +192,8 @@ TEST_CASE("min, max and clamp win over those of std") {
 TEST_CASE("bools go through memory, select and logic") {
   const std::vector<bool> a{false, true, false, true};
   const std::vector<bool> b{false, false, true, true};
-  CHECK_SAME(map_loaded<bool>([](auto x, auto y) { return x ^ !y; }, a, b), {true, false, false, true});
-  CHECK_SAME(map_loaded<i32>([](auto x, auto y) { return select<i32>(x, 1, -1) + y; }, a, b), {-1, 1, 0, 2});
+  CHECK_SAME(map_loaded<bool>([](auto x, auto y) { return x ^ !y; }, a, b),
+             {true, false, false, true});
+  CHECK_SAME(map_loaded<i32>([](auto x, auto y) { return select<i32>(x, 1, -1) + y; }, a, b),
+             {-1, 1, 0, 2});
 }

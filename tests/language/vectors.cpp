@@ -17,7 +17,9 @@ void mixed(Slice<Vector<T>> out, Slice<const Vector<T>> in, Var<T> bias) {
   out[i] = sum;
 }
 
-void narrow(Slice<Vector<f16>> out, Slice<const Vector<f32>> in) { out[absolute_pos()] = cast<f16>(in[absolute_pos()]); }
+void narrow(Slice<Vector<f16>> out, Slice<const Vector<f32>> in) {
+  out[absolute_pos()] = cast<f16>(in[absolute_pos()]);
+}
 
 void pick_and_put(Slice<Vector<i32>> data, Slice<i32> picked) {
   const auto i = absolute_pos();
@@ -34,7 +36,10 @@ template <class T>
 void reductions(Slice<T> out, Slice<const Vector<T>> in) {
   const auto i = absolute_pos();
   const Var<Vector<T>> v = in[i];
-  const std::array<Var<T>, 6> results{reduce_sum(v), reduce_min(v), reduce_max(v), dot(v, v),
+  const std::array<Var<T>, 6> results{reduce_sum(v),
+                                      reduce_min(v),
+                                      reduce_max(v),
+                                      dot(v, v),
                                       reduce_product(select(v > 5, splat<T>(2, v.width()), 1)),
                                       cast<T>(all(v > 0)) + cast<T>(any(v > 5)) * 2};
   for (std::size_t k = 0; k < results.size(); ++k) out[i * results.size() + k] = results.at(k);
@@ -49,7 +54,8 @@ template <class To, class From>
 void check_bit_cast(std::size_t width) {
   const auto bytes = random_bits<u8>(units * width * sizeof(From), 5);
   const auto out = device().zeros<u8>(bytes.size());
-  launch<recast<To, From>>(device(), one_cube(units), out.as<To>().vectorized(width * sizeof(From) / sizeof(To)),
+  launch<recast<To, From>>(device(), one_cube(units),
+                           out.as<To>().vectorized(width * sizeof(From) / sizeof(To)),
                            device().upload(bytes).template as<From>().vectorized(width));
   CHECK_SAME(out.read(), bytes);
 }
@@ -67,18 +73,20 @@ std::vector<T> small_numbers(std::size_t count) {
 
 } // namespace
 
-TEST_CASE_TEMPLATE("a vector of any width computes as its lanes do", T, u8, i16, f16, bf16, f32, f64) {
+TEST_CASE_TEMPLATE("a vector of any width computes as its lanes do", T, u8, i16, f16, bf16, f32,
+                   f64) {
   for (const u32 width : widths) {
     CAPTURE(width);
     const auto in = small_numbers<T>(units * width);
     const auto out = device().zeros<T>(in.size());
-    launch<mixed<T>>(device(), Grid::cover(units), out.vectorized(width), device().upload(in).vectorized(width), 3);
+    launch<mixed<T>>(device(), Grid::cover(units), out.vectorized(width),
+                     device().upload(in).vectorized(width), 3);
     CHECK_SAME(out.read(), tabulate<T>(in.size(), [&](std::size_t at) {
-      const auto x = static_cast<f64>(in[at]);
-      const f64 sum = 3 + x * static_cast<f64>(at / width % 3);
-      if (at / width % 2 != 0) return sum;
-      return x > 4 ? sum * 2 : 3;
-    }));
+                 const auto x = static_cast<f64>(in[at]);
+                 const f64 sum = 3 + x * static_cast<f64>(at / width % 3);
+                 if (at / width % 2 != 0) return sum;
+                 return x > 4 ? sum * 2 : 3;
+               }));
   }
 }
 
@@ -86,7 +94,8 @@ TEST_CASE("a cast works lane by lane") {
   for (const u32 width : {6U, 8U, 64U}) {
     const auto in = random_between<f32>(units * width, -100, 100);
     const auto out = device().zeros<f16>(in.size());
-    launch<narrow>(device(), one_cube(units), out.vectorized(width), device().upload(in).vectorized(width));
+    launch<narrow>(device(), one_cube(units), out.vectorized(width),
+                   device().upload(in).vectorized(width));
     CHECK_SAME(out.read(), std::vector<f16>(in.begin(), in.end()));
   }
 }
@@ -111,7 +120,8 @@ TEST_CASE("a run-time lane is read and written, and a missing one is zero") {
 }
 
 TEST_CASE("units may write neighbouring lanes of one vector in memory") {
-  const auto out = run_body<u32>(one_cube(4), 4, [](Slice<u32> a) { a.as<u32>(4)[0][unit_pos()] = unit_pos() + 1; });
+  const auto out = run_body<u32>(
+      one_cube(4), 4, [](Slice<u32> a) { a.as<u32>(4)[0][unit_pos()] = unit_pos() + 1; });
   CHECK_SAME(out, {1, 2, 3, 4});
 }
 
@@ -123,7 +133,8 @@ TEST_CASE_TEMPLATE("reductions cover every lane", T, i32, f16, f32) {
     for (std::size_t i = 0; i < units; ++i) {
       std::array<i32, 6> row{0, 99, 0, 0, 1, 0};
       for (const i32 x : std::span(in).subspan(i * width, width)) {
-        row = {row[0] + x, std::min(row[1], x), std::max(row[2], x), row[3] + x * x, row[4] * (x > 5 ? 2 : 1), 0};
+        row = {row[0] + x,     std::min(row[1], x),      std::max(row[2], x),
+               row[3] + x * x, row[4] * (x > 5 ? 2 : 1), 0};
       }
       row[5] = (row[1] > 0 ? 1 : 0) + (row[2] > 5 ? 2 : 0);
       for (const i32 x : row) wanted.push_back(static_cast<T>(x));
@@ -134,7 +145,9 @@ TEST_CASE_TEMPLATE("reductions cover every lane", T, i32, f16, f32) {
 }
 
 TEST_CASE("a float sum adds its lanes from first to last") {
-  const auto sum = [](auto big) { return reduce_sum(concat(std::vector<Var<f32>>{big, 1, -big, 1})); };
+  const auto sum = [](auto big) {
+    return reduce_sum(concat(std::vector<Var<f32>>{big, 1, -big, 1}));
+  };
   check_both_ways<f32>(sum, {1}, std::vector{1e30F});
 }
 
@@ -144,19 +157,24 @@ TEST_CASE("bit_cast changes the width and keeps the bytes") {
   check_bit_cast<u32, f16>(6);
   check_bit_cast<i64, i8>(8);
   check_bit_cast<i32, f32>(4);
-  check_both_ways<u8>([](auto x) { return bit_cast<u8>(x)[2]; }, {0x33}, std::vector<u32>{0x44332211});
+  check_both_ways<u8>([](auto x) { return bit_cast<u8>(x)[2]; }, {0x33},
+                      std::vector<u32>{0x44332211});
 }
 
 TEST_CASE_TEMPLATE("magnitude and normalize", F, f16, bf16, f32, f64) {
-  const auto check = [](u32 width, const std::vector<f32>& in, const std::vector<f32>& magnitudes, const std::vector<f32>& directions) {
+  const auto check = [](u32 width, const std::vector<f32>& in, const std::vector<f32>& magnitudes,
+                        const std::vector<f32>& directions) {
     const auto got_magnitudes = device().zeros<F>(magnitudes.size());
     const auto got_directions = device().zeros<F>(in.size());
-    launch<lengths<F>>(device(), one_cube(magnitudes.size()), got_magnitudes, got_directions.vectorized(width),
+    launch<lengths<F>>(device(), one_cube(magnitudes.size()), got_magnitudes,
+                       got_directions.vectorized(width),
                        device().upload(std::vector<F>(in.begin(), in.end())).vectorized(width));
-    for (const auto& [got, wanted] : {std::pair(got_magnitudes.read(), magnitudes), std::pair(got_directions.read(), directions)}) {
+    for (const auto& [got, wanted] : {std::pair(got_magnitudes.read(), magnitudes),
+                                      std::pair(got_directions.read(), directions)}) {
       for (std::size_t i = 0; i < got.size(); ++i) {
         const auto value = static_cast<f32>(got[i]);
-        CHECK((std::isnan(wanted[i]) ? std::isnan(value) : std::abs(value - wanted[i]) <= 0.01F * std::abs(wanted[i])));
+        CHECK((std::isnan(wanted[i]) ? std::isnan(value)
+                                     : std::abs(value - wanted[i]) <= 0.01F * std::abs(wanted[i])));
       }
     }
   };

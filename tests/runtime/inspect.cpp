@@ -38,12 +38,14 @@ TEST_CASE("the traced IR names the C++ lines") {
 }
 
 TEST_CASE("every GPU target can be inspected without a GPU") {
-  for (const char* name : {"sm_75", "sm_80", "sm_86", "sm_89", "sm_90", "sm_90a", "sm_100", "sm_120"}) {
+  for (const char* name :
+       {"sm_75", "sm_80", "sm_86", "sm_89", "sm_90", "sm_90a", "sm_100", "sm_120"}) {
     const std::string code = inspect_axpy<f32>(name, 4).code();
     CHECK_CONTAINS(code, ".target " + std::string(name) + '\n');
     CHECK_CONTAINS(code, ".entry axpy_f32_kernel");
   }
-  CHECK_REFUSED("there is no target \"sm_60\"; the targets are host", inspect_axpy<f32>("sm_60", 4));
+  CHECK_REFUSED("there is no target \"sm_60\"; the targets are host",
+                inspect_axpy<f32>("sm_60", 4));
 }
 
 TEST_CASE("PTX moves 16 bytes at a time and computes halves in pairs") {
@@ -55,10 +57,12 @@ TEST_CASE("PTX moves 16 bytes at a time and computes halves in pairs") {
 
 #ifdef __x86_64__
 TEST_CASE("host code is vectorized across units") {
-  for (const auto& [name, prefix] : {std::pair("x86-64-v3", "%ymm"), std::pair("x86-64-v4", "%zmm")}) {
+  for (const auto& [name, prefix] :
+       {std::pair("x86-64-v3", "%ymm"), std::pair("x86-64-v4", "%zmm")}) {
     std::istringstream code(inspect_axpy<f32>(name, 1).code());
     bool found = false;
-    for (std::string line; std::getline(code, line);) found |= contains(line, "vfmadd") && contains(line, prefix);
+    for (std::string line; std::getline(code, line);)
+      found |= contains(line, "vfmadd") && contains(line, prefix);
     CHECK(found);
   }
 }
@@ -66,7 +70,8 @@ TEST_CASE("host code is vectorized across units") {
 
 TEST_CASE("usize is 32 bits until a size needs more") {
   CHECK_CONTAINS(inspect_axpy<f32>("sm_90", 4).optimized_ir(), "cube.cube_pos all {uniform} : i32");
-  CHECK_CONTAINS(inspect_axpy<f32>("sm_90", 4, std::size_t{1} << 31U).optimized_ir(), "cube.cube_pos all {uniform} : i64");
+  CHECK_CONTAINS(inspect_axpy<f32>("sm_90", 4, std::size_t{1} << 31U).optimized_ir(),
+                 "cube.cube_pos all {uniform} : i64");
 }
 
 TEST_CASE("guards that are proved, or not wanted, are gone") {
@@ -114,11 +119,14 @@ TEST_CASE("CUBE_DUMP gets every stage of a kernel") {
     std::set<std::string> stages;
     for (const auto& file : fs::directory_iterator(kernel)) {
       stages.insert(file.path().stem().string().substr(3));
-      if (contains(file.path().string(), "axpy_f32_kernel-sm_80") && file.path().extension() == ".ptx") {
-        CHECK(std::string(std::istreambuf_iterator<char>(std::ifstream(file.path()).rdbuf()), {}) == code);
+      if (contains(file.path().string(), "axpy_f32_kernel-sm_80") &&
+          file.path().extension() == ".ptx") {
+        CHECK(std::string(std::istreambuf_iterator<char>(std::ifstream(file.path()).rdbuf()), {}) ==
+              code);
       }
     }
-    for (const char* stage : {"traced", "lower-exits", "unroll", "split-vectors", "llvm", "llvm-optimized", "code"}) {
+    for (const char* stage :
+         {"traced", "lower-exits", "unroll", "split-vectors", "llvm", "llvm-optimized", "code"}) {
       CHECK_MESSAGE(stages.contains(stage), std::string(stage));
     }
   }

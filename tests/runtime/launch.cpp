@@ -42,7 +42,8 @@ struct Reflected {
   BOOST_HANA_DEFINE_STRUCT(Reflected, (f32, weight), (std::string, word));
 };
 
-void comptime_values(Slice<f32> out, Comptime<std::vector<f32>> table, Comptime<Line> line, Comptime<Reflected> reflected,
+void comptime_values(Slice<f32> out, Comptime<std::vector<f32>> table, Comptime<Line> line,
+                     Comptime<Reflected> reflected,
                      Comptime<std::optional<std::pair<u8, u64>>> extra) {
   out[0] = table->back();
   out[1] = line->slope;
@@ -50,8 +51,10 @@ void comptime_values(Slice<f32> out, Comptime<std::vector<f32>> table, Comptime<
   out[3] = extra->has_value() ? (*extra).value().second : 0;
 }
 
-void scalars(Slice<f64> out, Var<bool> a, Var<i8> b, Var<u16> c, Var<f16> d, Var<bf16> e, Var<i64> f, Var<usize> g, const Var<f64>& h) {
-  const std::array all{cast<f64>(a), cast<f64>(b), cast<f64>(c), cast<f64>(d), cast<f64>(e), cast<f64>(f), cast<f64>(g), h};
+void scalars(Slice<f64> out, Var<bool> a, Var<i8> b, Var<u16> c, Var<f16> d, Var<bf16> e,
+             Var<i64> f, Var<usize> g, const Var<f64>& h) {
+  const std::array all{cast<f64>(a), cast<f64>(b), cast<f64>(c), cast<f64>(d),
+                       cast<f64>(e), cast<f64>(f), cast<f64>(g), h};
   for (std::size_t i = 0; i < all.size(); ++i) out[i] = all.at(i);
 }
 
@@ -71,7 +74,8 @@ struct cube::Parameter<Scaled> {
     binder.bind<Var<f32>>(argument.second);
   }
   static Scaled declare(const std::pair<Buffer<f32>, f32>& argument) {
-    return {cube::declare<Slice<const f32>>(argument.first), cube::declare<Var<f32>>(argument.second)};
+    return {cube::declare<Slice<const f32>>(argument.first),
+            cube::declare<Var<f32>>(argument.second)};
   }
 };
 
@@ -82,22 +86,28 @@ struct cube::Parameter<Scaled> {
   throw std::bad_alloc();
 }
 [[gnu::noinline]] void operator delete(void* memory) noexcept { std::free(memory); }
-[[gnu::noinline]] void operator delete(void* memory, std::size_t /*bytes*/) noexcept { std::free(memory); }
+[[gnu::noinline]] void operator delete(void* memory, std::size_t /*bytes*/) noexcept {
+  std::free(memory);
+}
 // NOLINTEND(*-no-malloc, *-owning-memory)
 
 TEST_CASE("a kernel is traced once for each specialization") {
   const auto in = device().upload(std::vector<f32>{1, 2, 3});
   const auto out = device().empty<f32>(in.size());
-  CHECK(traces_in([&] { launch<power<f32>>(device(), Grid::cover(in.size()), in, out, 0.5F, 2); }) == 1);
+  CHECK(traces_in(
+            [&] { launch<power<f32>>(device(), Grid::cover(in.size()), in, out, 0.5F, 2); }) == 1);
   CHECK_SAME(out.read(), {0.5, 2, 4.5});
-  CHECK(traces_in([&] { launch<power<f32>>(device(), Grid::cover(1000), in.slice(0, 2), out, 2, 2); }) == 0);
+  CHECK(traces_in([&] {
+          launch<power<f32>>(device(), Grid::cover(1000), in.slice(0, 2), out, 2, 2);
+        }) == 0);
   CHECK_SAME(out.read(), {2, 8, 4.5});
   CHECK(traces_in([&] { launch<power<f32>>(device(), Grid::cover(3), in, out, 1, 3); }) == 1);
   CHECK_SAME(out.read(), {1, 8, 27});
   CHECK(traces_in([&] { launch<power<f32>>(device(), one_cube(3), in, out, 1, 2); }) == 1);
   CHECK(traces_in([&] { launch<power<f32>>(device(), one_cube(3), out, out, 1, 2); }) == 1);
   CHECK_SAME(out.read(), {1, 16, 81});
-  CHECK(traces_in([&] { launch_unchecked<power<f32>>(device(), one_cube(3), in, out, 3, 2); }) == 1);
+  CHECK(traces_in([&] { launch_unchecked<power<f32>>(device(), one_cube(3), in, out, 3, 2); }) ==
+        1);
   CHECK_SAME(out.read(), {3, 12, 27});
 }
 
@@ -111,7 +121,9 @@ TEST_CASE("a cached launch allocates nothing") {
 }
 
 TEST_CASE("each vector width is its own kernel") {
-  const auto kernel = [](Slice<i32> out, Slice<const Vector<i32>> in) { out[0] = reduce_sum(in[0]); };
+  const auto kernel = [](Slice<i32> out, Slice<const Vector<i32>> in) {
+    out[0] = reduce_sum(in[0]);
+  };
   const auto in = device().upload({1, 2, 3, 4});
   CHECK_SAME((run<kernel, i32>(one_cube(), 1, in.vectorized(2))), {3});
   CHECK_SAME((run<kernel, i32>(one_cube(), 1, in.vectorized(4))), {10});
@@ -123,7 +135,9 @@ TEST_CASE("a change inside a comptime value gives another kernel") {
   Line line{3, 0};
   Reflected reflected{2, "ab"};
   std::optional<std::pair<u8, u64>> extra;
-  const auto result = [&] { return run<comptime_values, f32>(one_cube(), 4, table, line, reflected, extra); };
+  const auto result = [&] {
+    return run<comptime_values, f32>(one_cube(), 4, table, line, reflected, extra);
+  };
   CHECK_SAME(result(), {2, 3, 4, 0});
   table[1] = 5;
   CHECK_SAME(result(), {5, 3, 4, 0});
@@ -136,9 +150,11 @@ TEST_CASE("a change inside a comptime value gives another kernel") {
 }
 
 TEST_CASE("scalars of every size reach the kernel") {
-  CHECK_SAME((run<scalars, f64>(one_cube(), 8, true, -3, 65535, 0.5, bf16(-8), -5'000'000'000, 7, 0.1)),
-             {1, -3, 65535, 0.5, -8, -5e9, 7, 0.1});
-  CHECK_SAME((run<scalars, f64>(one_cube(), 8, false, 0, 0, 0, 0, 0, 6'000'000'000, 0)), {0, 0, 0, 0, 0, 0, 6e9, 0});
+  CHECK_SAME(
+      (run<scalars, f64>(one_cube(), 8, true, -3, 65535, 0.5, bf16(-8), -5'000'000'000, 7, 0.1)),
+      {1, -3, 65535, 0.5, -8, -5e9, 7, 0.1});
+  CHECK_SAME((run<scalars, f64>(one_cube(), 8, false, 0, 0, 0, 0, 0, 6'000'000'000, 0)),
+             {0, 0, 0, 0, 0, 0, 6e9, 0});
 }
 
 TEST_CASE("users can add parameter types") {
@@ -154,7 +170,8 @@ TEST_CASE("compile does the work of the first launch") {
   const auto data = device().upload({f16(2), f16(3)});
   const auto out = device().zeros<f16>(2);
   const int before = traces;
-  const auto kernel = compile<power<f16>>(device(), one_cube(2), describe<f16>(2), describe<f16>(2), 1, 2);
+  const auto kernel =
+      compile<power<f16>>(device(), one_cube(2), describe<f16>(2), describe<f16>(2), 1, 2);
   CHECK(traces == before + 1);
   kernel(one_cube(2), data, out, 1, 2);
   CHECK(traces == before + 1);
@@ -223,15 +240,21 @@ TEST_CASE("an exception from a kernel's body reaches the caller, and is not cach
 TEST_CASE("a launch that cannot work is refused at its line") {
   const auto data = device().zeros<i32>(4);
   const auto floats = device().zeros<f16>(4);
-  CHECK_REFUSED("kernel add_one (" __FILE__ ":" + std::to_string(__LINE__), launch<add_one>(device(), one_cube(1025), data));
+  CHECK_REFUSED("kernel add_one (" __FILE__ ":" + std::to_string(__LINE__),
+                launch<add_one>(device(), one_cube(1025), data));
   CHECK_REFUSED("a cube has 1 to 1024 units", launch<add_one>(device(), one_cube(0), data));
-  CHECK_REFUSED("at most 2^62 units", launch<add_one>(device(), {CubeCount{~0U, ~0U, ~0U}, CubeDim{1}}, data));
+  CHECK_REFUSED("at most 2^62 units",
+                launch<add_one>(device(), {CubeCount{~0U, ~0U, ~0U}, CubeDim{1}}, data));
   CHECK_REFUSED("extents are from 0 to 4294967295, not -1", CubeCount{-1});
-  CHECK_REFUSED("a description has no memory", launch<add_one>(device(), one_cube(), describe<i32>(4)));
-  CHECK_REFUSED("the argument 1e+06 does not fit f16", launch<power<f16>>(device(), one_cube(), floats, floats, 1e6, 1));
-  CHECK_REFUSED("the argument 1.5 does not fit i32", launch<power<f16>>(device(), one_cube(), floats, floats, 1, 1.5));
+  CHECK_REFUSED("a description has no memory",
+                launch<add_one>(device(), one_cube(), describe<i32>(4)));
+  CHECK_REFUSED("the argument 1e+06 does not fit f16",
+                launch<power<f16>>(device(), one_cube(), floats, floats, 1e6, 1));
+  CHECK_REFUSED("the argument 1.5 does not fit i32",
+                launch<power<f16>>(device(), one_cube(), floats, floats, 1, 1.5));
   for (const std::string& name : Device::available()) {
     if (name == device().name()) continue;
-    CHECK_REFUSED("was given a buffer of " + name, launch<add_one>(device(), one_cube(), Device::open(name).zeros<i32>(1)));
+    CHECK_REFUSED("was given a buffer of " + name,
+                  launch<add_one>(device(), one_cube(), Device::open(name).zeros<i32>(1)));
   }
 }

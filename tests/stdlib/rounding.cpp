@@ -4,7 +4,8 @@ using namespace test;
 
 namespace {
 
-constexpr std::array scale_types{ScaleType::f32, ScaleType::f16, ScaleType::bf16, ScaleType::ue4m3, ScaleType::ue8m0};
+constexpr std::array scale_types{ScaleType::f32, ScaleType::f16, ScaleType::bf16, ScaleType::ue4m3,
+                                 ScaleType::ue8m0};
 
 void round_all(Slice<f32> out, Slice<const f32> in, Comptime<ScaleType> type) {
   out[absolute_pos()] = round_up(in[absolute_pos()], type);
@@ -13,11 +14,18 @@ void round_all(Slice<f32> out, Slice<const f32> in, Comptime<ScaleType> type) {
 /// Every finite value of a narrow scale type, in order.
 std::vector<f32> values_of(ScaleType type) {
   switch (type) {
-  case ScaleType::f16: return tabulate<f32>(0x7C00, [](std::size_t i) { return f16::from_bits(static_cast<u16>(i)); });
-  case ScaleType::bf16: return tabulate<f32>(0x7F80, [](std::size_t i) { return bf16::from_bits(static_cast<u16>(i)); });
+  case ScaleType::f16:
+    return tabulate<f32>(0x7C00, [](std::size_t i) { return f16::from_bits(static_cast<u16>(i)); });
+  case ScaleType::bf16:
+    return tabulate<f32>(0x7F80,
+                         [](std::size_t i) { return bf16::from_bits(static_cast<u16>(i)); });
   case ScaleType::ue4m3:
-    return tabulate<f32>(0x7F, [](std::size_t i) { return std::ldexp(i < 8 ? i : 8 + i % 8, std::max(static_cast<int>(i / 8), 1) - 10); });
-  default: return tabulate<f32>(255, [](std::size_t i) { return std::ldexp(1.0, static_cast<int>(i) - 127); });
+    return tabulate<f32>(0x7F, [](std::size_t i) {
+      return std::ldexp(i < 8 ? i : 8 + i % 8, std::max(static_cast<int>(i / 8), 1) - 10);
+    });
+  default:
+    return tabulate<f32>(255,
+                         [](std::size_t i) { return std::ldexp(1.0, static_cast<int>(i) - 127); });
   }
 }
 
@@ -26,9 +34,11 @@ std::vector<f32> scales_to_round(ScaleType type) {
   for (int n = 1; n <= 16; ++n) {
     for (int e = -26; e <= 7; ++e) scales.push_back(std::ldexp(static_cast<f32>(n) / 16, e));
   }
-  for (const f32 factor : {0.75F, 0.999F, 1.0F, 2.0F}) scales.push_back(round_up(Limits<f32>::max(), type) * factor);
+  for (const f32 factor : {0.75F, 0.999F, 1.0F, 2.0F})
+    scales.push_back(round_up(Limits<f32>::max(), type) * factor);
   for (const f32 value : values_of(type)) {
-    scales.insert(scales.end(), {value, std::nextafter(value, 0.0F), std::nextafter(value, infinity)});
+    scales.insert(scales.end(),
+                  {value, std::nextafter(value, 0.0F), std::nextafter(value, infinity)});
   }
   return scales;
 }
@@ -39,8 +49,11 @@ TEST_CASE("round_up gives the least value that is not below the scale") {
   for (const ScaleType type : std::span(scale_types).subspan(1)) {
     const auto values = values_of(type);
     const auto scales = scales_to_round(type);
-    CHECK_SAME(tabulate<f32>(scales.size(), [&](std::size_t i) { return round_up(scales[i], type); }),
-               tabulate<f32>(scales.size(), [&](std::size_t i) { return *std::lower_bound(values.begin(), values.end() - 1, scales[i]); }));
+    CHECK_SAME(
+        tabulate<f32>(scales.size(), [&](std::size_t i) { return round_up(scales[i], type); }),
+        tabulate<f32>(scales.size(), [&](std::size_t i) {
+          return *std::lower_bound(values.begin(), values.end() - 1, scales[i]);
+        }));
   }
   CHECK_SAME(tabulate<f32>(5, [](std::size_t i) { return round_up(0.3F, scale_types.at(i)); }),
              {0.3F, 0.300048828125F, 0.30078125F, 0.3125F, 0.5F});
@@ -53,7 +66,9 @@ TEST_CASE("round_up in a kernel equals the host's") {
     auto scales = scales_to_round(type);
     const auto random = random_bits<f32>(100'000, 7);
     scales.insert(scales.end(), random.begin(), random.end());
-    CHECK_SAME((run<round_all, f32>(Grid::cover(scales.size()), scales.size(), device().upload(scales), type)),
-               tabulate<f32>(scales.size(), [&](std::size_t i) { return round_up(scales[i], type); }));
+    CHECK_SAME(
+        (run<round_all, f32>(Grid::cover(scales.size()), scales.size(), device().upload(scales),
+                             type)),
+        tabulate<f32>(scales.size(), [&](std::size_t i) { return round_up(scales[i], type); }));
   }
 }

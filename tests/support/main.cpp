@@ -39,11 +39,13 @@ int main(int argc, char** argv) {
     try {
       under_test = cube::Device::open(name);
     } catch (const cube::Error& error) {
-      std::cout << (name == required ? "FAILED " : "SKIPPED ") << name << ": " << error.what() << '\n';
+      std::cout << (name == required ? "FAILED " : "SKIPPED ") << name << ": " << error.what()
+                << '\n';
       if (name == required) return 1;
       continue;
     }
-    std::cout << "Testing on " << name << " (" << test::device().model() << ", " << test::device().target().name << ")\n";
+    std::cout << "Testing on " << name << " (" << test::device().model() << ", "
+              << test::device().target().name << ")\n";
     if (doctest::Context(argc, argv).run() != 0) return 1;
     status = 0;
   }

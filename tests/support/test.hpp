@@ -29,7 +29,9 @@ template <class T>
 inline constexpr bool is_float = !std::is_integral_v<T>;
 
 template <class T>
-using BitsOf = std::conditional_t<sizeof(T) == 1, u8, std::conditional_t<sizeof(T) == 2, u16, std::conditional_t<sizeof(T) == 4, u32, u64>>>;
+using BitsOf = std::conditional_t<
+    sizeof(T) == 1, u8,
+    std::conditional_t<sizeof(T) == 2, u16, std::conditional_t<sizeof(T) == 4, u32, u64>>>;
 
 /// Equal bits, except that any NaN equals any other.
 template <class T>
@@ -54,7 +56,8 @@ std::string show(T value) {
 /// Empty if the two are identical, else where they first differ.
 template <class T>
 std::string difference(const std::vector<T>& got, const std::vector<T>& wanted) {
-  if (got.size() != wanted.size()) return show(got.size()) + " elements, not " + show(wanted.size());
+  if (got.size() != wanted.size())
+    return show(got.size()) + " elements, not " + show(wanted.size());
   for (std::size_t i = 0; i < got.size(); ++i) {
     if (!identical<T>(got[i], wanted[i])) {
       return "element " + show(i) + " is " + show<T>(got[i]) + ", not " + show<T>(wanted[i]);
@@ -83,7 +86,8 @@ std::vector<T> iota(std::size_t count, std::size_t first = 0) {
 template <class T>
 std::vector<T> random_bits(std::size_t count, u64 seed) {
   std::mt19937_64 random(seed);
-  return tabulate<T>(count, [&](std::size_t) { return std::bit_cast<T>(static_cast<BitsOf<T>>(random())); });
+  return tabulate<T>(
+      count, [&](std::size_t) { return std::bit_cast<T>(static_cast<BitsOf<T>>(random())); });
 }
 
 template <class T>
@@ -154,7 +158,9 @@ std::string refusal(Action action) {
   return "nothing was refused";
 }
 
-inline bool contains(std::string_view text, std::string_view part) { return text.find(part) != std::string_view::npos; }
+inline bool contains(std::string_view text, std::string_view part) {
+  return text.find(part) != std::string_view::npos;
+}
 
 #define CHECK_CONTAINS(text, part)                                                                 \
   do {                                                                                             \

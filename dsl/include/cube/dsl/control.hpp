@@ -54,7 +54,8 @@ auto range(const Begin& begin, const End& end, const Step& step = 1,
       return Var<Counter>(builder::variable(dtype_of<Counter>, operand(value), where));
     };
     Operand kept = operand(step);
-    if constexpr (Traced<Step>) kept.slot = builder::variable(dtype_of<ElementOf<Step>>, kept, where);
+    if constexpr (Traced<Step>)
+      kept.slot = builder::variable(dtype_of<ElementOf<Step>>, kept, where);
     return Range<Counter>(bound(begin), bound(end), kept);
   };
   if constexpr (!std::is_void_v<T>) {

@@ -128,7 +128,7 @@ Var<T> step_after(const Destination<T>& to) {
 #define CUBE_DETAIL_ARITHMETIC(symbol, name)                                                       \
   CUBE_DETAIL_BINARY(symbol, name)                                                                 \
   template <Numeric B>                                                                             \
-  friend Var<T>& operator symbol##=(const Destination<T>& a, B&& b) {                              \
+  friend Var<T>& operator symbol## = (const Destination<T>& a, B&& b) {                            \
     return update<Op::name>(a, std::forward<B>(b));                                                \
   }
 
@@ -193,7 +193,8 @@ public:
 
 template <class B, class Result = bool>
 Var<Result> end_short_circuit(const B& right) {
-  static_assert(!is_vector<ElementOf<B>>, "&& and || take scalars; use & and |, or all(v) and any(v)");
+  static_assert(!is_vector<ElementOf<B>>,
+                "&& and || take scalars; use & and |, or all(v) and any(v)");
   return Var<Result>(builder::end_short_circuit(operand(right)));
 }
 

@@ -70,9 +70,10 @@ template <class X>
 concept IntegerLanes = Traced<X> && is_integer(dtype_of<ElementOf<X>>);
 
 template <class X>
-concept Integer = (TracedScalar<X> && IntegerLanes<X>) ||
-                  (HostNumber<X> && (std::is_integral_v<HostType<X>> || std::is_enum_v<HostType<X>> ||
-                                     std::is_same_v<HostType<X>, usize>));
+concept Integer =
+    (TracedScalar<X> && IntegerLanes<X>) ||
+    (HostNumber<X> && (std::is_integral_v<HostType<X>> || std::is_enum_v<HostType<X>> ||
+                       std::is_same_v<HostType<X>, usize>));
 
 /// `Lanes`, as a vector if `Like` is one.
 template <class Lanes, class Like>
@@ -108,7 +109,8 @@ constexpr void check_operation() {
     static_assert(!is_real(type), "bit operations need integers; use bit_cast<T>(x)");
   } else if constexpr (Operation == Op::shift_left || Operation == Op::shift_right ||
                        Operation == Op::invert) {
-    static_assert(is_integer(type), "shifts and ~ need integers; use bit_cast<T>(x), or ! on a bool");
+    static_assert(is_integer(type),
+                  "shifts and ~ need integers; use bit_cast<T>(x), or ! on a bool");
   } else if constexpr (Operation >= Op::fma) {
     static_assert(is_real(type), "this function needs floats; convert with cast<f32>(x)");
   } else if constexpr (Operation < Op::equal || Operation > Op::greater_equal) {

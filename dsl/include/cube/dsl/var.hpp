@@ -76,8 +76,9 @@ public:
   }
 
   explicit operator bool() const {
-    static_assert(detail::never<T>, "a traced value has no truth while tracing; write cube_if (c) or "
-                                    "cube_while (c), or select(c, a, b) for c ? a : b");
+    static_assert(detail::never<T>,
+                  "a traced value has no truth while tracing; write cube_if (c) or "
+                  "cube_while (c), or select(c, a, b) for c ? a : b");
     return false;
   }
 

@@ -88,8 +88,9 @@ public:
     } else if constexpr (requires { std::tuple_size<T>::value; }) {
       std::apply([this](const auto&... items) { (this->comptime(items), ...); }, value);
     } else if constexpr (boost::hana::Struct<T>::value) {
-      boost::hana::for_each(boost::hana::accessors<T>(),
-                            [&](auto member) { this->comptime(boost::hana::second(member)(value)); });
+      boost::hana::for_each(boost::hana::accessors<T>(), [&](auto member) {
+        this->comptime(boost::hana::second(member)(value));
+      });
     } else if constexpr (std::is_empty_v<T>) {
       return;
     } else if constexpr (std::has_unique_object_representations_v<T>) {

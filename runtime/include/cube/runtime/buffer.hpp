@@ -40,7 +40,8 @@ concept RangeOf = requires(const R& range) {
 template <class T, class R, class Fn>
 auto with_contiguous(const R& range, Fn&& use) {
   if constexpr (std::contiguous_iterator<decltype(std::begin(range))>) {
-    return use(std::to_address(std::begin(range)), static_cast<std::size_t>(std::end(range) - std::begin(range)));
+    return use(std::to_address(std::begin(range)),
+               static_cast<std::size_t>(std::end(range) - std::begin(range)));
   } else {
     std::vector<std::conditional_t<std::is_same_v<T, bool>, u8, T>> copy;
     for (const T value : range) copy.push_back(value);
@@ -61,7 +62,8 @@ class Buffer {
 public:
   /// A buffer of no elements, on no device.
   Buffer() = default;
-  explicit Buffer(detail::Memory memory, u32 width = 1) : memory_(std::move(memory)), width_(width) {}
+  explicit Buffer(detail::Memory memory, u32 width = 1)
+      : memory_(std::move(memory)), width_(width) {}
 
   /// The number of elements; of vectors, if the elements are vectors.
   [[nodiscard]] std::size_t size() const { return memory_.bytes / element_bytes(); }
@@ -120,7 +122,8 @@ private:
 template <class T>
 class BufferDescription {
 public:
-  explicit BufferDescription(std::size_t size) : layout_({nullptr, nullptr, 0, size * sizeof(Lane<T>)}) {}
+  explicit BufferDescription(std::size_t size)
+      : layout_({nullptr, nullptr, 0, size * sizeof(Lane<T>)}) {}
   explicit BufferDescription(Buffer<T> layout) : layout_(std::move(layout)) {}
 
   [[nodiscard]] BufferDescription<Vector<Lane<T>>> vectorized(std::integral auto width) const {
@@ -128,7 +131,9 @@ public:
   }
 
 private:
-  friend const Buffer<T>& layout_of(const BufferDescription& description) { return description.layout_; }
+  friend const Buffer<T>& layout_of(const BufferDescription& description) {
+    return description.layout_;
+  }
 
   /// A buffer with a size, but on no device.
   Buffer<T> layout_;

@@ -15,7 +15,8 @@ template <class Self>
 struct Box {
   Box() = default;
   template <HostInteger X, HostInteger Y = u32, HostInteger Z = u32>
-  Box(X along_x, Y along_y = 1, Z along_z = 1) : x(side(along_x)), y(side(along_y)), z(side(along_z)) {}
+  Box(X along_x, Y along_y = 1, Z along_z = 1)
+      : x(side(along_x)), y(side(along_y)), z(side(along_z)) {}
 
   bool operator==(const Box&) const = default;
 

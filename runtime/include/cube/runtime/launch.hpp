@@ -94,8 +94,8 @@ auto with_call(Act act, const Grid& grid, bool checked, Where where, Signature<P
     boost::hana::unpack(parameters, +Kernel);
   };
   const auto run = [](const void* closure) { (*static_cast<decltype(trace)*>(closure))(); };
-  return act(Call{id_of<KernelTag<Kernel>>(), typeid(KernelTag<Kernel>), grid, binder, checked, where,
-                  run, &trace});
+  return act(Call{id_of<KernelTag<Kernel>>(), typeid(KernelTag<Kernel>), grid, binder, checked,
+                  where, run, &trace});
 }
 
 template <auto Kernel, auto Act, class T, class... Arguments>
@@ -122,7 +122,8 @@ void launch_unchecked(detail::Site<Stream> on, const Grid& grid, const Arguments
 /// What `launch` would compile for a target, or for a device's. The device need not be present,
 /// and `describe<T>(size)` may stand for a buffer.
 template <auto Kernel, class... Arguments>
-Inspection inspect(const detail::Site<Target>& target, const Grid& grid, const Arguments&... arguments) {
+Inspection inspect(const detail::Site<Target>& target, const Grid& grid,
+                   const Arguments&... arguments) {
   return detail::bind_and<Kernel, detail::inspect>(target, grid, true, arguments...);
 }
 

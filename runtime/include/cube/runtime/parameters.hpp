@@ -47,7 +47,8 @@ struct Parameter<Slice<T>> {
   }
   template <class Argument>
   static void bind(Binder& /*binder*/, const Argument& /*argument*/) {
-    static_assert(detail::never<Argument>, "a Slice parameter takes a Buffer; use device.upload(data)");
+    static_assert(detail::never<Argument>,
+                  "a Slice parameter takes a Buffer; use device.upload(data)");
   }
   static Slice<T> declare(const auto& /*buffer*/) {
     return Slice<T>(detail::builder::buffer_parameter(dtype_of<T>));

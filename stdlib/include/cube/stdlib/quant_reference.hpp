@@ -16,8 +16,10 @@ struct QuantizedBytes {
   bool operator==(const QuantizedBytes&) const = default;
 };
 
-CUBE_API QuantizedBytes quantize(std::span<const f32> input, const Shape& shape, const QuantScheme& scheme);
+CUBE_API QuantizedBytes quantize(std::span<const f32> input, const Shape& shape,
+                                 const QuantScheme& scheme);
 
-CUBE_API std::vector<f32> dequantize(const QuantizedBytes& bytes, const Shape& shape, const QuantScheme& scheme);
+CUBE_API std::vector<f32> dequantize(const QuantizedBytes& bytes, const Shape& shape,
+                                     const QuantScheme& scheme);
 
 } // namespace cube::reference

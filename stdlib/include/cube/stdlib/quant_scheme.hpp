@@ -38,7 +38,9 @@ public:
   /// The extents of a block; none without blocks.
   [[nodiscard]] Shape block() const;
   /// The type of the blocks' scales, or else of the tensor's.
-  [[nodiscard]] ScaleType scale_type() const { return block_rank_ != 0 ? block_scale_ : tensor_scale_; }
+  [[nodiscard]] ScaleType scale_type() const {
+    return block_rank_ != 0 ? block_scale_ : tensor_scale_;
+  }
   /// For people, such as `q4f, f16 per 32`.
   [[nodiscard]] std::string name() const;
 

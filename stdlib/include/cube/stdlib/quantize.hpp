@@ -8,11 +8,13 @@ namespace cube {
 
 /// The element types that can be quantized. All are computed as f32.
 template <class F>
-concept Quantizable = std::same_as<F, f16> || std::same_as<F, bf16> || std::same_as<F, f32> || std::same_as<F, f64>;
+concept Quantizable =
+    std::same_as<F, f16> || std::same_as<F, bf16> || std::same_as<F, f32> || std::same_as<F, f64>;
 
 /// Each block's scale before rounding: its largest finite magnitude over the value type's.
 template <Quantizable F>
-CUBE_API Buffer<f32> calibrate(const Stream& stream, const Buffer<F>& input, const Shape& shape, const QuantScheme& scheme);
+CUBE_API Buffer<f32> calibrate(const Stream& stream, const Buffer<F>& input, const Shape& shape,
+                               const QuantScheme& scheme);
 
 /// Calibrates, and fills `output`.
 template <Quantizable F>
@@ -20,18 +22,21 @@ CUBE_API void quantize(const Stream& stream, const Buffer<F>& input, const Quant
 
 /// Fills `output` using the caller's scales, one for each block, which are rounded up first.
 template <Quantizable F>
-CUBE_API void quantize(const Stream& stream, const Buffer<F>& input, const Buffer<f32>& scales, const QuantizedTensor& output);
+CUBE_API void quantize(const Stream& stream, const Buffer<F>& input, const Buffer<f32>& scales,
+                       const QuantizedTensor& output);
 
 /// Calibrates, and gives a new tensor.
 template <Quantizable F>
-QuantizedTensor quantize(const Stream& stream, const Buffer<F>& input, const Shape& shape, const QuantScheme& scheme) {
+QuantizedTensor quantize(const Stream& stream, const Buffer<F>& input, const Shape& shape,
+                         const QuantScheme& scheme) {
   const QuantizedTensor output = QuantizedTensor::empty(stream.device(), shape, scheme);
   quantize(stream, input, output);
   return output;
 }
 
 template <Quantizable F>
-CUBE_API void dequantize(const Stream& stream, const QuantizedTensor& input, const Buffer<F>& output);
+CUBE_API void dequantize(const Stream& stream, const QuantizedTensor& input,
+                         const Buffer<F>& output);
 
 template <Quantizable F = f32>
 Buffer<F> dequantize(const Stream& stream, const QuantizedTensor& input) {

@@ -17,7 +17,8 @@ public:
   [[nodiscard]] Var<usize> shape() const override { return wide_.shape(); }
   [[nodiscard]] u32 width() const override { return wide_.width(); }
   [[nodiscard]] Var<T> read(const Var<usize>& position, Guards guards) const override {
-    const auto value = cast<Lane<T>>(guards == Guards::kept ? wide_.read(position) : wide_.read_unchecked(position));
+    const auto value = cast<Lane<T>>(guards == Guards::kept ? wide_.read(position)
+                                                            : wide_.read_unchecked(position));
     if constexpr (is_vector<T>) {
       return value;
     } else {
@@ -40,7 +41,8 @@ public:
   static QuantizedTensor empty(const Device& device, const Shape& shape, const QuantScheme& scheme);
 
   /// A tensor of stored bytes. Their sizes must be those that the shape and the scheme give.
-  QuantizedTensor(Buffer<u8> values, Buffer<u8> scales, const Shape& shape, const QuantScheme& scheme);
+  QuantizedTensor(Buffer<u8> values, Buffer<u8> scales, const Shape& shape,
+                  const QuantScheme& scheme);
 
   [[nodiscard]] const QuantScheme& scheme() const;
   /// The shape before quantization.
@@ -61,7 +63,9 @@ public:
   [[nodiscard]] QuantizedView view(u32 width = 1) const;
 
 private:
-  friend const detail::QuantLayout& layout_of(const QuantizedTensor& tensor) { return *tensor.layout_; }
+  friend const detail::QuantLayout& layout_of(const QuantizedTensor& tensor) {
+    return *tensor.layout_;
+  }
 
   Buffer<u8> values_;
   Buffer<u8> scales_;
@@ -76,9 +80,11 @@ public:
 
   template <class T>
   [[nodiscard]] View<T> declare() const {
-    static_assert(std::is_const_v<T> && detail::is_real(dtype_of<T>),
-                  "a quantized tensor is read as a View<const F> or a View<const Vector<F>> of floats");
-    return View<T>(std::make_shared<detail::NarrowedSource<std::remove_const_t<T>>>(declare_f32(is_vector<T>)));
+    static_assert(
+        std::is_const_v<T> && detail::is_real(dtype_of<T>),
+        "a quantized tensor is read as a View<const F> or a View<const Vector<F>> of floats");
+    return View<T>(std::make_shared<detail::NarrowedSource<std::remove_const_t<T>>>(
+        declare_f32(is_vector<T>)));
   }
 
 private:

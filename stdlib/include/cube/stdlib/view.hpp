@@ -11,7 +11,9 @@ struct Coordinates;
 template <>
 struct Coordinates<usize> {
   using Position = Var<usize>;
-  static Var<bool> contains(const Position& shape, const Position& position) { return position < shape; }
+  static Var<bool> contains(const Position& shape, const Position& position) {
+    return position < shape;
+  }
 };
 
 template <class Coords>
@@ -34,7 +36,8 @@ public:
     return Coordinates<Coords>::contains(shape(), position);
   }
   [[nodiscard]] virtual Var<T> read(const Position<Coords>& position, Guards guards) const = 0;
-  virtual void write(const Position<Coords>& /*position*/, const Var<T>& /*value*/, Guards /*guards*/) const {
+  virtual void write(const Position<Coords>& /*position*/, const Var<T>& /*value*/,
+                     Guards /*guards*/) const {
     throw Error("this view cannot be written; take it as a View<const T>");
   }
 };
@@ -62,7 +65,9 @@ public:
   }
 
 private:
-  [[nodiscard]] Slice<T> with(Guards guards) const { return guards == Guards::kept ? slice_ : slice_.unchecked(); }
+  [[nodiscard]] Slice<T> with(Guards guards) const {
+    return guards == Guards::kept ? slice_ : slice_.unchecked();
+  }
 
   Slice<T> slice_;
 };
@@ -101,14 +106,21 @@ public:
     return shape();
   }
   [[nodiscard]] u32 width() const { return source_->width(); }
-  [[nodiscard]] Var<bool> contains(const Position<Coords>& position) const { return source_->contains(position); }
+  [[nodiscard]] Var<bool> contains(const Position<Coords>& position) const {
+    return source_->contains(position);
+  }
 
   /// Out of bounds, zero under `launch` and undefined under `launch_unchecked`.
-  [[nodiscard]] Var<Value> read(const Position<Coords>& position) const { return source_->read(position, Guards::kept); }
+  [[nodiscard]] Var<Value> read(const Position<Coords>& position) const {
+    return source_->read(position, Guards::kept);
+  }
   /// Out of bounds, zero.
-  [[nodiscard]] Var<Value> read_checked(const Position<Coords>& position) const { return read_masked(position, 0); }
+  [[nodiscard]] Var<Value> read_checked(const Position<Coords>& position) const {
+    return read_masked(position, 0);
+  }
   /// Out of bounds, `fallback`.
-  [[nodiscard]] Var<Value> read_masked(const Position<Coords>& position, const Var<Value>& fallback) const {
+  [[nodiscard]] Var<Value> read_masked(const Position<Coords>& position,
+                                       const Var<Value>& fallback) const {
     Var<Value> result;
     if constexpr (is_vector<T>) result = splat<Value>(0, width());
     result = fallback;
@@ -144,7 +156,8 @@ private:
 template <class T, class Coords>
 struct Parameter<View<T, Coords>> {
   template <class Argument>
-  static constexpr bool is_custom = requires(const Argument& argument, Binder& binder) { argument.bind(binder); };
+  static constexpr bool is_custom =
+      requires(const Argument& argument, Binder& binder) { argument.bind(binder); };
 
   template <class Argument>
   static void bind(Binder& binder, const Argument& argument) {

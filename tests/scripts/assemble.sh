@@ -1,0 +1,29 @@
+#!/usr/bin/env bash
+# Compiles every kernel of the test suite to PTX and assembles it, so that PTX is checked without a
+# GPU. Each kernel goes to the oldest target, which emulates most, and to one other in turn.
+# shellcheck source=tests/scripts/common.sh
+source "$(dirname "$0")/common.sh"
+ptxas=$1 libdevice=$2 tests=$3 opt=$4
+require "$ptxas" ptxas
+require "$libdevice" libdevice
+
+CUBE_DUMP=$scratch/kernels "$tests" --device=cpu >/dev/null
+known=$("$ptxas" --help)
+targets=()
+for target in sm_80 sm_86 sm_89 sm_90a sm_100 sm_120; do
+  if [[ $known == *"'$target'"* ]]; then targets+=("$target"); else echo "ptxas lacks $target"; fi
+done
+
+count=0
+for kernel in "$scratch"/kernels/*/; do
+  # Some kernels are meant to be refused, and those made of literals fold to plain stores.
+  [[ $kernel != *literal_kernel* && -n $(compgen -G "$kernel*-code.*") ]] || continue
+  for target in sm_75 "${targets[count % ${#targets[@]}]}"; do
+    "$opt" --target="$target" --emit-code -o /dev/null "$kernel/00-traced.mlir" >"$scratch/code.ptx"
+    "$ptxas" -O1 --warning-as-error -arch="$target" -o /dev/null "$scratch/code.ptx" ||
+      fail "$kernel does not assemble for $target"
+  done
+  count=$((count + 1))
+done
+((count > 100)) || fail "only $count kernels were dumped"
+echo "assembled $count kernels"

@@ -1,0 +1,15 @@
+#!/usr/bin/env bash
+# Each benchmark passes its own check on a small size, and the report has its shape. Nothing here
+# depends on a time.
+# shellcheck source=tests/scripts/common.sh
+source "$(dirname "$0")/common.sh"
+
+"$1" --device cpu --megabytes 2 --filter memory/ --json "$scratch/results.json"
+report=$(tr -d ' \n' <"$scratch/results.json")
+for name in axpy gelu quantize_q4 dequantize_q4; do
+  number='[0-9.e-]+'
+  entry="\\{\"name\":\"memory/$name\",\"device\":\"cpu\",\"seconds\":$number,\"peers\":\\{\"copy\":$number\\}\\}"
+  [[ $report == \[* && $report =~ $entry ]] || fail "no entry for $name in $report"
+done
+refuses 'no benchmark' "$1" --filter nothing
+refuses 'cannot write' "$1" --json "$scratch/missing/results.json"

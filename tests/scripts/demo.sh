@@ -1,0 +1,57 @@
+#!/usr/bin/env bash
+# The demo on good and on bad files.
+# shellcheck source=tests/scripts/common.sh
+source "$(dirname "$0")/common.sh"
+demo=("$1" --kernels "$scratch/kernels")
+file=$scratch/model.safetensors
+
+# write_file HEADER BYTES: a file whose data is so many bytes of 0x3F.
+write_file() {
+  local length=${#1}
+  printf '%b' "\\x$(printf %x $((length % 256)))\\x$(printf %x $((length / 256)))\\0\\0\\0\\0\\0\\0" >"$file"
+  printf '%s' "$1" >>"$file"
+  head -c "$2" /dev/zero | tr '\0' '?' >>"$file"
+}
+
+tensor() { printf '"%s":{"dtype":"%s","shape":[%s],"data_offsets":[%s]}' "$@"; }
+
+says() { grep -qE "$1" "$scratch/out" || fail "no line matches $1 in: $(cat "$scratch/out")"; }
+
+write_file "{\"__metadata__\":{\"format\":\"pt\"},$(tensor a F32 2,32 0,256),$(tensor 'b\u001b' BF16 3,5 256,286),$(
+  tensor c F16 2,2,8 286,350),$(tensor bias F32 2 350,358),$(tensor ids I64 1,1 358,366)}  " 366
+"${demo[@]}" "$file" >"$scratch/out"
+# Equal weights become 127 of 127 steps in q8s, and 7 of 8 in q4f.
+says '^a +2x32 +q8s, f16 per 32 .* 8\.50 +0\.00%'
+says '^a +2x32 +q4f, f16 per 32 .* 4\.50 +12\.4[0-9]%'
+says '^b\? +3x5 '
+says '^c +2x2x8 '
+says '^total +3 tensors'
+says 'Passed over 1 tensor of type I64'
+says 'Passed over 1 tensor with fewer than two axes'
+says "are in $scratch/kernels"
+grep -qr '\.entry demo_read_back_f32_kernel' --include='*.ptx' "$scratch/kernels" || fail "no PTX"
+
+# Every device gives these bytes.
+"${demo[@]}" >"$scratch/out"
+says '^total +3 tensors +q8s.* 196a4ebd$'
+says '^total +3 tensors +q4f.* 8bc4d008$'
+
+truncate -s -10 "$file"
+refuses 'is truncated: "bias" ends at byte 358' "${demo[@]}" "$file"
+truncate -s 40 "$file"
+refuses 'is truncated: its header needs' "${demo[@]}" "$file"
+truncate -s 0 "$file"
+refuses 'it has only 0 bytes' "${demo[@]}" "$file"
+printf 'GGUF\3\0\0\0 and so on' >"$file"
+refuses 'is not a safetensors file; it looks like GGUF' "${demo[@]}" "$file"
+write_file '{"a":' 0
+refuses 'not valid JSON' "${demo[@]}" "$file"
+write_file "{$(tensor a F32 2,-1 0,8)}" 8
+refuses '"a" lacks a valid dtype, shape or data_offsets' "${demo[@]}" "$file"
+write_file "{$(tensor a F32 4294967296,4294967296 0,0)}" 0
+refuses 'the shape of "a" does not match its 0 bytes' "${demo[@]}" "$file"
+write_file '{}' 0
+refuses 'has no float matrix' "${demo[@]}" "$file"
+refuses 'cannot be read' "${demo[@]}" "$scratch/missing"
+refuses 'cannot be read' "${demo[@]}" "$scratch"
+refuses 'there is no device "tpu"' "${demo[@]}" --device tpu
