@@ -10,12 +10,6 @@
 namespace cube::ir {
 namespace {
 
-std::string at_line(KernelOp kernel, mlir::Location loc, const std::string& message) {
-  const auto line = loc->findInstanceOf<mlir::FileLineColLoc>();
-  if (!line) return located(kernel.getTitle(), "", 0, message);
-  return located(kernel.getTitle(), line.getFilename().strref(), line.getLine(), message);
-}
-
 std::string text_of(KernelOp kernel) {
   std::string text;
   llvm::raw_string_ostream stream(text);
@@ -23,11 +17,11 @@ std::string text_of(KernelOp kernel) {
   return text + '\n';
 }
 
-void run_passes(KernelOp kernel, const TargetInfo& target, Observer observe) {
+void run_passes(KernelOp kernel, const TargetInfo& target, ArrayRef<Pass> passes, Observer observe) {
   // MLIR is built without exceptions, so its diagnostics are thrown only once it has returned.
   std::string problem;
   const mlir::ScopedDiagnosticHandler handler(kernel.getContext(), [&](mlir::Diagnostic& report) {
-    if (problem.empty()) problem = at_line(kernel, report.getLocation(), report.str());
+    if (problem.empty()) problem = located(kernel, report.getLocation(), report.str());
   });
   const auto verify = [&](StringRef step) {
     if (failed(mlir::verify(kernel))) throw InternalError("after " + step.str() + ", " + problem);
@@ -38,9 +32,9 @@ void run_passes(KernelOp kernel, const TargetInfo& target, Observer observe) {
 
   verify("tracing");
   show(Stage::Kind::traced, "traced");
-  for (const Pass& pass : pipeline()) {
+  for (const Pass& pass : passes) {
     if (failed(pass.run(kernel, target))) throw Error(problem);
-    const bool is_last = &pass == &pipeline().back();
+    const bool is_last = &pass == &passes.back();
     if (observe || is_last) verify(pass.name);
     show(is_last ? Stage::Kind::optimized : Stage::Kind::pass, pass.name);
   }
@@ -49,9 +43,20 @@ void run_passes(KernelOp kernel, const TargetInfo& target, Observer observe) {
 } // namespace
 
 Binary compile(KernelOp kernel, const TargetInfo& target, Observer observe) {
-  run_passes(kernel, target, observe);
-  return target.backend == TargetInfo::Backend::ptx ? emit_ptx(kernel, target, observe)
-                                                    : emit_host(kernel, target, observe);
+  if (target.backend == TargetInfo::Backend::interpreter) {
+    // What the passes refuse is refused here too, so that a kernel which passes runs elsewhere.
+    const mlir::OwningOpRef<KernelOp> copy = kernel.clone();
+    run_passes(kernel, target, interpreter_pipeline(), observe);
+    run_passes(*copy, target, pipeline(), nullptr);
+    return {};
+  }
+  run_passes(kernel, target, pipeline(), observe);
+  Binary binary = target.backend == TargetInfo::Backend::ptx ? emit_ptx(kernel, target, observe) : emit_host(kernel, target, observe);
+  binary.shared_bytes = kernel.getSharedBytes().value_or(0);
+  if (const mlir::ArrayAttr texts = kernel.getAssertionsAttr()) {
+    for (const StringRef text : texts.getAsValueRange<mlir::StringAttr>()) binary.assertions.push_back(text.str());
+  }
+  return binary;
 }
 
 std::string entry_name(KernelOp kernel) {
@@ -66,11 +71,6 @@ std::string entry_name(KernelOp kernel) {
   }
   // The suffix keeps a kernel called `exp` or `memcpy` apart from the function.
   return name + (name.empty() || name.back() == '_' ? "kernel" : "_kernel");
-}
-
-void refuse(Operation* op, const std::string& message) {
-  auto kernel = isa<KernelOp>(op) ? llvm::cast<KernelOp>(op) : op->getParentOfType<KernelOp>();
-  throw Error(at_line(kernel, op->getLoc(), message));
 }
 
 } // namespace cube::ir

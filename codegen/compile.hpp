@@ -10,8 +10,11 @@ struct Binary {
   /// PTX text, or an object file.
   std::string bytes;
   std::string entry;
-  /// Memory that each host thread must bring for the kernel's arrays.
+  /// Memory that each host thread must bring for the kernel's arrays and spills.
   size_t scratch_bytes = 0;
+  size_t shared_bytes = 0;
+  /// If there are any, the kernel's last argument is the address of its `Report`.
+  std::vector<std::string> assertions;
 };
 
 /// One readable form of a kernel on its way through the compiler.
@@ -27,13 +30,10 @@ struct Stage {
 using Observer = llvm::function_ref<void(const Stage&)>;
 
 /// Runs the passes on `kernel` and then the target's back end. Needs no device. `observe` may be
-/// null.
+/// null. An interpreter runs `kernel` itself, and gets an empty binary.
 Binary compile(KernelOp kernel, const TargetInfo& target, Observer observe);
 
 /// An identifier for the kernel, made of the letters and digits of its title.
 std::string entry_name(KernelOp kernel);
-
-/// Throws the `Error` for a kernel that a target cannot run, naming the line of `op`.
-[[noreturn]] void refuse(Operation* op, const std::string& message);
 
 } // namespace cube::ir

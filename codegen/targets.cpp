@@ -13,19 +13,16 @@ struct Gpu {
   unsigned capability;
   /// The oldest PTX that has what we use, so that old drivers load it.
   unsigned ptx_version;
+  unsigned shared_kilobytes;
 };
 
-constexpr auto gpus = std::to_array<Gpu>({{75, 78},
-                                          {80, 78},
-                                          {86, 78},
-                                          {87, 78},
-                                          {89, 78},
-                                          {90, 80},
-                                          {100, 86},
-                                          {103, 88},
-                                          {110, 90},
-                                          {120, 87},
-                                          {121, 88}});
+// clang-format off
+constexpr auto gpus = std::to_array<Gpu>({
+    {75, 78, 64}, {80, 78, 163}, {86, 78, 99}, {87, 78, 163}, {89, 81, 99}, {90, 80, 227},
+    {100, 86, 227}, {103, 88, 227}, {110, 90, 227}, {120, 87, 99}, {121, 88, 99}});
+// clang-format on
+/// More than any GPU has, so that their kernels run on the CPU and on the check device.
+constexpr unsigned host_shared_bytes = 256 * 1024;
 /// From this capability on, the suffix `a` adds the instructions of one chip alone.
 constexpr unsigned first_with_suffix = 90;
 
@@ -42,11 +39,15 @@ TargetInfo gpu_target(const Gpu& gpu, const std::string& name) {
   target.backend = TargetInfo::Backend::ptx;
   target.name = target.processor = name;
   target.triple = "nvptx64-nvidia-cuda";
-  target.features = "+ptx" + std::to_string(gpu.ptx_version);
-  target.plane_dim = 32;
+  target.attributes = "+ptx" + std::to_string(gpu.ptx_version);
+  target.features.plane_dim = 32;
   target.max_cube_count = {INT32_MAX, UINT16_MAX, UINT16_MAX};
-  target.f16 = {.casts = true, .arithmetic = true};
-  target.bf16 = {.casts = gpu.capability >= 80, .arithmetic = gpu.capability >= 80};
+  target.features.max_shared_bytes = gpu.shared_kilobytes * 1024;
+  target.features.compute_capability = gpu.capability;
+  target.features.inline_ptx = true;
+  target.features.f16_arithmetic = target.f16_casts = true;
+  target.features.bf16_arithmetic = target.bf16_casts = gpu.capability >= 80;
+  target.features.fp8_casts = gpu.capability >= 89;
   return target;
 }
 
@@ -56,9 +57,10 @@ TargetInfo cpu_target(std::string_view name, unsigned vector_bytes, bool f16_cas
   TargetInfo target;
   target.name = target.processor = name;
   target.triple = llvm::sys::getProcessTriple();
-  target.plane_dim = vector_bytes / 4;
+  target.features.plane_dim = vector_bytes / 4;
   target.max_access_bytes = vector_bytes;
-  target.f16.casts = f16_casts;
+  target.f16_casts = f16_casts;
+  target.features.max_shared_bytes = host_shared_bytes;
   return target;
 }
 
@@ -76,7 +78,7 @@ TargetInfo this_cpu() {
   std::vector<std::string> flags;
   for (const auto& [name, present] : features) flags.push_back((present ? "+" : "-") + name.str());
   llvm::sort(flags);
-  target.features = llvm::join(flags, ",");
+  target.attributes = llvm::join(flags, ",");
   return target;
 }
 
@@ -85,6 +87,9 @@ TargetInfo this_cpu() {
 TargetInfo target_named(std::string_view name) {
   if (name == "host") return this_cpu();
   std::string known = "host";
+  for (const unsigned plane_dim : {1U, 2U, 4U, 8U, 16U, 32U, 64U}) {
+    if (name == "check:" + std::to_string(plane_dim)) return target_for_check(plane_dim);
+  }
   for (const X86Level& level : x86_levels) {
     if (!is_x86()) break;
     if (name == level.name) return cpu_target(name, level.vector_bytes, level.vector_bytes > 16);
@@ -99,6 +104,15 @@ TargetInfo target_named(std::string_view name) {
     }
   }
   throw Error("there is no target \"" + std::string(name) + "\"; the targets are " + known);
+}
+
+TargetInfo target_for_check(unsigned plane_dim) {
+  TargetInfo target;
+  target.backend = TargetInfo::Backend::interpreter;
+  target.name = "check:" + std::to_string(plane_dim);
+  target.features.plane_dim = plane_dim;
+  target.features.max_shared_bytes = host_shared_bytes;
+  return target;
 }
 
 TargetInfo target_for_gpu(unsigned capability) {

@@ -9,6 +9,9 @@ namespace cube::ir {
 /// The target with this name. Throws an `Error` that lists the names if there is none.
 TargetInfo target_named(std::string_view name);
 
+/// The interpreter of the check device.
+TargetInfo target_for_check(unsigned plane_dim);
+
 /// The best target for an NVIDIA GPU whose compute capability is `major * 10 + minor`.
 TargetInfo target_for_gpu(unsigned capability);
 

@@ -68,7 +68,29 @@ std::optional<Access> Access::of(Operation* op) {
     return Access{store.getMemory(), store.getOffset(), store.getGuardMutable(),
                   store.getValue().getType(), store.getAlign()};
   }
+  if (auto atomic = dyn_cast<AtomicOp>(op)) {
+    return Access{atomic.getMemory(), atomic.getOffset(), atomic.getGuardMutable(), atomic.getType(), bytes_of(atomic.getType())};
+  }
   return std::nullopt;
+}
+
+unsigned index_bits_of(KernelOp kernel) {
+  // Small negative constants are masks, and mean the same in 32 bits.
+  const auto find_wide = [](arith::ConstantOp op) {
+    const auto value = element_of(op).isIndex() ? constant_of(op) : std::nullopt;
+    return value && !value->isSignedIntN(32) ? mlir::WalkResult::interrupt() : mlir::WalkResult::advance();
+  };
+  return kernel.walk(find_wide).wasInterrupted() ? 64 : kernel.getIndexBits();
+}
+
+bool has_cube_barrier(KernelOp kernel) {
+  bool found = false;
+  kernel.walk([&](BarrierOp barrier) { found |= barrier.getScope() != Sync::plane; });
+  return found;
+}
+
+bool is_written(Value memory) {
+  return !llvm::all_of(memory.getUsers(), llvm::IsaPred<LoadOp>);
 }
 
 } // namespace cube::ir

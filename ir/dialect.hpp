@@ -51,7 +51,30 @@ inline unsigned bytes_of(Type type) { return lane_bits(type) / 8 * width_of(type
 std::optional<APInt> constant_of(Value value);
 bool is_constant(Value value, uint64_t expected);
 
-/// What loads and stores have in common.
+/// `cube.cast` of one lane's bits.
+APInt cast_bits(const APInt& bits, Type from, Type to, bool is_signed);
+
+/// The width that `index` needs for the kernel's grid, its arguments and its constants.
+unsigned index_bits_of(KernelOp kernel);
+
+/// Whether `root` holds an operation of one of these types.
+template <class... Ops>
+bool contains(Operation* root) {
+  const auto find = [](Operation* op) { return isa<Ops...>(op) ? mlir::WalkResult::interrupt() : mlir::WalkResult::advance(); };
+  return root->walk(find).wasInterrupted();
+}
+
+/// Whether the kernel has a barrier that makes planes wait for each other.
+bool has_cube_barrier(KernelOp kernel);
+
+/// Whether some operation writes to `memory`.
+bool is_written(Value memory);
+
+/// Marks the operations that turn an index into a byte offset. They may overflow, since the
+/// access's guard does not depend on them.
+inline constexpr llvm::StringLiteral address_mark = "address";
+
+/// What loads, stores and atomics have in common.
 struct Access {
   Value memory;
   Value offset;

@@ -23,9 +23,16 @@ class Cube_Enum<string name, list<string> names>
 }
 
 def Cube_Axis : Cube_Enum<"Axis", ["x", "y", "z", "all"]>;
-def Cube_Space : Cube_Enum<"Space", ["global", "local"]>;
+def Cube_Space : Cube_Enum<"Space", ["global", "local", "shared"]>;
 def Cube_Exit : Cube_Enum<"Exit", ["trip", "loop", "kernel"]>;
 def Cube_Combiner : Cube_Enum<"Combiner", ["add", "mul", "min", "max", "all", "any"]>;
+def Cube_Sync : Cube_Enum<"Sync", ["plane", "cube", "storage"]>;
+def Cube_Scan : Cube_Enum<"Scan", ["total", "inclusive", "exclusive"]>;
+def Cube_Update : Cube_Enum<"Update", ["load", "store", "swap", "compare_exchange", "add", "sub",
+                                       "min", "max", "bit_and", "bit_or", "bit_xor"]>;
+def Cube_Encoding : Cube_Enum<"Encoding", ["e4m3", "e5m2", "e2m1", "ue8m0"]>;
+def Cube_Builtin : Cube_Enum<"Builtin", ["hypot", "tgamma", "lgamma", "div_exact", "reverse_bits",
+                                         "mul_hi", "add_sat", "sub_sat", "dot4", "byte_permute"]>;
 
 //===----------------------------------------------------------------------===//
 // Types
@@ -65,10 +72,14 @@ def Cube_KernelOp : Cube_Op<"kernel", [IsolatedFromAbove, NoTerminator, SingleBl
     that `index` needs for the grid and the arguments. `unchecked` drops the bounds guards.
     `disjoint` promises that no written buffer overlaps another. `split_grid` says that the grid
     is run in several launches, each told its place in the whole.
+
+    Passes add the other two. `shared_bytes` is the packed size of shared memory. `assertions` has
+    the text for each number that the kernel can report through its last argument.
   }];
   let arguments = (ins StrAttr:$title, DenseI32ArrayAttr:$cube_dim,
                        DefaultValuedAttr<I32Attr, "32">:$index_bits,
-                       UnitAttr:$unchecked, UnitAttr:$disjoint, UnitAttr:$split_grid);
+                       UnitAttr:$unchecked, UnitAttr:$disjoint, UnitAttr:$split_grid,
+                       OptionalAttr<I64Attr>:$shared_bytes, OptionalAttr<StrArrayAttr>:$assertions);
   let regions = (region SizedRegion<1>:$region);
   let hasCustomAssemblyFormat = 1;
   let hasRegionVerifier = 1;
@@ -138,6 +149,15 @@ def Cube_ArrayOp : Cube_Op<"array"> {
   let hasVerifier = 1;
 }
 
+def Cube_SharedOp : Cube_Op<"shared"> {
+  let summary = "Memory of one cube, with unspecified contents";
+  let description = "`start` is its place in the cube's shared memory, once it has been packed.";
+  let arguments = (ins ConfinedAttr<I64Attr, [IntNonNegative]>:$bytes, OptionalAttr<I64Attr>:$start);
+  let results = (outs Res<Cube_MemoryType, "", [MemAlloc]>:$result);
+  let assemblyFormat = "$bytes (`at` $start^)? attr-dict `:` qualified(type($result))";
+  let hasVerifier = 1;
+}
+
 def Cube_InBoundsOp : Cube_Op<"in_bounds", [Pure, AllTypesMatch<["index", "length"]>]> {
   let summary = "The guard of an access: whether `index < length`, unsigned";
   let description = [{
@@ -170,6 +190,88 @@ def Cube_StoreOp : Cube_Op<"store"> {
     `:` type($value) `,` qualified(type($memory)) `,` type($offset)
   }];
   let hasVerifier = 1;
+}
+
+def Cube_AtomicOp : Cube_Op<"atomic", [AttrSizedOperandSegments,
+                                       AllTypesMatch<["value", "result"]>]> {
+  let summary = "Reads and updates a scalar in one step, and gives the old value";
+  let description = [{
+    It orders no other access. `compare_exchange` stores if the bits equal those of `expected`.
+    If the guard is false it does nothing and gives zero.
+  }];
+  let arguments = (ins Cube_Update:$update, Cube_MemoryType:$memory, Cube_Integer:$offset,
+                       AnyTypeOf<[I32, I64, F32]>:$value, Optional<Cube_Scalar>:$expected,
+                       Optional<I1>:$guard, UnitAttr:$is_signed);
+  let results = (outs Cube_Scalar:$result);
+  let assemblyFormat = [{
+    $update (`signed` $is_signed^)? $value `,` $memory `[` $offset `]`
+    (`expecting` $expected^ `:` type($expected))? (`if` $guard^)? attr-dict
+    `:` type($value) `,` qualified(type($memory)) `,` type($offset)
+  }];
+  let hasVerifier = 1;
+}
+
+//===----------------------------------------------------------------------===//
+// Units that work together. These declare no effects, so no pass moves or merges them.
+//===----------------------------------------------------------------------===//
+
+def Cube_BarrierOp : Cube_Op<"barrier"> {
+  let summary = "Waits for the plane's active units or the cube's live ones, and orders accesses";
+  let description = "`storage` is `cube` with a device-wide release before and acquire after.";
+  let arguments = (ins Cube_Sync:$scope);
+  let assemblyFormat = "$scope attr-dict";
+}
+
+def Cube_RetireOp : Cube_Op<"retire"> {
+  let summary = "Tells barriers not to wait for a unit whose flags skip the rest of the kernel";
+  let assemblyFormat = "attr-dict";
+}
+
+def Cube_BallotOp : Cube_Op<"ballot"> {
+  let summary = "A bit for each active unit of the plane whose vote is true";
+  let arguments = (ins I1:$vote);
+  let results = (outs I64:$result);
+  let assemblyFormat = "$vote attr-dict";
+}
+
+def Cube_ShuffleOp : Cube_Op<"shuffle", [AllTypesMatch<["value", "result"]>]> {
+  let summary = "The value of another unit of the plane, which must be active";
+  let description = "`source` is less than the plane's width.";
+  let arguments = (ins Cube_Value:$value, I32:$source);
+  let results = (outs Cube_Value:$result);
+  let assemblyFormat = "$value `from` $source attr-dict `:` type($value)";
+}
+
+def Cube_PlaneReduceOp : Cube_Op<"plane_reduce", [AllTypesMatch<["value", "result"]>]> {
+  let summary = "Combines the values of all active units of the plane, or of those up to this one";
+  let arguments = (ins Cube_Scan:$scan, Cube_Combiner:$combiner, Cube_Value:$value,
+                       UnitAttr:$is_signed);
+  let results = (outs Cube_Value:$result);
+  let assemblyFormat = "$scan $combiner (`signed` $is_signed^)? $value attr-dict `:` type($value)";
+  let hasVerifier = 1;
+}
+
+//===----------------------------------------------------------------------===//
+// Reaching outside
+//===----------------------------------------------------------------------===//
+
+def Cube_PrintOp : Cube_Op<"print"> {
+  let summary = "C's printf";
+  let arguments = (ins StrAttr:$format, Variadic<AnyTypeOf<[I64, F64]>>:$values);
+  let assemblyFormat = "$format (`,` $values^ `:` type($values))? attr-dict";
+}
+
+def Cube_FailOp : Cube_Op<"fail"> {
+  let summary = "Reports a failed assertion to the host";
+  let arguments = (ins StrAttr:$message);
+  let assemblyFormat = "$message attr-dict";
+}
+
+def Cube_InlinePtxOp : Cube_Op<"inline_ptx"> {
+  let summary = "PTX in LLVM's syntax: `$0` is the first result, and the operands follow";
+  let arguments = (ins StrAttr:$text, Variadic<Cube_Scalar>:$values);
+  let results = (outs Variadic<Cube_Scalar>:$results);
+  let assemblyFormat = "$text `(` $values `)` attr-dict `:` functional-type($values, $results)";
 }
 
 //===----------------------------------------------------------------------===//
@@ -245,6 +347,32 @@ def Cube_CastOp : Cube_Op<"cast", [Pure]> {
   }];
   let hasVerifier = 1;
   let hasFolder = 1;
+}
+
+def Cube_EncodeOp : Cube_Op<"encode", [Pure]> {
+  let summary = "Rounds each lane once, with saturation, to a small float that an i8 holds";
+  let arguments = (ins Cube_Encoding:$encoding, Cube_Value:$value, UnitAttr:$is_signed);
+  let results = (outs Cube_Value:$result);
+  let assemblyFormat = [{
+    $encoding (`signed` $is_signed^)? $value attr-dict `:` type($value) `to` type($result)
+  }];
+  let hasVerifier = 1;
+}
+
+def Cube_DecodeOp : Cube_Op<"decode", [Pure]> {
+  let summary = "The f32 value of the small float in each i8 lane";
+  let arguments = (ins Cube_Encoding:$encoding, Cube_Value:$value);
+  let results = (outs Cube_Value:$result);
+  let assemblyFormat = "$encoding $value attr-dict `:` type($value) `to` type($result)";
+  let hasVerifier = 1;
+}
+
+def Cube_BuiltinOp : Cube_Op<"builtin", [Pure, SameOperandsAndResultType]> {
+  let summary = "A function of the language that upstream has no operation for";
+  let arguments = (ins Cube_Builtin:$function, Variadic<Cube_Value>:$values, UnitAttr:$is_signed);
+  let results = (outs Cube_Value:$result);
+  let assemblyFormat = "$function (`signed` $is_signed^)? `(` $values `)` attr-dict `:` type($result)";
+  let hasVerifier = 1;
 }
 
 def Cube_BitcastOp : Cube_Op<"bitcast", [Pure]> {

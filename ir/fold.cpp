@@ -13,29 +13,14 @@ namespace {
 
 constexpr auto nearest_even = APFloat::rmNearestTiesToEven;
 
+const llvm::fltSemantics& semantics_of(Type type) { return llvm::cast<mlir::FloatType>(type).getFloatSemantics(); }
+
 Attribute cast_constant(Attribute value, Type to, bool is_signed) {
-  auto to_float = dyn_cast<mlir::FloatType>(to);
-  bool lossless = false;
-  if (const auto integer = dyn_cast<mlir::IntegerAttr>(value)) {
-    const APInt bits = integer.getValue();
-    if (!to_float) {
-      const unsigned width = lane_bits(to);
-      return mlir::IntegerAttr::get(to,
-                                    is_signed ? bits.sextOrTrunc(width) : bits.zextOrTrunc(width));
-    }
-    APFloat result(to_float.getFloatSemantics());
-    result.convertFromAPInt(bits, is_signed, nearest_even);
-    return mlir::FloatAttr::get(to, result);
-  }
-  APFloat number = llvm::cast<mlir::FloatAttr>(value).getValue();
-  if (to_float) {
-    number.convert(to_float.getFloatSemantics(), nearest_even, &lossless);
-    return mlir::FloatAttr::get(to, number);
-  }
-  // APFloat saturates and gives 0 for NaN, as the language does.
-  llvm::APSInt result(lane_bits(to), /*isUnsigned=*/!is_signed);
-  number.convertToInteger(result, APFloat::rmTowardZero, &lossless);
-  return mlir::IntegerAttr::get(to, static_cast<const APInt&>(result));
+  const auto real = dyn_cast<mlir::FloatAttr>(value);
+  const APInt bits = cast_bits(real ? real.getValue().bitcastToAPInt() : llvm::cast<mlir::IntegerAttr>(value).getValue(),
+                               llvm::cast<mlir::TypedAttr>(value).getType(), to, is_signed);
+  if (is_float(to)) return mlir::FloatAttr::get(to, APFloat(semantics_of(to), bits));
+  return mlir::IntegerAttr::get(to, bits);
 }
 
 /// A constant of `type` with `lane` in every lane.
@@ -52,6 +37,25 @@ Attribute common_lane(Attribute constant) {
 }
 
 } // namespace
+
+APInt cast_bits(const APInt& bits, Type from, Type to, bool is_signed) {
+  if (!is_float(from)) {
+    if (!is_float(to)) return is_signed ? bits.sextOrTrunc(lane_bits(to)) : bits.zextOrTrunc(lane_bits(to));
+    APFloat result(semantics_of(to));
+    result.convertFromAPInt(bits, is_signed, nearest_even);
+    return result.bitcastToAPInt();
+  }
+  bool lossless = false;
+  APFloat number(semantics_of(from), bits);
+  if (is_float(to)) {
+    number.convert(semantics_of(to), nearest_even, &lossless);
+    return number.bitcastToAPInt();
+  }
+  // APFloat saturates and gives 0 for NaN, as the language does.
+  llvm::APSInt result(lane_bits(to), /*isUnsigned=*/!is_signed);
+  number.convertToInteger(result, APFloat::rmTowardZero, &lossless);
+  return std::move(result);
+}
 
 OpFoldResult CastOp::fold(FoldAdaptor adaptor) {
   if (getValue().getType() == getType()) return getValue();

@@ -23,6 +23,17 @@ std::optional<u64> encode_real(Number number) {
   });
 }
 
+/// A small float saturates, so the range is checked before it is rounded.
+template <class F>
+std::optional<u64> encode_small(Number number) {
+  return visit(number, [](auto value) -> std::optional<u64> {
+    const auto wide = static_cast<double>(value);
+    const bool too_large = std::abs(wide) > static_cast<double>(F(HUGE_VAL));
+    if (too_large || (std::is_same_v<F, ue8m0> && wide < 0)) return std::nullopt;
+    return F(value).bits();
+  });
+}
+
 std::optional<u64> encode_integer(Number number, DType type) {
   if (number.type == DType::f64) {
     const auto value = std::bit_cast<double>(number.bits);
@@ -45,6 +56,10 @@ std::optional<u64> encode(Number number, DType type) {
   case DType::bf16: return encode_real<bf16, u16>(number);
   case DType::f32: return encode_real<f32, u32>(number);
   case DType::f64: return encode_real<f64, u64>(number);
+  case DType::e4m3: return encode_small<e4m3>(number);
+  case DType::e5m2: return encode_small<e5m2>(number);
+  case DType::e2m1: return encode_small<e2m1>(number);
+  case DType::ue8m0: return encode_small<ue8m0>(number);
   default: return encode_integer(number, type);
   }
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cube/ir/elements.hpp>
+#include <cube/ir/features.hpp>
 
 #include <array>
 #include <string>
@@ -22,7 +23,9 @@ struct Specialization {
   std::string title;
   std::vector<Parameter> parameters;
   std::array<u32, 3> cube_dim{1, 1, 1};
-  u32 plane_dim = 1;
+  Features features;
+  /// Whether `unchecked()` slices keep their guards, for a device that reports them.
+  bool keep_guards = false;
   bool wide_index = false;
   bool unchecked = false;
   bool disjoint = false;

@@ -1,5 +1,6 @@
 cube_layer(cube_passes
-  emulate_floats.cpp fold.cpp lower_exits.cpp lower_guards.cpp lower_index.cpp lower_ranges.cpp
+  emulate_floats.cpp float_codes.cpp fold.cpp lower_assertions.cpp lower_exits.cpp
+  lower_guards.cpp lower_index.cpp lower_planes.cpp lower_ranges.cpp pack_shared.cpp
   pipeline.cpp promote_arrays.cpp prove_bounds.cpp regions.cpp remove_dead_code.cpp
   split_vectors.cpp uniformity.cpp unroll.cpp variables_to_ssa.cpp)
 target_link_libraries(cube_passes PUBLIC cube_ir)

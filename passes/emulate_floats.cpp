@@ -3,6 +3,7 @@
 // twice. There the first step rounds to odd: an inexact result gets its lowest bit set, so that it
 // can never look like a tie to the second step.
 
+#include "passes/float_codes.hpp"
 #include "passes/passes.hpp"
 #include "passes/regions.hpp"
 
@@ -11,47 +12,35 @@ namespace {
 
 using FloatPredicate = arith::CmpFPredicate;
 
-constexpr uint64_t f32_mantissa = 23;
-constexpr uint64_t f32_bias = 127;
-constexpr uint64_t f32_infinity = 0x7F800000;
-
 bool is_narrow(Type type) { return is_float(type) && lane_bits(type) < 32; }
 
-NarrowSupport support(Type type, const TargetInfo& target) {
-  return element_of(type).isF16() ? target.f16 : target.bf16;
+const FloatFormat& format_of(Type type) {
+  return element_of(type).isF16() ? cube::detail::f16_format : cube::detail::bf16_format;
 }
 
-struct Format {
-  explicit Format(Type type)
-      : Format(llvm::cast<mlir::FloatType>(element_of(type)).getFloatSemantics()) {}
-  explicit Format(const llvm::fltSemantics& semantics)
-      : mantissa(APFloat::semanticsPrecision(semantics) - 1),
-        bias(static_cast<uint64_t>(1 - APFloat::semanticsMinExponent(semantics))),
-        sign_bit(APFloat::semanticsSizeInBits(semantics) - 1),
-        infinity(APFloat::getInf(semantics).bitcastToAPInt().getZExtValue()) {}
+bool has_casts(Type type, const TargetInfo& target) { return element_of(type).isF16() ? target.f16_casts : target.bf16_casts; }
 
-  /// The distance between subnormals.
-  [[nodiscard]] double quantum() const {
-    return std::ldexp(1.0, 1 - static_cast<int>(bias + mantissa));
-  }
-
-  uint64_t mantissa;
-  uint64_t bias;
-  uint64_t sign_bit;
-  uint64_t infinity;
-};
+bool has_casts(Encoding encoding, const TargetInfo& target) {
+  return target.features.fp8_casts && (encoding == Encoding::e4m3 || encoding == Encoding::e5m2);
+}
 
 class Emulator {
 public:
   Emulator(Operation* op, const TargetInfo& target) : ops_(op), target_(target) {}
 
-  Value cast(Value value, Type to, bool is_signed) {
-    if (is_narrow(value.getType())) value = widen(value);
-    if (!is_narrow(to)) return ops_.convert(value, to, is_signed);
-    if (!is_float(value.getType())) value = exact_enough(value, is_signed);
-    if (element_of(value).isF64()) value = to_odd_f32(value);
-    return narrow(value, to);
+  Value cast(CastOp op) {
+    const Type to = element_of(op);
+    if (is_narrow(to)) return narrow(ready_to_narrow(op.getValue(), op.getIsSigned()), to);
+    return ops_.convert(widen(op.getValue()), to, op.getIsSigned());
   }
+
+  Value encode(EncodeOp op) {
+    const Value value = ready_to_narrow(op.getValue(), op.getIsSigned());
+    if (has_casts(op.getEncoding(), target_)) return ops_.make<EncodeOp>(op.getType(), op.getEncoding(), value);
+    return ops_.convert(encode_float(ops_, value, op.getEncoding()), ops_.getI8Type());
+  }
+
+  Value decode(DecodeOp op) { return decode_float(ops_, ops_.convert(op.getValue(), ops_.getI32Type()), op.getEncoding()); }
 
   Value operation(Operation* op) {
     const Type type = element_of(op->getResult(0));
@@ -69,11 +58,10 @@ private:
   Value compare(FloatPredicate predicate, Value a, Value b) {
     return ops_.fold<arith::CmpFOp>(predicate, a, b);
   }
-  Value as_f32(Value bits) { return ops_.reinterpret(bits, ops_.getF32Type()); }
 
   Value change_sign(Operation* op) {
     const Type type = element_of(op->getResult(0));
-    const uint64_t sign = uint64_t{1} << Format(type).sign_bit;
+    const uint64_t sign = uint64_t{1} << format_of(type).sign_bit;
     const Value bits = ops_.bits(op->getOperand(0));
     Value result = ops_.both(bits, ~sign);
     if (isa<arith::NegFOp>(op)) {
@@ -85,51 +73,20 @@ private:
   }
 
   Value widen(Value value) {
-    if (support(value.getType(), target_).casts) return ops_.convert(value, ops_.getF32Type());
-    const Format format(value.getType());
-    const Value code = ops_.convert(ops_.bits(value), ops_.getI32Type());
-    const uint64_t shift = f32_mantissa - format.mantissa;
-    if (format.bias == f32_bias) return as_f32(ops_.shift_left(code, shift));
-
-    const Value magnitude = ops_.both(code, (uint64_t{1} << format.sign_bit) - 1);
-    const Value moved = ops_.shift_left(magnitude, shift);
-    const Value steps = ops_.convert(magnitude, ops_.getF32Type(), /*is_signed=*/true);
-    const Value small =
-        ops_.fold<arith::MulFOp>(steps, ops_.real(steps.getType(), format.quantum()));
-    Value bits = ops_.add(moved, (f32_bias - format.bias) << f32_mantissa);
-    bits = ops_.select(ops_.compare(Predicate::ult, magnitude, uint64_t{1} << format.mantissa),
-                       ops_.bits(small), bits);
-    bits = ops_.select(ops_.compare(Predicate::uge, magnitude, format.infinity),
-                       ops_.either(moved, f32_infinity), bits);
-    return as_f32(ops_.either(bits, ops_.shift_left(ops_.shift_right(code, format.sign_bit), 31)));
+    if (has_casts(value.getType(), target_)) return ops_.convert(value, ops_.getF32Type());
+    return decode_float(ops_, ops_.convert(ops_.bits(value), ops_.getI32Type()), format_of(value.getType()));
   }
 
-  /// Rounds an f32 to nearest even.
   Value narrow(Value value, Type to) {
-    if (support(to, target_).casts) return ops_.convert(value, to);
-    const Format format(to);
-    const Value bits = ops_.bits(value);
-    const Type integer = bits.getType();
-    const Value magnitude = ops_.both(bits, 0x7FFFFFFF);
-    const uint64_t shift = f32_mantissa - format.mantissa;
-    const Value half = ops_.add(ops_.both(ops_.shift_right(magnitude, shift), 1),
-                                (uint64_t{1} << (shift - 1)) - 1);
-    Value code = ops_.shift_right(ops_.add(magnitude, half), shift);
-    if (format.bias != f32_bias) {
-      code = ops_.sub(code, ops_.integer(integer, (f32_bias - format.bias) << format.mantissa));
-      code = ops_.combine(Combiner::min, false, code, ops_.integer(integer, format.infinity));
-      // Adding a number whose last place is the quantum lets the adder round a subnormal.
-      const Value anchor = ops_.real(value.getType(), std::ldexp(format.quantum(), f32_mantissa));
-      const Value sum = ops_.fold<arith::AddFOp>(as_f32(magnitude), anchor);
-      const uint64_t least_normal = (f32_bias - format.bias + 1) << f32_mantissa;
-      code = ops_.select(ops_.compare(Predicate::ult, magnitude, least_normal),
-                         ops_.sub(ops_.bits(sum), ops_.bits(anchor)), code);
-    }
-    const uint64_t nan = format.infinity | uint64_t{1} << (format.mantissa - 1);
-    code = ops_.select(ops_.compare(Predicate::ugt, magnitude, f32_infinity),
-                       ops_.integer(integer, nan), code);
-    code = ops_.either(code, ops_.shift_left(ops_.shift_right(bits, 31), format.sign_bit));
-    return ops_.reinterpret(ops_.convert(code, ops_.getIntegerType(lane_bits(to))), to);
+    if (has_casts(to, target_)) return ops_.convert(value, to);
+    return ops_.reinterpret(ops_.convert(encode_float(ops_, value, format_of(to)), ops_.getI16Type()), to);
+  }
+
+  /// An f32 that narrows as `value`, of any type, would.
+  Value ready_to_narrow(Value value, bool is_signed) {
+    if (is_narrow(value.getType())) return widen(value);
+    if (!is_float(value.getType())) value = exact_enough(value, is_signed);
+    return element_of(value).isF64() ? to_odd_f32(value) : value;
   }
 
   /// Turns a result that was rounded to nearest into one that was rounded to odd.
@@ -186,25 +143,31 @@ private:
 };
 
 bool computes_narrow(Operation* op) {
-  return isa<arith::ArithDialect, math::MathDialect>(op->getDialect()) &&
-         !isa<arith::ConstantOp, arith::SelectOp, arith::BitcastOp>(op) &&
-         is_narrow(op->getOperand(0).getType());
+  const bool computes = isa<arith::ArithDialect, math::MathDialect>(op->getDialect()) || isa<BuiltinOp>(op);
+  return computes && !isa<arith::ConstantOp, arith::SelectOp, arith::BitcastOp>(op) && is_narrow(op->getOperand(0).getType());
 }
 
 } // namespace
 
 bool is_native_narrow_arithmetic(Operation* op, const TargetInfo& target) {
-  return isa<arith::AddFOp, arith::SubFOp, arith::MulFOp, arith::NegFOp, arith::CmpFOp,
-             arith::MinNumFOp, arith::MaxNumFOp, math::FmaOp, math::AbsFOp>(op) &&
-         computes_narrow(op) && support(op->getOperand(0).getType(), target).arithmetic;
+  if (auto decode = dyn_cast<DecodeOp>(op)) return has_casts(decode.getEncoding(), target);
+  if (auto encode = dyn_cast<EncodeOp>(op)) return has_casts(encode.getEncoding(), target) && element_of(encode.getValue()).isF32();
+  return isa<arith::AddFOp, arith::SubFOp, arith::MulFOp, arith::NegFOp, arith::CmpFOp, arith::MinNumFOp, arith::MaxNumFOp,
+             math::FmaOp, math::AbsFOp>(op) &&
+         computes_narrow(op) &&
+         (element_of(op->getOperand(0)).isF16() ? target.features.f16_arithmetic : target.features.bf16_arithmetic);
 }
 
 LogicalResult emulate_floats(KernelOp kernel, const TargetInfo& target) {
   for (Operation* op : collect(kernel)) {
+    if (is_native_narrow_arithmetic(op, target)) continue;
     if (auto cast = dyn_cast<CastOp>(op)) {
-      if (!is_narrow(cast.getValue().getType()) && !is_narrow(cast.getType())) continue;
-      replace(op, Emulator(op, target).cast(cast.getValue(), element_of(cast), cast.getIsSigned()));
-    } else if (computes_narrow(op) && !is_native_narrow_arithmetic(op, target)) {
+      if (is_narrow(cast.getValue().getType()) || is_narrow(cast.getType())) replace(op, Emulator(op, target).cast(cast));
+    } else if (auto encode = dyn_cast<EncodeOp>(op)) {
+      replace(op, Emulator(op, target).encode(encode));
+    } else if (auto decode = dyn_cast<DecodeOp>(op)) {
+      replace(op, Emulator(op, target).decode(decode));
+    } else if (computes_narrow(op)) {
       replace(op, Emulator(op, target).operation(op));
     }
   }

@@ -21,8 +21,10 @@ class ExitLowering {
 public:
   LogicalResult run(KernelOp kernel) {
     const SmallVector<ExitOp> exits = collect<ExitOp>(kernel);
-    for (const ExitOp exit : exits) {
+    const bool has_barrier = has_cube_barrier(kernel);
+    for (ExitOp exit : exits) {
       if (failed(clear_flags(exit))) return mlir::failure();
+      if (has_barrier && exit.getKind() == Exit::kernel) Builder(exit).make<RetireOp>();
     }
     // Back to front, so that each operation moves only once.
     for (const auto& [op, live] : llvm::reverse(leaving_)) guard_rest(op, live);

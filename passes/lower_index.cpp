@@ -6,16 +6,6 @@ namespace {
 
 bool is_index(Type type) { return element_of(type).isIndex(); }
 
-/// Small negative constants are masks and decrements, and mean the same in 32 bits.
-bool has_wide_constant(KernelOp kernel) {
-  const auto find = [](arith::ConstantOp op) {
-    const auto value = is_index(op.getType()) ? constant_of(op) : std::nullopt;
-    return value && !value->isSignedIntN(32) ? mlir::WalkResult::interrupt()
-                                             : mlir::WalkResult::advance();
-  };
-  return kernel.walk(find).wasInterrupted();
-}
-
 mlir::TypedAttr retyped(mlir::TypedAttr constant, mlir::IntegerType type) {
   const auto narrow = [&](const APInt& bits) { return bits.trunc(type.getWidth()); };
   if (const auto scalar = dyn_cast<mlir::IntegerAttr>(constant)) {
@@ -40,7 +30,7 @@ void prepare_to_narrow(Operation* op) {
 } // namespace
 
 LogicalResult lower_index(KernelOp kernel, const TargetInfo& /*target*/) {
-  if (has_wide_constant(kernel)) kernel.setIndexBits(64);
+  kernel.setIndexBits(index_bits_of(kernel));
   const auto integer = mlir::IntegerType::get(kernel.getContext(), kernel.getIndexBits());
   if (integer.getWidth() == 32) {
     for (Operation* op : collect(kernel)) {

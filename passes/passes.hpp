@@ -8,6 +8,16 @@
 
 namespace cube::ir {
 
+/// Gives each shared allocation its place, reusing bytes across barriers. Refuses a kernel that
+/// needs more than the target has.
+LogicalResult pack_shared(KernelOp kernel, const TargetInfo& target);
+
+/// Turns each `cube.fail` into a store to a new last argument; see `Report`.
+LogicalResult lower_assertions(KernelOp kernel, const TargetInfo& target);
+
+/// Builds the reductions and scans of planes from ballots and shuffles.
+LogicalResult lower_planes(KernelOp kernel, const TargetInfo& target);
+
 /// Replaces each `cube.exit` by flag variables, and puts what follows it under a branch.
 LogicalResult lower_exits(KernelOp kernel, const TargetInfo& target);
 
@@ -39,7 +49,7 @@ LogicalResult promote_arrays(KernelOp kernel, const TargetInfo& target);
 /// operations on whole vectors are `cube.concat`, `cube.splat` and `cube.extract`.
 LogicalResult split_vectors(KernelOp kernel, const TargetInfo& target);
 
-/// Rewrites what the target cannot do with f16 and bf16, with one rounding per operation.
+/// Rewrites what the target cannot do with narrow floats, with one rounding per operation.
 LogicalResult emulate_floats(KernelOp kernel, const TargetInfo& target);
 
 /// Turns each loop over a range into a plain loop that carries its counter.
@@ -58,5 +68,8 @@ struct Pass {
 
 /// The passes from a traced kernel to one that a back end takes, in order.
 ArrayRef<Pass> pipeline();
+
+/// The passes that the interpreter needs. They optimize nothing.
+ArrayRef<Pass> interpreter_pipeline();
 
 } // namespace cube::ir

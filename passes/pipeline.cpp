@@ -4,6 +4,11 @@ namespace cube::ir {
 
 ArrayRef<Pass> pipeline() {
   static constexpr auto passes = std::to_array<Pass>({
+      // Before exits are lowered, it is plain to see which barriers all units pass.
+      {"pack-shared", pack_shared},
+      {"lower-assertions", lower_assertions},
+      {"lower-planes", lower_planes},
+
       // Exits become variables, so they go before variables become values.
       {"lower-exits", lower_exits},
       {"variables-to-ssa", variables_to_ssa},
@@ -30,6 +35,11 @@ ArrayRef<Pass> pipeline() {
       {"remove-dead-code", remove_dead_code},
       {"mark-uniformity", mark_uniformity},
   });
+  return passes;
+}
+
+ArrayRef<Pass> interpreter_pipeline() {
+  static constexpr auto passes = std::to_array<Pass>({{"lower-planes", lower_planes}});
   return passes;
 }
 

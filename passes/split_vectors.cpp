@@ -110,7 +110,7 @@ private:
   void split_lanewise(Builder& ops, Operation* op) const {
     if (op->getNumResults() != 1) return;
     const Type type = op->getResult(0).getType();
-    const bool paired = is_native_narrow_arithmetic(op, target_) && is_float(type);
+    const bool paired = is_native_narrow_arithmetic(op, target_) && !isa<arith::CmpFOp>(op);
     const auto pieces = cut(width_of(type), std::max(target_.max_lanes, paired ? 2U : 1U));
     if (pieces.size() == 1) return;
     Values results;
@@ -150,8 +150,8 @@ private:
   }
 
   [[nodiscard]] SmallVector<Piece> carried_pieces(Type type) const {
-    const bool paired = (element_of(type).isF16() && target_.f16.arithmetic) ||
-                        (element_of(type).isBF16() && target_.bf16.arithmetic);
+    const bool paired = (element_of(type).isF16() && target_.features.f16_arithmetic) ||
+                        (element_of(type).isBF16() && target_.features.bf16_arithmetic);
     return cut(width_of(type), std::max(target_.max_lanes, paired ? 2U : 1U));
   }
 

@@ -57,6 +57,8 @@ void Uniformity::visit(Block& block) {
   for (Operation& op : block) {
     if (op.getNumRegions() != 0) {
       visit_regions(&op);
+    } else if (isa<AtomicOp, InlinePtxOp>(op)) {
+      for (const Value result : op.getResults()) merge(result, varying);
     } else if (op.getNumResults() == 1) {
       merge(op.getResult(0), transfer(&op));
     }
@@ -136,7 +138,9 @@ Spread Uniformity::transfer(Operation* op) const {
     return varying;
   }
   const auto operand = [&](unsigned number) { return (*this)[op->getOperand(number)]; };
-  if (isa<GetOp>(op) ||
+  if (isa<BallotOp>(op)) return {};
+  if (isa<ShuffleOp>(op)) return operand(0).uniform() || operand(1).uniform() ? Spread{} : varying;
+  if (isa<GetOp, PlaneReduceOp>(op) ||
       llvm::any_of(op->getOperands(), [&](Value x) { return (*this)[x].varying; })) {
     return varying;
   }
@@ -170,12 +174,12 @@ Spread Uniformity::transfer(Operation* op) const {
 }
 
 LogicalResult mark_uniformity(KernelOp kernel, const TargetInfo& target) {
-  const Uniformity uniformity(kernel, target.plane_dim);
+  const Uniformity uniformity(kernel, target.features.plane_dim);
   kernel.getBody()->walk([&](Operation* op) {
     Builder ops(op);
     if (op->getNumRegions() != 0) {
       if (uniformity.diverges(op)) op->setAttr("divergent", ops.getUnitAttr());
-    } else if (op->getNumResults() == 1 && !isa<arith::ConstantOp, ArrayOp>(op)) {
+    } else if (op->getNumResults() == 1 && !isa<arith::ConstantOp, ArrayOp, SharedOp>(op)) {
       const Spread spread = uniformity[op->getResult(0)];
       if (spread.uniform()) {
         op->setAttr("uniform", ops.getUnitAttr());

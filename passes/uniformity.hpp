@@ -16,8 +16,7 @@ struct Spread {
   bool operator==(const Spread&) const = default;
 };
 
-/// The spread of every value in a kernel without variables, for groups of `group` consecutive
-/// units that start at a multiple of `group`.
+/// The spread of every value in a kernel without variables, for planes of `group` units.
 class Uniformity {
 public:
   Uniformity(KernelOp kernel, unsigned group);

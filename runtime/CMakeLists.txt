@@ -4,8 +4,12 @@ find_path(CUBE_SLEEF_INCLUDE sleef.h REQUIRED)
 
 cube_public_headers()
 cube_layer(cube_runtime
-  binder.cpp buffer.cpp device.cpp dump.cpp grid.cpp kernel_name.cpp launch.cpp specialize.cpp
-  cpu/device.cpp cpu/loader.cpp
+  assertions.cpp binder.cpp buffer.cpp device.cpp dump.cpp grid.cpp kernel_name.cpp launch.cpp
+  specialize.cpp tensor.cpp
+  check/collective.cpp check/device.cpp check/evaluate.cpp check/interpreter.cpp check/memory.cpp
+  check/races.cpp
+  cpu/device.cpp cpu/host.cpp cpu/loader.cpp
   cuda/device.cpp cuda/driver.cpp)
+target_precompile_headers(cube_runtime PRIVATE ${PROJECT_SOURCE_DIR}/ir/upstream.hpp)
 target_include_directories(cube_runtime SYSTEM PRIVATE ${CUBE_SLEEF_INCLUDE})
 target_link_libraries(cube_runtime PUBLIC cube_codegen cube_ir TBB::tbb ${CUBE_SLEEF})

@@ -34,7 +34,7 @@ struct Arguments {
   template <class T>
   void add_key(const T& value) {
     static_assert(std::has_unique_object_representations_v<T>);
-    key.append(static_cast<const char*>(static_cast<const void*>(&value)), sizeof value);
+    key.append(std::bit_cast<std::array<char, sizeof value>>(value).data(), sizeof value);
   }
 };
 

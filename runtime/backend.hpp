@@ -3,6 +3,7 @@
 // What a kind of device implements.
 
 #include "passes/target_info.hpp"
+#include "runtime/assertions.hpp"
 #include "runtime/cache.hpp"
 
 #include <cube/runtime/device.hpp>
@@ -12,6 +13,7 @@
 
 namespace cube::ir {
 struct Binary;
+struct Module;
 } // namespace cube::ir
 
 namespace cube::detail {
@@ -20,6 +22,9 @@ namespace cube::detail {
 class Program {
 public:
   virtual ~Program() = default;
+
+  /// Where the kernel reports a failed assertion; 0 if it has none.
+  u64 report = 0;
 };
 
 class Queue {
@@ -49,7 +54,10 @@ public:
   /// At least one byte, aligned for any vector, with an owner that frees it once no work uses it.
   virtual Memory allocate(std::size_t bytes) = 0;
   virtual std::shared_ptr<Queue> create_queue() = 0;
-  virtual std::unique_ptr<Program> load(const ir::Binary& binary) = 0;
+  /// An interpreter keeps the module, and the others load the binary.
+  virtual std::unique_ptr<Program> load(const ir::Binary& binary, ir::Module module) = 0;
+  /// A zero that lasts, at an address that both kernels and the host can use.
+  virtual u64* allocate_report() { return new u64(0); }
   /// Waits for all queues.
   virtual void sync() = 0;
 
@@ -59,9 +67,11 @@ public:
   /// Set when the device is opened.
   std::unique_ptr<Stream> default_stream;
   KernelCache<Program> kernels;
+  Assertions assertions;
 };
 
 std::unique_ptr<Backend> open_cpu();
+std::unique_ptr<Backend> open_check(unsigned plane_dim);
 
 /// The number of CUDA devices. If there is none, `reason` says why.
 int count_cuda_devices(std::string& reason);

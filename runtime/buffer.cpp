@@ -8,7 +8,7 @@ using std::to_string;
 
 void Memory::read(void* to) const {
   if (bytes == 0) return;
-  device->sync();
+  Device(*device).sync();
   queue_of(*device->default_stream).read(to, address, bytes);
 }
 
@@ -18,7 +18,7 @@ void Memory::write(const void* from, std::size_t count, std::size_t element_byte
                 to_string(bytes / element_bytes) + "; write to a part with slice(begin, end)");
   }
   if (bytes == 0) return;
-  device->sync();
+  Device(*device).sync();
   queue_of(*device->default_stream).write(address, from, bytes);
 }
 

@@ -43,7 +43,7 @@ std::optional<int> ordinal_in(std::string_view name, std::string_view kind) {
 std::string present_devices() {
   std::string list;
   for (const std::string& name : Device::available()) list += (list.empty() ? "" : ", ") + name;
-  return "the devices here are " + list;
+  return "the devices here are " + list + " and check";
 }
 
 void check_same_device(const Backend& stream, const detail::Memory& memory) {
@@ -81,6 +81,13 @@ Device Device::open() {
 Device Device::open(std::string_view name) {
   if (name == "cpu") return opened("cpu", detail::open_cpu);
   const std::string quoted = '"' + std::string(name) + '"';
+  if (const auto given = ordinal_in(name, "check")) {
+    const auto plane_dim = name == "check" ? 32U : static_cast<unsigned>(*given);
+    if (!std::has_single_bit(plane_dim) || plane_dim > 64) {
+      throw Error("there is no device " + quoted + "; its plane width is a power of 2 up to 64");
+    }
+    return opened("check:" + std::to_string(plane_dim), [&] { return detail::open_check(plane_dim); });
+  }
   const std::optional<int> ordinal = ordinal_in(name, "cuda");
   if (!ordinal) throw Error("there is no device " + quoted + "; " + present_devices());
   if (std::string reason; *ordinal >= detail::count_cuda_devices(reason)) {
@@ -93,10 +100,14 @@ Device Device::open(std::string_view name) {
 const std::string& Device::name() const { return backend_->name; }
 const std::string& Device::model() const { return backend_->model; }
 Target Device::target() const { return {backend_->target.name}; }
-u32 Device::plane_dim() const { return backend_->target.plane_dim; }
+const Features& Device::features() const { return backend_->target.features; }
 const Stream& Device::stream() const { return *backend_->default_stream; }
 Stream Device::create_stream() const { return Stream(backend_->create_queue()); }
-void Device::sync() const { backend_->sync(); }
+
+void Device::sync() const {
+  backend_->sync();
+  backend_->assertions.check();
+}
 
 detail::Memory Device::allocate(std::size_t count, std::size_t element_bytes, Contents contents,
                                 const void* data) const {
@@ -113,7 +124,10 @@ detail::Memory Device::allocate(std::size_t count, std::size_t element_bytes, Co
 
 Device Stream::device() const { return Device(queue_->device); }
 
-void Stream::sync() const { queue_->sync(); }
+void Stream::sync() const {
+  queue_->sync();
+  queue_->device.assertions.check();
+}
 
 void Stream::wait_for(const Stream& other) const {
   if (&other.queue_->device == &queue_->device) {

@@ -10,7 +10,9 @@
 namespace cube::detail {
 
 Dump::Dump(std::string entry, std::string target)
-    : root_(setting("CUBE_DUMP")), name_(std::move(entry) + '-' + std::move(target)) {}
+    : root_(setting("CUBE_DUMP")), name_(std::move(entry) + '-' + std::move(target)) {
+  std::replace(name_.begin(), name_.end(), ':', '_');
+}
 
 void Dump::write(const ir::Stage& stage) {
   if (!is_on()) return;

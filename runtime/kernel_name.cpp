@@ -32,8 +32,8 @@ std::string respelled(llvm::StringRef text) {
   while (!text.empty()) {
     const auto* found = llvm::find_if(spellings, [&](const auto& entry) {
       const llvm::StringRef old = entry.first;
-      return text.starts_with(old) && (result.empty() || !is_word(result.back())) &&
-             !(is_word(old.back()) && text.size() > old.size() && is_word(text[old.size()]));
+      if (!text.starts_with(old) || (!result.empty() && is_word(result.back()))) return false;
+      return !is_word(old.back()) || text.size() == old.size() || !is_word(text[old.size()]);
     });
     const bool replaces = found != spellings.end();
     result += replaces ? found->second : text.take_front();
@@ -48,8 +48,10 @@ std::string kernel_name(const std::type_info& tag) {
   // The tag is `KernelTag<&void blur<float>(parameters)>`; `void` shows only on templates.
   const std::string demangled =
       respelled(llvm::demangle("_Z" + std::string(llvm::StringRef(tag.name()).ltrim('*'))));
-  llvm::StringRef name = llvm::StringRef(demangled).split('<').second.ltrim("&(");
-  if (!llvm::StringRef(demangled).split('<').second.starts_with("&")) return "lambda";
+  llvm::StringRef name = llvm::StringRef(demangled).split('<').second;
+  // Clang and GCC have these names for a lambda's function.
+  if (!name.starts_with("&") || name.contains("::__invoke(") || name.contains("::_FUN(")) return "lambda";
+  name = name.ltrim("&(");
   name.consume_front("void ");
   int depth = 0;
   const auto ends_name = [&](char c) {

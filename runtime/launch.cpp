@@ -25,8 +25,8 @@ struct Facts {
   throw Error(ir::located(kernel_name(call.tag), is_ours ? "" : file, call.where.line(), message));
 }
 
-template <class Self>
-double volume(const Box<Self>& box) {
+template <class Tag>
+double volume(const Box<Tag>& box) {
   return static_cast<double>(box.x) * box.y * box.z;
 }
 
@@ -46,8 +46,8 @@ Facts facts_of(const Call& call, const ir::TargetInfo& target) {
   const Arguments& arguments = arguments_of(call.binder);
   const auto& [count, dim] = call.grid;
   if (!arguments.problem.empty()) refuse(call, arguments.problem);
-  if (volume(dim) < 1 || volume(dim) > target.max_cube_dim) {
-    refuse(call, "a cube has 1 to " + std::to_string(target.max_cube_dim) + " units on " +
+  if (volume(dim) < 1 || volume(dim) > target.features.max_cube_dim) {
+    refuse(call, "a cube has 1 to " + std::to_string(target.features.max_cube_dim) + " units on " +
                      target.name + ", not " + std::to_string(dim.x) + " x " +
                      std::to_string(dim.y) + " x " + std::to_string(dim.z) +
                      "; use another CubeDim");
@@ -67,7 +67,8 @@ ir::Specialization specialization_of(const Call& call, const Facts& facts,
   return {.title = kernel_name(call.tag),
           .parameters = arguments_of(call.binder).parameters,
           .cube_dim = facts.cube_dim,
-          .plane_dim = target.plane_dim,
+          .features = target.features,
+.keep_guards = target.backend == ir::TargetInfo::Backend::interpreter,
           .wide_index = facts.wide_index,
           .unchecked = facts.unchecked,
           .disjoint = facts.disjoint,
@@ -97,6 +98,7 @@ void launch(const Stream& stream, const Call& call) {
                      buffer.device->name + "; read it and upload it to this device");
   }
   const Program& program = program_for(queue.device, call);
+  if (program.report != 0) arguments.slots.push_back(program.report);
   if (volume(call.grid.count) != 0) queue.launch(program, call.grid, arguments.slots);
 }
 

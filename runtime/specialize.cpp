@@ -5,9 +5,11 @@
 namespace cube::detail {
 namespace {
 
-ir::Binary build(const Call& call, const ir::Specialization& specialization,
-                 const ir::TargetInfo& target, ir::Observer observe) {
-  const ir::Module module = ir::trace(specialization, [&] { call.trace(call.closure); });
+ir::Module trace(const Call& call, const ir::Specialization& specialization) {
+  return ir::trace(specialization, [&] { call.trace(call.closure); });
+}
+
+ir::Binary build(const ir::Module& module, const ir::TargetInfo& target, ir::Observer observe) {
   Dump dump(ir::entry_name(*module.kernel), target.name);
   if (!observe && !dump.is_on()) return ir::compile(*module.kernel, target, nullptr);
   return ir::compile(*module.kernel, target, [&](const ir::Stage& stage) {
@@ -20,7 +22,16 @@ ir::Binary build(const Call& call, const ir::Specialization& specialization,
 
 std::unique_ptr<Program> build_program(const Call& call, const ir::Specialization& specialization,
                                        Backend& device) {
-  return device.load(build(call, specialization, device.target, nullptr));
+  ir::Module module = trace(call, specialization);
+  const ir::Binary binary = build(module, device.target, nullptr);
+  const u32 units = module.kernel->units();
+  std::unique_ptr<Program> program = device.load(binary, std::move(module));
+  if (!binary.assertions.empty()) {
+    u64* report = device.allocate_report();
+    device.assertions.watch(report, binary.assertions, units);
+    program->report = std::bit_cast<u64>(report);
+  }
+  return program;
 }
 
 Inspection build_inspection(const Call& call, const ir::Specialization& specialization,
@@ -28,7 +39,7 @@ Inspection build_inspection(const Call& call, const ir::Specialization& speciali
   std::string traced;
   std::string optimized;
   std::string code;
-  build(call, specialization, target, [&](const ir::Stage& stage) {
+  build(trace(call, specialization), target, [&](const ir::Stage& stage) {
     if (stage.kind == ir::Stage::Kind::traced) traced = stage.text();
     if (stage.kind == ir::Stage::Kind::optimized) optimized = stage.text();
     if (stage.kind == ir::Stage::Kind::code) code = stage.text();

@@ -19,7 +19,7 @@ add_library(cube_reference_float OBJECT support/reference_float.cpp)
 target_include_directories(cube_reference_float PUBLIC .)
 target_link_libraries(cube_reference_float PRIVATE cube::cube cube_warnings cube_llvm)
 
-file(GLOB suites CONFIGURE_DEPENDS language/*.cpp runtime/*.cpp stdlib/*.cpp)
+file(GLOB suites CONFIGURE_DEPENDS check/*.cpp language/*.cpp runtime/*.cpp stdlib/*.cpp)
 cube_program(cube-tests support/main.cpp ${suites})
 target_link_libraries(cube-tests PRIVATE cube_reference_float doctest::doctest)
 # The tests' own code is mostly traced once, so optimizing it would only slow the build.
@@ -27,7 +27,7 @@ target_compile_options(cube-tests PRIVATE -O0)
 target_precompile_headers(cube-tests PRIVATE support/test.hpp)
 set_source_files_properties(support/main.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 
-foreach(device cpu cuda)
+foreach(device cpu check cuda)
   cube_test(device/${device} cube-tests --device=${device})
 endforeach()
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
@@ -36,6 +36,16 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
 endif()
 cube_test(ptxas ${scripts}/assemble.sh ${CUBE_PTXAS} ${CUBE_LIBDEVICE} $<TARGET_FILE:cube-tests>
           $<TARGET_FILE:cube-opt>)
+
+# Random kernels against the check device.
+
+find_package(CLI11 REQUIRED)
+cube_program(cube-fuzz fuzz/kernel.cpp fuzz/main.cpp fuzz/program.cpp)
+target_link_libraries(cube-fuzz PRIVATE CLI11::CLI11)
+cube_test(fuzz/cpu cube-fuzz --count 150)
+cube_test(fuzz/planted cube-fuzz --plant)
+set_tests_properties(fuzz/planted PROPERTIES
+  PASS_REGULAR_EXPRESSION "shrinks from [0-9]+ to [1-4] statements: word")
 
 # The IR and the passes, as text.
 

@@ -24,7 +24,7 @@ struct Options {
   [[nodiscard]] TargetInfo chosen_target() const {
     TargetInfo info = target_named(target.getValue());
     if (max_lanes != 0) info.max_lanes = max_lanes;
-    if (plane_dim != 0) info.plane_dim = plane_dim;
+    if (plane_dim != 0) info.features.plane_dim = plane_dim;
     return info;
   }
 };

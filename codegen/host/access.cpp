@@ -1,4 +1,5 @@
 #include "codegen/host/access.hpp"
+#include "codegen/llvm/effects.hpp"
 
 #include <llvm/Analysis/VectorUtils.h>
 
@@ -36,24 +37,23 @@ IrValue PlaneAccess::address(IrValue unit) {
   return ir_.CreatePtrAdd(place_.base, ir_.CreateSExt(offset, wide));
 }
 
-IrValue PlaneAccess::staging() {
-  llvm::BasicBlock& entry = ir_.GetInsertBlock()->getParent()->getEntryBlock();
-  return llvm::IRBuilder<>(&entry, entry.begin())
-      .CreateAlloca(vector_of(shape_.units * shape_.width));
+void for_each_live(llvm::IRBuilder<>& ir, IrValue mask, llvm::function_ref<void(IrValue)> visit) {
+  const unsigned units = llvm::cast<llvm::FixedVectorType>(mask->getType())->getNumElements();
+  IrValue live = ir.CreateZExt(ir.CreateBitCast(mask, ir.getIntNTy(units)), ir.getInt64Ty());
+  emit_guarded(ir, ir.CreateIsNotNull(live), [&] {
+    emit_loop(ir, {live}, [&](IrValues& left) {
+      visit(ir.CreateBinaryIntrinsic(llvm::Intrinsic::cttz, left[0], ir.getTrue()));
+      left[0] = ir.CreateAnd(left[0], ir.CreateSub(left[0], ir.getInt64(1)));
+      return ir.CreateIsNotNull(left[0]);
+    });
+    return IrValues();
+  });
 }
 
 void PlaneAccess::for_live_units(llvm::function_ref<void(IrValue, IrValue)> move, IrValue staged) {
-  IrValue live =
-      ir_.CreateZExt(ir_.CreateBitCast(mask_, ir_.getIntNTy(shape_.units)), ir_.getInt64Ty());
-  emit_guarded(ir_, ir_.CreateIsNotNull(live), [&] {
-    emit_loop(ir_, {live}, [&](IrValues& left) {
-      IrValue unit = ir_.CreateBinaryIntrinsic(llvm::Intrinsic::cttz, left[0], ir_.getTrue());
-      move(address(unit),
-           ir_.CreatePtrAdd(staged, ir_.CreateMul(unit, ir_.getInt64(unit_bytes()))));
-      left[0] = ir_.CreateAnd(left[0], ir_.CreateSub(left[0], ir_.getInt64(1)));
-      return ir_.CreateIsNotNull(left[0]);
-    });
-    return IrValues();
+  for_each_live(ir_, mask_, [&](IrValue unit) {
+    IrValue memory = address(unit);
+    move(memory, ir_.CreatePtrAdd(staged, ir_.CreateMul(unit, ir_.getInt64(unit_bytes()))));
   });
 }
 
@@ -78,7 +78,7 @@ IrValue PlaneAccess::load_live() {
   if (has_masked_move()) {
     return ir_.CreateMaskedLoad(whole, address(ir_.getInt64(0)), shape_.align, mask_, zeros);
   }
-  IrValue staged = staging();
+  IrValue staged = stack_slot(ir_, whole);
   ir_.CreateStore(zeros, staged);
   for_live_units(
       [&](IrValue memory, IrValue slot) { ir_.CreateMemCpy(slot, {}, memory, {}, unit_bytes()); },
@@ -106,7 +106,7 @@ void PlaneAccess::store_live(IrValue scalars) {
     ir_.CreateMaskedStore(scalars, address(ir_.getInt64(0)), shape_.align, mask_);
     return;
   }
-  IrValue staged = staging();
+  IrValue staged = stack_slot(ir_, scalars->getType());
   ir_.CreateStore(scalars, staged);
   for_live_units(
       [&](IrValue memory, IrValue slot) { ir_.CreateMemCpy(memory, {}, slot, {}, unit_bytes()); },

@@ -4,6 +4,9 @@
 
 namespace cube::ir {
 
+/// Emits `visit(unit)` for each unit in `mask`, lowest first. The unit is an i64.
+void for_each_live(llvm::IRBuilder<>& ir, IrValue mask, llvm::function_ref<void(IrValue unit)> visit);
+
 /// One load or store by all units of a plane. Each unit moves `width` consecutive scalars, and a
 /// register holds the same scalar of every unit, so the access also transposes.
 ///
@@ -45,7 +48,6 @@ private:
   IrValue load_live();
   void store_all(IrValue scalars);
   void store_live(IrValue scalars);
-  IrValue staging();
   void for_live_units(llvm::function_ref<void(IrValue memory, IrValue staged)> move,
                       IrValue staged);
 

@@ -5,9 +5,9 @@
 namespace cube::ir {
 
 /// Runs the cubes from `first` up to `last`, which must be more, of a grid of `count[0..3]` cubes.
-/// Each argument is in the low bytes of a slot. `scratch` is aligned to 64 bytes.
+/// Each argument is in the low bytes of a slot. `scratch` and `shared` are aligned to 64 bytes.
 using HostEntry = void(const uint64_t* slots, const uint32_t* count, uint64_t first, uint64_t last,
-                       void* scratch);
+                       void* scratch, void* shared);
 
 /// An object file with a `HostEntry` for an optimized kernel.
 Binary emit_host(KernelOp kernel, const TargetInfo& target, Observer observe);

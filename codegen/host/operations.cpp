@@ -6,37 +6,49 @@
 namespace cube::ir {
 namespace {
 
+/// SLEEF's forms of these are wrong for some arguments, mostly very large ones.
+constexpr std::array<StringRef, 11> beyond_sleef{"fmod", "sinh", "cosh", "asinh", "acosh", "log1p", "erfc", "tgamma", "lgamma", "hypot", "expm1"};
+/// These have a faster form, within 3.5 ULP.
+constexpr std::array<StringRef, 8> fast_in_sleef{"sin", "cos", "tan", "asin", "acos", "atan", "log", "tanh"};
+
 /// SLEEF's name for the instruction set with registers of this size.
 StringRef sleef_suffix(const TargetInfo& target) {
   if (!llvm::Triple(target.triple).isX86()) return "";
-  if (target.plane_dim == 16) return "avx512f";
-  return target.plane_dim == 8 ? "avx2" : "sse2";
+  if (target.features.plane_dim == 16) return "avx512f";
+  return target.features.plane_dim == 8 ? "avx2" : "sse2";
 }
 
 } // namespace
 
+IrValue HostOperations::call_c_library(StringRef name, ArrayRef<IrValue> x) {
+  llvm::Type* scalar = x[0]->getType()->getScalarType();
+  const llvm::FunctionCallee callee = declare_pure(name.str() + (scalar->isFloatTy() ? "f" : ""), scalar, x.size());
+  if (scalar == x[0]->getType()) return ir_.CreateCall(callee, x);
+  IrValue result = llvm::PoisonValue::get(x[0]->getType());
+  for (uint64_t unit = 0; unit < target_.features.plane_dim; ++unit) {
+    const auto lane = [&](IrValue value) { return ir_.CreateExtractElement(value, unit); };
+    result = ir_.CreateInsertElement(result, ir_.CreateCall(callee, llvm::map_to_vector(x, lane)), unit);
+  }
+  return result;
+}
+
 IrValue HostOperations::call_library(Operation* /*op*/, StringRef name, ArrayRef<IrValue> x) {
-  // SLEEF's fmod gives up on large quotients. This one becomes the C library's.
-  if (name == "fmod") return ir_.CreateFRem(x[0], x[1]);
+  if (name == "rsqrt") {
+    return ir_.CreateFDiv(llvm::ConstantFP::get(x[0]->getType(), 1.0), ir_.CreateUnaryIntrinsic(llvm::Intrinsic::sqrt, x[0]));
+  }
+  if (llvm::is_contained(beyond_sleef, name)) return call_c_library(name, x);
 
   llvm::Type* scalar = x[0]->getType()->getScalarType();
-  const unsigned lanes = scalar->isFloatTy() ? target_.plane_dim : target_.plane_dim / 2;
+  const unsigned lanes = scalar->isFloatTy() ? target_.features.plane_dim : target_.features.plane_dim / 2;
   auto* vector = llvm::FixedVectorType::get(scalar, lanes);
-  const std::string symbol =
-      llvm::formatv("Sleef_{0}{1}{2}_u10{3}", name, scalar->isFloatTy() ? "f" : "d", lanes,
-                    sleef_suffix(target_));
-  const SmallVector<llvm::Type*> parameters(x.size(), vector);
-  llvm::FunctionCallee callee = ir_.GetInsertBlock()->getModule()->getOrInsertFunction(
-      symbol, llvm::FunctionType::get(vector, parameters, false));
-  auto* function = llvm::cast<llvm::Function>(callee.getCallee());
-  function->setDoesNotAccessMemory();
-  function->setDoesNotThrow();
-  function->setWillReturn();
+  const bool fast = ir_.getFastMathFlags().approxFunc() && llvm::is_contained(fast_in_sleef, name);
+  const std::string symbol = llvm::formatv("Sleef_{0}{1}{2}_u{3}{4}", name, scalar->isFloatTy() ? "f" : "d", lanes, fast ? 35 : 10, sleef_suffix(target_));
+  const llvm::FunctionCallee callee = declare_pure(symbol, vector, x.size());
 
   // A uniform value goes through the vector function too, so that it gets the same result.
   const bool is_uniform = !x[0]->getType()->isVectorTy();
   IrValues results;
-  for (unsigned start = 0; start < (is_uniform ? 1 : target_.plane_dim); start += lanes) {
+  for (unsigned start = 0; start < (is_uniform ? 1 : target_.features.plane_dim); start += lanes) {
     const auto part = [&](IrValue value) {
       return is_uniform
                  ? ir_.CreateVectorSplat(lanes, value)

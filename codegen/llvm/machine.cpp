@@ -56,7 +56,7 @@ Machine::Machine(const TargetInfo& target, StringRef name) {
   // The tracer has fused all that the language fuses.
   options.AllowFPOpFusion = llvm::FPOpFusion::Strict;
   options.MCOptions.AsmVerbose = true;
-  machine_.reset(backend->createTargetMachine(triple, target.processor, target.features, options,
+  machine_.reset(backend->createTargetMachine(triple, target.processor, target.attributes, options,
                                               llvm::Reloc::PIC_));
   module_ = std::make_unique<llvm::Module>(name, context_);
   module_->setTargetTriple(triple);

@@ -56,6 +56,7 @@ std::optional<Intrinsic::ID> intrinsic_for(Operation* op) {
       // Unlike minnum, these two settle signed zeros and signalling NaNs.
       .on<arith::MinNumFOp>(Intrinsic::minimumnum)
       .on<arith::MaxNumFOp>(Intrinsic::maximumnum)
+      .on<math::CtPopOp>(Intrinsic::ctpop)
       .on<math::AbsFOp>(Intrinsic::fabs)
       .on<math::CopySignOp>(Intrinsic::copysign)
       .on<math::FmaOp>(Intrinsic::fma)
@@ -111,8 +112,8 @@ llvm::Type* Operations::float_type(Type like, unsigned lanes) {
 
 llvm::Type* Operations::type(Type like, unsigned lanes) {
   const Type element = element_of(like);
-  const bool only_stored = (element.isF16() && !target_.f16.arithmetic) ||
-                           (element.isBF16() && !target_.bf16.arithmetic);
+  const bool only_stored = (element.isF16() && !target_.features.f16_arithmetic) ||
+                           (element.isBF16() && !target_.features.bf16_arithmetic);
   if (is_float(element) && !only_stored) return float_type(element, lanes);
   return in_lanes(ir_.getIntNTy(lane_bits(element)), lanes);
 }
@@ -142,7 +143,65 @@ IrValue Operations::cast(CastOp op, IrValue value, unsigned lanes) {
   return op.getIsSigned() ? ir_.CreateSIToFP(value, real) : ir_.CreateUIToFP(value, real);
 }
 
+llvm::FunctionCallee Operations::declare_pure(StringRef symbol, llvm::Type* type, size_t operands) {
+  const SmallVector<llvm::Type*> parameters(operands, type);
+  llvm::FunctionCallee callee = ir_.GetInsertBlock()->getModule()->getOrInsertFunction(symbol, llvm::FunctionType::get(type, parameters, false));
+  auto* function = llvm::cast<llvm::Function>(callee.getCallee());
+  function->setDoesNotAccessMemory();
+  function->setDoesNotThrow();
+  function->setWillReturn();
+  return callee;
+}
+
+IrValue Operations::builtin(BuiltinOp op, ArrayRef<IrValue> x) {
+  llvm::Type* type = x[0]->getType();
+  const unsigned bits = type->getScalarSizeInBits();
+  const bool is_signed = op.getIsSigned();
+  const auto widened = [&](IrValue value, bool keep_sign) { return ir_.CreateIntCast(value, type->getWithNewBitWidth(2 * bits), keep_sign); };
+  const auto byte = [&](IrValue word, uint64_t number) {
+    return ir_.CreateIntCast(ir_.CreateTrunc(ir_.CreateLShr(word, 8 * number), type->getWithNewBitWidth(8)), type, is_signed);
+  };
+  switch (op.getFunction()) {
+  case Builtin::div_exact: return ir_.CreateFDiv(x[0], x[1]);
+  case Builtin::reverse_bits: return ir_.CreateUnaryIntrinsic(Intrinsic::bitreverse, x[0]);
+  case Builtin::add_sat: return ir_.CreateBinaryIntrinsic(is_signed ? Intrinsic::sadd_sat : Intrinsic::uadd_sat, x[0], x[1]);
+  case Builtin::sub_sat: return ir_.CreateBinaryIntrinsic(is_signed ? Intrinsic::ssub_sat : Intrinsic::usub_sat, x[0], x[1]);
+  case Builtin::mul_hi: {
+    IrValue left = widened(x[0], is_signed);
+    return ir_.CreateTrunc(ir_.CreateLShr(ir_.CreateMul(left, widened(x[1], is_signed)), bits), type);
+  }
+  case Builtin::dot4: {
+    IrValue sum = x[2];
+    for (uint64_t i = 0; i < 4; ++i) {
+      IrValue left = byte(x[0], i);
+      sum = ir_.CreateAdd(sum, ir_.CreateMul(left, byte(x[1], i)));
+    }
+    return sum;
+  }
+  case Builtin::byte_permute: {
+    IrValue result = llvm::Constant::getNullValue(type);
+    for (uint64_t i = 0; i < 4; ++i) {
+      IrValue selector = ir_.CreateLShr(x[2], 4 * i);
+      IrValue word = ir_.CreateSelect(ir_.CreateIsNull(ir_.CreateAnd(selector, 4)), x[0], x[1]);
+      IrValue chosen = ir_.CreateAnd(ir_.CreateLShr(word, ir_.CreateShl(ir_.CreateAnd(selector, 3), 3)), 0xFF);
+      result = ir_.CreateOr(result, ir_.CreateShl(chosen, 8 * i));
+    }
+    return result;
+  }
+  default: return call_library(op, stringifyBuiltin(op.getFunction()), x);
+  }
+}
+
 IrValue Operations::emit(Operation* op, ArrayRef<IrValue> x, unsigned lanes) {
+  const llvm::IRBuilderBase::FastMathFlagGuard strict_again(ir_);
+  if (auto loose = dyn_cast<arith::ArithFastMathInterface>(op);
+      loose && loose.getFastMathFlagsAttr() && loose.getFastMathFlagsAttr().getValue() != arith::FastMathFlags::none) {
+    llvm::FastMathFlags flags = llvm::FastMathFlags::getFast();
+    flags.setNoNaNs(false);
+    flags.setNoInfs(false);
+    ir_.setFastMathFlags(flags);
+  }
+  if (IrValue native = emit_native(op, x, lanes)) return native;
   if (const auto code = instruction_for(op)) return ir_.CreateBinOp(*code, x[0], x[1]);
   if (const auto id = intrinsic_for(op)) return ir_.CreateIntrinsic(*id, {x[0]->getType()}, x);
   return llvm::TypeSwitch<Operation*, IrValue>(op)
@@ -161,6 +220,9 @@ IrValue Operations::emit(Operation* op, ArrayRef<IrValue> x, unsigned lanes) {
       .Case([&](math::AbsIOp /*op*/) {
         return ir_.CreateBinaryIntrinsic(Intrinsic::abs, x[0], ir_.getFalse());
       })
+      .Case([&](math::CountLeadingZerosOp /*op*/) { return ir_.CreateBinaryIntrinsic(Intrinsic::ctlz, x[0], ir_.getFalse()); })
+      .Case([&](math::CountTrailingZerosOp /*op*/) { return ir_.CreateBinaryIntrinsic(Intrinsic::cttz, x[0], ir_.getFalse()); })
+      .Case([&](BuiltinOp function) { return builtin(function, x); })
       .Case([&](arith::RemFOp /*op*/) { return call_library(op, "fmod", x); })
       .Case([&](math::PowFOp /*op*/) { return call_library(op, "pow", x); })
       .Default([&](Operation* /*op*/) {
@@ -224,6 +286,14 @@ IrValues emit_loop(llvm::IRBuilder<>& ir, IrValues inits,
   ir.CreateCondBr(go, head, end);
   ir.SetInsertPoint(end);
   return inits;
+}
+
+void emit_count(llvm::IRBuilder<>& ir, IrValue first, IrValue last, llvm::function_ref<void(IrValue)> body) {
+  emit_loop(ir, {first}, [&](IrValues& counter) {
+    body(counter[0]);
+    counter[0] = ir.CreateNUWAdd(counter[0], llvm::ConstantInt::get(first->getType(), 1));
+    return ir.CreateICmpULT(counter[0], last);
+  });
 }
 
 } // namespace cube::ir

@@ -31,6 +31,11 @@ protected:
   virtual IrValue call_library(Operation* op, StringRef name, ArrayRef<IrValue> x) = 0;
   /// Truncates and saturates; NaN gives 0.
   virtual IrValue float_to_integer(IrValue value, llvm::Type* to, bool is_signed) = 0;
+  /// An operation that the target has an instruction of its own for; else null.
+  virtual IrValue emit_native(Operation* /*op*/, ArrayRef<IrValue> /*x*/, unsigned /*lanes*/) { return nullptr; }
+
+  /// A function without effects, from `operands` values of `type` to one.
+  llvm::FunctionCallee declare_pure(StringRef symbol, llvm::Type* type, size_t operands);
 
   llvm::IRBuilder<>& ir_;
   const TargetInfo& target_;
@@ -38,6 +43,7 @@ protected:
 private:
   llvm::Type* float_type(Type like, unsigned lanes);
   IrValue cast(CastOp op, IrValue value, unsigned lanes);
+  IrValue builtin(BuiltinOp op, ArrayRef<IrValue> x);
 };
 
 /// Appends a block to the function that `ir` is in.
@@ -55,5 +61,8 @@ IrValues emit_guarded(llvm::IRBuilder<>& ir, IrValue condition,
 /// and gives whether to go on. The result is the last carried values.
 IrValues emit_loop(llvm::IRBuilder<>& ir, IrValues inits,
                    llvm::function_ref<IrValue(IrValues&)> body);
+
+/// Emits `body(i)` for each `i` from `first` up to `last`, which must be more.
+void emit_count(llvm::IRBuilder<>& ir, IrValue first, IrValue last, llvm::function_ref<void(IrValue)> body);
 
 } // namespace cube::ir

@@ -1,12 +1,16 @@
-// One unit is one thread, so the kernel translates operation for operation.
+// One unit is one thread, so the kernel translates operation for operation. The hardware may run a
+// warp's threads apart, so where planes work together, the threads that the structured control flow
+// makes active are tracked as a mask.
 
+#include "codegen/llvm/effects.hpp"
 #include "codegen/llvm/machine.hpp"
-#include "codegen/llvm/operations.hpp"
 #include "codegen/ptx/libdevice.hpp"
+#include "codegen/ptx/operations.hpp"
 #include "codegen/ptx/ptx.hpp"
+#include "passes/uniformity.hpp"
 
 #include <llvm/IR/IntrinsicsNVPTX.h>
-#include <llvm/IR/PatternMatch.h>
+#include <llvm/Support/SaveAndRestore.h>
 
 namespace cube::ir {
 namespace {
@@ -14,62 +18,42 @@ namespace {
 namespace Intrinsic = llvm::Intrinsic;
 
 constexpr unsigned global_space = 1;
+constexpr unsigned shared_space = 3;
+constexpr unsigned warp = 32;
 constexpr unsigned split_parameters = 6;
 
-class PtxOperations final : public Operations {
-public:
-  using Operations::Operations;
-
-private:
-  IrValue call_library(Operation* op, StringRef name, ArrayRef<IrValue> x) override {
-    if (!has_libdevice()) {
-      refuse(op, name.str() + " on an NVIDIA GPU needs libdevice, which this build of cube lacks; "
-                              "install the CUDA toolkit and build cube again");
-    }
-    llvm::Type* type = x[0]->getType();
-    const SmallVector<llvm::Type*> parameters(x.size(), type);
-    const std::string symbol = "__nv_" + name.str() + (type->isFloatTy() ? "f" : "");
-    llvm::Module* module = ir_.GetInsertBlock()->getModule();
-    return ir_.CreateCall(
-        module->getOrInsertFunction(symbol, llvm::FunctionType::get(type, parameters, false)), x);
-  }
-
-  IrValue float_to_integer(IrValue value, llvm::Type* to, bool is_signed) override {
-    using namespace llvm::PatternMatch;
-    // From f32 to 32 bits, cvt has the language's meaning, and can round on the way.
-    if (value->getType()->isFloatTy() && to->isIntegerTy(32)) {
-      if (IrValue source = nullptr;
-          match(value, m_Intrinsic<Intrinsic::roundeven>(m_Value(source)))) {
-        return ir_.CreateIntrinsic(is_signed ? Intrinsic::nvvm_f2i_rn : Intrinsic::nvvm_f2ui_rn,
-                                   {source});
-      }
-      return ir_.CreateIntrinsic(is_signed ? Intrinsic::nvvm_f2i_rz : Intrinsic::nvvm_f2ui_rz,
-                                 {value});
-    }
-    return ir_.CreateIntrinsic(is_signed ? Intrinsic::fptosi_sat : Intrinsic::fptoui_sat,
-                               {to, value->getType()}, {value});
-  }
-};
+/// Whether the threads of a warp must know who else is in `op`.
+bool needs_members(Operation* op) { return contains<BallotOp, ShuffleOp, BarrierOp>(op); }
 
 class PtxEmitter {
 public:
   PtxEmitter(KernelOp kernel, const TargetInfo& target, llvm::Module& module)
-      : kernel_(kernel), ir_(module.getContext()), operations_(ir_, target),
+      : kernel_(kernel), spreads_(kernel, warp), ir_(module.getContext()), operations_(ir_, target),
         function_(declare(module)) {}
 
   void emit() {
     ir_.SetInsertPoint(llvm::BasicBlock::Create(ir_.getContext(), "entry", function_));
+    // LLVM moves accesses to noalias memory across barriers.
+    const bool shares_writes = contains<BarrierOp, AtomicOp, InlinePtxOp>(kernel_);
     for (const mlir::BlockArgument argument : kernel_.getBody()->getArguments()) {
       llvm::Argument* parameter = function_->getArg(argument.getArgNumber());
       values_[argument] = parameter;
       if (const auto memory = dyn_cast<MemoryType>(argument.getType())) {
         parameter->addAttr(llvm::Attribute::getWithAlignment(ir_.getContext(),
                                                              llvm::Align(memory.getAlignment())));
-        if (kernel_.getDisjoint()) parameter->addAttr(llvm::Attribute::NoAlias);
+        if (kernel_.getDisjoint() && (!shares_writes || !is_written(argument))) {
+ parameter->addAttr(llvm::Attribute::NoAlias);
+ }
       } else if (argument.getType().isInteger(1)) {
         values_[argument] = ir_.CreateIsNotNull(parameter);
       }
     }
+    members_ = ir_.getInt32(~0U);
+    if (const unsigned rest = kernel_.units() % warp; rest != 0) {
+      IrValue in_last = ir_.CreateICmpUGE(translate(UnitPosOp()), ir_.getInt32(kernel_.units() - rest));
+      members_ = ir_.CreateSelect(in_last, ir_.getInt32((1U << rest) - 1), members_);
+    }
+    whole_warp_ = members_;
     emit(*kernel_.getBody());
     ir_.CreateRetVoid();
   }
@@ -114,8 +98,8 @@ private:
 
   IrValues emit(Operation* op) {
     return llvm::TypeSwitch<Operation*, IrValues>(op)
-        .Case<scf::IfOp, LoopOp, LoadOp, StoreOp>([&](auto known) { return translate(known); })
-        .Case<arith::ConstantOp, UnitPosOp, CubePosOp, CubeCountOp, ArrayOp, ConcatOp, SplatOp,
+        .Case<scf::IfOp, LoopOp, LoadOp, StoreOp, AtomicOp, BarrierOp, RetireOp, PrintOp, InlinePtxOp>([&](auto known) { return translate(known); })
+        .Case<arith::ConstantOp, UnitPosOp, CubePosOp, CubeCountOp, ArrayOp, SharedOp, BallotOp, ShuffleOp, ConcatOp, SplatOp,
               ExtractOp>([&](auto known) { return IrValues{translate(known)}; })
         .Default([&](Operation* /*op*/) {
           return IrValues{operations_.emit(op, get(op->getOperands()), width_of(op->getResult(0)))};
@@ -123,18 +107,74 @@ private:
   }
 
   IrValues translate(scf::IfOp op) {
-    return emit_branch(
-        ir_, values_[op.getCondition()], [&] { return emit(*op.thenBlock()); },
-        [&] { return op.elseBlock() != nullptr ? emit(*op.elseBlock()) : IrValues(); });
+    IrValue condition = values_[op.getCondition()];
+    std::array sides{members_, members_};
+    if (spreads_.diverges(op) && needs_members(op)) {
+      sides[0] = operations_.ballot(members_, condition);
+      sides[1] = ir_.CreateXor(members_, sides[0]);
+    }
+    const auto side = [&](Block* block, IrValue members) {
+      const llvm::SaveAndRestore inside(members_, members);
+      return block != nullptr ? emit(*block) : IrValues();
+    };
+    return emit_branch(ir_, condition, [&] { return side(op.thenBlock(), sides[0]); }, [&] { return side(op.elseBlock(), sides[1]); });
   }
 
   IrValues translate(LoopOp op) {
-    return emit_loop(ir_, get(op.getInits()), [&](IrValues& carried) {
+    const bool loses_members = spreads_.diverges(op) && needs_members(op);
+    IrValues state = get(op.getInits());
+    if (loses_members) state.push_back(members_);
+    state = emit_loop(ir_, state, [&](IrValues& carried) {
+      const llvm::SaveAndRestore inside(members_, loses_members ? carried.pop_back_val() : members_);
       set(op.carried(), carried);
       const IrValues next = emit(*op.getBody());
       carried.assign(next.begin() + 1, next.end());
+      if (loses_members) carried.push_back(operations_.ballot(members_, next[0]));
       return next[0];
     });
+    state.truncate(op.getNumResults());
+    return state;
+  }
+
+  IrValue translate(BallotOp op) { return ir_.CreateZExt(operations_.ballot(members_, values_[op.getVote()]), ir_.getInt64Ty()); }
+
+  IrValue translate(ShuffleOp op) { return operations_.shuffle(members_, values_[op.getValue()], values_[op.getSource()]); }
+
+  IrValues translate(BarrierOp op) {
+    operations_.barrier(op.getScope(), members_, members_ == whole_warp_ && !has_retiring_);
+    return {};
+  }
+
+  /// A barrier waits for every thread that has not exited.
+  IrValues translate(RetireOp /*op*/) {
+    ir_.CreateIntrinsic(Intrinsic::nvvm_exit, {});
+    return {};
+  }
+
+  IrValues translate(PrintOp op) {
+    operations_.print(op, get(op.getValues()));
+    return {};
+  }
+
+  IrValues translate(InlinePtxOp op) { return operations_.inline_ptx(op, get(op.getValues())); }
+
+  IrValues translate(AtomicOp op) {
+    const bool is_shared = op.getMemory().getType().getSpace() == Space::shared;
+    return emit_guarded(ir_, values_.lookup(op.getGuard()), [&] {
+      return IrValues{emit_atomic(ir_, op, address(op.getMemory(), op.getOffset()), values_[op.getValue()],
+                                  values_.lookup(op.getExpected()), is_shared ? "block" : "device")};
+    });
+  }
+
+  /// All shared memory is one array, whose size the launch gives.
+  IrValue translate(SharedOp op) {
+    llvm::Module& module = *function_->getParent();
+    llvm::GlobalVariable* all = module.getOrInsertGlobal("shared_memory", llvm::ArrayType::get(ir_.getInt8Ty(), 0), [&] {
+      return new llvm::GlobalVariable(module, llvm::ArrayType::get(ir_.getInt8Ty(), 0), false, llvm::GlobalValue::ExternalLinkage,
+                                      nullptr, "shared_memory", nullptr, llvm::GlobalValue::NotThreadLocal, shared_space);
+    });
+    all->setAlignment(std::max(all->getAlign().valueOrOne(), llvm::Align(op.getType().getAlignment())));
+    return ir_.CreatePtrAdd(all, ir_.getInt64(op.getStart().value_or(0)));
   }
 
   /// A constant at the end of the offset is kept apart, to become the instruction's displacement.
@@ -172,9 +212,7 @@ private:
   }
 
   IrValue translate(ArrayOp op) {
-    llvm::IRBuilder<> top(&function_->getEntryBlock(), function_->getEntryBlock().begin());
-    llvm::AllocaInst* array =
-        top.CreateAlloca(llvm::ArrayType::get(ir_.getInt8Ty(), op.getBytes()));
+    llvm::AllocaInst* array = stack_slot(ir_, llvm::ArrayType::get(ir_.getInt8Ty(), op.getBytes()));
     array->setAlignment(llvm::Align(op.getType().getAlignment()));
     return array;
   }
@@ -255,10 +293,15 @@ private:
   }
 
   KernelOp kernel_;
+  Uniformity spreads_;
   llvm::IRBuilder<> ir_;
   PtxOperations operations_;
   llvm::Function* function_;
   llvm::DenseMap<Value, IrValue> values_;
+  /// The active threads of the warp, and all that it has.
+  IrValue members_ = nullptr;
+  IrValue whole_warp_ = nullptr;
+  bool has_retiring_ = contains<RetireOp>(kernel_);
 };
 
 } // namespace

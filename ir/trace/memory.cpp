@@ -38,12 +38,27 @@ struct OpenSlice {
   Value length;
 };
 
+/// Runs `emit`, and marks the operations that it adds as computing an address.
+Value as_address(Builder& ops, llvm::function_ref<Value()> emit) {
+  const Block::iterator end = ops.getInsertionPoint();
+  Block* block = ops.getInsertionBlock();
+  Operation* before = end == block->begin() ? nullptr : &*std::prev(end);
+  const Value result = emit();
+  for (Operation& op : llvm::make_range(before != nullptr ? std::next(before->getIterator()) : block->begin(), end)) {
+    if (isa<arith::AddIOp, arith::MulIOp, CastOp>(op)) op.setAttr(address_mark, ops.getUnitAttr());
+  }
+  return result;
+}
+
 /// An index of any integer type. A negative one becomes too large for every slice.
 Value to_index(Tracer& tracer, const Operand& index) {
-  if (index.form == Operand::Form::number && index.number.type == DType::i64) {
-    return tracer.index(index.number.bits);
-  }
-  return tracer.value(index, DType::usize);
+  if (index.form == Operand::Form::number) return tracer.index(index.number.bits);
+  return as_address(tracer.ops, [&] { return tracer.value(index, DType::usize); });
+}
+
+/// `offset + index * stride`.
+Value advanced(Builder& ops, Value offset, Value index, unsigned stride) {
+  return as_address(ops, [&] { return ops.add(ops.mul(index, stride), offset); });
 }
 
 /// A bound of a subslice. A negative one counts as zero.
@@ -62,9 +77,28 @@ Cell element_at(Tracer& tracer, const OpenSlice& slice, Value index) {
   Builder& ops = tracer.ops;
   Cell element = slice.memory;
   element.kind = Cell::Kind::element;
-  element.position = ops.add(ops.mul(index, element_bytes(element)), slice.offset);
+  element.position = advanced(ops, slice.offset, index, element_bytes(element));
   if (element.checked) element.guard = ops.make<InBoundsOp>(index, slice.length);
   return element;
+}
+
+SliceSlots allocation(Tracer& tracer, Space space, DType type, i64 length, i64 width) {
+  Cell memory;
+  memory.type = type;
+  memory.width = tracer.checked_width(width);
+  memory.align = array_alignment;
+  // The size of shared memory is checked once it is packed.
+  const bool is_local = space == Space::local;
+  const i64 longest = (is_local ? most_array_bytes : INT32_MAX) / element_bytes(memory);
+  if (length < 0 || length > longest) {
+    tracer.refuse("{0} of this element holds 0 to {1} of them, not {2}; use a buffer", is_local ? "an Array" : "a Shared", longest, length);
+  }
+  Builder& ops = tracer.ops;
+  const auto count = static_cast<u64>(length);
+  const auto memory_type = MemoryType::get(ops.getContext(), space, memory.align);
+  const u64 bytes = count * element_bytes(memory);
+  memory.value = is_local ? Value(ops.make<ArrayOp>(memory_type, bytes)) : ops.make<SharedOp>(memory_type, bytes, mlir::IntegerAttr());
+  return make_slice(tracer, memory, tracer.index(0), tracer.index(count));
 }
 
 uint64_t array_length(Tracer& tracer, const OpenSlice& array) {
@@ -92,21 +126,11 @@ SliceSlots buffer_parameter(DType type) {
 }
 
 SliceSlots array(DType type, i64 length, i64 width, Where where) {
-  Tracer& tracer = Tracer::at(where);
-  Cell memory;
-  memory.type = type;
-  memory.width = tracer.checked_width(width);
-  memory.align = array_alignment;
-  const i64 longest = most_array_bytes / element_bytes(memory);
-  if (length < 0 || length > longest) {
-    tracer.refuse("an Array of this element holds 0 to {0} of them, not {1}; use a buffer", longest,
-                  length);
-  }
-  const auto count = static_cast<u64>(length);
-  memory.value =
-      tracer.ops.make<ArrayOp>(MemoryType::get(tracer.ops.getContext(), Space::local, memory.align),
-                               count * element_bytes(memory));
-  return make_slice(tracer, memory, tracer.index(0), tracer.index(count));
+  return allocation(Tracer::at(where), Space::local, type, length, width);
+}
+
+SliceSlots shared(DType type, i64 length, i64 width, Where where) {
+  return allocation(Tracer::at(where), Space::shared, type, length, width);
 }
 
 SliceSlots copy_array(const SliceSlots& source, Where where) {
@@ -187,13 +211,35 @@ Slot lane(Slot vector, Operand index, Where where) {
     return tracer.add(result);
   }
   // A lane in memory is accessed alone: other units may be writing its neighbours.
-  result.position = ops.add(whole.position, ops.mul(number, element_bytes(result)));
+  result.position = advanced(ops, whole.position, number, element_bytes(result));
   result.align = common_alignment(whole.align, element_bytes(result));
   if (!is_known && whole.checked) {
     const Value exists = ops.make<InBoundsOp>(number, tracer.index(whole.width));
     result.guard = ops.both(whole.guard, exists);
   }
   return tracer.add(result);
+}
+
+Slot member(Slot element, std::size_t offset, DType type) {
+  Tracer& tracer = Tracer::resume();
+  Cell result = tracer.cell(element);
+  result.type = type;
+  result.width = 1;
+  result.position = advanced(tracer.ops, result.position, tracer.index(offset), 1);
+  result.align = common_alignment(result.align, static_cast<unsigned>(offset));
+  return tracer.add(result);
+}
+
+Slot atomic(Update update, Slot element, Operand value, Operand expected, Where where) {
+  Tracer& tracer = Tracer::at(where);
+  const Cell place = tracer.cell(element);
+  if (place.value.getDefiningOp<ArrayOp>()) {
+    tracer.refuse("an Array belongs to one unit and cannot be atomic; use Shared or a buffer");
+  }
+  const Value operand = tracer.value(value, place.type);
+  const Value compared = update == Update::compare_exchange ? tracer.value(expected, place.type) : Value();
+  return tracer.define(place.type, tracer.ops.make<AtomicOp>(operand.getType(), static_cast<ir::Update>(update), place.value,
+                                                             place.position, operand, compared, place.guard, is_signed(place.type)));
 }
 
 SliceSlots subslice(const SliceSlots& slice, Operand begin, Operand end, Where where) {
@@ -221,7 +267,7 @@ SliceSlots reinterpret(const SliceSlots& slice, DType type, i64 width, Where whe
 
 SliceSlots unchecked(const SliceSlots& slice, Where where) {
   const SliceSlots result = copy(slice, where);
-  Tracer::resume().cell(result.memory).checked = false;
+  Tracer::resume().cell(result.memory).checked = Tracer::resume().specialization().keep_guards;
   return result;
 }
 

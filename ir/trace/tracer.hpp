@@ -114,6 +114,10 @@ public:
   DType dtype(const Operand& operand);
   /// The operand as a `type`: a traced one is converted, a number must fit.
   Value value(const Operand& operand, DType type);
+  /// The same, but a number has its own type first, and is converted as a traced value would be.
+  Value converted(const Operand& operand, DType type);
+  /// `cast<to>` of a value of type `from`.
+  Value convert(Value value, DType from, DType to);
   /// Broadcasts scalars to the width of the vectors, which must agree.
   void match_widths(llvm::MutableArrayRef<Value> values);
   unsigned checked_width(i64 width) const;
@@ -128,6 +132,7 @@ public:
   [[nodiscard]] const Specialization& specialization() const { return specialization_; }
 
   Builder ops;
+  bool fast_math = false;
 
 private:
   void move_to(Where where);

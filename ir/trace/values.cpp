@@ -130,14 +130,28 @@ DType Tracer::dtype(const Operand& operand) {
 Value Tracer::value(const Operand& operand, DType type) {
   if (operand.form == Operand::Form::number) return constant(type, operand.number);
   Cell& source = cell(operand.slot);
-  const Value value = read(source);
-  if (type == DType::boolean && source.type != DType::boolean) {
-    const Value zero = ops.zero(value.getType());
-    if (!is_float(value.getType())) return ops.compare(Predicate::ne, value, zero);
-    return ops.make<arith::CmpFOp>(arith::CmpFPredicate::UNE, value, zero);
+  return convert(read(source), source.type, type);
+}
+
+Value Tracer::converted(const Operand& operand, DType type) {
+  const DType own = dtype(operand);
+  return convert(value(operand, own), own, type);
+}
+
+Value Tracer::convert(Value value, DType from, DType to) {
+  const auto encoding = [](DType type) { return static_cast<Encoding>(static_cast<u8>(type) - static_cast<u8>(DType::e4m3)); };
+  if (from == to) return value;
+  if (detail::is_small_float(from)) {
+    value = ops.make<DecodeOp>(with_width(ops.getF32Type(), width_of(value)), encoding(from), value);
+    from = DType::f32;
   }
-  const bool is_signed = detail::is_signed(detail::is_real(source.type) ? type : source.type);
-  return ops.convert(value, type_of(type), is_signed);
+  if (detail::is_small_float(to)) {
+    return ops.make<EncodeOp>(with_width(ops.getI8Type(), width_of(value)), encoding(to), value, detail::is_signed(from));
+  }
+  if (to != DType::boolean) return ops.convert(value, type_of(to), detail::is_signed(detail::is_real(from) ? to : from));
+  const Value zero = ops.zero(value.getType());
+  if (!is_float(value.getType())) return ops.compare(Predicate::ne, value, zero);
+  return ops.make<arith::CmpFOp>(arith::CmpFPredicate::UNE, value, zero);
 }
 
 void Tracer::match_widths(llvm::MutableArrayRef<Value> values) {
@@ -197,6 +211,8 @@ void assign(Slot& to, Slot from) {
 u32 width(Slot slot, Where where) { return Tracer::at(where).cell(slot).width; }
 
 void* allocate(std::size_t bytes, Where where) { return Tracer::at(where).allocate(bytes); }
+
+void refuse(const std::string& message, Where where) { Tracer::at(where).refuse(message); }
 
 Slot scalar_parameter(DType type) {
   Tracer& tracer = Tracer::resume();

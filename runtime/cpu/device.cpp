@@ -3,37 +3,20 @@
 
 #include "codegen/host/host.hpp"
 #include "codegen/targets.hpp"
+#include "ir/trace/trace.hpp"
 #include "runtime/backend.hpp"
+#include "runtime/cpu/host.hpp"
 #include "runtime/cpu/loader.hpp"
 #include "runtime/settings.hpp"
 
 #include <llvm/TargetParser/Host.h>
 #include <oneapi/tbb/parallel_for.h>
 
-#include <cfenv>
-#include <sys/mman.h>
-#include <unistd.h>
 
 namespace cube::detail {
 namespace {
 
 void* pointer(u64 address) { return std::bit_cast<void*>(address); }
-
-/// Aligned host memory. Large blocks ask for huge pages, which saves page faults and TLB misses.
-std::shared_ptr<void> allocate_aligned(std::size_t bytes) {
-  constexpr std::size_t huge_page = std::size_t{2} << 20U;
-  constexpr std::size_t cache_line = 64;
-  // Linux would promise more than it has, and kill the process when that is used.
-  static const auto physical =
-      static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
-  const std::size_t alignment = bytes >= 2 * huge_page ? huge_page : cache_line;
-  void* memory = nullptr;
-  if (bytes > physical || posix_memalign(&memory, alignment, bytes) != 0) {
-    throw Error("cpu is out of memory: " + std::to_string(bytes) + " bytes were asked for");
-  }
-  if (alignment == huge_page) madvise(memory, bytes, MADV_HUGEPAGE);
-  return {memory, std::free};
-}
 
 /// Calls `body(begin, end)` on all threads for parts of `0..count`.
 template <class Body>
@@ -43,31 +26,17 @@ void in_parallel(u64 count, u64 grain, const Body& body) {
                     [&](const tbb::blocked_range<u64>& part) { body(part.begin(), part.end()); });
 }
 
-/// The language's rounding and subnormals, whatever the calling program has set.
-class DefaultFloatMode {
-public:
-  DefaultFloatMode() {
-    fegetmode(&saved_);
-    fesetmode(FE_DFL_MODE);
-  }
-  ~DefaultFloatMode() { fesetmode(&saved_); }
-  DefaultFloatMode(const DefaultFloatMode&) = delete;
-  DefaultFloatMode& operator=(const DefaultFloatMode&) = delete;
-
-private:
-  femode_t saved_{};
-};
-
 struct CpuProgram final : Program {
   ir::HostEntry* entry = nullptr;
   std::size_t scratch_bytes = 0;
+  std::size_t shared_bytes = 0;
 };
 
 void* thread_scratch(std::size_t bytes) {
   thread_local std::shared_ptr<void> memory;
   thread_local std::size_t capacity = 0;
   if (bytes > capacity) {
-    memory = allocate_aligned(bytes);
+    memory = allocate_host(bytes, "cpu");
     capacity = bytes;
   }
   return memory.get();
@@ -100,7 +69,8 @@ public:
     const std::array count{grid.count.x, grid.count.y, grid.count.z};
     in_parallel(u64{count[0]} * count[1] * count[2], 1, [&](u64 first, u64 last) {
       const DefaultFloatMode mode;
-      code.entry(slots.data(), count.data(), first, last, thread_scratch(code.scratch_bytes));
+      auto* scratch = static_cast<std::byte*>(thread_scratch(code.scratch_bytes + code.shared_bytes));
+      code.entry(slots.data(), count.data(), first, last, scratch, scratch + code.scratch_bytes);
     });
   }
 
@@ -117,7 +87,7 @@ ir::TargetInfo chosen_target() {
   const std::string name = setting("CUBE_CPU_TARGET");
   if (name.empty()) return best;
   ir::TargetInfo chosen = ir::target_named(name);
-  if (chosen.backend != best.backend || chosen.plane_dim > best.plane_dim) {
+  if (chosen.backend != best.backend || chosen.features.plane_dim > best.features.plane_dim) {
     throw Error("CUBE_CPU_TARGET is " + name + ", which this CPU cannot run");
   }
   return chosen;
@@ -132,16 +102,18 @@ public:
   }
 
   Memory allocate(std::size_t bytes) override {
-    const std::shared_ptr<void> memory = allocate_aligned(bytes);
+    const std::shared_ptr<void> memory = allocate_host(bytes, "cpu");
     return {this, memory, std::bit_cast<u64>(memory.get()), bytes};
   }
 
   std::shared_ptr<Queue> create_queue() override { return std::make_shared<CpuQueue>(*this); }
 
-  std::unique_ptr<Program> load(const ir::Binary& binary) override {
+  std::unique_ptr<Program> load(const ir::Binary& binary, ir::Module /*module*/) override {
     auto program = std::make_unique<CpuProgram>();
-    program->entry = std::bit_cast<ir::HostEntry*>(load_object(binary.bytes, binary.entry));
-    program->scratch_bytes = binary.scratch_bytes;
+    // NOLINTNEXTLINE(*-reinterpret-cast): the linker gives an untyped address
+    program->entry = reinterpret_cast<ir::HostEntry*>(load_object(binary.bytes, binary.entry));
+    program->scratch_bytes = llvm::alignTo(binary.scratch_bytes, host_alignment);
+    program->shared_bytes = binary.shared_bytes;
     return program;
   }
 

@@ -3,6 +3,7 @@
 
 #include "codegen/compile.hpp"
 #include "codegen/targets.hpp"
+#include "ir/trace/trace.hpp"
 #include "runtime/backend.hpp"
 #include "runtime/cuda/driver.hpp"
 #include "runtime/settings.hpp"
@@ -22,7 +23,8 @@ public:
 
   Memory allocate(std::size_t bytes) override;
   std::shared_ptr<Queue> create_queue() override;
-  std::unique_ptr<Program> load(const ir::Binary& binary) override;
+  std::unique_ptr<Program> load(const ir::Binary& binary, ir::Module module) override;
+  u64* allocate_report() override;
   void sync() override;
 
   void check(cuda::Result result, const char* action) const {
@@ -57,6 +59,7 @@ private:
 
 struct CudaProgram final : Program {
   cuda::Function function = nullptr;
+  unsigned shared_bytes = 0;
 };
 
 class CudaQueue final : public Queue {
@@ -111,7 +114,7 @@ public:
       for (first[1] = 0; first[1] < count[1]; first[1] += most[1]) {
         for (first[0] = 0; first[0] < count[0]; first[0] += most[0]) {
           call(driver().LaunchKernel, "launch a kernel", code.function, cubes(0), cubes(1),
-               cubes(2), grid.dim.x * grid.dim.y * grid.dim.z, 1U, 1U, 0U, stream_,
+               cubes(2), grid.dim.x * grid.dim.y * grid.dim.z, 1U, 1U, code.shared_bytes, stream_,
                parameters.data(), nullptr);
         }
       }
@@ -196,7 +199,7 @@ void Gpu::sync() {
   }
 }
 
-std::unique_ptr<Program> Gpu::load(const ir::Binary& binary) {
+std::unique_ptr<Program> Gpu::load(const ir::Binary& binary, ir::Module /*module*/) {
   const Current current(*this);
   std::array<char, 4096> log{};
   std::array options{cuda::jit_error_log, cuda::jit_error_log_bytes};
@@ -211,7 +214,20 @@ std::unique_ptr<Program> Gpu::load(const ir::Binary& binary) {
   auto program = std::make_unique<CudaProgram>();
   check(driver().ModuleGetFunction(&program->function, module, binary.entry.c_str()),
         "load a kernel");
+  program->shared_bytes = static_cast<unsigned>(binary.shared_bytes);
+  if (binary.shared_bytes > cuda::shared_bytes_without_asking) {
+    check(driver().FuncSetAttribute(program->function, cuda::function_max_shared_bytes, static_cast<int>(binary.shared_bytes)),
+          "give a kernel its shared memory");
+  }
   return program;
+}
+
+// With unified addressing, pinned host memory has the same address on the GPU.
+u64* Gpu::allocate_report() {
+  const Current current(*this);
+  void* memory = nullptr;
+  check(driver().MemHostAlloc(&memory, sizeof(u64), cuda::host_memory_mapped), "allocate");
+  return new (memory) u64(0);
 }
 
 } // namespace

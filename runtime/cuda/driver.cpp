@@ -1,6 +1,5 @@
 #include "runtime/cuda/driver.hpp"
 
-#include <bit>
 #include <dlfcn.h>
 
 namespace cube::detail::cuda {
@@ -14,7 +13,7 @@ Driver load() {
     return api;
   }
   const auto find = [&]<class F>(F*& function, const char* symbol) {
-    function = std::bit_cast<F*>(dlsym(library, symbol));
+    function = reinterpret_cast<F*>(dlsym(library, symbol)); // NOLINT(*-reinterpret-cast)
     if (function == nullptr)
       api.problem = std::string("NVIDIA's driver is too old: it lacks ") + symbol;
   };

@@ -20,6 +20,9 @@ using Event = struct EventTag*;
 inline constexpr Result out_of_memory = 2;
 inline constexpr int attribute_capability_major = 75;
 inline constexpr int attribute_capability_minor = 76;
+inline constexpr int function_max_shared_bytes = 8;
+inline constexpr std::size_t shared_bytes_without_asking = std::size_t{48} * 1024;
+inline constexpr unsigned host_memory_mapped = 2;
 inline constexpr int jit_error_log = 5;
 inline constexpr int jit_error_log_bytes = 6;
 inline constexpr unsigned stream_non_blocking = 1;
@@ -38,6 +41,8 @@ inline constexpr unsigned event_without_timing = 2;
   X(CtxPushCurrent, _v2, Context)                                                                  \
   X(CtxPopCurrent, _v2, Context*)                                                                  \
   X(MemAlloc, _v2, Address*, std::size_t)                                                          \
+  X(MemHostAlloc, , void**, std::size_t, unsigned) \
+  X(FuncSetAttribute, , Function, int, int) \
   X(MemFree, _v2, Address)                                                                         \
   X(MemcpyHtoDAsync, _v2, Address, const void*, std::size_t, StreamHandle)                         \
   X(MemcpyDtoHAsync, _v2, void*, Address, std::size_t, StreamHandle)                               \

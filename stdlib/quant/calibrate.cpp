@@ -48,8 +48,9 @@ void block_maxima(Slice<const F> input, Slice<f32> maxima, TracedTiling tiling,
 }
 
 void maxima_to_scales(Slice<const f32> maxima, Slice<f32> scales, Comptime<QuantScheme> scheme) {
-  // An empty tensor has a scale but no maximum, and reads zero.
-  scales[absolute_pos()] = scale_for(maxima[absolute_pos()], scheme);
+  const Var<usize> block = absolute_pos();
+  // An empty tensor has a scale but no maximum.
+  cube_if (block < scales.len()) scales[block] = scale_for(View<const f32>(maxima).read_checked(block), scheme);
 }
 
 template <class F>
@@ -63,21 +64,13 @@ Buffer<f32> find_maxima(const Stream& stream, const Buffer<F>& input, const Tili
 
 } // namespace
 
-template <Quantizable F>
-Buffer<f32> calibrate(const Stream& stream, const Buffer<F>& input, const Shape& shape,
-                      const QuantScheme& scheme) {
+Buffer<f32> calibrate(const Stream& stream, const Floats& input, const Shape& shape, const QuantScheme& scheme) {
   const QuantLayout layout(shape, scheme);
   layout.check_size("elements", input.size(), layout.elements);
-  const Buffer<f32> scales = stream.device().empty<f32>(layout.blocks);
-  launch<maxima_to_scales>(stream, Grid::cover(scales.size()),
-                           find_maxima(stream, input, layout.tiling), scales, scheme);
+  const Buffer<f32> maxima = input.visit([&](const auto& typed) { return find_maxima(stream, typed, layout.tiling); });
+  Buffer<f32> scales = stream.device().empty<f32>(layout.blocks);
+  launch<maxima_to_scales>(stream, Grid::cover(scales.size()), maxima, scales, scheme);
   return scales;
 }
-
-template Buffer<f32> calibrate(const Stream&, const Buffer<f16>&, const Shape&, const QuantScheme&);
-template Buffer<f32> calibrate(const Stream&, const Buffer<bf16>&, const Shape&,
-                               const QuantScheme&);
-template Buffer<f32> calibrate(const Stream&, const Buffer<f32>&, const Shape&, const QuantScheme&);
-template Buffer<f32> calibrate(const Stream&, const Buffer<f64>&, const Shape&, const QuantScheme&);
 
 } // namespace cube

@@ -6,18 +6,12 @@
 namespace cube::detail {
 namespace {
 
-std::string text_of(const Shape& shape) {
-  std::string text;
-  for (const std::size_t dim : shape) text += (text.empty() ? "" : ", ") + std::to_string(dim);
-  return '[' + text + ']';
-}
-
 std::size_t volume(const Shape& shape) {
   // An empty tensor's other axes are multiplied too, so they must be as sound as any.
   constexpr double most_elements = 0x1p60;
   double bound = 1;
   for (const std::size_t dim : shape) bound *= static_cast<double>(std::max<std::size_t>(dim, 1));
-  if (bound > most_elements) throw Error("the shape " + text_of(shape) + " has too many elements");
+  if (bound > most_elements) throw Error("the shape " + to_string(shape) + " has too many elements");
   return std::accumulate(shape.begin(), shape.end(), std::size_t{1}, std::multiplies());
 }
 
@@ -45,7 +39,7 @@ QuantLayout::QuantLayout(const Shape& tensor_shape, const QuantScheme& tensor_sc
       flat_words(columns % per_word == 0) {
   Shape block = scheme.block();
   if (block.size() > shape.size()) {
-    throw Error("the block " + text_of(block) + " has more axes than the shape " + text_of(shape));
+    throw Error("the block " + to_string(block) + " has more axes than the shape " + to_string(shape));
   }
   if (!shape.empty()) values_shape.back() = divide_up(columns, per_word);
   words = volume(values_shape);
@@ -75,7 +69,7 @@ QuantLayout::QuantLayout(const Shape& tensor_shape, const QuantScheme& tensor_sc
 
 void QuantLayout::check_size(const char* what, std::size_t size, std::size_t expected) const {
   if (size == expected) return;
-  throw Error("a tensor of shape " + text_of(shape) + " (" + scheme.name() + ") needs " +
+  throw Error("a tensor of shape " + to_string(shape) + " (" + scheme.name() + ") needs " +
               std::to_string(expected) + ' ' + what + ", but the buffer has " +
               std::to_string(size));
 }

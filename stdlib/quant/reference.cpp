@@ -41,27 +41,23 @@ void for_each_element(const QuantLayout& layout, Visit&& visit) {
 }
 
 f32 scale_from_code(u32 code, ScaleType type) {
-  const auto exponent = static_cast<int>(code >> 3U & 0xFU);
-  const auto mantissa = static_cast<f32>(code & 7U);
   switch (type) {
-  case ScaleType::f32: return std::bit_cast<f32>(code);
   case ScaleType::f16: return static_cast<f32>(f16::from_bits(static_cast<u16>(code)));
   case ScaleType::bf16: return static_cast<f32>(bf16::from_bits(static_cast<u16>(code)));
-  case ScaleType::ue8m0: return code == 0xFF ? NAN : std::ldexp(1.0F, static_cast<int>(code) - 127);
-  case ScaleType::ue4m3:
-    if ((code & 0x7FU) == 0x7F) return NAN;
-    return exponent == 0 ? std::ldexp(mantissa, -9) : std::ldexp(8 + mantissa, exponent - 10);
+  case ScaleType::ue4m3: return static_cast<f32>(e4m3::from_bits(static_cast<u8>(code)));
+  case ScaleType::ue8m0: return static_cast<f32>(ue8m0::from_bits(static_cast<u8>(code)));
+  default: return std::bit_cast<f32>(code);
   }
-  throw Error("this number is not a ScaleType");
 }
 
 u32 code_of_scale(f32 scale, ScaleType type) {
-  if (type == ScaleType::f32) return std::bit_cast<u32>(scale);
-  if (type == ScaleType::f16) return f16(scale).bits();
-  if (type == ScaleType::bf16) return bf16(scale).bits();
-  u32 code = 0;
-  while (scale_from_code(code, type) < scale) ++code;
-  return code;
+  switch (type) {
+  case ScaleType::f16: return f16(scale).bits();
+  case ScaleType::bf16: return bf16(scale).bits();
+  case ScaleType::ue4m3: return e4m3(scale).bits();
+  case ScaleType::ue8m0: return ue8m0(scale).bits();
+  default: return std::bit_cast<u32>(scale);
+  }
 }
 
 } // namespace

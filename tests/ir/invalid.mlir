@@ -21,7 +21,7 @@ cube.kernel @k(%m: !cube.memory<global, 3>) attributes {cube_dim = array<i32: 64
 // -----
 
 cube.kernel @k(%m: !cube.memory<global, 16>, %i: i32, %b: i1, %x: f32) attributes {cube_dim = array<i32: 64, 1, 1>} {
-  // expected-error @+1 {{cannot make global memory}}
+  // expected-error @+1 {{makes local memory}}
   %a = cube.array 4 : !cube.memory<global, 16>
 }
 

@@ -9,6 +9,7 @@ template <class T>
 void walk(Slice<i64> out, Slice<const T> begin, Slice<const T> end, Slice<const i32> step,
           Comptime<int> copies) {
   const auto i = absolute_pos();
+  cube_if (i >= step.len()) cube_terminate;
   Var<i64> trips = 0;
   Var<i64> sum = 0;
   cube_for (k, range(begin[i], end[i], step[i]).unroll(copies)) {
@@ -109,8 +110,8 @@ TEST_CASE("continue in a while loop tests the condition again, and break leaves 
 }
 
 TEST_CASE_TEMPLATE("a range never wraps, whatever its bounds and step", T, u8, i8, u32, i32) {
-  constexpr i64 least = Limits<T>::min();
   constexpr i64 most = Limits<T>::max();
+  constexpr i64 least = std::is_signed_v<T> ? -most - 1 : 0;
   std::vector<T> begins;
   std::vector<T> ends;
   std::vector<i32> steps;

@@ -43,7 +43,17 @@ f64 ulps_apart(F got, long double exact) {
   return std::isnan(distance) ? Limits<f64>::infinity() : distance;
 }
 
-/// Checks the bound that docs/language.md gives. Narrow floats are within one ULP.
+namespace host {
+// clang-format off
+using std::abs, std::acos, std::acosh, std::asin, std::asinh, std::atan, std::atan2, std::atanh,
+    std::cbrt, std::cos, std::cosh, std::erf, std::erfc, std::exp, std::exp2, std::expm1, std::hypot,
+    std::lgamma, std::log, std::log10, std::log1p, std::log2, std::pow, std::sin, std::sinh, std::tan,
+    std::tanh, std::tgamma;
+// clang-format on
+long double rsqrt(long double x) { return 1 / std::sqrt(x); }
+} // namespace host
+
+/// Run with `--success` to see the errors. Checks the bound that docs/language.md gives. Narrow floats are within one ULP.
 template <class F, class Fn, class Host>
 void check_ulps(const char* name, f64 bound, f64 low, f64 high, Fn fn, Host host) {
   auto a = operands<F>(0);
@@ -72,6 +82,7 @@ TEST_CASE_TEMPLATE("basic float operations are correctly rounded", F, f16, bf16,
   check_exact<F>(subtract, [](auto a, auto b, auto) { return a - b; });
   check_exact<F>(multiply, [](auto a, auto b, auto) { return a * b; });
   check_exact<F>(divide, [](auto a, auto b, auto) { return a / b; });
+  check_exact<F>(divide, [](auto a, auto b, auto) { return div_exact(a, b); });
   check_exact<F>(remainder, [](auto a, auto b, auto) { return fmod(a, b); });
   check_exact<F>(fused, [](auto a, auto b, auto c) { return fma(a, b, c); });
   check_exact<F>(minimum, [](auto a, auto b, auto) { return min(a, b); });
@@ -130,7 +141,7 @@ TEST_CASE_TEMPLATE("library math is within its bound, and keeps the special case
 #define CHECK_ULPS(bound, low, high, call)                                                         \
   check_ulps<F>(                                                                                   \
       #call, bound, low, high, [](auto a, [[maybe_unused]] auto b) { return call; },               \
-      [](auto a, [[maybe_unused]] auto b) { return std::call; })
+      [](auto a, [[maybe_unused]] auto b) { using namespace host; return call; })
   CHECK_ULPS(2, -90, 90, exp(a));
   CHECK_ULPS(2, -130, 130, exp2(a));
   CHECK_ULPS(1.5, 0, 4, log(a));
@@ -143,5 +154,43 @@ TEST_CASE_TEMPLATE("library math is within its bound, and keeps the special case
   CHECK_ULPS(2, -60, 60, tanh(a));
   CHECK_ULPS(3, -5, 5, atan2(a, b));
   CHECK_ULPS(2, -5, 5, erf(a));
+  CHECK_ULPS(5, -5, 12, erfc(a));
+  CHECK_ULPS(2, 0, 9, rsqrt(a));
+  CHECK_ULPS(4, -9, 9, cbrt(a));
+  CHECK_ULPS(2, -3, 3, expm1(a));
+  CHECK_ULPS(1.5, -1, 3, log1p(a));
+  CHECK_ULPS(2.5, -1, 1, asin(a));
+  CHECK_ULPS(2.5, -1, 1, acos(a));
+  CHECK_ULPS(2.5, -9, 9, atan(a));
+  CHECK_ULPS(3, -95, 95, sinh(a));
+  CHECK_ULPS(2.5, -95, 95, cosh(a));
+  CHECK_ULPS(3, -9, 9, asinh(a));
+  CHECK_ULPS(4, 1, 9, acosh(a));
+  CHECK_ULPS(3, -1, 1, atanh(a));
+  CHECK_ULPS(3, -9, 9, hypot(a, b));
+  CHECK_ULPS(10, -9, 36, tgamma(a));
+  CHECK_ULPS(6, 0, 40, lgamma(abs(a)));
   check_both_ways<F>([](auto a) { return pow(a, 2) + tanh(a * -50); }, {F(2)}, std::vector{F(-1)});
+}
+
+TEST_CASE("FastMath stays close, and ends with its scope") {
+  const auto x = random_between<f32>(1000, 0.5, 3);
+  const auto loose = map_loaded<f32>([](auto a) {
+        const FastMath fast;
+        return exp(a) / sqrt(a) + sin(a) * log(a) + tanh(a);
+      }, x);
+  f64 worst = 0;
+  for (std::size_t i = 0; i < x.size(); ++i) {
+    const f64 a = x[i];
+    worst = std::max(worst, std::abs(loose[i] / (std::exp(a) / std::sqrt(a) + std::sin(a) * std::log(a) + std::tanh(a)) - 1));
+  }
+  CHECK(worst < 1e-5);
+  const auto exact = [](auto a) {
+    {
+      const FastMath fast;
+      a = div_exact(a, 3);
+    }
+    return a / 7;
+  };
+  CHECK_SAME(map_loaded<f32>(exact, x), tabulate<f32>(x.size(), [&](std::size_t i) { return x[i] / 3 / 7; }));
 }

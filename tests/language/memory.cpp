@@ -50,23 +50,21 @@ TEST_CASE_TEMPLATE("out of bounds, a load gives zero and a store does nothing", 
       static_cast<Index>(sizeof(Index) == 1 ? 100 : (u64{1} << (8 * sizeof(Index) - 2)) + 1);
   const std::vector<Index> indices{0,           3, 4, static_cast<Index>(-1), Limits<Index>::max(),
                                    wraps_to_one};
-  const auto out = run<read_and_write_at<Index>, i32>(one_cube(6), 6, whole.slice(4, 8),
-                                                      device().upload(indices));
-  CHECK_SAME(out, {5, 8, 0, 0, 0, 0});
-  CHECK_SAME(whole.read(), {1, 2, 3, 4, -1, 6, 7, -1, 9, 10, 11, 12});
+  CHECK_GUARDED((run<read_and_write_at<Index>, i32>(one_cube(6), 6, whole.slice(4, 8), device().upload(indices))), {5, 8, 0, 0, 0, 0});
+  if (!on_check()) CHECK_SAME(whole.read(), {1, 2, 3, 4, -1, 6, 7, -1, 9, 10, 11, 12});
 }
 
 TEST_CASE("units beside one that is out of bounds still get their elements") {
-  const auto out = run_body<u8>(one_cube(16), 32, [](Slice<u8> a) {
+  const auto body = [](Slice<u8> a) {
     a[unit_pos()] = cast<u8>(unit_pos()) + 1;
     const auto i = cast<i32>(unit_pos());
     a.slice(16, 32)[i] = a.slice(0, 16).slice(i, i + 1)[0] + a.slice(0, 0)[i - 1];
-  });
-  CHECK_SAME(out, tabulate<u8>(32, [](std::size_t i) { return i % 16 + 1; }));
+  };
+  CHECK_GUARDED(run_body<u8>(one_cube(16), 32, body), tabulate<u8>(32, [](std::size_t i) { return i % 16 + 1; }));
   const auto shifted = [](Slice<f32> to, Slice<const f32> from) {
     to[unit_pos()] = from[cast<i32>(unit_pos()) - 2];
   };
-  CHECK_SAME((run<shifted, f32>(one_cube(8), 8, device().upload({1.0F, 2.0F, 3.0F}))),
+  CHECK_GUARDED((run<shifted, f32>(one_cube(8), 8, device().upload({1.0F, 2.0F, 3.0F}))),
              {0, 0, 1, 2, 3, 0, 0, 0});
 }
 
@@ -80,19 +78,19 @@ TEST_CASE("a guard stays where a condition only looks like a proof") {
     cube_for (k, range(in.len(), 0, -1)) out[i] += 1000 * in[k];
   };
   const auto in = device().upload({9, 9, 9, 9, 1, 2, 9, 9}).slice(4, 6);
-  CHECK_SAME((run<kernel, i32>(one_cube(4), 4, in)), {2101, 2202, 2010, 2020});
+  CHECK_GUARDED((run<kernel, i32>(one_cube(4), 4, in)), {2101, 2202, 2010, 2020});
 }
 
 TEST_CASE("a subslice has its own bounds, within those of its slice") {
-  const auto out = run_body<u32>(one_cube(), 10, [](Slice<u32> a) {
+  const auto body = [](Slice<u32> a) {
     const Slice<u32> part = a.slice(2, 4);
     cube_for (i, range(0, 5)) part[i] = 7;
     a[5] = cast<u32>(a.slice(8, 100).len());
     a[6] = cast<u32>(a.slice(5, 3).len() + a.slice(50, 60).len());
     a[7] = cast<u32>(a.slice(Var<i32>(-3), 4).as_const().len());
     a[8] = part.slice(1, 9)[0] + part.slice(1, 9)[1];
-  });
-  CHECK_SAME(out, {0, 0, 7, 7, 0, 2, 0, 4, 7, 0});
+  };
+  CHECK_GUARDED(run_body<u32>(one_cube(), 10, body), {0, 0, 7, 7, 0, 2, 0, 4, 7, 0});
 }
 
 TEST_CASE("a slice can be moved along in a loop") {
@@ -128,14 +126,14 @@ TEST_CASE("each unit has its own array") {
 }
 
 TEST_CASE("arrays are guarded too") {
-  const auto out = run_body<u32>(one_cube(6), 6, [](Slice<u32> a) {
+  const auto body = [](Slice<u32> a) {
     Array<u32> first(4);
     Array<u32> second(4);
     cube_for (i, range(0, 6)) first[i] = second[i] = 5;
     first[unit_pos()] = 1;
     a[unit_pos()] = first[unit_pos()] * 10 + second[0] + second[7];
-  });
-  CHECK_SAME(out, {15, 15, 15, 15, 5, 5});
+  };
+  CHECK_GUARDED(run_body<u32>(one_cube(6), 6, body), {15, 15, 15, 15, 5, 5});
 }
 
 TEST_CASE("an array of vectors can be read as scalars, and as other types") {
@@ -184,4 +182,19 @@ TEST_CASE("the last element past 2 GB and past 2^32 elements can be reached") {
   for (const std::size_t size : {(std::size_t{1} << 31U) + 64, (std::size_t{1} << 32U) + 64}) {
     CHECK_SAME((run<last_element, u64>(one_cube(), 3, device().empty<u8>(size))), {42, 7, size});
   }
+}
+
+TEST_CASE("shared memory and atomics are guarded too") {
+  const auto body = [](Slice<u32> a) {
+    const auto u = unit_pos();
+    const Shared<u32> first(2);
+    const Shared<Atomic<u32>> second(2);
+    cube_if (u < 2) second[u].store(5);
+    sync_cube();
+    first[u] = 1;
+    a[u] = second[u].fetch_add(1);
+    sync_cube();
+    a[u] += first[u] * 10 + second[u % 2].load() * 100;
+  };
+  CHECK_GUARDED(run_body<u32>(one_cube(4), 4, body), {615, 615, 600, 600});
 }

@@ -2,18 +2,9 @@
 
 #include "support/test.hpp"
 
-#include <unistd.h>
-
 using namespace test;
 
 namespace {
-
-int marked_line = 0;
-
-/// Marks the line that the refusal must name.
-void here(int offset = 0, std::source_location where = std::source_location::current()) {
-  marked_line = static_cast<int>(where.line()) + offset;
-}
 
 template <class Body>
 void check_refused(const char* part, Body body) {
@@ -25,22 +16,6 @@ void check_refused(const char* part, Body body) {
 template <class F>
 void leaves_early(Slice<F> a) {
   cube_if (a[0] > 0) return;
-}
-
-template <class Action>
-std::string standard_error_of(Action action) {
-  std::array<int, 2> ends{};
-  REQUIRE(pipe(ends.data()) == 0);
-  const int saved = dup(STDERR_FILENO);
-  dup2(ends[1], STDERR_FILENO);
-  action();
-  dup2(saved, STDERR_FILENO);
-  close(saved);
-  close(ends[1]);
-  std::string text(4096, '\0');
-  text.resize(static_cast<std::size_t>(read(ends[0], text.data(), text.size())));
-  close(ends[0]);
-  return text;
 }
 
 std::optional<Var<i32>> leaked;
@@ -81,12 +56,13 @@ TEST_CASE("a native return or break may not leave a traced body") {
 
 TEST_CASE("an error names the kernel as it is written") {
   CHECK_REFUSED("kernel leaves_early<f16> (", run<leaves_early<f16>, f16>(one_cube(), 1));
+  CHECK_REFUSED("kernel lambda (", run_body<i32>(one_cube(), 1, [](Slice<i32> a) { a[0] = 0.5; }));
   CHECK_REFUSED("kernel leaves_early<u32> (", run<leaves_early<u32>, u32>(one_cube(), 1));
 }
 
 TEST_CASE("a cube_if whose body traces nothing gets a warning") {
-  const std::string warning = standard_error_of([] {
-    run_body<i32>(one_cube(), 1, [](Slice<i32> a) {
+  const std::string warning = output_of(STDERR_FILENO, [] {
+    run_body<i32>(one_cube(), 4, [](Slice<i32> a) {
       cube_for (i, range(0, 4)) {
         here(1);
         cube_if (a[i] > 0) continue;
@@ -99,7 +75,7 @@ TEST_CASE("a cube_if whose body traces nothing gets a warning") {
   const auto sound = [](Slice<i32> a) {
     cube_if (a[0] > 0) cube_terminate;
   };
-  CHECK(standard_error_of([&] { run_body<i32>(one_cube(), 1, sound); }).empty());
+  CHECK(output_of(STDERR_FILENO, [&] { run_body<i32>(one_cube(), 1, sound); }).empty());
 }
 
 TEST_CASE("a value may not outlive its block or its kernel") {
@@ -185,5 +161,33 @@ TEST_CASE("arrays and slices must make sense") {
     const Array<i32> other(4);
     here(1);
     cube_if (a[0] > 0) chosen = other;
+  });
+}
+
+TEST_CASE("shared memory, shuffles, switches and printing must make sense") {
+  check_refused("shared memory needs 4000000 bytes, but", [](Slice<i32> a) { here(), a[0] = Shared<i32>(1'000'000)[0]; });
+  check_refused("a shuffle's group is a power of 2", [](Slice<i32> a) { here(), a[0] = plane_shuffle(a[0], 0, 3); });
+  check_refused("cannot be atomic", [](Slice<i32> /*a*/) { here(), Array<i32>(1).as<Atomic<i32>>()[0].store(1); });
+  check_refused("print has 2 places for 1 values", [](Slice<i32> a) { here(), print("{} {}", a[0]); });
+  check_refused("at most 32 lanes", [](Slice<i32> a) { here(), print("{}", splat(a[0], 33)); });
+  check_refused("an even number of e2m1", [](Slice<i32> a) { here(), bit_cast<u8>(cast<e2m1>(a[0])); });
+  check_refused("500 does not fit e4m3", [](Slice<i32> a) { here(), a[0] = cast<e4m3>(a[0]) < 500; });
+  check_refused("has the case 1 already", [](Slice<i32> a) {
+    cube_switch (a[0]) {
+      cube_case (0, 1) a[1] = 1;
+      here(1);
+      cube_case (1) a[1] = 2;
+    }
+  });
+  check_refused("cube_default must be the last", [](Slice<i32> a) {
+    cube_switch (a[0]) {
+      cube_default { a[1] = 1; }
+      here(1);
+      cube_case (1) a[1] = 2;
+    }
+  });
+  check_refused("not inside a cube_switch", [](Slice<i32> a) {
+    here(1);
+    cube_case (1) a[1] = 2;
   });
 }

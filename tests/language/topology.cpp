@@ -18,7 +18,7 @@ void describe_unit(Slice<u32> out) {
 std::vector<u32> describe_grid(const Grid& grid) {
   const auto& [count, dim] = grid;
   const u32 cubes = count.x * count.y * count.z;
-  const u32 plane = device().plane_dim();
+  const u32 plane = device().features().plane_dim;
   std::vector<u32> all;
   for (u32 c = 0; c < cubes; ++c) {
     const std::array at{c % count.x, c / count.x % count.y, c / count.x / count.y};
@@ -54,15 +54,17 @@ TEST_CASE("the cube's and the plane's sizes are comptime") {
       for (std::size_t i = 0; i < sizes.size(); ++i) a[i] = sizes.at(i);
     }
   });
-  CHECK_SAME(out, {24, 2, 3, 4, device().plane_dim()});
+  CHECK_SAME(out, {24, 2, 3, 4, device().features().plane_dim});
 }
 
 TEST_CASE("an empty grid runs nothing, and an empty buffer has length zero") {
   const auto kernel = [](Slice<u64> out, Slice<const f32> in) {
-    out[0] = in.len() + 1 + cast<usize>(in[0]);
+    out[0] = in.len() + 1;
   };
   const auto empty = device().upload(std::vector<f32>());
   CHECK_SAME((run<kernel, u64>(Grid::cover(0), 1, empty)), {0});
   CHECK_SAME((run<kernel, u64>(one_cube(), 1, empty)), {1});
   CHECK(empty.read().empty());
+  const auto first = [](Slice<f32> out, Slice<const f32> in) { out[0] = in[0] + 1; };
+  CHECK_GUARDED((run<first, f32>(one_cube(), 1, empty)), {1});
 }

@@ -79,7 +79,7 @@ TEST_CASE_TEMPLATE("a vector of any width computes as its lanes do", T, u8, i16,
     CAPTURE(width);
     const auto in = small_numbers<T>(units * width);
     const auto out = device().zeros<T>(in.size());
-    launch<mixed<T>>(device(), Grid::cover(units), out.vectorized(width),
+    launch<mixed<T>>(device(), one_cube(units), out.vectorized(width),
                      device().upload(in).vectorized(width), 3);
     CHECK_SAME(out.read(), tabulate<T>(in.size(), [&](std::size_t at) {
                  const auto x = static_cast<f64>(in[at]);
@@ -106,7 +106,12 @@ TEST_CASE("a run-time lane is read and written, and a missing one is zero") {
     auto wanted = iota<i32>(units * width, 1);
     const auto data = device().upload(wanted);
     const auto picked = device().zeros<i32>(units);
-    launch<pick_and_put>(device(), one_cube(units), data.vectorized(width), picked);
+    const auto start = [&] { launch<pick_and_put>(device(), one_cube(units), data.vectorized(width), picked); };
+    if (on_check()) {
+      CHECK_REFUSED("out of bounds", start());
+      continue;
+    }
+    start();
     std::vector<i32> wanted_picks(units);
     for (std::size_t i = 0; i < units; ++i) {
       const std::size_t lane = i % (width + 2) - 1;

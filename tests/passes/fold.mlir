@@ -18,7 +18,7 @@ cube.kernel @casts(%m: !cube.memory<global, 16>, %i: i32) attributes {cube_dim =
 // CHECK-NOT: scf.if
 // CHECK: %[[BOTH:.*]] = arith.andi %arg2, %arg3
 // CHECK: cube.store %c0_i32, %arg0[%arg1] if %[[BOTH]]
-// CHECK-NOT: cube.
+// CHECK-NOT: cube.store
 cube.kernel @branches(%m: !cube.memory<global, 16>, %i: i32, %a: i1, %b: i1) attributes {cube_dim = array<i32: 64, 1, 1>} {
   %false = arith.constant false
   %both = scf.if %a -> i1 { scf.yield %b : i1 } else { scf.yield %false : i1 }

@@ -77,7 +77,7 @@ TEST_CASE("usize is 32 bits until a size needs more") {
 TEST_CASE("guards that are proved, or not wanted, are gone") {
   const auto bare = [](Slice<f32> a) { a[absolute_pos()] = 1; };
   CHECK(has_guards(inspect_on_gpu<bare>()));
-  CHECK(!has_guards(inspect_unchecked<bare>(device(), Grid::cover(64), describe<f32>(64))));
+  CHECK(!has_guards(inspect_unchecked<bare>(Target{"host"}, Grid::cover(64), describe<f32>(64))));
   const auto proved = [](Slice<f32> a) {
     const auto i = absolute_pos();
     cube_if (i < a.len() && a[i] > 0) a[i] = 1;
@@ -107,7 +107,7 @@ TEST_CASE("CUBE_DUMP gets every stage of a kernel") {
   const std::string restored = outer != nullptr ? outer : "";
 
   setenv("CUBE_DUMP", folder.c_str(), 1);
-  run_body<i32>(one_cube(), 1, [](Slice<i32> a) { a[0] = 1; });
+  launch<[](Slice<i32> a) { a[0] = 1; }>(device(), one_cube(), device().zeros<i32>(1));
   const std::string code = inspect_axpy<f32>("sm_80", 4).code();
   setenv("CUBE_DUMP", "/dev/null/nowhere", 1);
   CHECK_REFUSED("set CUBE_DUMP to a writable folder", inspect_axpy<f32>("sm_80", 4));
@@ -125,8 +125,10 @@ TEST_CASE("CUBE_DUMP gets every stage of a kernel") {
               code);
       }
     }
-    for (const char* stage :
-         {"traced", "lower-exits", "unroll", "split-vectors", "llvm", "llvm-optimized", "code"}) {
+    CHECK(stages.contains("traced"));
+    // The interpreter has no later stages.
+    if (contains(kernel.path().filename().string(), "-check")) continue;
+    for (const char* stage : { "lower-exits", "unroll", "split-vectors", "llvm", "llvm-optimized", "code"}) {
       CHECK_MESSAGE(stages.contains(stage), std::string(stage));
     }
   }

@@ -20,9 +20,10 @@ says() { grep -qE "$1" "$scratch/out" || fail "no line matches $1 in: $(cat "$sc
 write_file "{\"__metadata__\":{\"format\":\"pt\"},$(tensor a F32 2,32 0,256),$(tensor 'b\u001b' BF16 3,5 256,286),$(
   tensor c F16 2,2,8 286,350),$(tensor bias F32 2 350,358),$(tensor ids I64 1,1 358,366)}  " 366
 "${demo[@]}" "$file" >"$scratch/out"
-# Equal weights become 127 of 127 steps in q8s, and 7 of 8 in q4f.
-says '^a +2x32 +q8s, f16 per 32 .* 8\.50 +0\.00%'
-says '^a +2x32 +q4f, f16 per 32 .* 4\.50 +12\.4[0-9]%'
+# Equal weights become 127 of 127 steps in q8s, and 7 of 8 in q4f. Rounding the scale up to
+# f16 moves them by less than 0.1%.
+says '^a +2x32 +q8s, f16 per 32 .* 8\.50 +0\.0[0-9]%'
+says '^a +2x32 +q4f, f16 per 32 .* 4\.50 +12\.(4[0-9]|50)%'
 says '^b\? +3x5 '
 says '^c +2x2x8 '
 says '^total +3 tensors'

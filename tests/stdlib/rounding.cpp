@@ -8,7 +8,7 @@ constexpr std::array scale_types{ScaleType::f32, ScaleType::f16, ScaleType::bf16
                                  ScaleType::ue8m0};
 
 void round_all(Slice<f32> out, Slice<const f32> in, Comptime<ScaleType> type) {
-  out[absolute_pos()] = round_up(in[absolute_pos()], type);
+  cube_if (absolute_pos() < in.len()) out[absolute_pos()] = round_up(in[absolute_pos()], type);
 }
 
 /// Every finite value of a narrow scale type, in order.

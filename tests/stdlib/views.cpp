@@ -10,7 +10,8 @@ template <class F>
 void read_all(Slice<F> out, View<const Vector<F>> view, Comptime<Mode> mode) {
   const auto i = absolute_pos();
   const Slice<Vector<F>> vectors = out.template as<F>(view.width());
-  switch (mode) {
+  cube_if (i >= vectors.len()) cube_terminate;
+  switch (*mode) {
   case Mode::plain: vectors[i] = view.read(i); break;
   case Mode::checked: vectors[i] = view.read_checked(i); break;
   case Mode::masked: vectors[i] = view.read_masked(i, 99); break;
@@ -28,8 +29,12 @@ void check_view(const Argument& view, u32 width, const std::vector<f32>& element
     INFO("width ", width, ", mode ", static_cast<int>(mode));
     std::vector<F> wanted(elements.begin(), elements.end());
     wanted.resize(elements.size() + std::size_t{2} * width, F(mode == Mode::masked ? 99 : 0));
-    CHECK_SAME((run<read_all<F>, F>(Grid::cover(wanted.size() / width), wanted.size(), view, mode)),
-               wanted);
+    const auto read = [&](std::size_t count) { return run<read_all<F>, F>(Grid::cover(count / width), count, view, mode); };
+    if (mode == Mode::plain) {
+      CHECK_GUARDED(read(wanted.size()), wanted);
+      wanted.resize(elements.size());
+    }
+    CHECK_SAME(read(wanted.size()), wanted);
   }
 }
 
@@ -97,7 +102,7 @@ TEST_CASE("a position far out of bounds reads zero") {
   };
   const QuantizedTensor tensor =
       minus_eight_to_seven<f32>(QuantScheme{}.per_block({3}), std::vector<f32>(6, 1));
-  CHECK_SAME((run<kernel, f32>(one_cube(), 1, tensor.view(8))), {0});
+  CHECK_GUARDED((run<kernel, f32>(one_cube(), 1, tensor.view(8))), {0});
 }
 
 TEST_CASE("views of scalars are read, written and built inside kernels") {
@@ -106,7 +111,7 @@ TEST_CASE("views of scalars are read, written and built inside kernels") {
     out.write(unit_pos(), reversed[unit_pos()]);
   };
   const QuantizedTensor tensor = minus_eight_to_seven<f32>(QuantScheme{}, {2});
-  CHECK_SAME((run<kernel, f32>(one_cube(4), 3, tensor.view())), {14, 12, 10});
+  CHECK_SAME((run<kernel, f32>(one_cube(3), 3, tensor.view())), {14, 12, 10});
   CHECK_REFUSED("needs a View<const Vector<F>> parameter",
-                run<kernel, f32>(one_cube(4), 3, tensor.view(2)));
+                run<kernel, f32>(one_cube(3), 3, tensor.view(2)));
 }

@@ -22,10 +22,10 @@ std::string_view kind_of(std::string_view name) { return name.substr(0, name.fin
 
 cube::Device test::device() { return under_test.value(); } // NOLINT(*-optional-access)
 
-int main(int argc, char** argv) {
+int main(int argc, char** argv) try {
   const char* setting = std::getenv("CUBE_DEVICE"); // NOLINT(concurrency-mt-unsafe)
   const std::string required = setting != nullptr ? setting : "";
-  std::vector<std::string> names{"cpu", "cuda"};
+  std::vector<std::string> names{"cpu", "check", "cuda"};
   if (!required.empty()) names = {required};
   for (const std::string_view argument : std::span(argv, static_cast<std::size_t>(argc))) {
     constexpr std::string_view flag = "--device=";
@@ -50,4 +50,7 @@ int main(int argc, char** argv) {
     status = 0;
   }
   return status;
+} catch (const std::exception& error) {
+  std::cout << "FAILED: " << error.what() << '\n';
+  return 1;
 }

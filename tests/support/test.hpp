@@ -8,6 +8,7 @@
 #include <limits>
 #include <random>
 #include <sstream>
+#include <unistd.h>
 
 namespace test {
 
@@ -15,6 +16,8 @@ using namespace cube;
 
 /// The device that the tests are running on now.
 Device device();
+
+inline bool on_check() { return device().name().starts_with("check"); }
 
 /// One cube of `units` units.
 inline Grid one_cube(std::size_t units = 1) { return {CubeCount{1}, CubeDim{units}}; }
@@ -114,7 +117,7 @@ std::vector<T> run_body(const Grid& grid, std::size_t count, Body /*body*/) {
 template <class Fn, class R, class... Ts>
 void map_kernel(Slice<R> out, Slice<const Ts>... in) {
   const auto i = absolute_pos();
-  out[i] = Fn{}(Var<Ts>(in[i])...);
+  cube_if (i < out.len()) out[i] = Fn{}(Var<Ts>(in[i])...);
 }
 
 /// `fn` on each row of the inputs, with operands that are loaded: this tests the code generator.
@@ -169,5 +172,39 @@ inline bool contains(std::string_view text, std::string_view part) {
   } while (false)
 
 #define CHECK_REFUSED(part, ...) CHECK_CONTAINS(test::refusal([&] { (void)(__VA_ARGS__); }), part)
+
+/// For a kernel that goes out of bounds: the guards give `wanted`, and the check device reports it.
+#define CHECK_GUARDED(got, ...)                                                                    \
+  do {                                                                                             \
+    if (test::on_check()) {                                                                        \
+      CHECK_REFUSED("out of bounds", got);                                                         \
+    } else {                                                                                       \
+      CHECK_SAME(got, __VA_ARGS__);                                                                \
+    }                                                                                              \
+  } while (false)
+
+/// What `action` writes to a file descriptor.
+template <class Action>
+std::string output_of(int descriptor, Action action) {
+  std::FILE* file = std::tmpfile();
+  std::fflush(nullptr);
+  const int saved = dup(descriptor);
+  dup2(fileno(file), descriptor);
+  action();
+  std::fflush(nullptr);
+  dup2(saved, descriptor);
+  close(saved);
+  std::string text(4096, '\0');
+  text.resize(static_cast<std::size_t>(pread(fileno(file), text.data(), text.size(), 0)));
+  std::fclose(file);
+  return text;
+}
+
+/// The line that a refusal must name.
+inline int marked_line = 0;
+
+inline void here(int offset = 0, std::source_location where = std::source_location::current()) {
+  marked_line = static_cast<int>(where.line()) + offset;
+}
 
 } // namespace test

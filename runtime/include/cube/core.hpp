@@ -5,6 +5,11 @@
 #include <cube/dsl/control.hpp>
 #include <cube/dsl/convert.hpp>
 #include <cube/dsl/math.hpp>
+#include <cube/dsl/output.hpp>
+#include <cube/dsl/plane.hpp>
+#include <cube/dsl/switch.hpp>
+#include <cube/dsl/sync.hpp>
 #include <cube/dsl/topology.hpp>
 #include <cube/dsl/vector.hpp>
 #include <cube/runtime/launch.hpp>
+#include <cube/runtime/tensor.hpp>

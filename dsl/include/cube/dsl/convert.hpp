@@ -11,6 +11,8 @@ namespace cube {
 template <Element T, detail::Numeric X>
 auto cast(const X& value, detail::Where where = detail::Where::current()) {
   using namespace detail;
+  static_assert(dtype_of<T> != DType::e2m1x2 && !std::is_same_v<Lane<ElementOf<X>>, e2m1x2>,
+                "an e2m1x2 is two values; go through a vector of e2m1 with bit_cast");
   return Var<ShapedLike<T, ElementOf<X>>>(builder::cast(dtype_of<T>, operand(value), where));
 }
 
@@ -24,7 +26,7 @@ auto bit_cast(const Var<U>& value, detail::Where where = detail::Where::current(
   static_assert(is_vector<U> || sizeof(Lane<T>) <= sizeof(Lane<U>),
                 "this scalar has too few bits for T; widen it with cast first");
   using Result =
-      std::conditional_t<is_vector<U> || sizeof(Lane<T>) != sizeof(Lane<U>), Vector<Lane<T>>, T>;
+      std::conditional_t<is_vector<U> || sizeof(Lane<T>) != sizeof(Lane<U>) || dtype_of<T> == DType::e2m1, Vector<Lane<T>>, T>;
   return Var<Result>(builder::bit_cast(dtype_of<T>, slot_of(value), where));
 }
 

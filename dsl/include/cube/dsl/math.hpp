@@ -2,7 +2,7 @@
 
 // Math on traced values, lane by lane. Host numbers take the type of the traced operands.
 
-#include <cube/dsl/var.hpp>
+#include <cube/dsl/convert.hpp>
 
 namespace cube {
 namespace detail {
@@ -59,6 +59,24 @@ CUBE_DETAIL_UNARY(cos, cos)
 CUBE_DETAIL_UNARY(tan, tan)
 CUBE_DETAIL_UNARY(tanh, tanh)
 CUBE_DETAIL_UNARY(erf, erf)
+CUBE_DETAIL_UNARY(erfc, erfc)
+CUBE_DETAIL_UNARY(rsqrt, rsqrt)
+CUBE_DETAIL_UNARY(cbrt, cbrt)
+CUBE_DETAIL_UNARY(expm1, expm1)
+CUBE_DETAIL_UNARY(log1p, log1p)
+CUBE_DETAIL_UNARY(asin, asin)
+CUBE_DETAIL_UNARY(acos, acos)
+CUBE_DETAIL_UNARY(atan, atan)
+CUBE_DETAIL_UNARY(sinh, sinh)
+CUBE_DETAIL_UNARY(cosh, cosh)
+CUBE_DETAIL_UNARY(asinh, asinh)
+CUBE_DETAIL_UNARY(acosh, acosh)
+CUBE_DETAIL_UNARY(atanh, atanh)
+CUBE_DETAIL_UNARY(tgamma, tgamma)
+CUBE_DETAIL_UNARY(lgamma, lgamma)
+CUBE_DETAIL_UNARY(reverse_bits, reverse_bits)
+CUBE_DETAIL_UNARY(rint, round_even)
+CUBE_DETAIL_UNARY(nearbyint, round_even)
 
 /// Ignores a NaN operand, and takes -0 as less than +0. So does `max`.
 CUBE_DETAIL_BINARY(min, min)
@@ -69,11 +87,60 @@ CUBE_DETAIL_BINARY(fmod, rem)
 CUBE_DETAIL_BINARY(copysign, copysign)
 CUBE_DETAIL_BINARY(pow, pow)
 CUBE_DETAIL_BINARY(atan2, atan2)
+CUBE_DETAIL_BINARY(hypot, hypot)
+/// `a / b`, correctly rounded on every device and under `FastMath` too.
+CUBE_DETAIL_BINARY(div_exact, div_exact)
+/// The upper half of the product at twice the width.
+CUBE_DETAIL_BINARY(mul_hi, mul_hi)
+CUBE_DETAIL_BINARY(saturating_add, add_sat)
+CUBE_DETAIL_BINARY(saturating_sub, sub_sat)
 
 CUBE_DETAIL_TERNARY(fma, fma)
 /// `clamp(x, low, high)`. NaN stays NaN.
 CUBE_DETAIL_TERNARY(clamp, clamp)
 // clang-format on
+
+// Counts of bits are u32, whatever the operand. Those of zero give its width.
+#define CUBE_DETAIL_COUNT(name)                                                                    \
+  template <class T>                                                                               \
+  auto name(const Var<T>& x, detail::Where where = detail::Where::current()) {                     \
+    return cast<u32>(detail::call<detail::Op::name>(where, x), where);                             \
+  }
+
+CUBE_DETAIL_COUNT(count_ones)
+CUBE_DETAIL_COUNT(leading_zeros)
+CUBE_DETAIL_COUNT(trailing_zeros)
+#undef CUBE_DETAIL_COUNT
+
+/// `sum` plus the products of the four bytes of `a` and `b`: signed ones for i32, unsigned for u32.
+template <class A, class B, class C = int>
+  requires detail::TracedOperands<A, B, C>
+auto dot4(const A& a, const B& b, const C& sum = 0, detail::Where where = detail::Where::current()) {
+  static_assert(sizeof(Lane<detail::Common<A, B, C>>) == 4, "dot4 takes four bytes in an i32 or a u32; use bit_cast");
+  return detail::call<detail::Op::dot4>(where, a, b, sum);
+}
+
+/// Byte `i` of the result is the byte of `low` (0 to 3) or `high` (4 to 7) that the low three bits of
+/// nibble `i` of `selectors` name.
+template <class A, class B, class C>
+  requires detail::TracedOperands<A, B, C>
+auto byte_permute(const A& low, const B& high, const C& selectors, detail::Where where = detail::Where::current()) {
+  static_assert(std::is_same_v<Lane<detail::Common<A, B, C>>, u32>, "byte_permute takes u32; use bit_cast");
+  return detail::call<detail::Op::byte_permute>(where, low, high, selectors);
+}
+
+/// While it lives, float operations may be approximated, fused and reordered, and signed zeros and
+/// subnormals may be lost. Results can then differ between devices. Casts stay exact.
+class FastMath {
+public:
+  FastMath() : before_(detail::builder::set_fast_math(true)) {}
+  ~FastMath() { detail::builder::set_fast_math(before_); }
+  FastMath(const FastMath&) = delete;
+  FastMath& operator=(const FastMath&) = delete;
+
+private:
+  bool before_;
+};
 
 // Where `std` is in use, its templates for equal types would win over the general ones above.
 // NOLINTBEGIN(bugprone-macro-parentheses): the argument is a template's name

@@ -1,6 +1,7 @@
 #pragma once
 
-#include <cube/dsl/var.hpp>
+#include <cube/dsl/atomic.hpp>
+#include <cube/dsl/record.hpp>
 
 namespace cube {
 namespace detail {
@@ -17,6 +18,35 @@ struct Count {
   i64 value = 0;
 };
 
+/// How memory holds a `T`: as so many `lanes` of a `Scalar`, reached through a `Place`.
+template <class T>
+struct Stored {
+  static_assert(Element<T>, "memory holds a scalar element type, a Vector or an Atomic of one, or a "
+                            "struct that is defined with BOOST_HANA_DEFINE_STRUCT");
+  static_assert(!std::is_same_v<Lane<T>, usize>, "usize has no fixed size, so memory cannot hold it; use u32 or u64");
+  static_assert(!std::is_same_v<Lane<T>, e2m1>, "an e2m1 is half a byte; keep pairs of them as e2m1x2");
+  using Scalar = Lane<T>;
+  using Place = Var<T>;
+  using Address = Slot;
+  static constexpr DType dtype = dtype_of<T>;
+  static constexpr u32 lanes = 1;
+};
+
+template <class T>
+struct Stored<Atomic<T>> : Stored<T> {
+  using Place = Atomic<T>;
+};
+
+template <Record S>
+struct Stored<S> {
+  static_assert(sizeof(S) <= max_vector_width, "a struct in memory has at most 256 bytes; split it");
+  using Scalar = S;
+  using Place = Var<S>;
+  using Address = Field;
+  static constexpr DType dtype = DType::u8;
+  static constexpr u32 lanes = sizeof(S);
+};
+
 } // namespace detail
 
 /// A view of consecutive elements in memory. Under `launch`, a read out of bounds gives zero and a
@@ -25,9 +55,8 @@ template <class T>
 class Slice {
   using Value = std::remove_const_t<T>;
   using Where = detail::Where;
-  static_assert(Element<Value>, "a Slice holds a scalar element type or a Vector of one");
-  static_assert(!std::is_same_v<Lane<T>, usize>,
-                "usize has no fixed size, so memory cannot hold it; use u32 or u64");
+  using Stored = detail::Stored<Value>;
+  static_assert(Stored::lanes > 0);
 
   template <class U>
   using LikeThis = std::conditional_t<std::is_const_v<T>, const U, U>;
@@ -49,9 +78,9 @@ public:
   }
 
   /// The element's place, which lasts as long as the block that it is named in.
-  LikeThis<Var<Value>>& operator[](detail::Index index) const {
-    return detail::place<Value>(detail::builder::element(slots_, index.value, index.where),
-                                index.where);
+  LikeThis<typename Stored::Place>& operator[](detail::Index index) const {
+    const typename Stored::Address address{detail::builder::element(slots_, index.value, index.where)};
+    return detail::place<typename Stored::Place>(address, index.where);
   }
 
   /// The number of elements; of vectors, if the elements are vectors.
@@ -61,7 +90,7 @@ public:
 
   /// Lanes in one element.
   [[nodiscard]] u32 width(Where where = Where::current()) const {
-    return detail::builder::width(slots_.memory, where);
+    return detail::builder::width(slots_.memory, where) / Stored::lanes;
   }
 
   /// The elements from `begin` up to `end`, as far as this slice has them.
@@ -69,10 +98,10 @@ public:
     return Slice(detail::builder::subslice(slots_, begin.value, end.value, begin.where));
   }
 
-  /// The same bytes as scalars `U`. Bytes that fill no element are left out.
+  /// The same bytes as scalars, atomics or structs `U`. Bytes that fill no element are left out.
   template <class U>
   [[nodiscard]] Slice<LikeThis<U>> as(Where where = Where::current()) const {
-    return Slice<LikeThis<U>>(detail::builder::reinterpret(slots_, dtype_of<U>, 1, where));
+    return Slice<LikeThis<U>>(detail::builder::reinterpret(slots_, detail::Stored<U>::dtype, detail::Stored<U>::lanes, where));
   }
 
   /// The same bytes as vectors of `width` lanes of `U`.
@@ -107,7 +136,7 @@ class Array : public Slice<T> {
 
 public:
   explicit Array(detail::Count length, Where where = Where::current())
-      : Slice<T>(detail::builder::array(dtype_of<T>, length.value, 1, where)) {
+      : Slice<T>(detail::builder::array(detail::Stored<T>::dtype, length.value, detail::Stored<T>::lanes, where)) {
     static_assert(!is_vector<T>, "an Array of vectors needs a width: Array<Vector<T>> a(n, width)");
   }
   Array(detail::Count length, detail::Count width, Where where = Where::current())
@@ -121,6 +150,23 @@ public:
   Array& operator=(const Array& other) & {
     if (this != &other) detail::builder::assign_array(slots_of(*this), slots_of(other));
     return *this;
+  }
+};
+
+/// Memory of one cube, with a comptime length and unspecified first contents. Copies name the same
+/// memory. Allocations that a barrier separates share their bytes.
+template <class T>
+class Shared : public Slice<T> {
+  using Where = detail::Where;
+
+public:
+  explicit Shared(detail::Count length, Where where = Where::current())
+      : Slice<T>(detail::builder::shared(detail::Stored<T>::dtype, length.value, detail::Stored<T>::lanes, where)) {
+    static_assert(!is_vector<T>, "a Shared of vectors needs a width: Shared<Vector<T>> s(n, width)");
+  }
+  Shared(detail::Count length, detail::Count width, Where where = Where::current())
+      : Slice<T>(detail::builder::shared(dtype_of<T>, length.value, width.value, where)) {
+    static_assert(is_vector<T>, "only vectors have a width: Shared<Vector<T>> s(n, width)");
   }
 };
 

@@ -40,7 +40,7 @@ concept TracedOperands = (Numeric<Xs> && ...) && (Traced<Xs> || ...);
 
 template <class T>
 constexpr const T& host_value(const T& value) {
-  return value;
+  return value; // NOLINT(bugprone-return-const-ref-from-parameter): used within the expression
 }
 template <class T>
 constexpr const T& host_value(const Comptime<T>& value) {
@@ -105,7 +105,13 @@ using Common = typename JoinAll<ElementOf<Xs>...>::type;
 template <Op Operation, class T>
 constexpr void check_operation() {
   constexpr DType type = dtype_of<T>;
-  if constexpr (Operation == Op::bit_and || Operation == Op::bit_or || Operation == Op::bit_xor) {
+  constexpr bool compares = Operation >= Op::equal && Operation <= Op::greater_equal;
+  if constexpr (type == DType::e2m1x2 || (is_small_float(type) && !compares)) {
+    static_assert(never<T>, "floats of 8 bits and fewer are for storing; compute with cast<f32>(x)");
+  } else if constexpr (Operation >= Op::count_ones && Operation <= Op::byte_permute) {
+    static_assert(is_integer(type) && type != DType::usize,
+                  "this function needs integers of a fixed width; convert with cast<u32>(x)");
+  } else if constexpr (Operation == Op::bit_and || Operation == Op::bit_or || Operation == Op::bit_xor) {
     static_assert(!is_real(type), "bit operations need integers; use bit_cast<T>(x)");
   } else if constexpr (Operation == Op::shift_left || Operation == Op::shift_right ||
                        Operation == Op::invert) {
@@ -113,7 +119,7 @@ constexpr void check_operation() {
                   "shifts and ~ need integers; use bit_cast<T>(x), or ! on a bool");
   } else if constexpr (Operation >= Op::fma) {
     static_assert(is_real(type), "this function needs floats; convert with cast<f32>(x)");
-  } else if constexpr (Operation < Op::equal || Operation > Op::greater_equal) {
+  } else if constexpr (!compares) {
     static_assert(type != DType::boolean,
                   "a bool is not promoted to int; convert with cast<i32>(x)");
   }

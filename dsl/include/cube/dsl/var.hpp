@@ -7,11 +7,11 @@
 namespace cube {
 namespace detail {
 
-/// A `Var` that the trace owns and that stands for a place. Copying it reads the place, and
-/// assigning it writes the place.
-template <class T>
-Var<T>& place(Slot slot, Where where) {
-  return *new (builder::allocate(sizeof(Var<T>), where)) Var<T>(slot);
+/// A `Var` or an `Atomic` that the trace owns and that stands for a place. Copying such a `Var`
+/// reads the place, and assigning it writes the place.
+template <class Place, class Address>
+Place& place(Address address, Where where) {
+  return *new (builder::allocate(sizeof(Place), where)) Place(address);
 }
 
 } // namespace detail
@@ -67,12 +67,12 @@ public:
   Var<Lane<T>>& operator[](detail::Index lane)
     requires is_vector<T>
   {
-    return detail::place<Lane<T>>(detail::builder::lane(slot_, lane.value, lane.where), lane.where);
+    return detail::place<Var<Lane<T>>>(detail::builder::lane(slot_, lane.value, lane.where), lane.where);
   }
   const Var<Lane<T>>& operator[](detail::Index lane) const
     requires is_vector<T>
   {
-    return detail::place<Lane<T>>(detail::builder::lane(slot_, lane.value, lane.where), lane.where);
+    return detail::place<Var<Lane<T>>>(detail::builder::lane(slot_, lane.value, lane.where), lane.where);
   }
 
   explicit operator bool() const {

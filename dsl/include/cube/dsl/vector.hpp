@@ -38,6 +38,7 @@ Var<Lane<T>> reduce(const Var<T>& vector, Where where) {
   static_assert(logical == (dtype_of<T> == DType::boolean),
                 "all and any take bools, and the other reductions take numbers; compare, or use "
                 "cast<T>(v)");
+  if constexpr (!logical) check_operation<Op::add, T>();
   return Var<Lane<T>>(builder::reduce(Kind, slot_of(vector), where));
 }
 

@@ -3,6 +3,7 @@
 // The untyped builder that the DSL calls. It appends to the kernel that this thread is tracing,
 // and throws `Error` for what the language refuses.
 
+#include <cube/ir/features.hpp>
 #include <cube/ir/number.hpp>
 
 #include <initializer_list>
@@ -39,15 +40,28 @@ struct SliceSlots {
 enum class Op : u8 {
   add, sub, mul, div, rem, bit_and, bit_or, bit_xor, shift_left, shift_right,
   equal, not_equal, less, less_equal, greater, greater_equal,
-  negate, invert, min, max, clamp, abs, fma, copysign,
-  floor, ceil, trunc, round, round_even, isnan, isinf, isfinite, signbit,
-  sqrt, exp, exp2, log, log2, log10, pow, sin, cos, tan, tanh, atan2, erf,
+  negate, invert, min, max, clamp, abs,
+  // On integers of a fixed width
+  count_ones, leading_zeros, trailing_zeros, reverse_bits, mul_hi, add_sat, sub_sat, dot4,
+  byte_permute,
+  // On floats
+  fma, copysign, floor, ceil, trunc, round, round_even, isnan, isinf, isfinite, signbit, div_exact,
+  sqrt, rsqrt, cbrt, hypot, exp, exp2, expm1, log, log2, log10, log1p, pow,
+  sin, cos, tan, asin, acos, atan, atan2, sinh, cosh, tanh, asinh, acosh, atanh,
+  erf, erfc, tgamma, lgamma,
 };
 
+// These have the order of their counterparts in the dialect.
 enum class Reduction : u8 { sum, product, min, max, all, any };
-enum class Position : u8 { unit, cube, cube_count, absolute };
 enum class Axis : u8 { x, y, z, all };
 enum class Exit : u8 { trip, loop, kernel };
+enum class Sync : u8 { plane, cube, storage };
+enum class Scan : u8 { total, inclusive, exclusive };
+enum class Update : u8 {
+  load, store, swap, compare_exchange, add, sub, min, max, bit_and, bit_or, bit_xor,
+};
+
+enum class Position : u8 { unit, cube, cube_count, absolute };
 // clang-format on
 
 namespace builder {
@@ -63,9 +77,13 @@ CUBE_API void assign(Slot& to, Slot from);
 CUBE_API u32 width(Slot slot, Where where);
 /// Storage that lasts as long as the trace.
 CUBE_API void* allocate(std::size_t bytes, Where where);
+/// Throws the `Error` for something that the language refuses.
+[[noreturn]] CUBE_API void refuse(const std::string& message, Where where);
 
 // Operations
 
+/// Sets whether float operations may be approximate, and gives the old setting.
+CUBE_API bool set_fast_math(bool on) noexcept;
 /// Applies `op` to operands that are first brought to `type` and to one width.
 CUBE_API Slot apply(Op op, DType type, std::initializer_list<Operand> operands, Where where);
 /// Ends the time in which a product may fuse with a sum.
@@ -89,11 +107,15 @@ CUBE_API SliceSlots buffer_parameter(DType type);
 // Memory
 
 CUBE_API SliceSlots array(DType type, i64 length, i64 width, Where where);
+CUBE_API SliceSlots shared(DType type, i64 length, i64 width, Where where);
 CUBE_API SliceSlots copy_array(const SliceSlots& source, Where where);
 CUBE_API void assign_array(const SliceSlots& to, const SliceSlots& from);
 CUBE_API SliceSlots copy(const SliceSlots& slice, Where where);
 CUBE_API void assign(SliceSlots& to, const SliceSlots& from);
 CUBE_API Slot element(const SliceSlots& slice, Operand index, Where where);
+/// The place of a `type` that lies `offset` bytes into an element.
+CUBE_API Slot member(Slot element, std::size_t offset, DType type);
+CUBE_API Slot atomic(Update update, Slot element, Operand value, Operand expected, Where where);
 CUBE_API SliceSlots subslice(const SliceSlots& slice, Operand begin, Operand end, Where where);
 CUBE_API SliceSlots reinterpret(const SliceSlots& slice, DType type, i64 width, Where where);
 CUBE_API SliceSlots unchecked(const SliceSlots& slice, Where where);
@@ -102,7 +124,22 @@ CUBE_API SliceSlots unchecked(const SliceSlots& slice, Where where);
 
 CUBE_API Slot position(Position position, Axis axis, Where where);
 CUBE_API u32 cube_dim(Axis axis, Where where);
-CUBE_API u32 plane_dim(Where where);
+CUBE_API Features features(Where where);
+
+// Units that work together
+
+CUBE_API void barrier(Sync scope, Where where);
+CUBE_API Slot ballot(Operand vote, Where where);
+CUBE_API Slot shuffle(Slot value, Slot source, Where where);
+CUBE_API Slot plane_reduce(Scan scan, Reduction reduction, Slot value, Where where);
+
+// Reaching outside
+
+CUBE_API void print(std::string_view format, std::initializer_list<Operand> values, Where where);
+CUBE_API void fail(std::string_view message, Where where);
+/// Gives a slot only if there is a `result`.
+CUBE_API Slot inline_ptx(std::string_view text, std::optional<DType> result,
+                         std::initializer_list<Operand> values, Where where);
 
 // Control flow
 

@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <string>
 #include <string_view>
 
 namespace cube {
@@ -36,12 +37,26 @@ private:
 template <class T>
 struct Vector;
 
+/// An element that units may update at the same time.
+template <class T>
+class Atomic;
+
+// g++ takes the enumerators for declarations that hide the types.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wshadow"
+// clang-format off
 /// Names an element at run time.
-enum class DType : u8 { boolean, i8, i16, i32, i64, u8, u16, u32, u64, usize, f16, bf16, f32, f64 };
+enum class DType : u8 {
+  boolean, i8, i16, i32, i64, u8, u16, u32, u64, usize, f16, bf16, f32, f64,
+  e4m3, e5m2, e2m1, ue8m0, e2m1x2,
+};
+// clang-format on
+#pragma GCC diagnostic pop
 
 namespace detail {
 
-enum class Kind : u8 { boolean, signed_integer, unsigned_integer, real };
+/// A small float is only stored and converted. A packed one is only stored.
+enum class Kind : u8 { boolean, signed_integer, unsigned_integer, real, small_float, packed };
 
 struct DTypeInfo {
   std::string_view name;
@@ -65,20 +80,27 @@ constexpr DTypeInfo info(DType type) {
   case DType::bf16: return {"bf16", Kind::real, 16};
   case DType::f32: return {"f32", Kind::real, 32};
   case DType::f64: return {"f64", Kind::real, 64};
+  case DType::e4m3: return {"e4m3", Kind::small_float, 8};
+  case DType::e5m2: return {"e5m2", Kind::small_float, 8};
+  case DType::e2m1: return {"e2m1", Kind::small_float, 8};
+  case DType::ue8m0: return {"ue8m0", Kind::small_float, 8};
+  case DType::e2m1x2: return {"e2m1x2", Kind::packed, 8};
   }
   throw Error("this number is not a DType");
 }
 
 constexpr bool is_real(DType type) { return info(type).kind == Kind::real; }
 constexpr bool is_signed(DType type) { return info(type).kind == Kind::signed_integer; }
-constexpr bool is_integer(DType type) { return !is_real(type) && type != DType::boolean; }
+constexpr bool is_integer(DType type) { return is_signed(type) || info(type).kind == Kind::unsigned_integer; }
+constexpr bool is_small_float(DType type) { return info(type).kind == Kind::small_float; }
 
 /// Whether `to` holds every value of `from`.
 constexpr bool widens(DType from, DType to) {
   if (from == to) return true;
   if (from == DType::boolean) return is_integer(to);
   if (from == DType::usize) return to == DType::u64;
-  if (to == DType::boolean || is_real(from) != is_real(to)) return false;
+  if (is_small_float(from)) return is_real(to) && (from != DType::ue8m0 || to != DType::f16);
+  if (is_real(from) ? !is_real(to) : !is_integer(from) || !is_integer(to)) return false;
   if (is_signed(from) && !is_signed(to)) return false;
   return info(from).bits < info(to).bits;
 }
@@ -106,6 +128,11 @@ template <> struct Describe<f16> : DescribeAs<DType::f16> {};
 template <> struct Describe<bf16> : DescribeAs<DType::bf16> {};
 template <> struct Describe<f32> : DescribeAs<DType::f32> {};
 template <> struct Describe<f64> : DescribeAs<DType::f64> {};
+template <> struct Describe<e4m3> : DescribeAs<DType::e4m3> {};
+template <> struct Describe<e5m2> : DescribeAs<DType::e5m2> {};
+template <> struct Describe<e2m1> : DescribeAs<DType::e2m1> {};
+template <> struct Describe<ue8m0> : DescribeAs<DType::ue8m0> {};
+template <> struct Describe<e2m1x2> : DescribeAs<DType::e2m1x2> {};
 
 template <class T> struct LaneOf { using type = T; };
 template <class T> struct LaneOf<Vector<T>> { using type = T; };
@@ -132,6 +159,24 @@ constexpr std::string_view name_of(DType type) { return detail::info(type).name;
 
 /// Bytes in one lane.
 constexpr std::size_t size_of(DType type) { return detail::info(type).bits / 8; }
+
+/// Calls `fn` with the one of `Ts` that `type` names: as `fn(T{})`, or else as `fn.operator()<T>()`.
+template <class T, class... Ts, class Fn>
+decltype(auto) dispatch(DType type, Fn&& fn) {
+  if (type == dtype_of<T>) {
+    if constexpr (std::is_invocable_v<Fn&, T>) {
+      return fn(T{});
+    } else {
+      return fn.template operator()<T>();
+    }
+  }
+  if constexpr (sizeof...(Ts) > 0) {
+    if (((type == dtype_of<Ts>) || ...)) return dispatch<Ts...>(type, fn);
+  }
+  std::string known(name_of(dtype_of<T>));
+  ((known += ", ", known += name_of(dtype_of<Ts>)), ...);
+  throw Error("the type " + std::string(name_of(type)) + " is not among those handled here: " + known);
+}
 
 /// The most lanes that a vector can have.
 inline constexpr u32 max_vector_width = 256;

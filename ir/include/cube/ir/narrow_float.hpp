@@ -1,8 +1,9 @@
 #pragma once
 
-#include <cube/ir/error.hpp>
+// The floats narrower than f32, on the host. They convert and compare; arithmetic is for kernels.
 
 #include <bit>
+#include <compare>
 #include <concepts>
 #include <cstdint>
 #include <type_traits>
@@ -24,71 +25,148 @@ constexpr double sticky_double(T value) {
   }
 }
 
-/// A 16-bit IEEE-style float on the host. It converts and compares; arithmetic is for kernels.
-template <class Self, int MantissaBits>
-class NarrowFloat {
-public:
-  constexpr NarrowFloat() = default;
+/// A sign, an exponent and a mantissa, with subnormals.
+struct FloatFormat {
+  unsigned sign_bit;
+  unsigned mantissa;
+  /// The code of the largest finite value. Infinity, if there is one, and then NaNs follow it.
+  unsigned largest;
+  bool has_infinity;
+  /// The code that a NaN becomes.
+  unsigned nan;
 
-  /// Rounds once, to nearest even. Overflow gives infinity.
-  template <class T>
-    requires std::is_arithmetic_v<T>
-  constexpr explicit NarrowFloat(T value) : bits_(encode(sticky_double(value))) {}
+  [[nodiscard]] constexpr unsigned bias() const { return (1U << (sign_bit - mantissa - 1)) - 1; }
+  /// The code that a number too large becomes. Floats of 8 bits and fewer saturate.
+  [[nodiscard]] constexpr unsigned overflow() const { return sign_bit < 8 ? largest : largest + 1; }
 
-  static constexpr Self from_bits(std::uint16_t bits) { return std::bit_cast<Self>(bits); }
-  [[nodiscard]] constexpr std::uint16_t bits() const { return bits_; }
-
-  constexpr explicit operator float() const {
-    const std::uint32_t sign = (bits_ & 0x8000U) << 16U;
-    const std::uint32_t moved = (bits_ & 0x7FFFU) << (23U - mantissa_bits);
-    if ((bits_ & infinity) == infinity) return std::bit_cast<float>(sign | moved | 0x7F800000U);
-    // The product corrects the exponent's bias, and normalizes a subnormal.
-    return std::bit_cast<float>(sign | moved) * std::bit_cast<float>((254U - bias) << 23U);
-  }
-  constexpr explicit operator double() const { return static_cast<float>(*this); }
-
-  friend constexpr bool operator==(Self a, Self b) { return float(a) == float(b); }
-  friend constexpr auto operator<=>(Self a, Self b) { return float(a) <=> float(b); }
-
-private:
-  static constexpr unsigned mantissa_bits = MantissaBits;
-  static constexpr unsigned bias = (1U << (14U - mantissa_bits)) - 1;
-  static constexpr unsigned infinity = 0x7FFFU >> mantissa_bits << mantissa_bits;
-
-  static constexpr std::uint16_t encode(double value) {
+  /// Rounds to nearest even.
+  [[nodiscard]] constexpr unsigned encode(double value) const {
     constexpr std::uint64_t one = 1;
-    constexpr std::uint64_t least_normal = 1024 - bias; // as a double's exponent field
+    const std::uint64_t least_normal = 1024 - bias(); // as a double's exponent field
     const auto source = std::bit_cast<std::uint64_t>(value);
     const std::uint64_t exponent = source >> 52U & 0x7FFU;
     const std::uint64_t fraction = source & ((one << 52U) - 1);
-    const std::uint64_t below = exponent < least_normal ? least_normal - exponent : 0;
-    const std::uint64_t shift = 52 - mantissa_bits + below;
+    if (exponent == 0x7FF && fraction != 0) return nan;
 
+    const std::uint64_t below = exponent < least_normal ? least_normal - exponent : 0;
+    const std::uint64_t shift = 52 - mantissa + below;
     std::uint64_t code = 0;
-    if (exponent == 0x7FF && fraction != 0) {
-      code = infinity | 1U << (mantissa_bits - 1);
-    } else if (shift < 55) {
+    if (shift < 55) {
       const std::uint64_t digits = fraction | one << 52U;
       code = (digits + (one << (shift - 1)) - 1 + (digits >> shift & 1U)) >> shift;
-      code += (exponent + below - least_normal) << mantissa_bits;
-      if (code > infinity) code = infinity;
+      code += (exponent + below - least_normal) << mantissa;
+      if (code > largest) code = overflow();
     }
-    return static_cast<std::uint16_t>(source >> 63U << 15U | code);
+    return static_cast<unsigned>(source >> 63U << sign_bit | code);
   }
 
-  std::uint16_t bits_ = 0;
+  [[nodiscard]] constexpr float decode(unsigned code) const {
+    const std::uint32_t sign = code >> sign_bit << 31U;
+    const std::uint32_t magnitude = code & ((1U << sign_bit) - 1);
+    if (magnitude > largest) {
+      return std::bit_cast<float>(sign | (has_infinity && magnitude == largest + 1 ? 0x7F800000U : 0x7FC00000U));
+    }
+    // The product corrects the exponent's bias, and normalizes a subnormal.
+    return std::bit_cast<float>(sign | magnitude << (23U - mantissa)) * std::bit_cast<float>((254U - bias()) << 23U);
+  }
+};
+
+inline constexpr FloatFormat f16_format{15, 10, 0x7BFF, true, 0x7E00};
+inline constexpr FloatFormat bf16_format{15, 7, 0x7F7F, true, 0x7FC0};
+inline constexpr FloatFormat e4m3_format{7, 3, 0x7E, false, 0x7F};
+inline constexpr FloatFormat e5m2_format{7, 2, 0x7B, true, 0x7F};
+inline constexpr FloatFormat e2m1_format{3, 1, 0x7, false, 0};
+
+/// The powers of two from 2^-127 to 2^127, and NaN.
+struct PowerFormat {
+  /// Rounds the magnitude up.
+  static constexpr unsigned encode(double value) {
+    constexpr std::uint64_t fraction = (std::uint64_t{1} << 52U) - 1;
+    const std::uint64_t magnitude = std::bit_cast<std::uint64_t>(value) << 1U >> 1U;
+    if (magnitude > std::uint64_t{0x7FF} << 52U) return 0xFF;
+    const auto code = static_cast<int>((magnitude + fraction) >> 52U) - (1023 - 127);
+    if (code < 0) return 0;
+    return code > 0xFE ? 0xFE : static_cast<unsigned>(code);
+  }
+
+  static constexpr float decode(unsigned code) {
+    if (code == 0) return 0x1p-127F;
+    return std::bit_cast<float>(code == 0xFF ? 0x7FC00000U : code << 23U);
+  }
+};
+
+/// `Self` is incomplete here, and has no members of its own.
+template <class Self, class Bits, auto Format>
+class NarrowFloat {
+public:
+  /// Rounds once. `f16` and `bf16` overflow to infinity, and the others saturate.
+  template <class T>
+    requires std::is_arithmetic_v<T>
+  constexpr explicit NarrowFloat(T value) // NOLINT(bugprone-crtp-constructor-accessibility)
+      : bits_(static_cast<Bits>(Format.encode(sticky_double(value)))) {}
+  constexpr NarrowFloat() = default; // NOLINT(bugprone-crtp-constructor-accessibility)
+
+  static constexpr Self from_bits(Bits bits) { return std::bit_cast<Self>(bits); }
+  [[nodiscard]] constexpr Bits bits() const { return bits_; }
+
+  constexpr explicit operator float() const { return Format.decode(bits_); }
+  constexpr explicit operator double() const { return static_cast<float>(*this); }
+
+  friend constexpr bool operator==(Self a, Self b) { return float(a) == float(b); }
+  friend constexpr std::partial_ordering operator<=>(Self a, Self b) { return float(a) <=> float(b); }
+
+private:
+  Bits bits_ = 0;
 };
 
 } // namespace detail
 
 /// IEEE binary16.
-struct CUBE_API f16 : detail::NarrowFloat<f16, 10> {
+struct f16 : detail::NarrowFloat<f16, std::uint16_t, detail::f16_format> {
   using NarrowFloat::NarrowFloat;
 };
 
 /// The upper half of an f32.
-struct CUBE_API bf16 : detail::NarrowFloat<bf16, 7> {
+struct bf16 : detail::NarrowFloat<bf16, std::uint16_t, detail::bf16_format> {
   using NarrowFloat::NarrowFloat;
+};
+
+/// 8 bits, up to 448, with NaN and no infinity.
+struct e4m3 : detail::NarrowFloat<e4m3, std::uint8_t, detail::e4m3_format> {
+  using NarrowFloat::NarrowFloat;
+};
+
+/// 8 bits, up to 57344: the upper half of an f16.
+struct e5m2 : detail::NarrowFloat<e5m2, std::uint8_t, detail::e5m2_format> {
+  using NarrowFloat::NarrowFloat;
+};
+
+/// 4 bits: 0, 0.5, 1, 1.5, 2, 3, 4 and 6, with a sign. Memory holds it as `e2m1x2`.
+struct e2m1 : detail::NarrowFloat<e2m1, std::uint8_t, detail::e2m1_format> {
+  using NarrowFloat::NarrowFloat;
+};
+
+/// A power of two in 8 bits. It alone rounds upward.
+struct ue8m0 : detail::NarrowFloat<ue8m0, std::uint8_t, detail::PowerFormat{}> {
+  using NarrowFloat::NarrowFloat;
+};
+
+/// Two `e2m1` in a byte, the first in the low half. In a kernel, `bit_cast<e2m1>` gives them.
+class e2m1x2 {
+public:
+  constexpr e2m1x2() = default;
+  constexpr e2m1x2(e2m1 first, e2m1 second)
+      : bits_(static_cast<std::uint8_t>((first.bits() & 0xFU) | unsigned{second.bits()} << 4U)) {}
+
+  static constexpr e2m1x2 from_bits(std::uint8_t bits) { return std::bit_cast<e2m1x2>(bits); }
+  [[nodiscard]] constexpr std::uint8_t bits() const { return bits_; }
+  [[nodiscard]] constexpr e2m1 first() const { return e2m1::from_bits(bits_ & 0xFU); }
+  [[nodiscard]] constexpr e2m1 second() const { return e2m1::from_bits(bits_ >> 4U); }
+
+  bool operator==(const e2m1x2&) const = default;
+
+private:
+  std::uint8_t bits_ = 0;
 };
 
 } // namespace cube

@@ -23,6 +23,8 @@ struct Number {
       return {DType::i64, static_cast<u64>(i64{value})};
     } else if constexpr (std::integral<T> || std::is_same_v<T, usize>) {
       return {DType::u64, static_cast<u64>(value)};
+    } else if constexpr (std::is_same_v<T, e2m1x2>) {
+      return {DType::u64, value.bits()};
     } else {
       return {DType::f64, std::bit_cast<u64>(static_cast<double>(value))};
     }

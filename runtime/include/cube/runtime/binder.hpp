@@ -78,7 +78,7 @@ public:
     } else if constexpr (std::is_same_v<T, long double>) {
       comptime(static_cast<double>(value));
     } else if constexpr (std::is_scalar_v<T> || Element<T>) {
-      add_key(&value, sizeof value);
+      add_key(std::addressof(value), sizeof value);
     } else if constexpr (detail::is_optional<T>) {
       comptime(value.has_value());
       if (value) comptime(*value);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <cube/ir/elements.hpp>
+#include <cube/dsl/slice.hpp>
 
 #include <algorithm>
 #include <iterator>
@@ -55,9 +55,8 @@ auto with_contiguous(const R& range, Fn&& use) {
 /// of them does or a kernel uses it.
 template <class T>
 class Buffer {
-  static_assert(Element<T> && !std::is_const_v<T>, "a Buffer holds a scalar element type");
-  static_assert(!std::is_same_v<Lane<T>, usize>,
-                "usize has no fixed size, so memory cannot hold it; use u32 or u64");
+  static_assert(std::is_same_v<typename detail::Stored<T>::Scalar, Lane<T>>,
+ "a Buffer holds plain elements; a Buffer<T> binds to a Slice<Atomic<T>>");
 
 public:
   /// A buffer of no elements, on no device.
@@ -105,7 +104,7 @@ public:
   /// The same memory as scalars `U`, which must fill it and be aligned.
   template <class U>
   [[nodiscard]] Buffer<U> as() const {
-    memory_.check_view(dtype_of<U>, 1);
+    memory_.check_view(detail::Stored<U>::dtype, detail::Stored<U>::lanes);
     return Buffer<U>(memory_);
   }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cube/ir/features.hpp>
 #include <cube/runtime/buffer.hpp>
 
 #include <initializer_list>
@@ -21,7 +22,7 @@ public:
   explicit Stream(std::shared_ptr<detail::Queue> queue) : queue_(std::move(queue)) {}
 
   [[nodiscard]] Device device() const;
-  /// Waits for the stream's work.
+  /// Waits for the stream's work. Throws if an assertion has failed on the device.
   void sync() const;
   /// Makes later work on this stream wait for what `other` has been given so far.
   void wait_for(const Stream& other) const;
@@ -45,9 +46,10 @@ class CUBE_API Device {
 public:
   /// The device that `CUBE_DEVICE` names, else the fastest one present.
   static Device open();
-  /// `"cpu"`, `"cuda"` or `"cuda:N"`.
+  /// `"cpu"`, `"cuda"`, `"cuda:N"`, or the interpreter that finds bugs in kernels: `"check"`, or
+  /// `"check:N"` for planes of `N` units.
   static Device open(std::string_view name);
-  /// The names of the devices present, fastest first.
+  /// The names of the hardware devices present, fastest first.
   static std::vector<std::string> available();
 
   explicit Device(detail::Backend& backend) : backend_(&backend) {}
@@ -58,14 +60,14 @@ public:
   /// The hardware's own name.
   [[nodiscard]] const std::string& model() const;
   [[nodiscard]] Target target() const;
-  /// Units in a plane.
-  [[nodiscard]] u32 plane_dim() const;
+  /// A kernel reads the same with `features()`.
+  [[nodiscard]] const Features& features() const;
 
   /// The default stream. A device stands for it wherever a stream is asked for.
   [[nodiscard]] const Stream& stream() const;
   operator const Stream&() const { return stream(); }
   [[nodiscard]] Stream create_stream() const;
-  /// Waits for the work on all streams.
+  /// Waits for the work on all streams. Throws if an assertion has failed.
   void sync() const;
 
   /// `size` elements with unspecified values.

@@ -11,7 +11,8 @@ CUBE_API u32 extent(Number number);
 template <class T>
 concept HostInteger = std::integral<T> || std::same_as<T, usize>;
 
-template <class Self>
+/// Three extents. The tag keeps counts of cubes and of units apart.
+template <class Tag>
 struct Box {
   Box() = default;
   template <HostInteger X, HostInteger Y = u32, HostInteger Z = u32>
@@ -35,14 +36,10 @@ private:
 } // namespace detail
 
 /// Cubes along each axis of a grid.
-struct CubeCount : detail::Box<CubeCount> {
-  using Box::Box;
-};
+using CubeCount = detail::Box<struct CubesTag>;
 
 /// Units along each axis of a cube.
-struct CubeDim : detail::Box<CubeDim> {
-  using Box::Box;
-};
+using CubeDim = detail::Box<struct UnitsTag>;
 
 /// The units that run a kernel. Each `dim` gets its own compiled kernel; `count` is free.
 struct CUBE_API Grid {

@@ -33,13 +33,15 @@ struct Parameter<Var<T>> {
 
 template <class T>
 struct Parameter<Slice<T>> {
+  using Stored = detail::Stored<std::remove_const_t<T>>;
+
   template <class U>
   static void bind(Binder& binder, const Buffer<U>& buffer) {
-    static_assert(std::is_same_v<Lane<U>, Lane<T>>,
+    static_assert(std::is_same_v<Lane<U>, typename Stored::Scalar>,
                   "the buffer's element type is not the slice's; convert the data, or view its "
                   "bytes with buffer.as<T>()");
     static_assert(is_vector<T> || !is_vector<U>, "a vectorized buffer needs a Slice<Vector<T>>");
-    binder.add_buffer(memory_of(buffer), dtype_of<T>, buffer.width(), !std::is_const_v<T>);
+    binder.add_buffer(memory_of(buffer), Stored::dtype, buffer.width() * Stored::lanes, !std::is_const_v<T>);
   }
   template <class U>
   static void bind(Binder& binder, const BufferDescription<U>& description) {
@@ -51,7 +53,7 @@ struct Parameter<Slice<T>> {
                   "a Slice parameter takes a Buffer; use device.upload(data)");
   }
   static Slice<T> declare(const auto& /*buffer*/) {
-    return Slice<T>(detail::builder::buffer_parameter(dtype_of<T>));
+    return Slice<T>(detail::builder::buffer_parameter(Stored::dtype));
   }
 };
 
@@ -81,6 +83,85 @@ private:
       static_assert(std::is_convertible_v<const Argument&, T>,
                     "this argument does not convert to the type of its Comptime parameter");
       return T(argument);
+    }
+  }
+};
+
+/// A struct of run-time scalars.
+template <Record S>
+struct Parameter<Var<S>> {
+  static void bind(Binder& binder, const S& value) {
+    [&]<std::size_t... I>(std::index_sequence<I...>) {
+      (binder.bind<Var<detail::MemberType<I, S>>>(detail::member_at<I>(value)), ...);
+    }(std::make_index_sequence<detail::member_count<S>>());
+  }
+  static Var<S> declare(const S& value) {
+    Var<S> record;
+    [&]<std::size_t... I>(std::index_sequence<I...>) {
+      ((std::get<I>(members_of(record)) = cube::declare<Var<detail::MemberType<I, S>>>(detail::member_at<I>(value))), ...);
+    }(std::make_index_sequence<detail::member_count<S>>());
+    return record;
+  }
+};
+
+/// A struct of parameters that Boost.Hana knows. Its argument is a tuple, or such a struct, with an
+/// argument for each member.
+template <class P>
+  requires boost::hana::Struct<P>::value
+struct Parameter<P> {
+  static_assert(!Record<P>, "a struct of plain values is not a parameter; use Var<S> or Comptime<S>");
+
+  static void bind(Binder& binder, const auto& arguments) {
+    [&]<std::size_t... I>(std::index_sequence<I...>) { (binder.bind<detail::MemberType<I, P>>(part<I>(arguments)), ...); }(Indices());
+  }
+  static P declare(const auto& arguments) {
+    return [&]<std::size_t... I>(std::index_sequence<I...>) {
+      return P{cube::declare<detail::MemberType<I, P>>(part<I>(arguments))...};
+    }(Indices());
+  }
+
+private:
+  using Indices = std::make_index_sequence<detail::member_count<P>>;
+
+  template <std::size_t I, class Arguments>
+  static const auto& part(const Arguments& arguments) {
+    if constexpr (boost::hana::Struct<Arguments>::value) {
+      static_assert(detail::member_count<Arguments> == Indices::size(), "give one argument for each member of the parameter");
+      return detail::member_at<I>(arguments);
+    } else {
+      static_assert(std::tuple_size_v<Arguments> == Indices::size(), "give one argument for each member of the parameter");
+      return std::get<I>(arguments);
+    }
+  }
+};
+
+/// Takes an argument for `P`, an optional one, or `std::nullopt`. Whether there is one is comptime.
+template <class P>
+struct Parameter<std::optional<P>> {
+  template <class Argument>
+  static void bind(Binder& binder, const Argument& argument) {
+    binder.comptime(if_given(argument, [&](const auto& given) {
+      binder.comptime(true);
+      binder.bind<P>(given);
+    }));
+  }
+  template <class Argument>
+  static std::optional<P> declare(const Argument& argument) {
+    std::optional<P> parameter;
+    if_given(argument, [&](const auto& given) { parameter.emplace(cube::declare<P>(given)); });
+    return parameter;
+  }
+
+private:
+  template <class Argument, class Use>
+  static bool if_given(const Argument& argument, Use use) {
+    if constexpr (std::is_same_v<Argument, std::nullopt_t>) {
+      return false;
+    } else if constexpr (detail::is_optional<Argument>) {
+      return argument.has_value() && if_given(*argument, use);
+    } else {
+      use(argument);
+      return true;
     }
   }
 };

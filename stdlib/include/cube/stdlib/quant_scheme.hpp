@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cube/runtime/tensor.hpp>
 #include <cube/stdlib/rounding.hpp>
 
 #include <array>
@@ -7,9 +8,6 @@
 #include <vector>
 
 namespace cube {
-
-/// A tensor's extents, outermost first.
-using Shape = std::vector<std::size_t>;
 
 /// The version of the bytes that a `QuantizedTensor` holds.
 inline constexpr u32 quantized_format_version = 1;

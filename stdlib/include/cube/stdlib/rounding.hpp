@@ -4,8 +4,12 @@
 
 namespace cube {
 
-/// How a quantized tensor stores its scales. The last two are unsigned 8-bit floats.
+// g++ takes the enumerators for declarations that hide the types.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wshadow"
+/// How a quantized tensor stores its scales. `ue4m3` is an `e4m3` that is never negative.
 enum class ScaleType : u8 { f32, f16, bf16, ue4m3, ue8m0 };
+#pragma GCC diagnostic pop
 
 /// The least value of `type` that is not below `|scale|`, or the type's largest. A block that is
 /// divided by it never clips. Zero stays zero, except in `ue8m0`, and NaN stays NaN.

@@ -1,4 +1,4 @@
-// Arithmetic, conversions, vectors and topology.
+// Operators and math functions.
 //
 // `arith` leaves division by zero and long shifts undefined, and its folders use that freedom. They
 // are given the language's meaning here, before any folder sees them.
@@ -24,6 +24,21 @@ Value safe_divisor(Builder& ops, Value dividend, Value divisor, bool is_signed) 
         ops.either(traps, ops.both(is_least, ops.compare(Predicate::eq, divisor, ~uint64_t{0})));
   }
   return ops.select(traps, ops.integer(divisor.getType(), 1), divisor);
+}
+
+Value builtin(Builder& ops, Builtin function, ArrayRef<Value> x, bool is_signed = false) {
+  return ops.make<BuiltinOp>(x[0].getType(), function, x, is_signed);
+}
+
+/// Lets the back ends approximate and reorder. NaN and infinity are not assumed away: LLVM would
+/// make them poison, which could reach a guard.
+Value loosened(const Tracer& tracer, Value value) {
+  using enum arith::FastMathFlags;
+  auto op = value.getDefiningOp<arith::ArithFastMathInterface>();
+  if (tracer.fast_math && op) {
+    op->setAttr(op.getFastMathAttrName(), arith::FastMathFlagsAttr::get(op.getContext(), reassoc | nsz | arcp | contract | afn));
+  }
+  return value;
 }
 
 Value integer_operation(Builder& ops, Op op, bool is_signed, ArrayRef<Value> x) {
@@ -65,6 +80,15 @@ Value integer_operation(Builder& ops, Op op, bool is_signed, ArrayRef<Value> x) 
     return ops.combine(Combiner::min, is_signed, raised, x[2]);
   }
   case Op::abs: return is_signed ? ops.make<math::AbsIOp>(x[0]) : x[0];
+  case Op::count_ones: return ops.make<math::CtPopOp>(x[0]);
+  case Op::leading_zeros: return ops.make<math::CountLeadingZerosOp>(x[0]);
+  case Op::trailing_zeros: return ops.make<math::CountTrailingZerosOp>(x[0]);
+  case Op::reverse_bits: return builtin(ops, Builtin::reverse_bits, x, is_signed);
+  case Op::mul_hi: return builtin(ops, Builtin::mul_hi, x, is_signed);
+  case Op::add_sat: return builtin(ops, Builtin::add_sat, x, is_signed);
+  case Op::sub_sat: return builtin(ops, Builtin::sub_sat, x, is_signed);
+  case Op::dot4: return builtin(ops, Builtin::dot4, x, is_signed);
+  case Op::byte_permute: return builtin(ops, Builtin::byte_permute, x, is_signed);
   default: throw InternalError("an operation on floats was given integers");
   }
 }
@@ -123,6 +147,23 @@ Value float_operation(Builder& ops, Op op, ArrayRef<Value> x) {
   case Op::tanh: return ops.make<math::TanhOp>(x[0]);
   case Op::atan2: return ops.make<math::Atan2Op>(x[0], x[1]);
   case Op::erf: return ops.make<math::ErfOp>(x[0]);
+  case Op::rsqrt: return ops.make<math::RsqrtOp>(x[0]);
+  case Op::cbrt: return ops.make<math::CbrtOp>(x[0]);
+  case Op::expm1: return ops.make<math::ExpM1Op>(x[0]);
+  case Op::log1p: return ops.make<math::Log1pOp>(x[0]);
+  case Op::asin: return ops.make<math::AsinOp>(x[0]);
+  case Op::acos: return ops.make<math::AcosOp>(x[0]);
+  case Op::atan: return ops.make<math::AtanOp>(x[0]);
+  case Op::sinh: return ops.make<math::SinhOp>(x[0]);
+  case Op::cosh: return ops.make<math::CoshOp>(x[0]);
+  case Op::asinh: return ops.make<math::AsinhOp>(x[0]);
+  case Op::acosh: return ops.make<math::AcoshOp>(x[0]);
+  case Op::atanh: return ops.make<math::AtanhOp>(x[0]);
+  case Op::erfc: return ops.make<math::ErfcOp>(x[0]);
+  case Op::hypot: return builtin(ops, Builtin::hypot, x);
+  case Op::tgamma: return builtin(ops, Builtin::tgamma, x);
+  case Op::lgamma: return builtin(ops, Builtin::lgamma, x);
+  case Op::div_exact: return builtin(ops, Builtin::div_exact, x);
   default: throw InternalError("an operation on integers was given floats");
   }
 }
@@ -152,27 +193,6 @@ Value fused_sum(Tracer& tracer, Op op, DType type, const Operand& left, const Op
   return ops.make<math::FmaOp>(x[0], x[1], x[2]);
 }
 
-/// A number as a traced value of its own type.
-Operand traced(Tracer& tracer, Operand operand) {
-  const DType type = tracer.dtype(operand);
-  if (operand.form != Operand::Form::number) return operand;
-  return {.slot = tracer.define(type, tracer.value(operand, type)), .number = {}};
-}
-
-Value unit_position(Tracer& tracer, Axis axis) {
-  Builder& ops = tracer.ops;
-  const auto [x, y, z] = tracer.specialization().cube_dim;
-  const u32 units = x * y * z;
-  const auto number = static_cast<size_t>(axis);
-  const u32 stride = std::array<u32, 4>{1, x, x * y, 1}.at(number);
-  const u32 extent = std::array<u32, 4>{x, y, z, units}.at(number);
-  const Type type = ops.getI32Type();
-  if (extent == 1) return ops.zero(type);
-  const Value position = ops.fold<arith::DivUIOp>(ops.make<UnitPosOp>(), ops.integer(type, stride));
-  if (stride * extent == units) return position;
-  return ops.make<arith::RemUIOp>(position, ops.integer(type, extent));
-}
-
 } // namespace
 } // namespace cube::ir
 
@@ -185,7 +205,7 @@ Slot apply(Op op, DType type, std::initializer_list<Operand> operands, Where whe
   const llvm::ArrayRef<Operand> given(operands);
   if (is_real(type) && (op == Op::add || op == Op::sub)) {
     if (const Value sum = fused_sum(tracer, op, type, given[0], given[1])) {
-      return tracer.define(type, sum);
+      return tracer.define(type, loosened(tracer, sum));
     }
   }
   // A shift's count is taken modulo the width, so it need not fit the shifted type.
@@ -193,99 +213,28 @@ Slot apply(Op op, DType type, std::initializer_list<Operand> operands, Where whe
   Values values;
   for (const Operand& operand : given) {
     const bool is_count = is_shift && !values.empty();
-    values.push_back(tracer.value(is_count ? traced(tracer, operand) : operand, type));
+    values.push_back(is_count ? tracer.converted(operand, type) : tracer.value(operand, type));
+  }
+  if (is_small_float(type)) {
+    for (Value& value : values) value = tracer.convert(value, type, DType::f32);
+    type = DType::f32;
   }
   tracer.match_widths(values);
-  const Value result = is_real(type) ? float_operation(tracer.ops, op, values)
+  const Value result = is_real(type) ? loosened(tracer, float_operation(tracer.ops, op, values))
                                      : integer_operation(tracer.ops, op, is_signed(type), values);
   const Slot slot = tracer.define(lane_bits(result.getType()) == 1 ? DType::boolean : type, result);
   tracer.cell(slot).fusable = op == Op::mul;
   return slot;
 }
 
+bool set_fast_math(bool on) noexcept {
+  Tracer* tracer = Tracer::current();
+  return tracer != nullptr && std::exchange(tracer->fast_math, on);
+}
+
 void end_fusion(Slot product) noexcept {
   Tracer* tracer = Tracer::current();
   if (Cell* cell = tracer != nullptr ? tracer->find(product) : nullptr) cell->fusable = false;
 }
-
-Slot select(DType type, Operand condition, Operand a, Operand b, Where where) {
-  Tracer& tracer = Tracer::at(where);
-  std::array<Value, 3> x{tracer.truth(condition), tracer.value(a, type), tracer.value(b, type)};
-  tracer.match_widths(x);
-  return tracer.define(type, tracer.ops.make<arith::SelectOp>(x[0], x[1], x[2]));
-}
-
-Slot cast(DType type, Operand value, Where where) {
-  Tracer& tracer = Tracer::at(where);
-  return tracer.define(type, tracer.value(traced(tracer, value), type));
-}
-
-Slot bit_cast(DType type, Slot value, Where where) {
-  Tracer& tracer = Tracer::at(where);
-  Cell& source = tracer.cell(value);
-  const size_t bytes = size_of(source.type) * source.width;
-  if (bytes % size_of(type) != 0) {
-    tracer.refuse("bit_cast cannot make {0} from {1} bytes; use a width that fills whole lanes",
-                  name_of(type), bytes);
-  }
-  const unsigned lanes = tracer.checked_width(static_cast<i64>(bytes / size_of(type)));
-  const Type element = tracer.type_of(type);
-  const Value bits = tracer.read(source);
-  if (lanes == source.width) return tracer.define(type, tracer.ops.reinterpret(bits, element));
-  return tracer.define(type, tracer.ops.make<BitcastOp>(with_width(element, lanes), bits));
-}
-
-Slot splat(DType type, Operand value, i64 width, Where where) {
-  Tracer& tracer = Tracer::at(where);
-  return tracer.define(type,
-                       tracer.ops.splat(tracer.value(value, type), tracer.checked_width(width)));
-}
-
-Slot concat(DType type, std::span<const Operand> parts, Where where) {
-  Tracer& tracer = Tracer::at(where);
-  Values values;
-  i64 lanes = 0;
-  for (const Operand& part : parts) {
-    values.push_back(tracer.value(part, type));
-    lanes += width_of(values.back());
-  }
-  tracer.checked_width(lanes);
-  return tracer.define(type, tracer.ops.concat(values));
-}
-
-Slot reduce(Reduction reduction, Slot vector, Where where) {
-  constexpr std::array combiners{Combiner::add, Combiner::mul, Combiner::min,
-                                 Combiner::max, Combiner::all, Combiner::any};
-  Tracer& tracer = Tracer::at(where);
-  Cell& source = tracer.cell(vector);
-  const Value value = tracer.read(source);
-  if (source.width == 1) return tracer.define(source.type, value);
-  return tracer.define(source.type,
-                       tracer.ops.make<ReduceOp>(combiners.at(static_cast<size_t>(reduction)),
-                                                 value, is_signed(source.type)));
-}
-
-Slot position(Position position, Axis axis, Where where) {
-  Tracer& tracer = Tracer::at(where);
-  Builder& ops = tracer.ops;
-  const auto along = static_cast<ir::Axis>(axis);
-  const Type index = ops.getIndexType();
-  if (position == Position::unit) return tracer.define(DType::u32, unit_position(tracer, along));
-  if (position == Position::cube_count) {
-    return tracer.define(DType::usize, ops.make<CubeCountOp>(index, along));
-  }
-  const Value cube = ops.make<CubePosOp>(index, along);
-  if (position == Position::cube) return tracer.define(DType::usize, cube);
-  const Value first = ops.mul(cube, cube_dim(axis, where));
-  return tracer.define(DType::usize,
-                       ops.add(first, ops.convert(unit_position(tracer, along), index)));
-}
-
-u32 cube_dim(Axis axis, Where where) {
-  const auto [x, y, z] = Tracer::at(where).specialization().cube_dim;
-  return std::array{x, y, z, x * y * z}.at(static_cast<size_t>(axis));
-}
-
-u32 plane_dim(Where where) { return Tracer::at(where).specialization().plane_dim; }
 
 } // namespace cube::detail::builder

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cube/dsl/var.hpp>
+
+namespace cube {
+
+/// An element of a `Slice<Atomic<T>>` or a `Shared<Atomic<T>>`. Each operation is one step for all
+/// units of the device, orders no other access, and gives the old value.
+template <class T>
+class Atomic {
+  static_assert(std::is_same_v<T, f32> || (std::is_integral_v<T> && sizeof(T) >= 4),
+                "an Atomic holds i32, u32, i64, u64 or f32");
+  using Where = detail::Where;
+
+public:
+  explicit Atomic(detail::Slot place) : place_(place) {}
+  /// It names a place, so neither copying nor assigning would do what it seems to.
+  Atomic(const Atomic&) = delete;
+  Atomic& operator=(const Atomic&) = delete;
+  ~Atomic() = default;
+
+  [[nodiscard]] Var<T> load(Where where = Where::current()) const { return update(detail::Update::load, 0, where); }
+  void store(const Var<T>& value, Where where = Where::current()) { update(detail::Update::store, value, where); }
+
+  /// Stores `value` if the element's bits are those of `expected`.
+  Var<T> compare_exchange(const Var<T>& expected, const Var<T>& value, Where where = Where::current()) {
+    return Var<T>(detail::builder::atomic(detail::Update::compare_exchange, place_, detail::operand(value), detail::operand(expected), where));
+  }
+
+#define CUBE_DETAIL_UPDATE(name, kind)                                                             \
+  Var<T> name(const Var<T>& value, Where where = Where::current()) {                               \
+    static_assert(detail::Update::kind < detail::Update::bit_and || std::is_integral_v<T>,         \
+                  "bit operations need integers; view the memory as Atomic<u32>");                 \
+    return update(detail::Update::kind, value, where);                                             \
+  }
+
+  CUBE_DETAIL_UPDATE(swap, swap)
+  CUBE_DETAIL_UPDATE(fetch_add, add)
+  CUBE_DETAIL_UPDATE(fetch_sub, sub)
+  CUBE_DETAIL_UPDATE(fetch_min, min)
+  CUBE_DETAIL_UPDATE(fetch_max, max)
+  CUBE_DETAIL_UPDATE(fetch_and, bit_and)
+  CUBE_DETAIL_UPDATE(fetch_or, bit_or)
+  CUBE_DETAIL_UPDATE(fetch_xor, bit_xor)
+#undef CUBE_DETAIL_UPDATE
+
+private:
+  template <class X>
+  Var<T> update(detail::Update kind, const X& value, Where where) const {
+    return Var<T>(detail::builder::atomic(kind, place_, detail::operand(value), {}, where));
+  }
+
+  detail::Slot place_;
+};
+
+} // namespace cube

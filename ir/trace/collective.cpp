@@ -1,0 +1,71 @@
+// Topology, barriers and planes.
+
+#include "ir/trace/tracer.hpp"
+
+namespace cube::detail::builder {
+
+using namespace ir;
+
+namespace {
+
+Value unit_position(Tracer& tracer, ir::Axis axis) {
+  Builder& ops = tracer.ops;
+  const auto [x, y, z] = tracer.specialization().cube_dim;
+  const u32 units = x * y * z;
+  const auto number = static_cast<size_t>(axis);
+  const u32 stride = std::array<u32, 4>{1, x, x * y, 1}.at(number);
+  const u32 extent = std::array<u32, 4>{x, y, z, units}.at(number);
+  const Type type = ops.getI32Type();
+  if (extent == 1) return ops.zero(type);
+  const Value position = ops.fold<arith::DivUIOp>(ops.make<UnitPosOp>(), ops.integer(type, stride));
+  if (stride * extent == units) return position;
+  return ops.make<arith::RemUIOp>(position, ops.integer(type, extent));
+}
+
+} // namespace
+
+Slot position(Position position, Axis axis, Where where) {
+  Tracer& tracer = Tracer::at(where);
+  Builder& ops = tracer.ops;
+  const auto along = static_cast<ir::Axis>(axis);
+  const Type index = ops.getIndexType();
+  if (position == Position::unit) return tracer.define(DType::u32, unit_position(tracer, along));
+  if (position == Position::cube_count) {
+    return tracer.define(DType::usize, ops.make<CubeCountOp>(index, along));
+  }
+  const Value cube = ops.make<CubePosOp>(index, along);
+  if (position == Position::cube) return tracer.define(DType::usize, cube);
+  const Value first = ops.mul(cube, cube_dim(axis, where));
+  return tracer.define(DType::usize,
+                       ops.add(first, ops.convert(unit_position(tracer, along), index)));
+}
+
+u32 cube_dim(Axis axis, Where where) {
+  const auto [x, y, z] = Tracer::at(where).specialization().cube_dim;
+  return std::array{x, y, z, x * y * z}.at(static_cast<size_t>(axis));
+}
+
+Features features(Where where) { return Tracer::at(where).specialization().features; }
+
+void barrier(Sync scope, Where where) { Tracer::at(where).ops.make<BarrierOp>(static_cast<ir::Sync>(scope)); }
+
+Slot ballot(Operand vote, Where where) {
+  Tracer& tracer = Tracer::at(where);
+  return tracer.define(DType::u64, tracer.ops.make<BallotOp>(tracer.truth(vote)));
+}
+
+Slot shuffle(Slot value, Slot source, Where where) {
+  Tracer& tracer = Tracer::at(where);
+  Cell& own = tracer.cell(value);
+  const Value sent = tracer.read(own);
+  return tracer.define(own.type, tracer.ops.make<ShuffleOp>(sent, tracer.read(tracer.cell(source))));
+}
+
+Slot plane_reduce(Scan scan, Reduction reduction, Slot value, Where where) {
+  Tracer& tracer = Tracer::at(where);
+  Cell& own = tracer.cell(value);
+  return tracer.define(own.type, tracer.ops.make<PlaneReduceOp>(static_cast<ir::Scan>(scan), static_cast<Combiner>(reduction),
+                                                                tracer.read(own), is_signed(own.type)));
+}
+
+} // namespace cube::detail::builder

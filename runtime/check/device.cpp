@@ -1,0 +1,86 @@
+// The interpreter as a device. Work has finished, or has thrown, when the call that gives it returns.
+
+#include "codegen/compile.hpp"
+#include "codegen/targets.hpp"
+#include "ir/trace/trace.hpp"
+#include "runtime/backend.hpp"
+#include "runtime/check/interpreter.hpp"
+#include "runtime/cpu/host.hpp"
+
+namespace cube::detail {
+namespace {
+
+std::byte* pointer(u64 address) { return std::bit_cast<std::byte*>(address); }
+
+struct CheckProgram final : Program {
+  ir::Module module;
+};
+
+class CheckQueue final : public Queue {
+public:
+  CheckQueue(Backend& owner, ir::Allocations& buffers) : Queue(owner), buffers_(buffers) {}
+
+  void write(u64 address, const void* from, std::size_t bytes) override {
+    std::memcpy(pointer(address), from, bytes);
+    std::fill_n(written(address), bytes, true);
+  }
+
+  void read(void* to, u64 address, std::size_t bytes) override { std::memcpy(to, pointer(address), bytes); }
+
+  void clear(u64 address, std::size_t bytes) override {
+    std::memset(pointer(address), 0, bytes);
+    std::fill_n(written(address), bytes, true);
+  }
+
+  void copy(u64 to, u64 from, std::size_t bytes) override {
+    std::memcpy(pointer(to), pointer(from), bytes);
+    std::copy_n(written(from), bytes, written(to));
+  }
+
+  void launch(const Program& program, const Grid& grid, std::span<u64> slots) override {
+    const DefaultFloatMode mode;
+    ir::Interpreter(*dynamic_cast<const CheckProgram&>(program).module.kernel, device.target.features.plane_dim,
+                    {grid.count.x, grid.count.y, grid.count.z}, slots, buffers_)
+        .run();
+  }
+
+  void wait_for(Queue& /*other*/) override {}
+  void sync() override {}
+
+private:
+  bool* written(u64 address) { return buffers_.at(address).written(pointer(address)); }
+
+  ir::Allocations& buffers_;
+};
+
+class Check final : public Backend {
+public:
+  explicit Check(unsigned plane_dim) {
+    target = ir::target_for_check(plane_dim);
+    model = "an interpreter that finds bugs in kernels";
+  }
+
+  Memory allocate(std::size_t bytes) override {
+    const std::shared_ptr<ir::CheckedBytes> memory = buffers_.allocate(bytes);
+    return {this, memory, std::bit_cast<u64>(memory->data()), bytes};
+  }
+
+  std::shared_ptr<Queue> create_queue() override { return std::make_shared<CheckQueue>(*this, buffers_); }
+
+  std::unique_ptr<Program> load(const ir::Binary& /*binary*/, ir::Module module) override {
+    auto program = std::make_unique<CheckProgram>();
+    program->module = std::move(module);
+    return program;
+  }
+
+  void sync() override {}
+
+private:
+  ir::Allocations buffers_;
+};
+
+} // namespace
+
+std::unique_ptr<Backend> open_check(unsigned plane_dim) { return std::make_unique<Check>(plane_dim); }
+
+} // namespace cube::detail

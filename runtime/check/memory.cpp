@@ -1,0 +1,36 @@
+#include "runtime/check/memory.hpp"
+#include "runtime/cpu/host.hpp"
+
+#include <cube/ir/error.hpp>
+
+#include <bit>
+
+namespace cube::ir {
+
+// calloc leaves the pages of a large block untouched until they are used.
+CheckedBytes::CheckedBytes(std::size_t size)
+    : size_(size), bytes_(cube::detail::allocate_host(size + 1, "check")),
+      written_(static_cast<bool*>(std::calloc(size + 1, 1)), std::free) { // NOLINT(*-no-malloc)
+  if (!written_) throw Error("check is out of memory: " + std::to_string(size) + " bytes were asked for");
+}
+
+std::shared_ptr<CheckedBytes> Allocations::allocate(std::size_t size) {
+  auto bytes = std::make_unique<CheckedBytes>(size);
+  const auto start = std::bit_cast<std::uint64_t>(bytes->data());
+  const auto release = [this, start](const CheckedBytes* old) {
+    const std::scoped_lock lock(mutex_);
+    by_start_.erase(start);
+    delete old;
+  };
+  std::shared_ptr<CheckedBytes> owner(bytes.release(), release);
+  const std::scoped_lock lock(mutex_);
+  by_start_[start] = owner.get();
+  return owner;
+}
+
+CheckedBytes& Allocations::at(std::uint64_t address) {
+  const std::scoped_lock lock(mutex_);
+  return *by_start_.lower_bound(address)->second;
+}
+
+} // namespace cube::ir

@@ -1,0 +1,118 @@
+#pragma once
+
+#include <cube/dsl/tensor.hpp>
+#include <cube/runtime/parameters.hpp>
+
+namespace cube {
+
+/// A tensor's extents or strides, outermost first.
+using Shape = std::vector<std::size_t>;
+
+namespace detail {
+
+CUBE_API std::string to_string(const Shape& shape);
+
+/// A shape with its strides, in scalars.
+struct CUBE_API Strided {
+  /// Row-major without `given_strides`. Throws if it reaches past `available` scalars.
+  Strided(Shape given_shape, std::optional<Shape> given_strides, std::size_t available);
+
+  void permute(const Shape& axes);
+  void broadcast(const Shape& to);
+  /// Throws unless vectors of `width` lie along the last axis.
+  void check_width(std::size_t width) const;
+
+  Shape shape;
+  Shape strides;
+  /// The product of the shape.
+  std::size_t size = 1;
+};
+
+} // namespace detail
+
+/// A buffer with a shape and strides: the argument for a `Tensor`.
+template <class T>
+class TensorBuffer {
+public:
+  /// Row-major.
+  TensorBuffer(Buffer<T> buffer, Shape shape) : TensorBuffer(buffer, detail::Strided(std::move(shape), std::nullopt, scalars(buffer))) {}
+  TensorBuffer(Buffer<T> buffer, Shape shape, Shape strides)
+      : TensorBuffer(buffer, detail::Strided(std::move(shape), std::move(strides), scalars(buffer))) {}
+
+  [[nodiscard]] const Buffer<T>& buffer() const { return buffer_; }
+  [[nodiscard]] const Shape& shape() const { return layout_.shape; }
+  [[nodiscard]] const Shape& strides() const { return layout_.strides; }
+  /// The number of elements in the shape; of vectors, if the elements are vectors.
+  [[nodiscard]] std::size_t size() const { return layout_.size / buffer_.width(); }
+
+  /// Axis `i` of the result is axis `axes[i]` of this.
+  [[nodiscard]] TensorBuffer permuted(const Shape& axes) const {
+    detail::Strided layout = layout_;
+    layout.permute(axes);
+    return {buffer_, std::move(layout)};
+  }
+
+  /// Repeats the axes of extent 1, and adds leading ones, with a stride of 0.
+  [[nodiscard]] TensorBuffer broadcast_to(const Shape& shape) const {
+    detail::Strided layout = layout_;
+    layout.broadcast(shape);
+    return {buffer_, std::move(layout)};
+  }
+
+  /// With vectors along the last axis, whose stride must be 1.
+  [[nodiscard]] TensorBuffer<Vector<Lane<T>>> vectorized(std::integral auto width) const {
+    return {buffer_.vectorized(width), shape(), strides()};
+  }
+
+private:
+  TensorBuffer(Buffer<T> buffer, detail::Strided layout) : buffer_(std::move(buffer)), layout_(std::move(layout)) {
+    layout_.check_width(buffer_.width());
+  }
+  static std::size_t scalars(const Buffer<T>& buffer) { return buffer.size() * buffer.width(); }
+
+  Buffer<T> buffer_;
+  detail::Strided layout_;
+};
+
+/// A tensor takes a `TensorBuffer`, or a buffer as one axis.
+template <class T>
+struct Parameter<Tensor<T>> {
+  template <class Argument>
+  static void bind(Binder& binder, const Argument& argument) {
+    with_parts(argument, [&](const auto& buffer, const auto& shape, const auto& strides, std::size_t size) {
+      binder.bind<Slice<T>>(buffer);
+      binder.bind<Sizes>(shape);
+      binder.bind<Sizes>(strides);
+      // A broadcast tensor has more positions than its buffer has elements.
+      binder.bind<Var<usize>>(size);
+    });
+  }
+
+  template <class Argument>
+  static Tensor<T> declare(const Argument& argument) {
+    return with_parts(argument, [](const auto& buffer, const auto& shape, const auto& strides, std::size_t size) {
+      Tensor<T> tensor{cube::declare<Slice<T>>(buffer), cube::declare<Sizes>(shape), cube::declare<Sizes>(strides)};
+      cube::declare<Var<usize>>(size);
+      return tensor;
+    });
+  }
+
+private:
+  using Sizes = std::vector<Var<usize>>;
+
+  template <class U, class Fn>
+  static auto with_parts(const TensorBuffer<U>& tensor, Fn use) {
+    return use(tensor.buffer(), tensor.shape(), tensor.strides(), tensor.size() * tensor.buffer().width());
+  }
+  template <class U, class Fn>
+  static auto with_parts(const Buffer<U>& buffer, Fn use) {
+    const std::size_t size = buffer.size() * buffer.width();
+    return use(buffer, std::array{size}, std::array{1}, size);
+  }
+  template <class U, class Fn>
+  static auto with_parts(const BufferDescription<U>& description, Fn use) {
+    return with_parts(layout_of(description), use);
+  }
+};
+
+} // namespace cube
