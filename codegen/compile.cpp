@@ -17,7 +17,8 @@ std::string text_of(KernelOp kernel) {
   return text + '\n';
 }
 
-void run_passes(KernelOp kernel, const TargetInfo& target, ArrayRef<Pass> passes, Observer observe) {
+void run_passes(KernelOp kernel, const TargetInfo& target, ArrayRef<Pass> passes,
+                Observer observe) {
   // MLIR is built without exceptions, so its diagnostics are thrown only once it has returned.
   std::string problem;
   const mlir::ScopedDiagnosticHandler handler(kernel.getContext(), [&](mlir::Diagnostic& report) {
@@ -51,10 +52,12 @@ Binary compile(KernelOp kernel, const TargetInfo& target, Observer observe) {
     return {};
   }
   run_passes(kernel, target, pipeline(), observe);
-  Binary binary = target.backend == TargetInfo::Backend::ptx ? emit_ptx(kernel, target, observe) : emit_host(kernel, target, observe);
+  Binary binary = target.backend == TargetInfo::Backend::ptx ? emit_ptx(kernel, target, observe)
+                                                             : emit_host(kernel, target, observe);
   binary.shared_bytes = kernel.getSharedBytes().value_or(0);
   if (const mlir::ArrayAttr texts = kernel.getAssertionsAttr()) {
-    for (const StringRef text : texts.getAsValueRange<mlir::StringAttr>()) binary.assertions.push_back(text.str());
+    for (const StringRef text : texts.getAsValueRange<mlir::StringAttr>())
+      binary.assertions.push_back(text.str());
   }
   return binary;
 }

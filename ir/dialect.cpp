@@ -69,7 +69,8 @@ std::optional<Access> Access::of(Operation* op) {
                   store.getValue().getType(), store.getAlign()};
   }
   if (auto atomic = dyn_cast<AtomicOp>(op)) {
-    return Access{atomic.getMemory(), atomic.getOffset(), atomic.getGuardMutable(), atomic.getType(), bytes_of(atomic.getType())};
+    return Access{atomic.getMemory(), atomic.getOffset(), atomic.getGuardMutable(),
+                  atomic.getType(), bytes_of(atomic.getType())};
   }
   return std::nullopt;
 }
@@ -78,7 +79,8 @@ unsigned index_bits_of(KernelOp kernel) {
   // Small negative constants are masks, and mean the same in 32 bits.
   const auto find_wide = [](arith::ConstantOp op) {
     const auto value = element_of(op).isIndex() ? constant_of(op) : std::nullopt;
-    return value && !value->isSignedIntN(32) ? mlir::WalkResult::interrupt() : mlir::WalkResult::advance();
+    return value && !value->isSignedIntN(32) ? mlir::WalkResult::interrupt()
+                                             : mlir::WalkResult::advance();
   };
   return kernel.walk(find_wide).wasInterrupted() ? 64 : kernel.getIndexBits();
 }
@@ -89,8 +91,6 @@ bool has_cube_barrier(KernelOp kernel) {
   return found;
 }
 
-bool is_written(Value memory) {
-  return !llvm::all_of(memory.getUsers(), llvm::IsaPred<LoadOp>);
-}
+bool is_written(Value memory) { return !llvm::all_of(memory.getUsers(), llvm::IsaPred<LoadOp>); }
 
 } // namespace cube::ir

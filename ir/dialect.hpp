@@ -60,7 +60,9 @@ unsigned index_bits_of(KernelOp kernel);
 /// Whether `root` holds an operation of one of these types.
 template <class... Ops>
 bool contains(Operation* root) {
-  const auto find = [](Operation* op) { return isa<Ops...>(op) ? mlir::WalkResult::interrupt() : mlir::WalkResult::advance(); };
+  const auto find = [](Operation* op) {
+    return isa<Ops...>(op) ? mlir::WalkResult::interrupt() : mlir::WalkResult::advance();
+  };
   return root->walk(find).wasInterrupted();
 }
 

@@ -26,7 +26,9 @@ std::string ir::located(Operation* op, mlir::Location loc, std::string_view mess
   return located(kernel.getTitle(), line.getFilename().strref(), line.getLine(), message);
 }
 
-std::string ir::located(Operation* op, std::string_view message) { return located(op, op->getLoc(), message); }
+std::string ir::located(Operation* op, std::string_view message) {
+  return located(op, op->getLoc(), message);
+}
 
 std::string ir::line_of(Operation* op) {
   const auto line = op->getLoc()->findInstanceOf<mlir::FileLineColLoc>();

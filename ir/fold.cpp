@@ -13,11 +13,14 @@ namespace {
 
 constexpr auto nearest_even = APFloat::rmNearestTiesToEven;
 
-const llvm::fltSemantics& semantics_of(Type type) { return llvm::cast<mlir::FloatType>(type).getFloatSemantics(); }
+const llvm::fltSemantics& semantics_of(Type type) {
+  return llvm::cast<mlir::FloatType>(type).getFloatSemantics();
+}
 
 Attribute cast_constant(Attribute value, Type to, bool is_signed) {
   const auto real = dyn_cast<mlir::FloatAttr>(value);
-  const APInt bits = cast_bits(real ? real.getValue().bitcastToAPInt() : llvm::cast<mlir::IntegerAttr>(value).getValue(),
+  const APInt bits = cast_bits(real ? real.getValue().bitcastToAPInt()
+                                    : llvm::cast<mlir::IntegerAttr>(value).getValue(),
                                llvm::cast<mlir::TypedAttr>(value).getType(), to, is_signed);
   if (is_float(to)) return mlir::FloatAttr::get(to, APFloat(semantics_of(to), bits));
   return mlir::IntegerAttr::get(to, bits);
@@ -40,7 +43,8 @@ Attribute common_lane(Attribute constant) {
 
 APInt cast_bits(const APInt& bits, Type from, Type to, bool is_signed) {
   if (!is_float(from)) {
-    if (!is_float(to)) return is_signed ? bits.sextOrTrunc(lane_bits(to)) : bits.zextOrTrunc(lane_bits(to));
+    if (!is_float(to))
+      return is_signed ? bits.sextOrTrunc(lane_bits(to)) : bits.zextOrTrunc(lane_bits(to));
     APFloat result(semantics_of(to));
     result.convertFromAPInt(bits, is_signed, nearest_even);
     return result.bitcastToAPInt();

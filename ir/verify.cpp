@@ -57,16 +57,20 @@ LogicalResult SharedOp::verify() {
 }
 
 LogicalResult AtomicOp::verify() {
-  if (getMemory().getType().getSpace() == Space::local) return emitOpError("needs global or shared memory");
-  if ((getUpdate() == Update::compare_exchange) != (getExpected() && getExpected().getType() == getType())) {
+  if (getMemory().getType().getSpace() == Space::local)
+    return emitOpError("needs global or shared memory");
+  if ((getUpdate() == Update::compare_exchange) !=
+      (getExpected() && getExpected().getType() == getType())) {
     return emitOpError("expects a value of its type for compare_exchange alone");
   }
-  if (is_float(getType()) && getUpdate() >= Update::bit_and) return emitOpError("needs integers for bit operations");
+  if (is_float(getType()) && getUpdate() >= Update::bit_and)
+    return emitOpError("needs integers for bit operations");
   return success();
 }
 
 LogicalResult PlaneReduceOp::verify() {
-  if (getCombiner() > Combiner::max || lane_bits(getType()) == 1) return emitOpError("combines numbers; vote with cube.ballot");
+  if (getCombiner() > Combiner::max || lane_bits(getType()) == 1)
+    return emitOpError("combines numbers; vote with cube.ballot");
   return success();
 }
 
@@ -78,7 +82,8 @@ LogicalResult EncodeOp::verify() {
 }
 
 LogicalResult DecodeOp::verify() {
-  if (!element_of(getValue()).isInteger(8) || !element_of(getType()).isF32() || width_of(getType()) != width_of(getValue())) {
+  if (!element_of(getValue()).isInteger(8) || !element_of(getType()).isF32() ||
+      width_of(getType()) != width_of(getValue())) {
     return emitOpError("gives one f32 for each i8");
   }
   return success();
@@ -87,10 +92,12 @@ LogicalResult DecodeOp::verify() {
 LogicalResult BuiltinOp::verify() {
   const Builtin function = getFunction();
   const bool on_words = function == Builtin::dot4 || function == Builtin::byte_permute;
-  const bool unary = function == Builtin::tgamma || function == Builtin::lgamma || function == Builtin::reverse_bits;
+  const bool unary = function == Builtin::tgamma || function == Builtin::lgamma ||
+                     function == Builtin::reverse_bits;
   const size_t operands = size_t{2} + (on_words ? 1 : 0) - (unary ? 1 : 0);
   if (getValues().size() != operands) return emitOpError("needs ") << operands << " operands";
-  if (is_float(getType()) != (function <= Builtin::div_exact) || (on_words && !element_of(getType()).isInteger(32))) {
+  if (is_float(getType()) != (function <= Builtin::div_exact) ||
+      (on_words && !element_of(getType()).isInteger(32))) {
     return emitOpError("is not for ") << getType();
   }
   return success();

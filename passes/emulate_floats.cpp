@@ -18,7 +18,9 @@ const FloatFormat& format_of(Type type) {
   return element_of(type).isF16() ? cube::detail::f16_format : cube::detail::bf16_format;
 }
 
-bool has_casts(Type type, const TargetInfo& target) { return element_of(type).isF16() ? target.f16_casts : target.bf16_casts; }
+bool has_casts(Type type, const TargetInfo& target) {
+  return element_of(type).isF16() ? target.f16_casts : target.bf16_casts;
+}
 
 bool has_casts(Encoding encoding, const TargetInfo& target) {
   return target.features.fp8_casts && (encoding == Encoding::e4m3 || encoding == Encoding::e5m2);
@@ -36,11 +38,14 @@ public:
 
   Value encode(EncodeOp op) {
     const Value value = ready_to_narrow(op.getValue(), op.getIsSigned());
-    if (has_casts(op.getEncoding(), target_)) return ops_.make<EncodeOp>(op.getType(), op.getEncoding(), value);
+    if (has_casts(op.getEncoding(), target_))
+      return ops_.make<EncodeOp>(op.getType(), op.getEncoding(), value);
     return ops_.convert(encode_float(ops_, value, op.getEncoding()), ops_.getI8Type());
   }
 
-  Value decode(DecodeOp op) { return decode_float(ops_, ops_.convert(op.getValue(), ops_.getI32Type()), op.getEncoding()); }
+  Value decode(DecodeOp op) {
+    return decode_float(ops_, ops_.convert(op.getValue(), ops_.getI32Type()), op.getEncoding());
+  }
 
   Value operation(Operation* op) {
     const Type type = element_of(op->getResult(0));
@@ -74,12 +79,14 @@ private:
 
   Value widen(Value value) {
     if (has_casts(value.getType(), target_)) return ops_.convert(value, ops_.getF32Type());
-    return decode_float(ops_, ops_.convert(ops_.bits(value), ops_.getI32Type()), format_of(value.getType()));
+    return decode_float(ops_, ops_.convert(ops_.bits(value), ops_.getI32Type()),
+                        format_of(value.getType()));
   }
 
   Value narrow(Value value, Type to) {
     if (has_casts(to, target_)) return ops_.convert(value, to);
-    return ops_.reinterpret(ops_.convert(encode_float(ops_, value, format_of(to)), ops_.getI16Type()), to);
+    return ops_.reinterpret(
+        ops_.convert(encode_float(ops_, value, format_of(to)), ops_.getI16Type()), to);
   }
 
   /// An f32 that narrows as `value`, of any type, would.
@@ -143,26 +150,31 @@ private:
 };
 
 bool computes_narrow(Operation* op) {
-  const bool computes = isa<arith::ArithDialect, math::MathDialect>(op->getDialect()) || isa<BuiltinOp>(op);
-  return computes && !isa<arith::ConstantOp, arith::SelectOp, arith::BitcastOp>(op) && is_narrow(op->getOperand(0).getType());
+  const bool computes =
+      isa<arith::ArithDialect, math::MathDialect>(op->getDialect()) || isa<BuiltinOp>(op);
+  return computes && !isa<arith::ConstantOp, arith::SelectOp, arith::BitcastOp>(op) &&
+         is_narrow(op->getOperand(0).getType());
 }
 
 } // namespace
 
 bool is_native_narrow_arithmetic(Operation* op, const TargetInfo& target) {
   if (auto decode = dyn_cast<DecodeOp>(op)) return has_casts(decode.getEncoding(), target);
-  if (auto encode = dyn_cast<EncodeOp>(op)) return has_casts(encode.getEncoding(), target) && element_of(encode.getValue()).isF32();
-  return isa<arith::AddFOp, arith::SubFOp, arith::MulFOp, arith::NegFOp, arith::CmpFOp, arith::MinNumFOp, arith::MaxNumFOp,
-             math::FmaOp, math::AbsFOp>(op) &&
+  if (auto encode = dyn_cast<EncodeOp>(op))
+    return has_casts(encode.getEncoding(), target) && element_of(encode.getValue()).isF32();
+  return isa<arith::AddFOp, arith::SubFOp, arith::MulFOp, arith::NegFOp, arith::CmpFOp,
+             arith::MinNumFOp, arith::MaxNumFOp, math::FmaOp, math::AbsFOp>(op) &&
          computes_narrow(op) &&
-         (element_of(op->getOperand(0)).isF16() ? target.features.f16_arithmetic : target.features.bf16_arithmetic);
+         (element_of(op->getOperand(0)).isF16() ? target.features.f16_arithmetic
+                                                : target.features.bf16_arithmetic);
 }
 
 LogicalResult emulate_floats(KernelOp kernel, const TargetInfo& target) {
   for (Operation* op : collect(kernel)) {
     if (is_native_narrow_arithmetic(op, target)) continue;
     if (auto cast = dyn_cast<CastOp>(op)) {
-      if (is_narrow(cast.getValue().getType()) || is_narrow(cast.getType())) replace(op, Emulator(op, target).cast(cast));
+      if (is_narrow(cast.getValue().getType()) || is_narrow(cast.getType()))
+        replace(op, Emulator(op, target).cast(cast));
     } else if (auto encode = dyn_cast<EncodeOp>(op)) {
       replace(op, Emulator(op, target).encode(encode));
     } else if (auto decode = dyn_cast<DecodeOp>(op)) {

@@ -16,12 +16,16 @@ constexpr uint64_t power_nan = 0xFF;
 Value as_f32(Builder& ops, Value bits) { return ops.reinterpret(bits, ops.getF32Type()); }
 
 /// `otherwise`, or the number `then` where `value` compares so with `limit`.
-Value unless(Builder& ops, Value value, Predicate predicate, uint64_t limit, uint64_t then, Value otherwise) {
-  return ops.select(ops.compare(predicate, value, limit), ops.integer(otherwise.getType(), then), otherwise);
+Value unless(Builder& ops, Value value, Predicate predicate, uint64_t limit, uint64_t then,
+             Value otherwise) {
+  return ops.select(ops.compare(predicate, value, limit), ops.integer(otherwise.getType(), then),
+                    otherwise);
 }
 
 /// The distance between subnormals.
-double quantum(const FloatFormat& format) { return std::ldexp(1.0, 1 - static_cast<int>(format.bias() + format.mantissa)); }
+double quantum(const FloatFormat& format) {
+  return std::ldexp(1.0, 1 - static_cast<int>(format.bias() + format.mantissa));
+}
 
 const FloatFormat& format_of(Encoding encoding) {
   if (encoding == Encoding::e4m3) return cube::detail::e4m3_format;
@@ -37,11 +41,16 @@ Value decode_float(Builder& ops, Value code, const FloatFormat& format) {
   const uint64_t all_ones = llvm::maxUIntN(format.sign_bit);
   const Value magnitude = ops.both(code, all_ones);
   const Value steps = ops.convert(magnitude, ops.getF32Type(), /*is_signed=*/true);
-  const Value subnormal = ops.fold<arith::MulFOp>(steps, ops.real(steps.getType(), quantum(format)));
-  Value bits = ops.add(ops.shift_left(magnitude, shift), (f32_bias - format.bias()) << f32_mantissa);
-  bits = ops.select(ops.compare(Predicate::ult, magnitude, uint64_t{1} << format.mantissa), ops.bits(subnormal), bits);
-  if (format.largest != all_ones) bits = unless(ops, magnitude, Predicate::ugt, format.largest, f32_nan, bits);
-  if (format.has_infinity) bits = unless(ops, magnitude, Predicate::eq, format.largest + 1, f32_infinity, bits);
+  const Value subnormal =
+      ops.fold<arith::MulFOp>(steps, ops.real(steps.getType(), quantum(format)));
+  Value bits =
+      ops.add(ops.shift_left(magnitude, shift), (f32_bias - format.bias()) << f32_mantissa);
+  bits = ops.select(ops.compare(Predicate::ult, magnitude, uint64_t{1} << format.mantissa),
+                    ops.bits(subnormal), bits);
+  if (format.largest != all_ones)
+    bits = unless(ops, magnitude, Predicate::ugt, format.largest, f32_nan, bits);
+  if (format.has_infinity)
+    bits = unless(ops, magnitude, Predicate::eq, format.largest + 1, f32_infinity, bits);
   return as_f32(ops, ops.either(bits, ops.shift_left(ops.shift_right(code, format.sign_bit), 31)));
 }
 
@@ -50,7 +59,8 @@ Value encode_float(Builder& ops, Value value, const FloatFormat& format) {
   const Type integer = bits.getType();
   const Value magnitude = ops.both(bits, f32_magnitude);
   const uint64_t shift = f32_mantissa - format.mantissa;
-  const Value half = ops.add(ops.both(ops.shift_right(magnitude, shift), 1), llvm::maxUIntN(shift - 1));
+  const Value half =
+      ops.add(ops.both(ops.shift_right(magnitude, shift), 1), llvm::maxUIntN(shift - 1));
   Value code = ops.shift_right(ops.add(magnitude, half), shift);
   if (format.bias() != f32_bias) {
     code = ops.sub(code, ops.integer(integer, (f32_bias - format.bias()) << format.mantissa));
@@ -59,7 +69,8 @@ Value encode_float(Builder& ops, Value value, const FloatFormat& format) {
     const Value anchor = ops.real(value.getType(), std::ldexp(quantum(format), f32_mantissa));
     const Value sum = ops.fold<arith::AddFOp>(as_f32(ops, magnitude), anchor);
     const uint64_t least_normal = (f32_bias - format.bias() + 1) << f32_mantissa;
-    code = ops.select(ops.compare(Predicate::ult, magnitude, least_normal), ops.sub(ops.bits(sum), ops.bits(anchor)), code);
+    code = ops.select(ops.compare(Predicate::ult, magnitude, least_normal),
+                      ops.sub(ops.bits(sum), ops.bits(anchor)), code);
   }
   code = ops.either(code, ops.shift_left(ops.shift_right(bits, 31), format.sign_bit));
   return unless(ops, magnitude, Predicate::ugt, f32_infinity, format.nan, code);
@@ -67,7 +78,8 @@ Value encode_float(Builder& ops, Value value, const FloatFormat& format) {
 
 Value decode_float(Builder& ops, Value code, Encoding encoding) {
   if (encoding != Encoding::ue8m0) return decode_float(ops, code, format_of(encoding));
-  const Value bits = unless(ops, code, Predicate::eq, 0, least_power, ops.shift_left(code, f32_mantissa));
+  const Value bits =
+      unless(ops, code, Predicate::eq, 0, least_power, ops.shift_left(code, f32_mantissa));
   return as_f32(ops, unless(ops, code, Predicate::eq, power_nan, f32_nan, bits));
 }
 

@@ -118,6 +118,33 @@ LogicalResult drop_known_guard(Op op, PatternRewriter& rewriter) {
   return success();
 }
 
+/// Low bits of `value` that are zero, as far as `depth` definitions show.
+unsigned known_zeros(Value value, int depth) {
+  if (const auto constant = constant_of(value)) return constant->countr_zero();
+  Operation* op = value.getDefiningOp();
+  if (depth == 0 || !llvm::isa_and_present<arith::AddIOp, arith::SubIOp, arith::MulIOp,
+                                           arith::AndIOp, arith::ShLIOp>(op))
+    return 0;
+  const unsigned left = known_zeros(op->getOperand(0), depth - 1);
+  if (isa<arith::ShLIOp>(op))
+    return left + static_cast<unsigned>(
+                      constant_of(op->getOperand(1)).value_or(APInt()).getLimitedValue(64));
+  const unsigned right = known_zeros(op->getOperand(1), depth - 1);
+  if (isa<arith::MulIOp>(op)) return left + right;
+  return isa<arith::AndIOp>(op) ? std::max(left, right) : std::min(left, right);
+}
+
+/// A slice that was viewed as wider elements has the alignment of its old ones, until this shows
+/// more.
+template <class Op>
+LogicalResult raise_alignment(Op op, PatternRewriter& rewriter) {
+  const unsigned zeros = std::min(known_zeros(op.getOffset(), 4),
+                                  llvm::Log2_32(op.getMemory().getType().getAlignment()));
+  if (1U << zeros <= op.getAlign()) return failure();
+  rewriter.modifyOpInPlace(op, [&] { op.setAlign(1U << zeros); });
+  return success();
+}
+
 /// Gathers constants at the top of a sum, where a back end finds them as an address's displacement:
 /// `(x + a) + b` is `x + (a + b)`, and `(x + a) * b` is `x * b + a * b`.
 template <class Op>
@@ -152,6 +179,8 @@ LogicalResult fold(KernelOp kernel, const TargetInfo& /*target*/) {
       .add(forward_invariants)
       .add(drop_known_guard<LoadOp>)
       .add(drop_known_guard<StoreOp>)
+      .add(raise_alignment<LoadOp>)
+      .add(raise_alignment<StoreOp>)
       .add(gather_constants<arith::AddIOp>)
       .add(gather_constants<arith::MulIOp>)
       .add(divide_by_shifting<arith::DivUIOp>)

@@ -8,7 +8,8 @@ namespace cube::ir {
 LogicalResult lower_assertions(KernelOp kernel, const TargetInfo& /*target*/) {
   const SmallVector<FailOp> failures = collect<FailOp>(kernel);
   if (failures.empty()) return mlir::success();
-  const Value report = kernel.getBody()->addArgument(MemoryType::get(kernel.getContext(), Space::global, 8), kernel.getLoc());
+  const Value report = kernel.getBody()->addArgument(
+      MemoryType::get(kernel.getContext(), Space::global, 8), kernel.getLoc());
   llvm::SetVector<mlir::Attribute> texts;
   for (FailOp op : failures) {
     Builder ops(op);
@@ -16,13 +17,17 @@ LogicalResult lower_assertions(KernelOp kernel, const TargetInfo& /*target*/) {
     texts.insert(text);
     const auto number = static_cast<uint64_t>(llvm::find(texts, text) - texts.begin()) + 1;
     if (number > Report::most_assertions) {
-      return mlir::emitError(op.getLoc()) << "a kernel has at most " << Report::most_assertions << " different assertions";
+      return mlir::emitError(op.getLoc())
+             << "a kernel has at most " << Report::most_assertions << " different assertions";
     }
     const Type word = ops.getI64Type();
-    const Value first = ops.mul(ops.convert(ops.make<CubePosOp>(ops.getIndexType(), Axis::all), word), kernel.units());
+    const Value first = ops.mul(
+        ops.convert(ops.make<CubePosOp>(ops.getIndexType(), Axis::all), word), kernel.units());
     const Value unit = ops.add(first, ops.convert(ops.make<UnitPosOp>(), word));
-    const Value record = ops.either(ops.both(unit, llvm::maxUIntN(Report::unit_bits)), number << Report::unit_bits);
-    ops.make<AtomicOp>(word, Update::store, report, ops.zero(ops.getIndexType()), record, Value(), Value());
+    const Value record =
+        ops.either(ops.both(unit, llvm::maxUIntN(Report::unit_bits)), number << Report::unit_bits);
+    ops.make<AtomicOp>(word, Update::store, report, ops.zero(ops.getIndexType()), record, Value(),
+                       Value());
     op.erase();
   }
   kernel.setAssertionsAttr(mlir::ArrayAttr::get(kernel.getContext(), texts.getArrayRef()));

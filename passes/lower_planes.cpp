@@ -12,7 +12,8 @@ namespace {
 class PlaneLowering {
 public:
   PlaneLowering(PlaneReduceOp op, unsigned plane_dim)
-      : op_(op), ops_(op), plane_dim_(plane_dim), self_(ops_.both(ops_.make<UnitPosOp>(), plane_dim - 1)) {}
+      : op_(op), ops_(op), plane_dim_(plane_dim),
+        self_(ops_.both(ops_.make<UnitPosOp>(), plane_dim - 1)) {}
 
   Value lower() {
     const Value active = ops_.make<BallotOp>(ops_.boolean(true));
@@ -23,9 +24,13 @@ public:
   }
 
 private:
-  Value combine(Value a, Value b) { return ops_.combine(op_.getCombiner(), op_.getIsSigned(), a, b); }
+  Value combine(Value a, Value b) {
+    return ops_.combine(op_.getCombiner(), op_.getIsSigned(), a, b);
+  }
   Value shuffle(Value value, Value source) { return ops_.make<ShuffleOp>(value, source); }
-  Value select(Value condition, Value a, Value b) { return ops_.select(ops_.splat(condition, width_of(a)), a, b); }
+  Value select(Value condition, Value a, Value b) {
+    return ops_.select(ops_.splat(condition, width_of(a)), a, b);
+  }
   Value word(uint64_t value) { return ops_.integer(ops_.getI32Type(), value); }
 
   Value identity() {
@@ -33,8 +38,10 @@ private:
     const Combiner combiner = op_.getCombiner();
     if (is_float(type)) {
       // Only -0 leaves every sum as it is, but an empty sum is +0.
-      if (combiner == Combiner::add) return ops_.real(type, op_.getScan() == Scan::exclusive ? 0.0 : -0.0);
-      return ops_.real(type, combiner == Combiner::mul ? 1.0 : std::numeric_limits<double>::quiet_NaN());
+      if (combiner == Combiner::add)
+        return ops_.real(type, op_.getScan() == Scan::exclusive ? 0.0 : -0.0);
+      return ops_.real(type,
+                       combiner == Combiner::mul ? 1.0 : std::numeric_limits<double>::quiet_NaN());
     }
     const uint64_t least = op_.getIsSigned() ? uint64_t{1} << (lane_bits(type) - 1) : 0;
     if (combiner == Combiner::min) return ops_.integer(type, ~least);

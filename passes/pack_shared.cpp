@@ -16,7 +16,8 @@ public:
       const size_t time = times_.size();
       times_[op] = time;
       auto barrier = dyn_cast<BarrierOp>(op);
-      if (barrier && barrier.getScope() != Sync::plane && !op->getParentOfType<LoopOp>()) barriers_.push_back(op);
+      if (barrier && barrier.getScope() != Sync::plane && !op->getParentOfType<LoopOp>())
+        barriers_.push_back(op);
     }
   }
 
@@ -27,8 +28,11 @@ public:
       // A unit that skips the barrier must also skip what it guards against.
       mlir::Region* passed = barrier->getParentRegion();
       const auto is_before = [&](Operation* user) { return times_.at(user) < times_.at(barrier); };
-      const auto is_behind = [&](Operation* user) { return !is_before(user) && passed->isAncestor(user->getParentRegion()); };
-      return llvm::all_of(first->getUsers(), is_before) && llvm::all_of(second->getUsers(), is_behind);
+      const auto is_behind = [&](Operation* user) {
+        return !is_before(user) && passed->isAncestor(user->getParentRegion());
+      };
+      return llvm::all_of(first->getUsers(), is_before) &&
+             llvm::all_of(second->getUsers(), is_behind);
     });
   }
 
@@ -44,7 +48,8 @@ LogicalResult pack_shared(KernelOp kernel, const TargetInfo& target) {
   if (allocations.empty()) return mlir::success();
   const Timeline timeline(kernel);
   llvm::sort(allocations, [&](SharedOp a, SharedOp b) {
-    return std::pair(b.getBytes(), timeline.time_of(a)) < std::pair(a.getBytes(), timeline.time_of(b));
+    return std::pair(b.getBytes(), timeline.time_of(a)) <
+           std::pair(a.getBytes(), timeline.time_of(b));
   });
 
   // Each takes the lowest gap among those placed that it is alive with.
@@ -56,15 +61,19 @@ LogicalResult pack_shared(KernelOp kernel, const TargetInfo& target) {
     for (SharedOp other : placed) {
       if (start + op.getBytes() <= start_of(other)) break;
       if (timeline.ends_before(op, other) || timeline.ends_before(other, op)) continue;
-      start = std::max(start, llvm::alignTo(start_of(other) + other.getBytes(), op.getType().getAlignment()));
+      start = std::max(
+          start, llvm::alignTo(start_of(other) + other.getBytes(), op.getType().getAlignment()));
     }
     op.setStart(start);
-    placed.insert(llvm::partition_point(placed, [&](SharedOp other) { return start_of(other) <= start; }), op);
+    placed.insert(
+        llvm::partition_point(placed, [&](SharedOp other) { return start_of(other) <= start; }),
+        op);
     total = std::max(total, start + op.getBytes());
   }
   if (total > target.features.max_shared_bytes) {
-    return mlir::emitError(allocations[0].getLoc()) << "shared memory needs " << total << " bytes, but " << target.name
-                                                    << " offers " << target.features.max_shared_bytes << "; use a smaller tile";
+    return mlir::emitError(allocations[0].getLoc())
+           << "shared memory needs " << total << " bytes, but " << target.name << " offers "
+           << target.features.max_shared_bytes << "; use a smaller tile";
   }
   kernel.setSharedBytes(total);
   return mlir::success();

@@ -32,16 +32,20 @@ public:
   /// The counter of the trip that follows `trips` others.
   Value counter_after(Value trips) { return ops_.add(ops_.mul(trips, step_), loop_.first()); }
 
-  Values copies(Value counter, uint64_t count, Values state) {
+  /// If the trips that are `left` are given, copies past them are skipped.
+  Values copies(Value counter, uint64_t count, Values state, Value left = nullptr) {
     for (uint64_t i = 0; i < count; ++i) {
       const Value position = ops_.add(counter, ops_.mul(step_, i));
+      if (left && i > 0) state[0] = ops_.both(state[0], ops_.compare(Predicate::ugt, left, i));
       state = if_going(state, [&] { return copy(position, state); });
     }
     return state;
   }
 
-  /// A loop of `rounds` trips, each of `factor` copies, that starts after `skipped` old trips.
-  Values rounds(Value skipped, Value rounds, uint64_t factor, const Values& state) {
+  /// A loop of `rounds` trips, each of `factor` copies, that starts after `skipped` old trips. If
+  /// the old loop's `trips` are given, the last round may be partial.
+  Values rounds(Value skipped, Value rounds, uint64_t factor, const Values& state,
+                Value trips = nullptr) {
     return if_going(state, [&] {
       const Type type = rounds.getType();
       LoopOp loop = ops_.loop({ops_.zero(type), rounds, ops_.integer(type, 1)}, nullptr, state);
@@ -49,8 +53,8 @@ public:
       ops_.setInsertionPointToEnd(loop.getBody());
       Values inner(loop.carried());
       inner[0] = ops_.boolean(true);
-      inner =
-          copies(counter_after(ops_.add(ops_.mul(loop.counter(), factor), skipped)), factor, inner);
+      const Value done = ops_.add(ops_.mul(loop.counter(), factor), skipped);
+      inner = copies(counter_after(done), factor, inner, trips ? ops_.sub(trips, done) : nullptr);
       ops_.make<NextOp>(inner[0], inner);
       return Values(loop.getResults());
     });
@@ -101,8 +105,16 @@ Outcome unroll_loop(LoopOp loop, uint64_t& budget) {
     const Value whole = ops.fold<arith::DivUIOp>(trips, ops.integer(trips.getType(), factor));
     const Value done = ops.mul(whole, factor);
     const Value left = ops.sub(trips, done);
-    state = copier.rounds(ops.zero(trips.getType()), whole, factor, state);
-    if (!is_constant(left, 0)) state = copier.rounds(done, left, 1, state);
+    const Value none = ops.zero(trips.getType());
+    if (!known && contains<BallotOp, ShuffleOp, PlaneReduceOp, BarrierOp, InlinePtxOp>(loop)) {
+      // Units with different counts would reach a second loop at different trips, and miss each
+      // other.
+      const Value partial = ops.convert(ops.compare(Predicate::ne, left, 0), trips.getType());
+      state = copier.rounds(none, ops.add(whole, partial), factor, state, trips);
+    } else {
+      state = copier.rounds(none, whole, factor, state);
+      if (!is_constant(left, 0)) state = copier.rounds(done, left, 1, state);
+    }
   }
   replace(loop, ValueRange(state).drop_front());
   return Outcome::done;

@@ -20,7 +20,8 @@ void Assertions::check() {
     const std::uint64_t report = word.exchange(0);
     const std::uint64_t number = report >> ir::Report::unit_bits;
     const std::uint64_t position = report - (number << ir::Report::unit_bits);
-    throw Error(kernel.texts.at(number - 1) + ", in " + unit_name(position / kernel.units, position % kernel.units));
+    throw Error(kernel.texts.at(number - 1) + ", in " +
+                unit_name(position / kernel.units, position % kernel.units));
   }
 }
 

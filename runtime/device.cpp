@@ -86,7 +86,8 @@ Device Device::open(std::string_view name) {
     if (!std::has_single_bit(plane_dim) || plane_dim > 64) {
       throw Error("there is no device " + quoted + "; its plane width is a power of 2 up to 64");
     }
-    return opened("check:" + std::to_string(plane_dim), [&] { return detail::open_check(plane_dim); });
+    return opened("check:" + std::to_string(plane_dim),
+                  [&] { return detail::open_check(plane_dim); });
   }
   const std::optional<int> ordinal = ordinal_in(name, "cuda");
   if (!ordinal) throw Error("there is no device " + quoted + "; " + present_devices());

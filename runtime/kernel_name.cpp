@@ -50,7 +50,8 @@ std::string kernel_name(const std::type_info& tag) {
       respelled(llvm::demangle("_Z" + std::string(llvm::StringRef(tag.name()).ltrim('*'))));
   llvm::StringRef name = llvm::StringRef(demangled).split('<').second;
   // Clang and GCC have these names for a lambda's function.
-  if (!name.starts_with("&") || name.contains("::__invoke(") || name.contains("::_FUN(")) return "lambda";
+  if (!name.starts_with("&") || name.contains("::__invoke(") || name.contains("::_FUN("))
+    return "lambda";
   name = name.ltrim("&(");
   name.consume_front("void ");
   int depth = 0;

@@ -8,7 +8,8 @@ namespace {
 std::size_t checked_product(const Shape& shape) {
   std::size_t product = 1;
   for (const std::size_t extent : shape) {
-    if (__builtin_mul_overflow(product, extent, &product)) throw Error("the shape " + to_string(shape) + " has too many elements");
+    if (__builtin_mul_overflow(product, extent, &product))
+      throw Error("the shape " + to_string(shape) + " has too many elements");
   }
   return product;
 }
@@ -17,7 +18,8 @@ std::size_t checked_product(const Shape& shape) {
 
 std::string to_string(const Shape& shape) {
   std::string text;
-  for (const std::size_t extent : shape) text += (text.empty() ? "" : ", ") + std::to_string(extent);
+  for (const std::size_t extent : shape)
+    text += (text.empty() ? "" : ", ") + std::to_string(extent);
   return '[' + text + ']';
 }
 
@@ -26,10 +28,12 @@ Strided::Strided(Shape given_shape, std::optional<Shape> given_strides, std::siz
   if (given_strides) {
     strides = std::move(*given_strides);
   } else {
-    std::exclusive_scan(shape.rbegin(), shape.rend(), strides.rbegin(), std::size_t{1}, std::multiplies());
+    std::exclusive_scan(shape.rbegin(), shape.rend(), strides.rbegin(), std::size_t{1},
+                        std::multiplies());
   }
   const auto refuse = [&](const std::string& cause) {
-    throw Error("a tensor of shape " + to_string(shape) + " and strides " + to_string(strides) + ' ' + cause);
+    throw Error("a tensor of shape " + to_string(shape) + " and strides " + to_string(strides) +
+                ' ' + cause);
   };
   if (strides.size() != shape.size()) refuse("needs one stride for each axis");
   if (size == 0) return;
@@ -37,9 +41,11 @@ Strided::Strided(Shape given_shape, std::optional<Shape> given_strides, std::siz
   bool overflows = false;
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
     std::size_t reach = 0;
-    overflows |= __builtin_mul_overflow(shape[axis] - 1, strides[axis], &reach) || __builtin_add_overflow(last, reach, &last);
+    overflows |= __builtin_mul_overflow(shape[axis] - 1, strides[axis], &reach) ||
+                 __builtin_add_overflow(last, reach, &last);
   }
-  if (overflows || last >= available) refuse("reaches past its buffer of " + std::to_string(available));
+  if (overflows || last >= available)
+    refuse("reaches past its buffer of " + std::to_string(available));
 }
 
 void Strided::permute(const Shape& axes) {
@@ -56,8 +62,11 @@ void Strided::permute(const Shape& axes) {
 }
 
 void Strided::broadcast(const Shape& to) {
-  const auto stretches = [](std::size_t from, std::size_t extent) { return from == extent || from == 1; };
-  if (to.size() < shape.size() || !std::equal(shape.rbegin(), shape.rend(), to.rbegin(), stretches)) {
+  const auto stretches = [](std::size_t from, std::size_t extent) {
+    return from == extent || from == 1;
+  };
+  if (to.size() < shape.size() ||
+      !std::equal(shape.rbegin(), shape.rend(), to.rbegin(), stretches)) {
     throw Error("the shape " + to_string(shape) + " does not broadcast to " + to_string(to));
   }
   shape.insert(shape.begin(), to.size() - shape.size(), 1);
@@ -74,8 +83,10 @@ void Strided::check_width(std::size_t width) const {
   bool fits = !shape.empty() && strides.back() == 1 && shape.back() % width == 0;
   for (std::size_t axis = 0; axis + 1 < shape.size(); ++axis) fits &= strides[axis] % width == 0;
   if (fits) return;
-  throw Error("a tensor of shape " + to_string(shape) + " and strides " + to_string(strides) + " has no vectors of " +
-              std::to_string(width) + "; the last stride must be 1, and the last extent and the other strides multiples of the width");
+  throw Error("a tensor of shape " + to_string(shape) + " and strides " + to_string(strides) +
+              " has no vectors of " + std::to_string(width) +
+              "; the last stride must be 1, and the last extent and the other strides multiples of "
+              "the width");
 }
 
 } // namespace cube::detail

@@ -5,7 +5,8 @@
 namespace cube::ir {
 
 /// Emits `visit(unit)` for each unit in `mask`, lowest first. The unit is an i64.
-void for_each_live(llvm::IRBuilder<>& ir, IrValue mask, llvm::function_ref<void(IrValue unit)> visit);
+void for_each_live(llvm::IRBuilder<>& ir, IrValue mask,
+                   llvm::function_ref<void(IrValue unit)> visit);
 
 /// One load or store by all units of a plane. Each unit moves `width` consecutive scalars, and a
 /// register holds the same scalar of every unit, so the access also transposes.

@@ -27,7 +27,8 @@ unsigned common_scalar_bytes(ArrayOp array) {
 
 IrValues HostEmitter::translate(ArrayOp op) {
   interleaved_[op] = common_scalar_bytes(op);
-  return {phases_.per_plane(ir_, function_->getArg(scratch), scratch_bytes_, llvm::alignTo(op.getBytes(), array_alignment) * units_)};
+  return {phases_.per_plane(ir_, function_->getArg(scratch), scratch_bytes_,
+                            llvm::alignTo(op.getBytes(), array_alignment) * units_)};
 }
 
 IrValues HostEmitter::translate(SharedOp op) {
@@ -35,76 +36,73 @@ IrValues HostEmitter::translate(SharedOp op) {
 }
 
 IrValues HostEmitter::translate_access(Operation* op) {
-    const Access access = *Access::of(op); // NOLINT(*-optional-access): op is a load or a store
-    const bool guard_varies = access.guard() && !spreads_[access.guard()].uniform();
-    const llvm::SaveAndRestore guarded(mask_,
-                                       guard_varies ? live_and(wide(access.guard())) : mask_);
-    return emit_guarded(
-        ir_, access.guard() && !guard_varies ? scalar(access.guard()) : nullptr, [&] {
-          if (auto atomic = dyn_cast<AtomicOp>(op)) return access_atomic(atomic);
-if (access.space() == Space::local) return access_array(op, access, guard_varies);
-          const auto is_uniform = [&](Value operand) { return spreads_[operand].uniform(); };
-          if (llvm::all_of(op->getOperands(), is_uniform)) return access_once(op, access);
-          const Spread spread = spreads_[access.offset];
-          PlaneAccess::Place place{
-              .base = scalar(access.memory), .offset = scalar(access.offset), .stride = {}};
-          if (!spread.varying) place.stride = spread.stride;
-          return access_plane(op, access, place, 0, width_of(access.type));
-        });
-  }
+  const Access access = *Access::of(op); // NOLINT(*-optional-access): op is a load or a store
+  const bool guard_varies = access.guard() && !spreads_[access.guard()].uniform();
+  const llvm::SaveAndRestore guarded(mask_, guard_varies ? live_and(wide(access.guard())) : mask_);
+  return emit_guarded(ir_, access.guard() && !guard_varies ? scalar(access.guard()) : nullptr, [&] {
+    if (auto atomic = dyn_cast<AtomicOp>(op)) return access_atomic(atomic);
+    if (access.space() == Space::local) return access_array(op, access, guard_varies);
+    const auto is_uniform = [&](Value operand) { return spreads_[operand].uniform(); };
+    if (llvm::all_of(op->getOperands(), is_uniform)) return access_once(op, access);
+    const Spread spread = spreads_[access.offset];
+    PlaneAccess::Place place{
+        .base = scalar(access.memory), .offset = scalar(access.offset), .stride = {}};
+    if (!spread.varying) place.stride = spread.stride;
+    return access_plane(op, access, place, 0, width_of(access.type));
+  });
+}
 
 IrValues HostEmitter::access_once(Operation* op, const Access& access) {
-    llvm::Type* type = operations_.type(access.type, 1);
-    IrValue start = ir_.CreatePtrAdd(scalar(access.memory),
-                                     ir_.CreateSExt(scalar(access.offset), ir_.getInt64Ty()));
-    IrValues loaded;
-    for (unsigned lane = 0; lane < width_of(access.type); ++lane) {
-      IrValue address = ir_.CreateConstGEP1_32(type, start, lane);
-      if (auto store = dyn_cast<StoreOp>(op)) {
-        ir_.CreateAlignedStore(get(store.getValue(), false)[lane], address, llvm::Align(1));
-      } else {
-        loaded.push_back(ir_.CreateAlignedLoad(type, address, llvm::Align(1)));
-      }
+  llvm::Type* type = operations_.type(access.type, 1);
+  IrValue start = ir_.CreatePtrAdd(scalar(access.memory),
+                                   ir_.CreateSExt(scalar(access.offset), ir_.getInt64Ty()));
+  IrValues loaded;
+  for (unsigned lane = 0; lane < width_of(access.type); ++lane) {
+    IrValue address = ir_.CreateConstGEP1_32(type, start, lane);
+    if (auto store = dyn_cast<StoreOp>(op)) {
+      ir_.CreateAlignedStore(get(store.getValue(), false)[lane], address, llvm::Align(1));
+    } else {
+      loaded.push_back(ir_.CreateAlignedLoad(type, address, llvm::Align(1)));
     }
-    return loaded;
   }
+  return loaded;
+}
 
-IrValues HostEmitter::access_plane(Operation* op, const Access& access, const PlaneAccess::Place& place,
-                        unsigned start, unsigned width) {
-    const llvm::Align align(llvm::MinAlign(access.align, bytes_of(element_of(access.type))));
-    PlaneAccess plane(ir_, {units_, operations_.type(access.type, 1), width, align}, place, mask_);
-    auto store = dyn_cast<StoreOp>(op);
-    if (!store) return plane.load();
-    plane.store(ArrayRef(get(store.getValue(), true)).slice(start, width));
-    return {};
-  }
+IrValues HostEmitter::access_plane(Operation* op, const Access& access,
+                                   const PlaneAccess::Place& place, unsigned start,
+                                   unsigned width) {
+  const llvm::Align align(llvm::MinAlign(access.align, bytes_of(element_of(access.type))));
+  PlaneAccess plane(ir_, {units_, operations_.type(access.type, 1), width, align}, place, mask_);
+  auto store = dyn_cast<StoreOp>(op);
+  if (!store) return plane.load();
+  plane.store(ArrayRef(get(store.getValue(), true)).slice(start, width));
+  return {};
+}
 
 IrValues HostEmitter::access_array(Operation* op, const Access& access, bool guard_varies) {
-    auto array = access.memory.getDefiningOp<ArrayOp>();
-    const unsigned bytes = interleaved_.lookup(array);
-    const auto stride = static_cast<int64_t>(
-        bytes != 0 ? bytes : llvm::alignTo(array.getBytes(), array_alignment));
-    const bool is_uniform = spreads_[access.offset].uniform();
-    IrValue offset = get(access.offset, !is_uniform)[0];
-    if (bytes != 0)
-      offset = ir_.CreateMul(offset, llvm::ConstantInt::get(offset->getType(), units_));
+  auto array = access.memory.getDefiningOp<ArrayOp>();
+  const unsigned bytes = interleaved_.lookup(array);
+  const auto stride =
+      static_cast<int64_t>(bytes != 0 ? bytes : llvm::alignTo(array.getBytes(), array_alignment));
+  const bool is_uniform = spreads_[access.offset].uniform();
+  IrValue offset = get(access.offset, !is_uniform)[0];
+  if (bytes != 0) offset = ir_.CreateMul(offset, llvm::ConstantInt::get(offset->getType(), units_));
 
-    PlaneAccess::Place place{scalar(access.memory), offset, stride, is_uniform && !guard_varies};
-    if (!is_uniform) {
-      place.offset = ir_.CreateAdd(
-          offset,
-          spread_out(llvm::ConstantInt::get(offset->getType()->getScalarType(), 0), stride));
-      place.stride.reset();
-    }
-    if (bytes == 0) return access_plane(op, access, place, 0, width_of(access.type));
-    IrValues loaded;
-    for (unsigned lane = 0; lane < width_of(access.type); ++lane) {
-      place.base =
-          ir_.CreatePtrAdd(scalar(access.memory), ir_.getInt64(uint64_t{lane} * bytes * units_));
-      loaded.append(access_plane(op, access, place, lane, 1));
-    }
-    return loaded;
+  PlaneAccess::Place place{scalar(access.memory), offset, stride, is_uniform && !guard_varies};
+  if (!is_uniform) {
+    place.offset = ir_.CreateAdd(
+        offset, spread_out(llvm::ConstantInt::get(offset->getType()->getScalarType(), 0), stride));
+    place.stride.reset();
   }
+  if (bytes == 0) return access_plane(op, access, place, 0, width_of(access.type));
+  IrValues loaded;
+  for (unsigned lane = 0; lane < width_of(access.type); ++lane) {
+    place.base =
+        ir_.CreatePtrAdd(scalar(access.memory), ir_.getInt64(uint64_t{lane} * bytes * units_));
+    loaded.append(access_plane(op, access, place, lane, 1));
+  }
+  return loaded;
+}
 
 IrValues HostEmitter::access_atomic(AtomicOp op) {
   // One thread runs a whole cube, so it has shared memory to itself.
@@ -114,8 +112,11 @@ IrValues HostEmitter::access_atomic(AtomicOp op) {
   IrValue results = stack_slot(ir_, type);
   ir_.CreateStore(llvm::Constant::getNullValue(type), results);
   for_each_live(ir_, live(), [&](IrValue unit) {
-    const auto of_unit = [&](Value value) { return value ? ir_.CreateExtractElement(wide(value), unit) : nullptr; };
-    IrValue address = ir_.CreatePtrAdd(scalar(op.getMemory()), ir_.CreateSExt(of_unit(op.getOffset()), ir_.getInt64Ty()));
+    const auto of_unit = [&](Value value) {
+      return value ? ir_.CreateExtractElement(wide(value), unit) : nullptr;
+    };
+    IrValue address = ir_.CreatePtrAdd(scalar(op.getMemory()),
+                                       ir_.CreateSExt(of_unit(op.getOffset()), ir_.getInt64Ty()));
     IrValue value = of_unit(op.getValue());
     IrValue old = emit_atomic(ir_, op, address, value, of_unit(op.getExpected()), scope);
     ir_.CreateStore(old, ir_.CreateGEP(type->getScalarType(), results, unit));

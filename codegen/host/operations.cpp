@@ -7,9 +7,12 @@ namespace cube::ir {
 namespace {
 
 /// SLEEF's forms of these are wrong for some arguments, mostly very large ones.
-constexpr std::array<StringRef, 11> beyond_sleef{"fmod", "sinh", "cosh", "asinh", "acosh", "log1p", "erfc", "tgamma", "lgamma", "hypot", "expm1"};
+constexpr std::array<StringRef, 11> beyond_sleef{"fmod",   "sinh",  "cosh", "asinh",
+                                                 "acosh",  "log1p", "erfc", "tgamma",
+                                                 "lgamma", "hypot", "expm1"};
 /// These have a faster form, within 3.5 ULP.
-constexpr std::array<StringRef, 8> fast_in_sleef{"sin", "cos", "tan", "asin", "acos", "atan", "log", "tanh"};
+constexpr std::array<StringRef, 8> fast_in_sleef{"sin",  "cos",  "tan", "asin",
+                                                 "acos", "atan", "log", "tanh"};
 
 /// SLEEF's name for the instruction set with registers of this size.
 StringRef sleef_suffix(const TargetInfo& target) {
@@ -20,29 +23,41 @@ StringRef sleef_suffix(const TargetInfo& target) {
 
 } // namespace
 
+// With AVX-512, LLVM 22's own minimumnum of scalars can give a NaN operand back.
+IrValue HostOperations::emit_native(Operation* op, ArrayRef<IrValue> x, unsigned /*lanes*/) {
+  if (!isa<arith::MinNumFOp, arith::MaxNumFOp>(op)) return nullptr;
+  return emit_extreme(ir_, isa<arith::MinNumFOp>(op), x[0], x[1]);
+}
+
 IrValue HostOperations::call_c_library(StringRef name, ArrayRef<IrValue> x) {
   llvm::Type* scalar = x[0]->getType()->getScalarType();
-  const llvm::FunctionCallee callee = declare_pure(name.str() + (scalar->isFloatTy() ? "f" : ""), scalar, x.size());
+  const llvm::FunctionCallee callee =
+      declare_pure(name.str() + (scalar->isFloatTy() ? "f" : ""), scalar, x.size());
   if (scalar == x[0]->getType()) return ir_.CreateCall(callee, x);
   IrValue result = llvm::PoisonValue::get(x[0]->getType());
   for (uint64_t unit = 0; unit < target_.features.plane_dim; ++unit) {
     const auto lane = [&](IrValue value) { return ir_.CreateExtractElement(value, unit); };
-    result = ir_.CreateInsertElement(result, ir_.CreateCall(callee, llvm::map_to_vector(x, lane)), unit);
+    result =
+        ir_.CreateInsertElement(result, ir_.CreateCall(callee, llvm::map_to_vector(x, lane)), unit);
   }
   return result;
 }
 
 IrValue HostOperations::call_library(Operation* /*op*/, StringRef name, ArrayRef<IrValue> x) {
   if (name == "rsqrt") {
-    return ir_.CreateFDiv(llvm::ConstantFP::get(x[0]->getType(), 1.0), ir_.CreateUnaryIntrinsic(llvm::Intrinsic::sqrt, x[0]));
+    return ir_.CreateFDiv(llvm::ConstantFP::get(x[0]->getType(), 1.0),
+                          ir_.CreateUnaryIntrinsic(llvm::Intrinsic::sqrt, x[0]));
   }
   if (llvm::is_contained(beyond_sleef, name)) return call_c_library(name, x);
 
   llvm::Type* scalar = x[0]->getType()->getScalarType();
-  const unsigned lanes = scalar->isFloatTy() ? target_.features.plane_dim : target_.features.plane_dim / 2;
+  const unsigned lanes =
+      scalar->isFloatTy() ? target_.features.plane_dim : target_.features.plane_dim / 2;
   auto* vector = llvm::FixedVectorType::get(scalar, lanes);
   const bool fast = ir_.getFastMathFlags().approxFunc() && llvm::is_contained(fast_in_sleef, name);
-  const std::string symbol = llvm::formatv("Sleef_{0}{1}{2}_u{3}{4}", name, scalar->isFloatTy() ? "f" : "d", lanes, fast ? 35 : 10, sleef_suffix(target_));
+  const std::string symbol =
+      llvm::formatv("Sleef_{0}{1}{2}_u{3}{4}", name, scalar->isFloatTy() ? "f" : "d", lanes,
+                    fast ? 35 : 10, sleef_suffix(target_));
   const llvm::FunctionCallee callee = declare_pure(symbol, vector, x.size());
 
   // A uniform value goes through the vector function too, so that it gets the same result.

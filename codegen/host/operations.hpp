@@ -10,6 +10,7 @@ public:
   using Operations::Operations;
 
 private:
+  IrValue emit_native(Operation* op, ArrayRef<IrValue> x, unsigned lanes) override;
   IrValue call_c_library(StringRef name, ArrayRef<IrValue> x);
   IrValue call_library(Operation* op, StringRef name, ArrayRef<IrValue> x) override;
   IrValue float_to_integer(IrValue value, llvm::Type* to, bool is_signed) override;

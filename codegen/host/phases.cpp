@@ -57,11 +57,13 @@ void Phases::barrier() {
   ir_.SetInsertPoint(after);
 }
 
-IrValue Phases::per_plane(llvm::IRBuilder<>& ir, IrValue scratch, uint64_t& used, uint64_t bytes) const {
+IrValue Phases::per_plane(llvm::IRBuilder<>& ir, IrValue scratch, uint64_t& used,
+                          uint64_t bytes) const {
   IrValue start = ir.CreatePtrAdd(scratch, ir.getInt64(used));
   used += llvm::alignTo(bytes * (has_barriers_ ? planes_ : 1), scratch_alignment);
   if (!has_barriers_) return start;
-  return ir.CreatePtrAdd(start, ir.CreateMul(ir.CreateZExt(plane_, ir.getInt64Ty()), ir.getInt64(bytes)));
+  return ir.CreatePtrAdd(start,
+                         ir.CreateMul(ir.CreateZExt(plane_, ir.getInt64Ty()), ir.getInt64(bytes)));
 }
 
 void Phases::spill(IrValue scratch, uint64_t& used) const {
@@ -69,7 +71,8 @@ void Phases::spill(IrValue scratch, uint64_t& used) const {
   llvm::Function& function = *resume_->getFunction();
   // A phase is entered from the switch, so no earlier phase dominates it.
   const llvm::DominatorTree dominators(function);
-  for (llvm::Instruction* value : llvm::to_vector(llvm::make_pointer_range(llvm::instructions(function)))) {
+  for (llvm::Instruction* value :
+       llvm::to_vector(llvm::make_pointer_range(llvm::instructions(function)))) {
     SmallVector<llvm::Use*> later;
     for (llvm::Use& use : value->uses()) {
       if (!dominators.dominates(value, use)) later.push_back(&use);
@@ -80,7 +83,8 @@ void Phases::spill(IrValue scratch, uint64_t& used) const {
     const llvm::TypeSize bytes = function.getDataLayout().getTypeAllocSize(value->getType());
     IrValue home = per_plane(ir, scratch, used, bytes);
     const llvm::Align align(llvm::MinAlign(bytes, scratch_alignment));
-    ir.SetInsertPoint(isa<llvm::PHINode>(value) ? value->getParent()->getFirstInsertionPt() : std::next(value->getIterator()));
+    ir.SetInsertPoint(isa<llvm::PHINode>(value) ? value->getParent()->getFirstInsertionPt()
+                                                : std::next(value->getIterator()));
     ir.CreateAlignedStore(value, home, align);
     for (llvm::Use* use : later) {
       auto* user = llvm::cast<llvm::Instruction>(use->getUser());

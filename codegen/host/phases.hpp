@@ -7,9 +7,9 @@ namespace cube::ir {
 /// Runs the planes of one cube on one thread, and cuts their code at its barriers into phases.
 ///
 /// Each plane remembers the barrier that it stopped at. A round takes every plane on from there to
-/// its next barrier or to its end, and rounds repeat while some plane has stopped. So a barrier needs
-/// no proof of uniform control flow, and a finished plane counts as arrived. A value that is used
-/// in a later phase is kept in memory, once for each plane.
+/// its next barrier or to its end, and rounds repeat while some plane has stopped. So a barrier
+/// needs no proof of uniform control flow, and a finished plane counts as arrived. A value that is
+/// used in a later phase is kept in memory, once for each plane.
 class Phases {
 public:
   /// Without `has_barriers` this is a plain loop over the planes.

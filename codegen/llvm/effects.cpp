@@ -28,25 +28,27 @@ Change::BinOp change_for(AtomicOp op) {
 IrValue changed(llvm::IRBuilder<>& ir, AtomicOp op, IrValue old, IrValue value, IrValue expected) {
   if (op.getUpdate() == Update::compare_exchange) {
     llvm::Type* bits = ir.getIntNTy(lane_bits(op.getType()));
-    return ir.CreateSelect(ir.CreateICmpEQ(ir.CreateBitCast(old, bits), ir.CreateBitCast(expected, bits)), value, old);
+    return ir.CreateSelect(
+        ir.CreateICmpEQ(ir.CreateBitCast(old, bits), ir.CreateBitCast(expected, bits)), value, old);
   }
   const Change::BinOp change = change_for(op);
-  if (change == Change::FMin) return ir.CreateMinimumNum(old, value);
-  if (change == Change::FMax) return ir.CreateMaximumNum(old, value);
+  if (change == Change::FMin || change == Change::FMax)
+    return emit_extreme(ir, change == Change::FMin, old, value);
   return llvm::buildAtomicRMWValue(change, ir, old, value);
 }
 
 } // namespace
 
-IrValue emit_atomic(llvm::IRBuilder<>& ir, AtomicOp op, IrValue address, IrValue value, IrValue expected,
-                    std::optional<StringRef> scope) {
+IrValue emit_atomic(llvm::IRBuilder<>& ir, AtomicOp op, IrValue address, IrValue value,
+                    IrValue expected, std::optional<StringRef> scope) {
   constexpr auto relaxed = llvm::AtomicOrdering::Monotonic;
   llvm::Type* type = value->getType();
   llvm::Type* bits = ir.getIntNTy(lane_bits(op.getType()));
   const llvm::Align align(bytes_of(op.getType()));
   if (!scope) {
     IrValue old = ir.CreateAlignedLoad(type, address, align);
-    if (op.getUpdate() != Update::load) ir.CreateAlignedStore(changed(ir, op, old, value, expected), address, align);
+    if (op.getUpdate() != Update::load)
+      ir.CreateAlignedStore(changed(ir, op, old, value, expected), address, align);
     return old;
   }
 
@@ -57,8 +59,11 @@ IrValue emit_atomic(llvm::IRBuilder<>& ir, AtomicOp op, IrValue address, IrValue
     return loaded;
   };
   const auto exchange = [&](IrValue from, IrValue to) {
-    IrValue pair = ir.CreateAtomicCmpXchg(address, ir.CreateBitCast(from, bits), ir.CreateBitCast(to, bits), align, relaxed, relaxed, seen_by);
-    return std::pair(ir.CreateBitCast(ir.CreateExtractValue(pair, 0), type), ir.CreateExtractValue(pair, 1));
+    IrValue pair =
+        ir.CreateAtomicCmpXchg(address, ir.CreateBitCast(from, bits), ir.CreateBitCast(to, bits),
+                               align, relaxed, relaxed, seen_by);
+    return std::pair(ir.CreateBitCast(ir.CreateExtractValue(pair, 0), type),
+                     ir.CreateExtractValue(pair, 1));
   };
   if (op.getUpdate() == Update::load) return load();
   if (op.getUpdate() == Update::compare_exchange) return exchange(expected, value).first;
@@ -67,8 +72,10 @@ IrValue emit_atomic(llvm::IRBuilder<>& ir, AtomicOp op, IrValue address, IrValue
     return value;
   }
   const Change::BinOp change = change_for(op);
-  if (change == Change::FSub) return ir.CreateAtomicRMW(Change::FAdd, address, ir.CreateFNeg(value), align, relaxed, seen_by);
-  if (change != Change::FMin && change != Change::FMax) return ir.CreateAtomicRMW(change, address, value, align, relaxed, seen_by);
+  if (change == Change::FSub)
+    return ir.CreateAtomicRMW(Change::FAdd, address, ir.CreateFNeg(value), align, relaxed, seen_by);
+  if (change != Change::FMin && change != Change::FMax)
+    return ir.CreateAtomicRMW(change, address, value, align, relaxed, seen_by);
   // LLVM's own fmin and fmax leave signed zeros open.
   return emit_loop(ir, {load()}, [&](IrValues& old) {
     const auto [found, done] = exchange(old[0], changed(ir, op, old[0], value, nullptr));

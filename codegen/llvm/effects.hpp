@@ -8,8 +8,8 @@ namespace cube::ir {
 
 /// One unit's atomic, relaxed. `scope` is LLVM's name for who may see it; none is for memory that
 /// one thread has to itself. Gives the old value.
-IrValue emit_atomic(llvm::IRBuilder<>& ir, AtomicOp op, IrValue address, IrValue value, IrValue expected,
-                    std::optional<StringRef> scope);
+IrValue emit_atomic(llvm::IRBuilder<>& ir, AtomicOp op, IrValue address, IrValue value,
+                    IrValue expected, std::optional<StringRef> scope);
 
 /// Stack memory for a `type`.
 llvm::AllocaInst* stack_slot(llvm::IRBuilder<>& ir, llvm::Type* type);

@@ -145,7 +145,8 @@ IrValue Operations::cast(CastOp op, IrValue value, unsigned lanes) {
 
 llvm::FunctionCallee Operations::declare_pure(StringRef symbol, llvm::Type* type, size_t operands) {
   const SmallVector<llvm::Type*> parameters(operands, type);
-  llvm::FunctionCallee callee = ir_.GetInsertBlock()->getModule()->getOrInsertFunction(symbol, llvm::FunctionType::get(type, parameters, false));
+  llvm::FunctionCallee callee = ir_.GetInsertBlock()->getModule()->getOrInsertFunction(
+      symbol, llvm::FunctionType::get(type, parameters, false));
   auto* function = llvm::cast<llvm::Function>(callee.getCallee());
   function->setDoesNotAccessMemory();
   function->setDoesNotThrow();
@@ -157,18 +158,27 @@ IrValue Operations::builtin(BuiltinOp op, ArrayRef<IrValue> x) {
   llvm::Type* type = x[0]->getType();
   const unsigned bits = type->getScalarSizeInBits();
   const bool is_signed = op.getIsSigned();
-  const auto widened = [&](IrValue value, bool keep_sign) { return ir_.CreateIntCast(value, type->getWithNewBitWidth(2 * bits), keep_sign); };
+  const auto widened = [&](IrValue value, bool keep_sign) {
+    return ir_.CreateIntCast(value, type->getWithNewBitWidth(2 * bits), keep_sign);
+  };
   const auto byte = [&](IrValue word, uint64_t number) {
-    return ir_.CreateIntCast(ir_.CreateTrunc(ir_.CreateLShr(word, 8 * number), type->getWithNewBitWidth(8)), type, is_signed);
+    return ir_.CreateIntCast(
+        ir_.CreateTrunc(ir_.CreateLShr(word, 8 * number), type->getWithNewBitWidth(8)), type,
+        is_signed);
   };
   switch (op.getFunction()) {
   case Builtin::div_exact: return ir_.CreateFDiv(x[0], x[1]);
   case Builtin::reverse_bits: return ir_.CreateUnaryIntrinsic(Intrinsic::bitreverse, x[0]);
-  case Builtin::add_sat: return ir_.CreateBinaryIntrinsic(is_signed ? Intrinsic::sadd_sat : Intrinsic::uadd_sat, x[0], x[1]);
-  case Builtin::sub_sat: return ir_.CreateBinaryIntrinsic(is_signed ? Intrinsic::ssub_sat : Intrinsic::usub_sat, x[0], x[1]);
+  case Builtin::add_sat:
+    return ir_.CreateBinaryIntrinsic(is_signed ? Intrinsic::sadd_sat : Intrinsic::uadd_sat, x[0],
+                                     x[1]);
+  case Builtin::sub_sat:
+    return ir_.CreateBinaryIntrinsic(is_signed ? Intrinsic::ssub_sat : Intrinsic::usub_sat, x[0],
+                                     x[1]);
   case Builtin::mul_hi: {
     IrValue left = widened(x[0], is_signed);
-    return ir_.CreateTrunc(ir_.CreateLShr(ir_.CreateMul(left, widened(x[1], is_signed)), bits), type);
+    return ir_.CreateTrunc(ir_.CreateLShr(ir_.CreateMul(left, widened(x[1], is_signed)), bits),
+                           type);
   }
   case Builtin::dot4: {
     IrValue sum = x[2];
@@ -183,7 +193,8 @@ IrValue Operations::builtin(BuiltinOp op, ArrayRef<IrValue> x) {
     for (uint64_t i = 0; i < 4; ++i) {
       IrValue selector = ir_.CreateLShr(x[2], 4 * i);
       IrValue word = ir_.CreateSelect(ir_.CreateIsNull(ir_.CreateAnd(selector, 4)), x[0], x[1]);
-      IrValue chosen = ir_.CreateAnd(ir_.CreateLShr(word, ir_.CreateShl(ir_.CreateAnd(selector, 3), 3)), 0xFF);
+      IrValue chosen =
+          ir_.CreateAnd(ir_.CreateLShr(word, ir_.CreateShl(ir_.CreateAnd(selector, 3), 3)), 0xFF);
       result = ir_.CreateOr(result, ir_.CreateShl(chosen, 8 * i));
     }
     return result;
@@ -195,7 +206,8 @@ IrValue Operations::builtin(BuiltinOp op, ArrayRef<IrValue> x) {
 IrValue Operations::emit(Operation* op, ArrayRef<IrValue> x, unsigned lanes) {
   const llvm::IRBuilderBase::FastMathFlagGuard strict_again(ir_);
   if (auto loose = dyn_cast<arith::ArithFastMathInterface>(op);
-      loose && loose.getFastMathFlagsAttr() && loose.getFastMathFlagsAttr().getValue() != arith::FastMathFlags::none) {
+      loose && loose.getFastMathFlagsAttr() &&
+      loose.getFastMathFlagsAttr().getValue() != arith::FastMathFlags::none) {
     llvm::FastMathFlags flags = llvm::FastMathFlags::getFast();
     flags.setNoNaNs(false);
     flags.setNoInfs(false);
@@ -220,8 +232,12 @@ IrValue Operations::emit(Operation* op, ArrayRef<IrValue> x, unsigned lanes) {
       .Case([&](math::AbsIOp /*op*/) {
         return ir_.CreateBinaryIntrinsic(Intrinsic::abs, x[0], ir_.getFalse());
       })
-      .Case([&](math::CountLeadingZerosOp /*op*/) { return ir_.CreateBinaryIntrinsic(Intrinsic::ctlz, x[0], ir_.getFalse()); })
-      .Case([&](math::CountTrailingZerosOp /*op*/) { return ir_.CreateBinaryIntrinsic(Intrinsic::cttz, x[0], ir_.getFalse()); })
+      .Case([&](math::CountLeadingZerosOp /*op*/) {
+        return ir_.CreateBinaryIntrinsic(Intrinsic::ctlz, x[0], ir_.getFalse());
+      })
+      .Case([&](math::CountTrailingZerosOp /*op*/) {
+        return ir_.CreateBinaryIntrinsic(Intrinsic::cttz, x[0], ir_.getFalse());
+      })
       .Case([&](BuiltinOp function) { return builtin(function, x); })
       .Case([&](arith::RemFOp /*op*/) { return call_library(op, "fmod", x); })
       .Case([&](math::PowFOp /*op*/) { return call_library(op, "pow", x); })
@@ -230,6 +246,17 @@ IrValue Operations::emit(Operation* op, ArrayRef<IrValue> x, unsigned lanes) {
           return call_library(op, op->getName().stripDialect(), x);
         throw InternalError("no back end takes " + op->getName().getStringRef().str());
       });
+}
+
+IrValue emit_extreme(llvm::IRBuilder<>& ir, bool is_min, IrValue a, IrValue b) {
+  llvm::Type* type = a->getType();
+  llvm::Type* bits = type->getWithNewType(ir.getIntNTy(type->getScalarSizeInBits()));
+  IrValue ordered = ir.CreateSelect(is_min ? ir.CreateFCmpOLT(a, b) : ir.CreateFCmpOGT(a, b), a, b);
+  // Equal numbers differ at most in the sign of a zero.
+  IrValue equal = ir.CreateBinOp(is_min ? Instruction::Or : Instruction::And,
+                                 ir.CreateBitCast(a, bits), ir.CreateBitCast(b, bits));
+  IrValue numbers = ir.CreateSelect(ir.CreateFCmpOEQ(a, b), ir.CreateBitCast(equal, type), ordered);
+  return ir.CreateSelect(ir.CreateFCmpUNO(b, b), a, numbers);
 }
 
 llvm::BasicBlock* new_block(llvm::IRBuilder<>& ir, const llvm::Twine& name) {
@@ -288,7 +315,8 @@ IrValues emit_loop(llvm::IRBuilder<>& ir, IrValues inits,
   return inits;
 }
 
-void emit_count(llvm::IRBuilder<>& ir, IrValue first, IrValue last, llvm::function_ref<void(IrValue)> body) {
+void emit_count(llvm::IRBuilder<>& ir, IrValue first, IrValue last,
+                llvm::function_ref<void(IrValue)> body) {
   emit_loop(ir, {first}, [&](IrValues& counter) {
     body(counter[0]);
     counter[0] = ir.CreateNUWAdd(counter[0], llvm::ConstantInt::get(first->getType(), 1));

@@ -32,7 +32,9 @@ protected:
   /// Truncates and saturates; NaN gives 0.
   virtual IrValue float_to_integer(IrValue value, llvm::Type* to, bool is_signed) = 0;
   /// An operation that the target has an instruction of its own for; else null.
-  virtual IrValue emit_native(Operation* /*op*/, ArrayRef<IrValue> /*x*/, unsigned /*lanes*/) { return nullptr; }
+  virtual IrValue emit_native(Operation* /*op*/, ArrayRef<IrValue> /*x*/, unsigned /*lanes*/) {
+    return nullptr;
+  }
 
   /// A function without effects, from `operands` values of `type` to one.
   llvm::FunctionCallee declare_pure(StringRef symbol, llvm::Type* type, size_t operands);
@@ -45,6 +47,9 @@ private:
   IrValue cast(CastOp op, IrValue value, unsigned lanes);
   IrValue builtin(BuiltinOp op, ArrayRef<IrValue> x);
 };
+
+/// The language's `min` or `max` of floats, from comparisons.
+IrValue emit_extreme(llvm::IRBuilder<>& ir, bool is_min, IrValue a, IrValue b);
 
 /// Appends a block to the function that `ir` is in.
 llvm::BasicBlock* new_block(llvm::IRBuilder<>& ir, const llvm::Twine& name);
@@ -63,6 +68,7 @@ IrValues emit_loop(llvm::IRBuilder<>& ir, IrValues inits,
                    llvm::function_ref<IrValue(IrValues&)> body);
 
 /// Emits `body(i)` for each `i` from `first` up to `last`, which must be more.
-void emit_count(llvm::IRBuilder<>& ir, IrValue first, IrValue last, llvm::function_ref<void(IrValue)> body);
+void emit_count(llvm::IRBuilder<>& ir, IrValue first, IrValue last,
+                llvm::function_ref<void(IrValue)> body);
 
 } // namespace cube::ir

@@ -5,6 +5,7 @@
 #include "codegen/llvm/effects.hpp"
 #include "codegen/llvm/machine.hpp"
 #include "codegen/ptx/libdevice.hpp"
+#include "codegen/ptx/narrow_stores.hpp"
 #include "codegen/ptx/operations.hpp"
 #include "codegen/ptx/ptx.hpp"
 #include "passes/uniformity.hpp"
@@ -42,15 +43,16 @@ public:
         parameter->addAttr(llvm::Attribute::getWithAlignment(ir_.getContext(),
                                                              llvm::Align(memory.getAlignment())));
         if (kernel_.getDisjoint() && (!shares_writes || !is_written(argument))) {
- parameter->addAttr(llvm::Attribute::NoAlias);
- }
+          parameter->addAttr(llvm::Attribute::NoAlias);
+        }
       } else if (argument.getType().isInteger(1)) {
         values_[argument] = ir_.CreateIsNotNull(parameter);
       }
     }
     members_ = ir_.getInt32(~0U);
     if (const unsigned rest = kernel_.units() % warp; rest != 0) {
-      IrValue in_last = ir_.CreateICmpUGE(translate(UnitPosOp()), ir_.getInt32(kernel_.units() - rest));
+      IrValue in_last =
+          ir_.CreateICmpUGE(translate(UnitPosOp()), ir_.getInt32(kernel_.units() - rest));
       members_ = ir_.CreateSelect(in_last, ir_.getInt32((1U << rest) - 1), members_);
     }
     whole_warp_ = members_;
@@ -98,9 +100,11 @@ private:
 
   IrValues emit(Operation* op) {
     return llvm::TypeSwitch<Operation*, IrValues>(op)
-        .Case<scf::IfOp, LoopOp, LoadOp, StoreOp, AtomicOp, BarrierOp, RetireOp, PrintOp, InlinePtxOp>([&](auto known) { return translate(known); })
-        .Case<arith::ConstantOp, UnitPosOp, CubePosOp, CubeCountOp, ArrayOp, SharedOp, BallotOp, ShuffleOp, ConcatOp, SplatOp,
-              ExtractOp>([&](auto known) { return IrValues{translate(known)}; })
+        .Case<scf::IfOp, LoopOp, LoadOp, StoreOp, AtomicOp, BarrierOp, RetireOp, PrintOp,
+              InlinePtxOp>([&](auto known) { return translate(known); })
+        .Case<arith::ConstantOp, UnitPosOp, CubePosOp, CubeCountOp, ArrayOp, SharedOp, BallotOp,
+              ShuffleOp, ConcatOp, SplatOp, ExtractOp>(
+            [&](auto known) { return IrValues{translate(known)}; })
         .Default([&](Operation* /*op*/) {
           return IrValues{operations_.emit(op, get(op->getOperands()), width_of(op->getResult(0)))};
         });
@@ -117,7 +121,9 @@ private:
       const llvm::SaveAndRestore inside(members_, members);
       return block != nullptr ? emit(*block) : IrValues();
     };
-    return emit_branch(ir_, condition, [&] { return side(op.thenBlock(), sides[0]); }, [&] { return side(op.elseBlock(), sides[1]); });
+    return emit_branch(
+        ir_, condition, [&] { return side(op.thenBlock(), sides[0]); },
+        [&] { return side(op.elseBlock(), sides[1]); });
   }
 
   IrValues translate(LoopOp op) {
@@ -125,7 +131,8 @@ private:
     IrValues state = get(op.getInits());
     if (loses_members) state.push_back(members_);
     state = emit_loop(ir_, state, [&](IrValues& carried) {
-      const llvm::SaveAndRestore inside(members_, loses_members ? carried.pop_back_val() : members_);
+      const llvm::SaveAndRestore inside(members_,
+                                        loses_members ? carried.pop_back_val() : members_);
       set(op.carried(), carried);
       const IrValues next = emit(*op.getBody());
       carried.assign(next.begin() + 1, next.end());
@@ -136,9 +143,13 @@ private:
     return state;
   }
 
-  IrValue translate(BallotOp op) { return ir_.CreateZExt(operations_.ballot(members_, values_[op.getVote()]), ir_.getInt64Ty()); }
+  IrValue translate(BallotOp op) {
+    return ir_.CreateZExt(operations_.ballot(members_, values_[op.getVote()]), ir_.getInt64Ty());
+  }
 
-  IrValue translate(ShuffleOp op) { return operations_.shuffle(members_, values_[op.getValue()], values_[op.getSource()]); }
+  IrValue translate(ShuffleOp op) {
+    return operations_.shuffle(members_, values_[op.getValue()], values_[op.getSource()]);
+  }
 
   IrValues translate(BarrierOp op) {
     operations_.barrier(op.getScope(), members_, members_ == whole_warp_ && !has_retiring_);
@@ -161,19 +172,24 @@ private:
   IrValues translate(AtomicOp op) {
     const bool is_shared = op.getMemory().getType().getSpace() == Space::shared;
     return emit_guarded(ir_, values_.lookup(op.getGuard()), [&] {
-      return IrValues{emit_atomic(ir_, op, address(op.getMemory(), op.getOffset()), values_[op.getValue()],
-                                  values_.lookup(op.getExpected()), is_shared ? "block" : "device")};
+      return IrValues{emit_atomic(ir_, op, address(op.getMemory(), op.getOffset()),
+                                  values_[op.getValue()], values_.lookup(op.getExpected()),
+                                  is_shared ? "block" : "device")};
     });
   }
 
   /// All shared memory is one array, whose size the launch gives.
   IrValue translate(SharedOp op) {
     llvm::Module& module = *function_->getParent();
-    llvm::GlobalVariable* all = module.getOrInsertGlobal("shared_memory", llvm::ArrayType::get(ir_.getInt8Ty(), 0), [&] {
-      return new llvm::GlobalVariable(module, llvm::ArrayType::get(ir_.getInt8Ty(), 0), false, llvm::GlobalValue::ExternalLinkage,
-                                      nullptr, "shared_memory", nullptr, llvm::GlobalValue::NotThreadLocal, shared_space);
-    });
-    all->setAlignment(std::max(all->getAlign().valueOrOne(), llvm::Align(op.getType().getAlignment())));
+    llvm::GlobalVariable* all =
+        module.getOrInsertGlobal("shared_memory", llvm::ArrayType::get(ir_.getInt8Ty(), 0), [&] {
+          return new llvm::GlobalVariable(module, llvm::ArrayType::get(ir_.getInt8Ty(), 0), false,
+                                          llvm::GlobalValue::ExternalLinkage, nullptr,
+                                          "shared_memory", nullptr,
+                                          llvm::GlobalValue::NotThreadLocal, shared_space);
+        });
+    all->setAlignment(
+        std::max(all->getAlign().valueOrOne(), llvm::Align(op.getType().getAlignment())));
     return ir_.CreatePtrAdd(all, ir_.getInt64(op.getStart().value_or(0)));
   }
 
@@ -313,7 +329,7 @@ Binary emit_ptx(KernelOp kernel, const TargetInfo& target, Observer observe) {
   PtxEmitter(kernel, target, machine.module()).emit();
   link_libdevice(machine.module());
   machine.optimize(observe);
-  binary.bytes = machine.assembly();
+  binary.bytes = cut_narrow_stores(machine.assembly());
   if (observe) observe({Stage::Kind::code, "code", "ptx", [&] { return binary.bytes; }});
   return binary;
 }

@@ -13,7 +13,8 @@ namespace {
 namespace Intrinsic = llvm::Intrinsic;
 
 /// The functions that libdevice has a fast f32 form of.
-constexpr std::array<StringRef, 8> fast_functions{"exp", "log", "log2", "log10", "pow", "sin", "cos", "tan"};
+constexpr std::array<StringRef, 8> fast_functions{"exp", "log", "log2", "log10",
+                                                  "pow", "sin", "cos",  "tan"};
 
 /// The kind of register that holds a `type` in inline PTX.
 char constraint_for(Type type) {
@@ -29,12 +30,15 @@ char constraint_for(Type type) {
 
 IrValue PtxOperations::call_library(Operation* op, StringRef name, ArrayRef<IrValue> x) {
   if (!has_libdevice()) {
-    throw Error(located(op, name.str() + " on an NVIDIA GPU needs libdevice, which this build of cube lacks; "
-                                         "install the CUDA toolkit and build cube again"));
+    throw Error(located(
+        op, name.str() + " on an NVIDIA GPU needs libdevice, which this build of cube lacks; "
+                         "install the CUDA toolkit and build cube again"));
   }
   llvm::Type* type = x[0]->getType();
-  const bool fast = type->isFloatTy() && ir_.getFastMathFlags().approxFunc() && llvm::is_contained(fast_functions, name);
-  const std::string symbol = (fast ? "__nv_fast_" : "__nv_") + name.str() + (type->isFloatTy() ? "f" : "");
+  const bool fast = type->isFloatTy() && ir_.getFastMathFlags().approxFunc() &&
+                    llvm::is_contained(fast_functions, name);
+  const std::string symbol =
+      (fast ? "__nv_fast_" : "__nv_") + name.str() + (type->isFloatTy() ? "f" : "");
   return ir_.CreateCall(declare_pure(symbol, type, x.size()), x);
 }
 
@@ -42,32 +46,44 @@ IrValue PtxOperations::float_to_integer(IrValue value, llvm::Type* to, bool is_s
   using namespace llvm::PatternMatch;
   // From f32 to 32 bits, cvt has the language's meaning, and can round on the way.
   if (value->getType()->isFloatTy() && to->isIntegerTy(32)) {
-    if (IrValue source = nullptr; match(value, m_Intrinsic<Intrinsic::roundeven>(m_Value(source)))) {
-      return ir_.CreateIntrinsic(is_signed ? Intrinsic::nvvm_f2i_rn : Intrinsic::nvvm_f2ui_rn, {source});
+    if (IrValue source = nullptr;
+        match(value, m_Intrinsic<Intrinsic::roundeven>(m_Value(source)))) {
+      return ir_.CreateIntrinsic(is_signed ? Intrinsic::nvvm_f2i_rn : Intrinsic::nvvm_f2ui_rn,
+                                 {source});
     }
-    return ir_.CreateIntrinsic(is_signed ? Intrinsic::nvvm_f2i_rz : Intrinsic::nvvm_f2ui_rz, {value});
+    return ir_.CreateIntrinsic(is_signed ? Intrinsic::nvvm_f2i_rz : Intrinsic::nvvm_f2ui_rz,
+                               {value});
   }
-  return ir_.CreateIntrinsic(is_signed ? Intrinsic::fptosi_sat : Intrinsic::fptoui_sat, {to, value->getType()}, {value});
+  return ir_.CreateIntrinsic(is_signed ? Intrinsic::fptosi_sat : Intrinsic::fptoui_sat,
+                             {to, value->getType()}, {value});
 }
 
 IrValue PtxOperations::emit_native(Operation* op, ArrayRef<IrValue> x, unsigned lanes) {
   // The fp8 instructions convert two lanes, the first in the low byte.
   if (auto encode = dyn_cast<EncodeOp>(op)) {
-    const auto lane = [&](uint64_t number) { return lanes == 1 ? x[0] : ir_.CreateExtractElement(x[0], number); };
+    const auto lane = [&](uint64_t number) {
+      return lanes == 1 ? x[0] : ir_.CreateExtractElement(x[0], number);
+    };
     IrValue first = lane(0);
-    IrValue pair = ir_.CreateIntrinsic(
-        encode.getEncoding() == Encoding::e4m3 ? Intrinsic::nvvm_ff_to_e4m3x2_rn : Intrinsic::nvvm_ff_to_e5m2x2_rn, {lane(1), first});
-    return ir_.CreateTruncOrBitCast(pair, type(encode.getType()));
+    IrValue pair = ir_.CreateIntrinsic(encode.getEncoding() == Encoding::e4m3
+                                           ? Intrinsic::nvvm_ff_to_e4m3x2_rn
+                                           : Intrinsic::nvvm_ff_to_e5m2x2_rn,
+                                       {lane(1), first});
+    return ir_.CreateBitCast(ir_.CreateTrunc(pair, ir_.getIntNTy(8 * lanes)),
+                             type(encode.getType()));
   }
   if (auto decode = dyn_cast<DecodeOp>(op)) {
     IrValue halves = ir_.CreateIntrinsic(
-        decode.getEncoding() == Encoding::e4m3 ? Intrinsic::nvvm_e4m3x2_to_f16x2_rn : Intrinsic::nvvm_e5m2x2_to_f16x2_rn,
-        {ir_.CreateZExtOrBitCast(x[0], ir_.getInt16Ty())});
-    return ir_.CreateFPExt(lanes == 1 ? ir_.CreateExtractElement(halves, uint64_t{0}) : halves, type(decode.getType()));
+        decode.getEncoding() == Encoding::e4m3 ? Intrinsic::nvvm_e4m3x2_to_f16x2_rn
+                                               : Intrinsic::nvvm_e5m2x2_to_f16x2_rn,
+        {ir_.CreateZExt(ir_.CreateBitCast(x[0], ir_.getIntNTy(8 * lanes)), ir_.getInt16Ty())});
+    return ir_.CreateFPExt(lanes == 1 ? ir_.CreateExtractElement(halves, uint64_t{0}) : halves,
+                           type(decode.getType()));
   }
   auto builtin = dyn_cast<BuiltinOp>(op);
   if (builtin && builtin.getFunction() == Builtin::dot4) {
-    return ir_.CreateIntrinsic(builtin.getIsSigned() ? Intrinsic::nvvm_idp4a_s_s : Intrinsic::nvvm_idp4a_u_u, x);
+    return ir_.CreateIntrinsic(
+        builtin.getIsSigned() ? Intrinsic::nvvm_idp4a_s_s : Intrinsic::nvvm_idp4a_u_u, x);
   }
   if (builtin && builtin.getFunction() == Builtin::byte_permute) {
     // The top bit of each selector would copy a sign.
@@ -83,8 +99,9 @@ IrValue PtxOperations::ballot(IrValue members, IrValue vote) {
 
 IrValue PtxOperations::shuffle(IrValue members, IrValue value, IrValue source) {
   const auto exchange = [&](IrValue word) {
-    return ir_.CreateIntrinsic(Intrinsic::nvvm_shfl_sync_idx_i32,
-                               {members, ir_.CreateZExtOrTrunc(word, ir_.getInt32Ty()), source, ir_.getInt32(31)});
+    return ir_.CreateIntrinsic(
+        Intrinsic::nvvm_shfl_sync_idx_i32,
+        {members, ir_.CreateZExtOrTrunc(word, ir_.getInt32Ty()), source, ir_.getInt32(31)});
   };
   llvm::IntegerType* bits = ir_.getIntNTy(value->getType()->getScalarSizeInBits());
   IrValue sent = ir_.CreateBitCast(value, bits);
@@ -103,36 +120,49 @@ void PtxOperations::barrier(Sync scope, IrValue members, bool aligned) {
   }
   const auto fence = [&] {
     if (scope != Sync::storage) return;
-    ir_.CreateFence(llvm::AtomicOrdering::AcquireRelease, ir_.getContext().getOrInsertSyncScopeID("device"));
+    ir_.CreateFence(llvm::AtomicOrdering::AcquireRelease,
+                    ir_.getContext().getOrInsertSyncScopeID("device"));
   };
   fence();
-  ir_.CreateIntrinsic(aligned ? Intrinsic::nvvm_barrier_cta_sync_aligned_all : Intrinsic::nvvm_barrier_cta_sync_all, {ir_.getInt32(0)});
+  ir_.CreateIntrinsic(aligned ? Intrinsic::nvvm_barrier_cta_sync_aligned_all
+                              : Intrinsic::nvvm_barrier_cta_sync_all,
+                      {ir_.getInt32(0)});
   fence();
 }
 
 void PtxOperations::print(PrintOp op, ArrayRef<IrValue> values) {
   llvm::Type* word = ir_.getInt64Ty();
-  IrValue arguments = stack_slot(ir_, llvm::ArrayType::get(word, std::max<size_t>(values.size(), 1)));
-  for (auto [number, value] : llvm::enumerate(values)) ir_.CreateStore(value, ir_.CreateConstGEP1_64(word, arguments, number));
-  const llvm::FunctionCallee vprintf =
-      ir_.GetInsertBlock()->getModule()->getOrInsertFunction("vprintf", ir_.getInt32Ty(), ir_.getPtrTy(), ir_.getPtrTy());
+  IrValue arguments =
+      stack_slot(ir_, llvm::ArrayType::get(word, std::max<size_t>(values.size(), 1)));
+  for (auto [number, value] : llvm::enumerate(values))
+    ir_.CreateStore(value, ir_.CreateConstGEP1_64(word, arguments, number));
+  const llvm::FunctionCallee vprintf = ir_.GetInsertBlock()->getModule()->getOrInsertFunction(
+      "vprintf", ir_.getInt32Ty(), ir_.getPtrTy(), ir_.getPtrTy());
   ir_.CreateCall(vprintf, {ir_.CreateGlobalString(op.getFormat(), "format"), arguments});
 }
 
 IrValues PtxOperations::inline_ptx(InlinePtxOp op, ArrayRef<IrValue> values) {
   // PTX has no 8-bit registers, so bytes travel in 16 bits.
-  const auto in_register = [&](Type scalar) { return constraint_for(scalar) == 'h' ? ir_.getInt16Ty() : type(scalar); };
+  const auto in_register = [&](Type scalar) {
+    return constraint_for(scalar) == 'h' ? ir_.getInt16Ty() : type(scalar);
+  };
   std::string constraints;
-  for (const Type result : op.getResultTypes()) constraints += {'=', '&', constraint_for(result), ','};
+  for (const Type result : op.getResultTypes())
+    constraints += {'=', '&', constraint_for(result), ','};
   IrValues operands;
   for (auto [operand, value] : llvm::zip_equal(op.getValues(), values)) {
     constraints += {constraint_for(operand.getType()), ','};
     operands.push_back(ir_.CreateZExtOrBitCast(value, in_register(operand.getType())));
   }
-  const auto parameters = llvm::map_to_vector(operands, [](IrValue value) { return value->getType(); });
+  const auto parameters =
+      llvm::map_to_vector(operands, [](IrValue value) { return value->getType(); });
   const Type result = op.getNumResults() != 0 ? op.getResult(0).getType() : Type();
-  auto* signature = llvm::FunctionType::get(result ? in_register(result) : ir_.getVoidTy(), parameters, false);
-  llvm::CallInst* call = ir_.CreateCall(llvm::InlineAsm::get(signature, op.getText(), constraints + "~{memory}", /*hasSideEffects=*/true), operands);
+  auto* signature =
+      llvm::FunctionType::get(result ? in_register(result) : ir_.getVoidTy(), parameters, false);
+  llvm::CallInst* call =
+      ir_.CreateCall(llvm::InlineAsm::get(signature, op.getText(), constraints + "~{memory}",
+                                          /*hasSideEffects=*/true),
+                     operands);
   call->setConvergent();
   return result ? IrValues{ir_.CreateTruncOrBitCast(call, type(result))} : IrValues();
 }

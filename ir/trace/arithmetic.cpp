@@ -36,7 +36,9 @@ Value loosened(const Tracer& tracer, Value value) {
   using enum arith::FastMathFlags;
   auto op = value.getDefiningOp<arith::ArithFastMathInterface>();
   if (tracer.fast_math && op) {
-    op->setAttr(op.getFastMathAttrName(), arith::FastMathFlagsAttr::get(op.getContext(), reassoc | nsz | arcp | contract | afn));
+    op->setAttr(
+        op.getFastMathAttrName(),
+        arith::FastMathFlagsAttr::get(op.getContext(), reassoc | nsz | arcp | contract | afn));
   }
   return value;
 }

@@ -47,7 +47,9 @@ u32 cube_dim(Axis axis, Where where) {
 
 Features features(Where where) { return Tracer::at(where).specialization().features; }
 
-void barrier(Sync scope, Where where) { Tracer::at(where).ops.make<BarrierOp>(static_cast<ir::Sync>(scope)); }
+void barrier(Sync scope, Where where) {
+  Tracer::at(where).ops.make<BarrierOp>(static_cast<ir::Sync>(scope));
+}
 
 Slot ballot(Operand vote, Where where) {
   Tracer& tracer = Tracer::at(where);
@@ -58,14 +60,16 @@ Slot shuffle(Slot value, Slot source, Where where) {
   Tracer& tracer = Tracer::at(where);
   Cell& own = tracer.cell(value);
   const Value sent = tracer.read(own);
-  return tracer.define(own.type, tracer.ops.make<ShuffleOp>(sent, tracer.read(tracer.cell(source))));
+  return tracer.define(own.type,
+                       tracer.ops.make<ShuffleOp>(sent, tracer.read(tracer.cell(source))));
 }
 
 Slot plane_reduce(Scan scan, Reduction reduction, Slot value, Where where) {
   Tracer& tracer = Tracer::at(where);
   Cell& own = tracer.cell(value);
-  return tracer.define(own.type, tracer.ops.make<PlaneReduceOp>(static_cast<ir::Scan>(scan), static_cast<Combiner>(reduction),
-                                                                tracer.read(own), is_signed(own.type)));
+  return tracer.define(own.type, tracer.ops.make<PlaneReduceOp>(
+                                     static_cast<ir::Scan>(scan), static_cast<Combiner>(reduction),
+                                     tracer.read(own), is_signed(own.type)));
 }
 
 } // namespace cube::detail::builder

@@ -13,7 +13,8 @@ namespace {
 Value pack_nibbles(Builder& ops, Value nibbles) {
   Values bytes;
   for (unsigned lane = 0; lane < width_of(nibbles); lane += 2) {
-    bytes.push_back(ops.either(ops.lanes(nibbles, lane), ops.shift_left(ops.lanes(nibbles, lane + 1), 4)));
+    bytes.push_back(
+        ops.either(ops.lanes(nibbles, lane), ops.shift_left(ops.lanes(nibbles, lane + 1), 4)));
   }
   return ops.concat(bytes);
 }
@@ -40,12 +41,14 @@ Slot bit_cast(DType type, Slot value, Where where) {
   }
   const size_t bytes = bytes_of(bits.getType());
   if (bytes % size_of(type) != 0) {
-    tracer.refuse("bit_cast cannot make {0} from {1} bytes; use a width that fills whole lanes", name_of(type), bytes);
+    tracer.refuse("bit_cast cannot make {0} from {1} bytes; use a width that fills whole lanes",
+                  name_of(type), bytes);
   }
   const auto lanes = static_cast<unsigned>(bytes / size_of(type));
   tracer.checked_width(type == DType::e2m1 ? 2 * lanes : lanes);
   const Type element = tracer.type_of(type);
-  bits = lanes == width_of(bits) ? ops.reinterpret(bits, element) : ops.make<BitcastOp>(with_width(element, lanes), bits);
+  bits = lanes == width_of(bits) ? ops.reinterpret(bits, element)
+                                 : ops.make<BitcastOp>(with_width(element, lanes), bits);
   return tracer.define(type, type == DType::e2m1 ? unpack_nibbles(ops, bits) : bits);
 }
 
@@ -84,9 +87,8 @@ Slot reduce(Reduction reduction, Slot vector, Where where) {
   Cell& source = tracer.cell(vector);
   const Value value = tracer.read(source);
   if (source.width == 1) return tracer.define(source.type, value);
-  return tracer.define(source.type,
-                       tracer.ops.make<ReduceOp>(static_cast<Combiner>(reduction),
-                                                 value, is_signed(source.type)));
+  return tracer.define(source.type, tracer.ops.make<ReduceOp>(static_cast<Combiner>(reduction),
+                                                              value, is_signed(source.type)));
 }
 
 } // namespace cube::detail::builder

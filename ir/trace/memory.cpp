@@ -44,7 +44,8 @@ Value as_address(Builder& ops, llvm::function_ref<Value()> emit) {
   Block* block = ops.getInsertionBlock();
   Operation* before = end == block->begin() ? nullptr : &*std::prev(end);
   const Value result = emit();
-  for (Operation& op : llvm::make_range(before != nullptr ? std::next(before->getIterator()) : block->begin(), end)) {
+  for (Operation& op : llvm::make_range(
+           before != nullptr ? std::next(before->getIterator()) : block->begin(), end)) {
     if (isa<arith::AddIOp, arith::MulIOp, CastOp>(op)) op.setAttr(address_mark, ops.getUnitAttr());
   }
   return result;
@@ -91,13 +92,15 @@ SliceSlots allocation(Tracer& tracer, Space space, DType type, i64 length, i64 w
   const bool is_local = space == Space::local;
   const i64 longest = (is_local ? most_array_bytes : INT32_MAX) / element_bytes(memory);
   if (length < 0 || length > longest) {
-    tracer.refuse("{0} of this element holds 0 to {1} of them, not {2}; use a buffer", is_local ? "an Array" : "a Shared", longest, length);
+    tracer.refuse("{0} of this element holds 0 to {1} of them, not {2}; use a buffer",
+                  is_local ? "an Array" : "a Shared", longest, length);
   }
   Builder& ops = tracer.ops;
   const auto count = static_cast<u64>(length);
   const auto memory_type = MemoryType::get(ops.getContext(), space, memory.align);
   const u64 bytes = count * element_bytes(memory);
-  memory.value = is_local ? Value(ops.make<ArrayOp>(memory_type, bytes)) : ops.make<SharedOp>(memory_type, bytes, mlir::IntegerAttr());
+  memory.value = is_local ? Value(ops.make<ArrayOp>(memory_type, bytes))
+                          : ops.make<SharedOp>(memory_type, bytes, mlir::IntegerAttr());
   return make_slice(tracer, memory, tracer.index(0), tracer.index(count));
 }
 
@@ -237,9 +240,12 @@ Slot atomic(Update update, Slot element, Operand value, Operand expected, Where 
     tracer.refuse("an Array belongs to one unit and cannot be atomic; use Shared or a buffer");
   }
   const Value operand = tracer.value(value, place.type);
-  const Value compared = update == Update::compare_exchange ? tracer.value(expected, place.type) : Value();
-  return tracer.define(place.type, tracer.ops.make<AtomicOp>(operand.getType(), static_cast<ir::Update>(update), place.value,
-                                                             place.position, operand, compared, place.guard, is_signed(place.type)));
+  const Value compared =
+      update == Update::compare_exchange ? tracer.value(expected, place.type) : Value();
+  return tracer.define(place.type,
+                       tracer.ops.make<AtomicOp>(operand.getType(), static_cast<ir::Update>(update),
+                                                 place.value, place.position, operand, compared,
+                                                 place.guard, is_signed(place.type)));
 }
 
 SliceSlots subslice(const SliceSlots& slice, Operand begin, Operand end, Where where) {

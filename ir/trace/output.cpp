@@ -1,5 +1,5 @@
-// Printing, assertions and inline PTX. Users' text is data here: it is escaped for the language that
-// it ends up in.
+// Printing, assertions and inline PTX. Users' text is data here: it is escaped for the language
+// that it ends up in.
 
 #include "ir/trace/tracer.hpp"
 
@@ -76,26 +76,33 @@ void print(std::string_view format, std::initializer_list<Operand> values, Where
     rest = rest.drop_front(rest.starts_with("{{") || rest.starts_with("}}") ? 2 : 1);
   }
   if (holes != values.size()) {
-    tracer.refuse("print has {0} places for {1} values; write {{} once for each", holes, values.size());
+    tracer.refuse("print has {0} places for {1} values; write {{} once for each", holes,
+                  values.size());
   }
   if (printed.size() > most_printed_values) {
-    tracer.refuse("print takes at most {0} lanes, not {1}; use several", most_printed_values, printed.size());
+    tracer.refuse("print takes at most {0} lanes, not {1}; use several", most_printed_values,
+                  printed.size());
   }
   tracer.ops.make<PrintOp>(c_format + '\n', printed);
 }
 
-void fail(std::string_view message, Where where) { Tracer::at(where).ops.make<FailOp>(StringRef(message)); }
+void fail(std::string_view message, Where where) {
+  Tracer::at(where).ops.make<FailOp>(StringRef(message));
+}
 
-Slot inline_ptx(std::string_view text, std::optional<DType> result, std::initializer_list<Operand> values, Where where) {
+Slot inline_ptx(std::string_view text, std::optional<DType> result,
+                std::initializer_list<Operand> values, Where where) {
   Tracer& tracer = Tracer::at(where);
   if (!tracer.specialization().features.inline_ptx) {
-    tracer.refuse("this device lacks the feature inline_ptx; write another way under if (!features().inline_ptx)");
+    tracer.refuse("this device lacks the feature inline_ptx; write another way under if "
+                  "(!features().inline_ptx)");
   }
   Values operands;
   for (const Operand& value : values) operands.push_back(tracer.value(value, tracer.dtype(value)));
   SmallVector<Type> results;
   if (result) results.push_back(tracer.type_of(*result));
-  auto op = tracer.ops.make<InlinePtxOp>(results, llvm_assembly(tracer, text, results.size() + operands.size()), operands);
+  auto op = tracer.ops.make<InlinePtxOp>(
+      results, llvm_assembly(tracer, text, results.size() + operands.size()), operands);
   return result ? tracer.define(*result, op.getResult(0)) : Slot();
 }
 

@@ -139,16 +139,21 @@ Value Tracer::converted(const Operand& operand, DType type) {
 }
 
 Value Tracer::convert(Value value, DType from, DType to) {
-  const auto encoding = [](DType type) { return static_cast<Encoding>(static_cast<u8>(type) - static_cast<u8>(DType::e4m3)); };
+  const auto encoding = [](DType type) {
+    return static_cast<Encoding>(static_cast<u8>(type) - static_cast<u8>(DType::e4m3));
+  };
   if (from == to) return value;
   if (detail::is_small_float(from)) {
-    value = ops.make<DecodeOp>(with_width(ops.getF32Type(), width_of(value)), encoding(from), value);
+    value =
+        ops.make<DecodeOp>(with_width(ops.getF32Type(), width_of(value)), encoding(from), value);
     from = DType::f32;
   }
   if (detail::is_small_float(to)) {
-    return ops.make<EncodeOp>(with_width(ops.getI8Type(), width_of(value)), encoding(to), value, detail::is_signed(from));
+    return ops.make<EncodeOp>(with_width(ops.getI8Type(), width_of(value)), encoding(to), value,
+                              detail::is_signed(from));
   }
-  if (to != DType::boolean) return ops.convert(value, type_of(to), detail::is_signed(detail::is_real(from) ? to : from));
+  if (to != DType::boolean)
+    return ops.convert(value, type_of(to), detail::is_signed(detail::is_real(from) ? to : from));
   const Value zero = ops.zero(value.getType());
   if (!is_float(value.getType())) return ops.compare(Predicate::ne, value, zero);
   return ops.make<arith::CmpFOp>(arith::CmpFPredicate::UNE, value, zero);

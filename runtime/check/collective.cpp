@@ -18,7 +18,9 @@ unsigned access_granule(KernelOp kernel) {
   unsigned granule = 8;
   kernel.walk([&](Operation* op) {
     const auto access = Access::of(op);
-    if (!access || access->space() == Space::local || (kernel.getDisjoint() && !is_written(access->memory))) return;
+    if (!access || access->space() == Space::local ||
+        (kernel.getDisjoint() && !is_written(access->memory)))
+      return;
     granule = std::min({granule, access->align, bytes_of(element_of(access->type))});
   });
   return granule;
@@ -27,7 +29,8 @@ unsigned access_granule(KernelOp kernel) {
 void Interpreter::check_no_barrier_missed(const Units& units) const {
   for (const uint32_t unit : units) {
     if (missed_barrier_[unit] == nullptr) continue;
-    fault(missed_barrier_[unit], unit, "units disagree on a barrier: others wait here for one that goes past it or to another");
+    fault(missed_barrier_[unit], unit,
+          "units disagree on a barrier: others wait here for one that goes past it or to another");
   }
 }
 
@@ -47,7 +50,8 @@ void Interpreter::run(BarrierOp op, const Units& active) {
 void Interpreter::run(BallotOp op, const Units& active) {
   SmallVector<uint64_t> ballots(llvm::divideCeil(units_, plane_dim_));
   const uint64_t* votes = row(op.getVote());
-  for (const uint32_t unit : active) ballots[unit / plane_dim_] |= votes[unit] << (unit % plane_dim_);
+  for (const uint32_t unit : active)
+    ballots[unit / plane_dim_] |= votes[unit] << (unit % plane_dim_);
   for (const uint32_t unit : active) row(op)[unit] = ballots[unit / plane_dim_];
 }
 
@@ -55,9 +59,11 @@ void Interpreter::run(ShuffleOp op, const Units& active) {
   for (const uint32_t unit : active) {
     const auto source = static_cast<uint32_t>(unit - unit % plane_dim_ + row(op.getSource())[unit]);
     if (!llvm::binary_search(active, source)) {
-      fault(op, unit, llvm::formatv("a shuffle from an inactive unit: unit {0} is not here", source));
+      fault(op, unit,
+            llvm::formatv("a shuffle from an inactive unit: unit {0} is not here", source));
     }
-    for (unsigned lane = 0; lane < width_of(op); ++lane) row(op, lane)[unit] = row(op.getValue(), lane)[source];
+    for (unsigned lane = 0; lane < width_of(op); ++lane)
+      row(op, lane)[unit] = row(op.getValue(), lane)[source];
   }
 }
 
@@ -71,35 +77,46 @@ void Interpreter::bind_buffer(Value memory, uint64_t address, Allocations& buffe
 }
 
 void Interpreter::allocate(Value memory, size_t size, size_t copies) {
-  CheckedBytes* bytes = own_memory_.emplace_back(std::make_unique<CheckedBytes>(size * copies)).get();
+  CheckedBytes* bytes =
+      own_memory_.emplace_back(std::make_unique<CheckedBytes>(size * copies)).get();
   const bool is_shared = isa<SharedOp>(memory.getDefiningOp());
   regions_[memory] = {bytes, bytes->data(), is_shared ? 0 : size, size, is_shared};
 }
 
 void Interpreter::forget_contents(Value memory, const Units& units) {
   const Region& region = regions_.at(memory);
-  for (const uint32_t unit : units) std::fill_n(region.bytes->written(region.start + unit * region.unit_stride), region.size, false);
+  for (const uint32_t unit : units)
+    std::fill_n(region.bytes->written(region.start + unit * region.unit_stride), region.size,
+                false);
 }
 
 void Interpreter::check_guard(Operation* op, Value guard, uint32_t unit) {
   if (!guard || row(guard)[unit] != 0) return;
   if (auto check = guard.getDefiningOp<InBoundsOp>()) {
     const uint64_t index = row(check.getIndex())[unit];
-    const std::string shown = index == llvm::maxUIntN(index_bits_) ? "a negative or huge index" : "index " + std::to_string(index);
-    fault(op, unit, llvm::formatv("out of bounds: a {0} at {1}, where the length is {2}", kind_of(op), shown, row(check.getLength())[unit]));
+    const std::string shown = index == llvm::maxUIntN(index_bits_)
+                                  ? "a negative or huge index"
+                                  : "index " + std::to_string(index);
+    fault(op, unit,
+          llvm::formatv("out of bounds: a {0} at {1}, where the length is {2}", kind_of(op), shown,
+                        row(check.getLength())[unit]));
   }
   for (const Value part : guard.getDefiningOp()->getOperands()) check_guard(op, part, unit);
 }
 
 uint64_t Interpreter::updated(AtomicOp op, uint64_t old, uint32_t unit) {
   uint64_t value = row(op.getValue())[unit];
-  const auto combined = [&](Combiner combiner) { return evaluator_for(combiner, op.getType(), op.getIsSigned())(old, value, 0); };
+  const auto combined = [&](Combiner combiner) {
+    return evaluator_for(combiner, op.getType(), op.getIsSigned())(old, value, 0);
+  };
   switch (op.getUpdate()) {
   case Update::load: return old;
   case Update::store:
   case Update::swap: return value;
   case Update::compare_exchange: return old == row(op.getExpected())[unit] ? value : old;
-  case Update::sub: value = op.getType().isF32() ? value ^ 0x80000000U : -value; return combined(Combiner::add);
+  case Update::sub:
+    value = op.getType().isF32() ? value ^ 0x80000000U : -value;
+    return combined(Combiner::add);
   case Update::add: return combined(Combiner::add);
   case Update::min: return combined(Combiner::min);
   case Update::max: return combined(Combiner::max);
@@ -121,18 +138,25 @@ void Interpreter::access(Operation* op, const Access& access, const Units& activ
   uint64_t* values = row(store ? store.getValue() : op->getResult(0));
   for (const uint32_t unit : active) {
     check_guard(op, access.guard(), unit);
-    if (offsets[unit] > region.size || bytes > region.size - offsets[unit]) fault(op, unit, "out of bounds: this lies past the end of its memory");
+    if (offsets[unit] > region.size || bytes > region.size - offsets[unit])
+      fault(op, unit, "out of bounds: this lies past the end of its memory");
     std::byte* place = region.start + unit * region.unit_stride + offsets[unit];
     const auto address = std::bit_cast<uint64_t>(place);
-    if (atomic && address % bytes != 0) fault(op, unit, "a misaligned atomic; view the memory from a multiple of its size");
+    if (atomic && address % bytes != 0)
+      fault(op, unit, "a misaligned atomic; view the memory from a multiple of its size");
 
-    if (const auto other = region.may_race ? races_.access(op, unit, access.space(), address, bytes) : std::nullopt) {
-      fault(op, unit, llvm::formatv("a data race in {0} memory: nothing orders the {1} at {2} by {3} before this {4}",
-                                    access.space() == Space::shared ? "shared" : "buffer", kind_of(other->op), line_of(other->op),
-                                    cube::detail::unit_name(other->cube, other->unit), kind_of(op)));
+    if (const auto other = region.may_race ? races_.access(op, unit, access.space(), address, bytes)
+                                           : std::nullopt) {
+      fault(op, unit,
+            llvm::formatv(
+                "a data race in {0} memory: nothing orders the {1} at {2} by {3} before this {4}",
+                access.space() == Space::shared ? "shared" : "buffer", kind_of(other->op),
+                line_of(other->op), cube::detail::unit_name(other->cube, other->unit),
+                kind_of(op)));
     }
     bool* written = region.bytes->written(place);
-    if (reads && std::find(written, written + bytes, false) != written + bytes) fault(op, unit, "a read of uninitialized memory");
+    if (reads && std::find(written, written + bytes, false) != written + bytes)
+      fault(op, unit, "a read of uninitialized memory");
     std::fill_n(written, bytes, true);
 
     for (size_t lane = 0; lane < width_of(access.type); ++lane) {

@@ -1,4 +1,5 @@
-// The interpreter as a device. Work has finished, or has thrown, when the call that gives it returns.
+// The interpreter as a device. Work has finished, or has thrown, when the call that gives it
+// returns.
 
 #include "codegen/compile.hpp"
 #include "codegen/targets.hpp"
@@ -25,7 +26,9 @@ public:
     std::fill_n(written(address), bytes, true);
   }
 
-  void read(void* to, u64 address, std::size_t bytes) override { std::memcpy(to, pointer(address), bytes); }
+  void read(void* to, u64 address, std::size_t bytes) override {
+    std::memcpy(to, pointer(address), bytes);
+  }
 
   void clear(u64 address, std::size_t bytes) override {
     std::memset(pointer(address), 0, bytes);
@@ -39,8 +42,9 @@ public:
 
   void launch(const Program& program, const Grid& grid, std::span<u64> slots) override {
     const DefaultFloatMode mode;
-    ir::Interpreter(*dynamic_cast<const CheckProgram&>(program).module.kernel, device.target.features.plane_dim,
-                    {grid.count.x, grid.count.y, grid.count.z}, slots, buffers_)
+    ir::Interpreter(*dynamic_cast<const CheckProgram&>(program).module.kernel,
+                    device.target.features.plane_dim, {grid.count.x, grid.count.y, grid.count.z},
+                    slots, buffers_)
         .run();
   }
 
@@ -65,7 +69,9 @@ public:
     return {this, memory, std::bit_cast<u64>(memory->data()), bytes};
   }
 
-  std::shared_ptr<Queue> create_queue() override { return std::make_shared<CheckQueue>(*this, buffers_); }
+  std::shared_ptr<Queue> create_queue() override {
+    return std::make_shared<CheckQueue>(*this, buffers_);
+  }
 
   std::unique_ptr<Program> load(const ir::Binary& /*binary*/, ir::Module module) override {
     auto program = std::make_unique<CheckProgram>();
@@ -81,6 +87,8 @@ private:
 
 } // namespace
 
-std::unique_ptr<Backend> open_check(unsigned plane_dim) { return std::make_unique<Check>(plane_dim); }
+std::unique_ptr<Backend> open_check(unsigned plane_dim) {
+  return std::make_unique<Check>(plane_dim);
+}
 
 } // namespace cube::detail

@@ -19,7 +19,9 @@ struct Width {
   [[nodiscard]] APInt exact(u64 value) const { return {bits, value}; }
 };
 
-Width width_in(Type type, unsigned index_bits) { return {element_of(type).isIndex() ? index_bits : lane_bits(type)}; }
+Width width_in(Type type, unsigned index_bits) {
+  return {element_of(type).isIndex() ? index_bits : lane_bits(type)};
+}
 
 /// A float type's bits to and from double.
 struct Real {
@@ -28,8 +30,9 @@ struct Real {
 };
 
 template <class F, class Bits>
-constexpr Real real{[](u64 bits) { return static_cast<double>(std::bit_cast<F>(static_cast<Bits>(bits))); },
-                    [](double value) -> u64 { return std::bit_cast<Bits>(static_cast<F>(value)); }};
+constexpr Real real{
+    [](u64 bits) { return static_cast<double>(std::bit_cast<F>(static_cast<Bits>(bits))); },
+    [](double value) -> u64 { return std::bit_cast<Bits>(static_cast<F>(value)); }};
 
 Real real_of(Type type) {
   const Type element = element_of(type);
@@ -51,7 +54,10 @@ double minimum(double a, double b) {
 using RealFunction = double (*)(double, double);
 
 RealFunction real_function(StringRef name) {
-#define CUBE_FUNCTION(key, value) {key, [](double a, [[maybe_unused]] double b) -> double { return value; }}
+#define CUBE_FUNCTION(key, value)                                                                  \
+  {                                                                                                \
+    key, [](double a, [[maybe_unused]] double b) -> double { return value; }                       \
+  }
 #define CUBE_LIBRARY(function) CUBE_FUNCTION(#function, std::function(a))
   // clang-format off
   static const llvm::StringMap<RealFunction> functions{
@@ -78,20 +84,28 @@ RealFunction real_function(StringRef name) {
 using IntegerFunction = u64 (*)(Width, u64, u64, u64);
 
 u64 dot4(u64 a, u64 b, u64 sum, bool is_signed) {
-  const auto byte = [&](u64 word) { return is_signed ? static_cast<u64>(llvm::SignExtend64(word, 8)) : word & 0xFFU; };
+  const auto byte = [&](u64 word) {
+    return is_signed ? static_cast<u64>(llvm::SignExtend64(word, 8)) : word & 0xFFU;
+  };
   for (unsigned shift = 0; shift < 32; shift += 8) sum += byte(a >> shift) * byte(b >> shift);
   return sum;
 }
 
 u64 byte_permute(u64 low, u64 high, u64 selectors) {
   u64 result = 0;
-  for (unsigned i = 0; i < 4; ++i) result |= ((high << 32U | low) >> (8 * (selectors >> (4 * i) & 7U)) & 0xFFU) << (8 * i);
+  for (unsigned i = 0; i < 4; ++i)
+    result |= ((high << 32U | low) >> (8 * (selectors >> (4 * i) & 7U)) & 0xFFU) << (8 * i);
   return result;
 }
 
 /// A builtin's name has `s` added if it is signed.
 IntegerFunction integer_function(StringRef name) {
-#define CUBE_FUNCTION(key, value) {key, []([[maybe_unused]] Width w, u64 a, [[maybe_unused]] u64 b, [[maybe_unused]] u64 c) { return static_cast<u64>(value); }}
+#define CUBE_FUNCTION(key, value)                                                                  \
+  {                                                                                                \
+    key, []([[maybe_unused]] Width w, u64 a, [[maybe_unused]] u64 b, [[maybe_unused]] u64 c) {     \
+      return static_cast<u64>(value);                                                              \
+    }                                                                                              \
+  }
   // clang-format off
   static const llvm::StringMap<IntegerFunction> functions{
       CUBE_FUNCTION("addi", a + b), CUBE_FUNCTION("subi", a - b), CUBE_FUNCTION("muli", a * b),
@@ -127,24 +141,30 @@ IntegerFunction integer_function(StringRef name) {
 
 Evaluator named(StringRef name, Type type, unsigned index_bits) {
   if (const IntegerFunction function = integer_function(name)) {
-    return [=, w = width_in(type, index_bits)](u64 a, u64 b, u64 c) { return w.wrap(function(w, a, b, c)); };
+    return [=, w = width_in(type, index_bits)](u64 a, u64 b, u64 c) {
+      return w.wrap(function(w, a, b, c));
+    };
   }
   if (const RealFunction function = real_function(name)) {
-    return [=, r = real_of(type)](u64 a, u64 b, u64 /*c*/) { return r.write(function(r.read(a), r.read(b))); };
+    return [=, r = real_of(type)](u64 a, u64 b, u64 /*c*/) {
+      return r.write(function(r.read(a), r.read(b)));
+    };
   }
   throw InternalError("the check device cannot compute " + name.str());
 }
 
 Evaluator fused(Type type) {
   const Real r = real_of(type);
-  if (type.isF64()) return [=](u64 a, u64 b, u64 c) { return r.write(std::fma(r.read(a), r.read(b), r.read(c))); };
+  if (type.isF64())
+    return [=](u64 a, u64 b, u64 c) { return r.write(std::fma(r.read(a), r.read(b), r.read(c))); };
   if (type.isF32()) {
     const auto single = [=](u64 bits) { return static_cast<f32>(r.read(bits)); };
     return [=](u64 a, u64 b, u64 c) { return r.write(std::fma(single(a), single(b), single(c))); };
   }
   return [&format = llvm::cast<mlir::FloatType>(type).getFloatSemantics()](u64 a, u64 b, u64 c) {
     APFloat result(format, APInt(16, a));
-    result.fusedMultiplyAdd({format, APInt(16, b)}, {format, APInt(16, c)}, APFloat::rmNearestTiesToEven);
+    result.fusedMultiplyAdd({format, APInt(16, b)}, {format, APInt(16, c)},
+                            APFloat::rmNearestTiesToEven);
     return result.bitcastToAPInt().getZExtValue();
   };
 }
@@ -152,8 +172,10 @@ Evaluator fused(Type type) {
 Evaluator encoder(EncodeOp op, unsigned index_bits) {
   const Real to = real_of(op.getEncoding());
   const Type from = op.getValue().getType();
-  if (is_float(from)) return [=, r = real_of(from)](u64 a, u64 /*b*/, u64 /*c*/) { return to.write(r.read(a)); };
-  return [=, w = width_in(from, index_bits), is_signed = op.getIsSigned()](u64 a, u64 /*b*/, u64 /*c*/) {
+  if (is_float(from))
+    return [=, r = real_of(from)](u64 a, u64 /*b*/, u64 /*c*/) { return to.write(r.read(a)); };
+  return [=, w = width_in(from, index_bits), is_signed = op.getIsSigned()](u64 a, u64 /*b*/,
+                                                                           u64 /*c*/) {
     using cube::detail::sticky_double;
     return to.write(is_signed ? sticky_double(w.with_sign(a)) : sticky_double(a));
   };
@@ -161,11 +183,13 @@ Evaluator encoder(EncodeOp op, unsigned index_bits) {
 
 Evaluator caster(CastOp op, unsigned index_bits) {
   const auto sized = [&](Value value) {
-    return element_of(value).isIndex() ? mlir::IntegerType::get(op.getContext(), 64) : element_of(value);
+    return element_of(value).isIndex() ? mlir::IntegerType::get(op.getContext(), 64)
+                                       : element_of(value);
   };
   // An index that is too large for its width saturates, as it does in compiled code.
   const u64 most = llvm::maxUIntN(width_in(op.getType(), index_bits).bits);
-  return [from = sized(op.getValue()), to = sized(op), is_signed = op.getIsSigned(), most](u64 a, u64 /*b*/, u64 /*c*/) {
+  return [from = sized(op.getValue()), to = sized(op), is_signed = op.getIsSigned(),
+          most](u64 a, u64 /*b*/, u64 /*c*/) {
     return std::min(cast_bits(APInt(lane_bits(from), a), from, to, is_signed).getZExtValue(), most);
   };
 }
@@ -179,24 +203,34 @@ Evaluator evaluator_for(Operation* op, unsigned index_bits) {
       .Case([&](CastOp cast) { return caster(cast, index_bits); })
       .Case([&](EncodeOp encode) { return encoder(encode, index_bits); })
       .Case([&](DecodeOp decode) {
-        return [from = real_of(decode.getEncoding())](u64 a, u64 /*b*/, u64 /*c*/) { return real<f32, u32>.write(from.read(a)); };
+        return [from = real_of(decode.getEncoding())](u64 a, u64 /*b*/, u64 /*c*/) {
+          return real<f32, u32>.write(from.read(a));
+        };
       })
       .Case([&](math::FmaOp /*op*/) { return fused(type); })
-      .Case([&](InBoundsOp /*op*/) { return [](u64 a, u64 b, u64 /*c*/) -> u64 { return a < b ? 1 : 0; }; })
+      .Case([&](InBoundsOp /*op*/) {
+        return [](u64 a, u64 b, u64 /*c*/) -> u64 { return a < b ? 1 : 0; };
+      })
       .Case([&](arith::CmpIOp compare) {
-        return [w = width_in(operand, index_bits), predicate = compare.getPredicate()](u64 a, u64 b, u64 /*c*/) -> u64 {
+        return [w = width_in(operand, index_bits),
+                predicate = compare.getPredicate()](u64 a, u64 b, u64 /*c*/) -> u64 {
           return arith::applyCmpPredicate(predicate, w.exact(a), w.exact(b)) ? 1 : 0;
         };
       })
       .Case([&](arith::CmpFOp compare) {
-        return [r = real_of(operand), predicate = compare.getPredicate()](u64 a, u64 b, u64 /*c*/) -> u64 {
-          return arith::applyCmpPredicate(predicate, APFloat(r.read(a)), APFloat(r.read(b))) ? 1 : 0;
+        return [r = real_of(operand), predicate = compare.getPredicate()](u64 a, u64 b,
+                                                                          u64 /*c*/) -> u64 {
+          return arith::applyCmpPredicate(predicate, APFloat(r.read(a)), APFloat(r.read(b))) ? 1
+                                                                                             : 0;
         };
       })
       .Case([&](BuiltinOp builtin) {
-        return named(stringifyBuiltin(builtin.getFunction()).str() + (builtin.getIsSigned() ? "s" : ""), type, index_bits);
+        return named(stringifyBuiltin(builtin.getFunction()).str() +
+                         (builtin.getIsSigned() ? "s" : ""),
+                     type, index_bits);
       })
-      .Default([&](Operation* /*op*/) { return named(op->getName().stripDialect(), type, index_bits); });
+      .Default(
+          [&](Operation* /*op*/) { return named(op->getName().stripDialect(), type, index_bits); });
 }
 
 Evaluator evaluator_for(Combiner combiner, Type type, bool is_signed) {
@@ -222,14 +256,17 @@ Evaluator overflow_test_for(Operation* op, unsigned index_bits) {
   if (isa<arith::AddIOp>(op)) return test([=](u64 a, u64 b) { return b > most - a; });
   if (isa<arith::SubIOp>(op)) return test([](u64 a, u64 b) { return b > a; });
   if (isa<arith::MulIOp>(op)) return test([=](u64 a, u64 b) { return a != 0 && b > most / a; });
-  if (isa<arith::ShLIOp>(op)) return test([=](u64 a, u64 b) { return a != 0 && (b >= index_bits || a > most >> b); });
+  if (isa<arith::ShLIOp>(op))
+    return test([=](u64 a, u64 b) { return a != 0 && (b >= index_bits || a > most >> b); });
   auto cast = dyn_cast<CastOp>(op);
   if (!cast) return {};
   const Type from = cast.getValue().getType();
-  if (is_float(from)) return test([=, r = real_of(from)](u64 a, u64 /*b*/) { return r.read(a) >= static_cast<double>(most) + 1; });
-  return test([=, w = width_in(from, index_bits), is_signed = cast.getIsSigned()](u64 a, u64 /*b*/) {
-    return a > most || (is_signed && w.with_sign(a) < 0);
-  });
+  if (is_float(from))
+    return test([=, r = real_of(from)](u64 a, u64 /*b*/) {
+      return r.read(a) >= static_cast<double>(most) + 1;
+    });
+  return test([=, w = width_in(from, index_bits), is_signed = cast.getIsSigned()](
+                  u64 a, u64 /*b*/) { return a > most || (is_signed && w.with_sign(a) < 0); });
 }
 
 } // namespace cube::ir

@@ -19,18 +19,21 @@ unsigned lanes_of(Value value) {
 }
 
 uint64_t bits_of(mlir::Attribute lane) {
-  if (const auto real = dyn_cast<mlir::FloatAttr>(lane)) return real.getValue().bitcastToAPInt().getZExtValue();
+  if (const auto real = dyn_cast<mlir::FloatAttr>(lane))
+    return real.getValue().bitcastToAPInt().getZExtValue();
   return llvm::cast<mlir::IntegerAttr>(lane).getValue().getZExtValue();
 }
 
 } // namespace
 
-Interpreter::Interpreter(KernelOp kernel, unsigned plane_dim, std::array<uint32_t, 3> count, std::span<const uint64_t> slots,
-                         Allocations& buffers)
-    : kernel_(kernel), units_(kernel.units()), plane_dim_(plane_dim), index_bits_(index_bits_of(kernel)), count_(count),
-      races_(plane_dim, access_granule(kernel)) {
+Interpreter::Interpreter(KernelOp kernel, unsigned plane_dim, std::array<uint32_t, 3> count,
+                         std::span<const uint64_t> slots, Allocations& buffers)
+    : kernel_(kernel), units_(kernel.units()), plane_dim_(plane_dim),
+      index_bits_(index_bits_of(kernel)), count_(count), races_(plane_dim, access_granule(kernel)) {
   size_t rows = 0;
-  const auto reserve = [&](Value value) { first_row_[value] = std::exchange(rows, rows + lanes_of(value)); };
+  const auto reserve = [&](Value value) {
+    first_row_[value] = std::exchange(rows, rows + lanes_of(value));
+  };
   kernel.walk([&](Block* block) {
     llvm::for_each(block->getArguments(), reserve);
     for (Operation& op : *block) llvm::for_each(op.getResults(), reserve);
@@ -47,9 +50,11 @@ Interpreter::Interpreter(KernelOp kernel, unsigned plane_dim, std::array<uint32_
 void Interpreter::prepare(Operation* op) {
   if (auto constant = dyn_cast<arith::ConstantOp>(op)) {
     const auto lanes = dyn_cast<mlir::DenseElementsAttr>(constant.getValue());
-    const uint64_t mask = element_of(constant).isIndex() ? llvm::maxUIntN(index_bits_) : ~uint64_t{0};
+    const uint64_t mask =
+        element_of(constant).isIndex() ? llvm::maxUIntN(index_bits_) : ~uint64_t{0};
     for (unsigned lane = 0; lane < width_of(constant); ++lane) {
-      fill(constant, lane, mask & bits_of(lanes ? lanes.getValues<mlir::Attribute>()[lane] : constant.getValue()));
+      fill(constant, lane,
+           mask & bits_of(lanes ? lanes.getValues<mlir::Attribute>()[lane] : constant.getValue()));
     }
   } else if (isa<UnitPosOp>(op)) {
     std::iota(row(op->getResult(0)), row(op->getResult(0)) + units_, 0);
@@ -60,9 +65,13 @@ void Interpreter::prepare(Operation* op) {
   }
 }
 
-uint64_t* Interpreter::row(Value value, unsigned lane) { return &rows_[(first_row_.at(value) + lane) * units_]; }
+uint64_t* Interpreter::row(Value value, unsigned lane) {
+  return &rows_[(first_row_.at(value) + lane) * units_];
+}
 
-void Interpreter::fill(Value value, unsigned lane, uint64_t bits) { std::fill_n(row(value, lane), units_, bits); }
+void Interpreter::fill(Value value, unsigned lane, uint64_t bits) {
+  std::fill_n(row(value, lane), units_, bits);
+}
 
 /// All are read before any is written, as a loop's carried values must be.
 void Interpreter::copy(ValueRange to, ValueRange from, const Units& units) {
@@ -113,18 +122,23 @@ void Interpreter::execute(Operation* op, Units& active) {
   };
   llvm::TypeSwitch<Operation*>(op)
       .Case<arith::ConstantOp, UnitPosOp, SharedOp>([](Operation* /*prepared*/) {})
-      .Case<scf::IfOp, LoopOp, ExitOp, BitcastOp, ReduceOp, PrintOp, BarrierOp, BallotOp, ShuffleOp>([&](auto known) { run(known, active); })
-      .Case<VarOp, GetOp>([&](Operation* /*op*/) { copy(op->getResults(), op->getOperands(), active); })
+      .Case<scf::IfOp, LoopOp, ExitOp, BitcastOp, ReduceOp, PrintOp, BarrierOp, BallotOp,
+            ShuffleOp>([&](auto known) { run(known, active); })
+      .Case<VarOp, GetOp>(
+          [&](Operation* /*op*/) { copy(op->getResults(), op->getOperands(), active); })
       .Case([&](SetOp set) { copy(set.getVariable(), set.getValue(), active); })
       .Case([&](ArrayOp array) { forget_contents(array, active); })
       .Case([&](FailOp fail) { fault(op, active[0], fail.getMessage().str()); })
-      .Case<ConcatOp, SplatOp, ExtractOp, GetLaneOp, SetLaneOp>([&](Operation* /*op*/) { move_lanes(op, active); })
+      .Case<ConcatOp, SplatOp, ExtractOp, GetLaneOp, SetLaneOp>(
+          [&](Operation* /*op*/) { move_lanes(op, active); })
       .Case([&](CubePosOp position) {
         const std::array<uint64_t, 3> stride{1, count_[0], uint64_t{count_[0]} * count_[1]};
-        along(position.getAxis(), cube_, [&](size_t axis) { return cube_ / stride.at(axis) % count_.at(axis); });
+        along(position.getAxis(), cube_,
+              [&](size_t axis) { return cube_ / stride.at(axis) % count_.at(axis); });
       })
       .Case([&](CubeCountOp count) {
-        along(count.getAxis(), uint64_t{count_[0]} * count_[1] * count_[2], [&](size_t axis) { return count_.at(axis); });
+        along(count.getAxis(), uint64_t{count_[0]} * count_[1] * count_[2],
+              [&](size_t axis) { return count_.at(axis); });
       })
       .Default([&](Operation* /*op*/) {
         if (const auto memory = Access::of(op)) return access(op, *memory, active);
@@ -154,14 +168,16 @@ void Interpreter::run(scf::IfOp op, Units& active) {
 /// Sets the counter for the unit's first or next trip, and gives whether there is one.
 bool Interpreter::step_counter(LoopOp op, uint32_t unit, bool is_first) {
   if (!op.has_range()) return true;
-  const unsigned bits = op.counter().getType().isIndex() ? index_bits_ : lane_bits(op.counter().getType());
+  const unsigned bits =
+      op.counter().getType().isIndex() ? index_bits_ : lane_bits(op.counter().getType());
   const auto exact = [&](Value value) {
     const uint64_t raw = row(value)[unit];
     return op.getIsSigned() ? __int128{llvm::SignExtend64(raw, bits)} : __int128{raw};
   };
   const bool down = op.getDown() && row(op.getDown())[unit] != 0;
   const __int128 step = row(op.step())[unit];
-  const __int128 counter = is_first ? exact(op.first()) : exact(op.counter()) + (down ? -step : step);
+  const __int128 counter =
+      is_first ? exact(op.first()) : exact(op.counter()) + (down ? -step : step);
   row(op.counter())[unit] = static_cast<uint64_t>(counter) & llvm::maxUIntN(bits);
   return step != 0 && (down ? counter > exact(op.limit()) : counter < exact(op.limit()));
 }
@@ -203,12 +219,16 @@ void Interpreter::compute(Operation* op, const Units& active) {
   if (is_new) entry->second = {evaluator_for(op, index_bits_), overflow_test_for(op, index_bits_)};
   const auto& [value, overflows] = entry->second;
   for (unsigned lane = 0; lane < width_of(op->getResult(0)); ++lane) {
-    const auto operand = [&](unsigned number) { return row(op->getOperand(std::min(number, op->getNumOperands() - 1)), lane); };
+    const auto operand = [&](unsigned number) {
+      return row(op->getOperand(std::min(number, op->getNumOperands() - 1)), lane);
+    };
     const std::array<const uint64_t*, 3> x{operand(0), operand(1), operand(2)};
     uint64_t* result = row(op->getResult(0), lane);
     for (const uint32_t unit : active) {
       if (overflows && overflows(x[0][unit], x[1][unit], 0) != 0) {
-        fault(op, unit, llvm::formatv("usize overflow: the result is below 0 or needs more than {0} bits", index_bits_));
+        fault(op, unit,
+              llvm::formatv("usize overflow: the result is below 0 or needs more than {0} bits",
+                            index_bits_));
       }
       result[unit] = value(x[0][unit], x[1][unit], x[2][unit]);
     }
@@ -230,12 +250,15 @@ void Interpreter::move_lanes(Operation* op, const Units& active) {
     }
   } else if (isa<SplatOp, ExtractOp>(op)) {
     auto extract = dyn_cast<ExtractOp>(op);
-    for (unsigned lane = 0; lane < width_of(result); ++lane) move(lane, first, extract ? extract.getStart() + lane : 0);
+    for (unsigned lane = 0; lane < width_of(result); ++lane)
+      move(lane, first, extract ? extract.getStart() + lane : 0);
   } else {
     if (isa<SetLaneOp>(op)) copy(result, first, active);
     for (const uint32_t unit : active) {
       const uint64_t lane = row(op->getOperand(1))[unit];
-      if (lane >= width_of(first)) fault(op, unit, llvm::formatv("out of bounds: lane {0} of a vector of {1}", lane, width_of(first)));
+      if (lane >= width_of(first))
+        fault(op, unit,
+              llvm::formatv("out of bounds: lane {0} of a vector of {1}", lane, width_of(first)));
       if (isa<SetLaneOp>(op)) {
         row(result, static_cast<unsigned>(lane))[unit] = row(op->getOperand(2))[unit];
       } else {
@@ -250,8 +273,10 @@ void Interpreter::run(BitcastOp op, const Units& active) {
   const unsigned to = lane_bits(op.getType());
   for (const uint32_t unit : active) {
     APInt bits(8 * bytes_of(op.getType()), 0);
-    for (unsigned lane = 0; lane < width_of(op.getValue()); ++lane) bits.insertBits(row(op.getValue(), lane)[unit], lane * from, from);
-    for (unsigned lane = 0; lane < width_of(op); ++lane) row(op, lane)[unit] = bits.extractBitsAsZExtValue(to, lane * to);
+    for (unsigned lane = 0; lane < width_of(op.getValue()); ++lane)
+      bits.insertBits(row(op.getValue(), lane)[unit], lane * from, from);
+    for (unsigned lane = 0; lane < width_of(op); ++lane)
+      row(op, lane)[unit] = bits.extractBitsAsZExtValue(to, lane * to);
   }
 }
 
@@ -259,7 +284,8 @@ void Interpreter::run(ReduceOp op, const Units& active) {
   const Evaluator combine = evaluator_for(op.getCombiner(), op.getType(), op.getIsSigned());
   for (const uint32_t unit : active) {
     uint64_t result = row(op.getVector())[unit];
-    for (unsigned lane = 1; lane < width_of(op.getVector()); ++lane) result = combine(result, row(op.getVector(), lane)[unit], 0);
+    for (unsigned lane = 1; lane < width_of(op.getVector()); ++lane)
+      result = combine(result, row(op.getVector(), lane)[unit], 0);
     row(op)[unit] = result;
   }
 }

@@ -14,7 +14,8 @@ namespace cube::ir {
 
 class Interpreter {
 public:
-  Interpreter(KernelOp kernel, unsigned plane_dim, std::array<uint32_t, 3> count, std::span<const uint64_t> slots, Allocations& buffers);
+  Interpreter(KernelOp kernel, unsigned plane_dim, std::array<uint32_t, 3> count,
+              std::span<const uint64_t> slots, Allocations& buffers);
 
   void run();
 

@@ -11,7 +11,8 @@ namespace cube::ir {
 CheckedBytes::CheckedBytes(std::size_t size)
     : size_(size), bytes_(cube::detail::allocate_host(size + 1, "check")),
       written_(static_cast<bool*>(std::calloc(size + 1, 1)), std::free) { // NOLINT(*-no-malloc)
-  if (!written_) throw Error("check is out of memory: " + std::to_string(size) + " bytes were asked for");
+  if (!written_)
+    throw Error("check is out of memory: " + std::to_string(size) + " bytes were asked for");
 }
 
 std::shared_ptr<CheckedBytes> Allocations::allocate(std::size_t size) {

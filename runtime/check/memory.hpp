@@ -16,7 +16,9 @@ public:
   [[nodiscard]] std::byte* data() const { return static_cast<std::byte*>(bytes_.get()); }
   [[nodiscard]] std::size_t size() const { return size_; }
   /// A flag for each byte, from `address` on.
-  [[nodiscard]] bool* written(const std::byte* address) const { return written_.get() + (address - data()); }
+  [[nodiscard]] bool* written(const std::byte* address) const {
+    return written_.get() + (address - data());
+  }
 
 private:
   std::size_t size_;

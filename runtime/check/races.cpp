@@ -8,7 +8,9 @@ bool writes(Operation* op) {
   return atomic ? atomic.getUpdate() != Update::load : isa<StoreOp>(op);
 }
 
-bool conflict(Operation* a, Operation* b) { return (writes(a) || writes(b)) && (!isa<AtomicOp>(a) || !isa<AtomicOp>(b)); }
+bool conflict(Operation* a, Operation* b) {
+  return (writes(a) || writes(b)) && (!isa<AtomicOp>(a) || !isa<AtomicOp>(b));
+}
 
 template <class Clock>
 void join(Clock& into, const Clock& other) {
@@ -47,18 +49,21 @@ bool RaceFinder::is_ordered(const Stamp& earlier, unsigned unit) const {
          (earlier.unit / plane_dim_ == plane && earlier.time < plane_synced_[plane]);
 }
 
-std::optional<RaceFinder::Stamp> RaceFinder::access(Operation* op, unsigned unit, Space space, uint64_t address, unsigned bytes) {
+std::optional<RaceFinder::Stamp> RaceFinder::access(Operation* op, unsigned unit, Space space,
+                                                    uint64_t address, unsigned bytes) {
   Pages& pages = space == Space::shared ? shared_ : global_;
   const Stamp stamp{op, cube_, unit, now_};
   for (uint64_t cell = address / granule_; cell * granule_ < address + bytes; ++cell) {
     History& history = pages[cell / page_size].at(cell % page_size);
     for (const Stamp& earlier : history) {
-      if (earlier.op != nullptr && conflict(earlier.op, op) && !is_ordered(earlier, unit)) return earlier;
+      if (earlier.op != nullptr && conflict(earlier.op, op) && !is_ordered(earlier, unit))
+        return earlier;
     }
     // A stamp can go if whatever races with it also races with the new one. Else the older of two
     // stays, so that two different units are remembered.
     const auto is_covered = [&](const Stamp& old) {
-      return old.op == nullptr || (is_ordered(old, unit) && old.op->getName() == op->getName() && writes(old.op) == writes(op));
+      return old.op == nullptr || (is_ordered(old, unit) && old.op->getName() == op->getName() &&
+                                   writes(old.op) == writes(op));
     };
     if (isa<StoreOp>(op)) {
       history = {stamp};

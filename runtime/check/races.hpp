@@ -31,7 +31,8 @@ public:
   void sync_storage();
 
   /// Notes an access, and gives an earlier one that it races with.
-  std::optional<Stamp> access(Operation* op, unsigned unit, Space space, uint64_t address, unsigned bytes);
+  std::optional<Stamp> access(Operation* op, unsigned unit, Space space, uint64_t address,
+                              unsigned bytes);
   /// Passes releases on through the atomic at `address`.
   void hand_over(AtomicOp op, uint64_t address);
 

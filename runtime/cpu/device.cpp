@@ -12,7 +12,6 @@
 #include <llvm/TargetParser/Host.h>
 #include <oneapi/tbb/parallel_for.h>
 
-
 namespace cube::detail {
 namespace {
 
@@ -69,7 +68,8 @@ public:
     const std::array count{grid.count.x, grid.count.y, grid.count.z};
     in_parallel(u64{count[0]} * count[1] * count[2], 1, [&](u64 first, u64 last) {
       const DefaultFloatMode mode;
-      auto* scratch = static_cast<std::byte*>(thread_scratch(code.scratch_bytes + code.shared_bytes));
+      auto* scratch =
+          static_cast<std::byte*>(thread_scratch(code.scratch_bytes + code.shared_bytes));
       code.entry(slots.data(), count.data(), first, last, scratch, scratch + code.scratch_bytes);
     });
   }

@@ -216,7 +216,8 @@ std::unique_ptr<Program> Gpu::load(const ir::Binary& binary, ir::Module /*module
         "load a kernel");
   program->shared_bytes = static_cast<unsigned>(binary.shared_bytes);
   if (binary.shared_bytes > cuda::shared_bytes_without_asking) {
-    check(driver().FuncSetAttribute(program->function, cuda::function_max_shared_bytes, static_cast<int>(binary.shared_bytes)),
+    check(driver().FuncSetAttribute(program->function, cuda::function_max_shared_bytes,
+                                    static_cast<int>(binary.shared_bytes)),
           "give a kernel its shared memory");
   }
   return program;

@@ -41,8 +41,8 @@ inline constexpr unsigned event_without_timing = 2;
   X(CtxPushCurrent, _v2, Context)                                                                  \
   X(CtxPopCurrent, _v2, Context*)                                                                  \
   X(MemAlloc, _v2, Address*, std::size_t)                                                          \
-  X(MemHostAlloc, , void**, std::size_t, unsigned) \
-  X(FuncSetAttribute, , Function, int, int) \
+  X(MemHostAlloc, , void**, std::size_t, unsigned)                                                 \
+  X(FuncSetAttribute, , Function, int, int)                                                        \
   X(MemFree, _v2, Address)                                                                         \
   X(MemcpyHtoDAsync, _v2, Address, const void*, std::size_t, StreamHandle)                         \
   X(MemcpyDtoHAsync, _v2, void*, Address, std::size_t, StreamHandle)                               \

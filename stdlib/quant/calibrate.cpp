@@ -50,7 +50,8 @@ void block_maxima(Slice<const F> input, Slice<f32> maxima, TracedTiling tiling,
 void maxima_to_scales(Slice<const f32> maxima, Slice<f32> scales, Comptime<QuantScheme> scheme) {
   const Var<usize> block = absolute_pos();
   // An empty tensor has a scale but no maximum.
-  cube_if (block < scales.len()) scales[block] = scale_for(View<const f32>(maxima).read_checked(block), scheme);
+  cube_if (block < scales.len())
+    scales[block] = scale_for(View<const f32>(maxima).read_checked(block), scheme);
 }
 
 template <class F>
@@ -64,10 +65,12 @@ Buffer<f32> find_maxima(const Stream& stream, const Buffer<F>& input, const Tili
 
 } // namespace
 
-Buffer<f32> calibrate(const Stream& stream, const Floats& input, const Shape& shape, const QuantScheme& scheme) {
+Buffer<f32> calibrate(const Stream& stream, const Floats& input, const Shape& shape,
+                      const QuantScheme& scheme) {
   const QuantLayout layout(shape, scheme);
   layout.check_size("elements", input.size(), layout.elements);
-  const Buffer<f32> maxima = input.visit([&](const auto& typed) { return find_maxima(stream, typed, layout.tiling); });
+  const Buffer<f32> maxima =
+      input.visit([&](const auto& typed) { return find_maxima(stream, typed, layout.tiling); });
   Buffer<f32> scales = stream.device().empty<f32>(layout.blocks);
   launch<maxima_to_scales>(stream, Grid::cover(scales.size()), maxima, scales, scheme);
   return scales;

@@ -31,10 +31,12 @@ Var<f32> load_scale(const Slice<const u8>& scales, const Var<usize>& index, Scal
   return with_element(type, [&]<class S>(S /*zero*/) -> Var<f32> { return scales.as<S>()[index]; });
 }
 
-void store_scale(const Slice<u8>& scales, const Var<usize>& index, const Var<f32>& scale, ScaleType type) {
+void store_scale(const Slice<u8>& scales, const Var<usize>& index, const Var<f32>& scale,
+                 ScaleType type) {
   with_element(type, [&]<class S>(S /*zero*/) {
     // Devices differ in the NaN that a cast gives, so one is chosen here.
-    scales.as<S>()[index] = select(isnan(scale), std::numeric_limits<f32>::quiet_NaN(), cast<S>(scale));
+    scales.as<S>()[index] =
+        select(isnan(scale), std::numeric_limits<f32>::quiet_NaN(), cast<S>(scale));
   });
 }
 

@@ -32,7 +32,9 @@ void dequantize(const Stream& stream, const QuantizedTensor& input, const detail
   layout_of(input).check_size("elements", output.size(), input.size());
   const auto width = static_cast<u32>(std::gcd(store_bytes / size_of(output.type), input.size()));
   const Grid grid = Grid::cover(detail::divide_up(input.size() / width, reads_per_unit));
-  output.visit([&]<class F>(const Buffer<F>& typed) { launch<copy_view<F>>(stream, grid, input.view(width), typed); });
+  output.visit([&]<class F>(const Buffer<F>& typed) {
+    launch<copy_view<F>>(stream, grid, input.view(width), typed);
+  });
 }
 
 } // namespace cube

@@ -11,7 +11,8 @@ std::size_t volume(const Shape& shape) {
   constexpr double most_elements = 0x1p60;
   double bound = 1;
   for (const std::size_t dim : shape) bound *= static_cast<double>(std::max<std::size_t>(dim, 1));
-  if (bound > most_elements) throw Error("the shape " + to_string(shape) + " has too many elements");
+  if (bound > most_elements)
+    throw Error("the shape " + to_string(shape) + " has too many elements");
   return std::accumulate(shape.begin(), shape.end(), std::size_t{1}, std::multiplies());
 }
 
@@ -39,7 +40,8 @@ QuantLayout::QuantLayout(const Shape& tensor_shape, const QuantScheme& tensor_sc
       flat_words(columns % per_word == 0) {
   Shape block = scheme.block();
   if (block.size() > shape.size()) {
-    throw Error("the block " + to_string(block) + " has more axes than the shape " + to_string(shape));
+    throw Error("the block " + to_string(block) + " has more axes than the shape " +
+                to_string(shape));
   }
   if (!shape.empty()) values_shape.back() = divide_up(columns, per_word);
   words = volume(values_shape);

@@ -9,12 +9,16 @@ namespace {
 int other_line = 0;
 
 /// Marks the next line as the earlier of two that race.
-void other(std::source_location where = std::source_location::current()) { other_line = static_cast<int>(where.line()) + 1; }
+void other(std::source_location where = std::source_location::current()) {
+  other_line = static_cast<int>(where.line()) + 1;
+}
 
 template <class Body>
-std::string finding(Body /*body*/, const Grid& grid = {CubeCount{2}, CubeDim{64}}, const char* name = "check") {
+std::string finding(Body /*body*/, const Grid& grid = {CubeCount{2}, CubeDim{64}},
+                    const char* name = "check") {
   const Device check = Device::open(name);
-  return refusal([&] { launch<Body{}>(check, grid, check.zeros<u32>(128), check.empty<u32>(128)); });
+  return refusal(
+      [&] { launch<Body{}>(check, grid, check.zeros<u32>(128), check.empty<u32>(128)); });
 }
 
 template <class Body>
@@ -23,7 +27,8 @@ void check_found(const std::string& what, const std::string& where, Body body) {
   const std::string message = finding(body);
   CHECK_CONTAINS(message, "faults.cpp:" + std::to_string(marked_line) + "): " + what);
   CHECK_CONTAINS(message, ", in " + where);
-  if (other_line != 0) CHECK_CONTAINS(message, "faults.cpp:" + std::to_string(other_line) + " by cube");
+  if (other_line != 0)
+    CHECK_CONTAINS(message, "faults.cpp:" + std::to_string(other_line) + " by cube");
 }
 
 using Words = Slice<u32>;
@@ -42,19 +47,20 @@ void named(Words a) { a[a.len()] = 1; }
 } // namespace
 
 TEST_CASE("check finds an access out of bounds") {
-  check_found("out of bounds: a write at index 128, where the length is 128", "cube 1, unit 63", [](Words a, Words) {
-    here(), a[absolute_pos() + 1] = 1;
-  });
-  check_found("out of bounds: a read at a negative or huge index", "cube 0, unit 0", [](Words a, Words) {
-    here(), a[unit_pos()] = Shared<u32>(64)[cast<i32>(unit_pos()) - 1];
-  });
-  check_found("out of bounds: a write at index 4", "cube 0, unit 4", [](Words, Words) { here(), Array<u32>(4).unchecked()[unit_pos()] = 1; });
+  check_found("out of bounds: a write at index 128, where the length is 128", "cube 1, unit 63",
+              [](Words a, Words) { here(), a[absolute_pos() + 1] = 1; });
+  check_found(
+      "out of bounds: a read at a negative or huge index", "cube 0, unit 0",
+      [](Words a, Words) { here(), a[unit_pos()] = Shared<u32>(64)[cast<i32>(unit_pos()) - 1]; });
+  check_found("out of bounds: a write at index 4", "cube 0, unit 4",
+              [](Words, Words) { here(), Array<u32>(4).unchecked()[unit_pos()] = 1; });
   const Device check = Device::open("check");
   CHECK_REFUSED("kernel named (", launch_unchecked<named>(check, one_cube(), check.zeros<u32>(1)));
 }
 
 TEST_CASE("check finds a read of uninitialized memory") {
-  check_found("a read of uninitialized memory", "cube 0, unit 0", [](Words a, Words fresh) { here(), a[absolute_pos()] = fresh[0]; });
+  check_found("a read of uninitialized memory", "cube 0, unit 0",
+              [](Words a, Words fresh) { here(), a[absolute_pos()] = fresh[0]; });
   check_found("a read of uninitialized memory", "cube 1, unit 0", [](Words a, Words) {
     const Shared<u32> shared(64);
     cube_if (cube_pos() == 0) shared[unit_pos()] = 1;
@@ -70,27 +76,30 @@ TEST_CASE("check finds a read of uninitialized memory") {
 }
 
 TEST_CASE("check finds a race, and names both lines") {
-  check_found("a data race in shared memory: nothing orders the write", "cube 0, unit 0", [](Words a, Words) {
-    const Shared<u32> shared(64);
-    other();
-    shared[unit_pos()] = 1;
-    here(), a[absolute_pos()] = shared[63 - unit_pos()];
-  });
-  check_found("a data race in buffer memory: nothing orders the read", "cube 0, unit 63", [](Words a, Words fresh) {
-    other();
-    fresh[absolute_pos()] = a[0];
-    cube_if (unit_pos() == 63) here(), a[0] = 1;
-  });
+  check_found("a data race in shared memory: nothing orders the write", "cube 0, unit 0",
+              [](Words a, Words) {
+                const Shared<u32> shared(64);
+                other();
+                shared[unit_pos()] = 1;
+                here(), a[absolute_pos()] = shared[63 - unit_pos()];
+              });
+  check_found("a data race in buffer memory: nothing orders the read", "cube 0, unit 63",
+              [](Words a, Words fresh) {
+                other();
+                fresh[absolute_pos()] = a[0];
+                cube_if (unit_pos() == 63) here(), a[0] = 1;
+              });
   check_found("a data race in buffer memory", "cube 1, unit 0", [](Words a, Words) {
     sync_cube();
     here(), a[unit_pos()] = 1;
     sync_cube();
   });
-  check_found("a data race in buffer memory: nothing orders the atomic", "cube 0, unit 0", [](Words a, Words fresh) {
-    other();
-    a.as<Atomic<u32>>()[0].fetch_add(1);
-    here(), fresh[absolute_pos()] = a[0];
-  });
+  check_found("a data race in buffer memory: nothing orders the atomic", "cube 0, unit 0",
+              [](Words a, Words fresh) {
+                other();
+                a.as<Atomic<u32>>()[0].fetch_add(1);
+                here(), fresh[absolute_pos()] = a[0];
+              });
 }
 
 TEST_CASE("what a plane's barrier orders depends on the plane's width") {
@@ -105,9 +114,12 @@ TEST_CASE("what a plane's barrier orders depends on the plane's width") {
 }
 
 TEST_CASE("a hand-off between cubes needs sync_storage on both sides") {
-  CHECK(finding([](Words a, Words fresh) { hand_off<true, true>(a, fresh); }) == "nothing was refused");
-  CHECK_CONTAINS(finding([](Words a, Words fresh) { hand_off<false, true>(a, fresh); }), "a data race");
-  CHECK_CONTAINS(finding([](Words a, Words fresh) { hand_off<true, false>(a, fresh); }), "a data race");
+  CHECK(finding([](Words a, Words fresh) { hand_off<true, true>(a, fresh); }) ==
+        "nothing was refused");
+  CHECK_CONTAINS(finding([](Words a, Words fresh) { hand_off<false, true>(a, fresh); }),
+                 "a data race");
+  CHECK_CONTAINS(finding([](Words a, Words fresh) { hand_off<true, false>(a, fresh); }),
+                 "a data race");
 }
 
 TEST_CASE("check finds a barrier that units disagree on") {
@@ -133,7 +145,11 @@ TEST_CASE("check finds a shuffle from an inactive unit") {
 }
 
 TEST_CASE("check finds usize overflow") {
-  check_found("usize overflow", "cube 0, unit 0", [](Words a, Words) { here(), a[absolute_pos() - 1] = 1; });
-  check_found("usize overflow", "cube 0, unit 4", [](Words a, Words) { here(), a[0] = cast<u32>(absolute_pos() * 0x40000000); });
-  check_found("usize overflow", "cube 0, unit 1", [](Words a, Words) { here(), a[0] = cast<u32>(cast<usize>(-cast<i32>(unit_pos()))); });
+  check_found("usize overflow", "cube 0, unit 0",
+              [](Words a, Words) { here(), a[absolute_pos() - 1] = 1; });
+  check_found("usize overflow", "cube 0, unit 4",
+              [](Words a, Words) { here(), a[0] = cast<u32>(absolute_pos() * 0x40000000); });
+  check_found("usize overflow", "cube 0, unit 1", [](Words a, Words) {
+    here(), a[0] = cast<u32>(cast<usize>(-cast<i32>(unit_pos())));
+  });
 }

@@ -1,5 +1,5 @@
-// Traces a program. Its types are chosen at run time, so this calls the untyped builder that the DSL
-// stands on.
+// Traces a program. Its types are chosen at run time, so this calls the untyped builder that the
+// DSL stands on.
 
 #include "program.hpp"
 
@@ -16,6 +16,8 @@ struct Value {
   Slot slot;
   DType type;
   u32 width;
+  /// Tells the variables in scope apart.
+  u64 name = 0;
 
   [[nodiscard]] Operand operand() const { return {Operand::Form::traced, slot, {}}; }
 };
@@ -28,27 +30,37 @@ Value untyped(const Var<T>& var) {
 Operand number(auto value) { return operand(value); }
 
 DType unsigned_like(DType type) {
-  return std::array{DType::u8, DType::u16, DType::u32, DType::u64}.at(static_cast<std::size_t>(std::countr_zero(size_of(type))));
+  return std::array{DType::u8, DType::u16, DType::u32, DType::u64}.at(
+      static_cast<std::size_t>(std::countr_zero(size_of(type))));
 }
 
-Value convert(const Value& x, DType type) { return {builder::cast(type, x.operand(), here), type, x.width}; }
+Value convert(const Value& x, DType type) {
+  return {builder::cast(type, x.operand(), here), type, x.width};
+}
 
-Value lane_of(const Value& x, Operand lane) { return {builder::lane(x.slot, lane, here), x.type, 1}; }
+Value lane_of(const Value& x, Operand lane) {
+  return {builder::lane(x.slot, lane, here), x.type, 1};
+}
 
 /// The language does not say which NaN an operation gives, so their bits are never looked at.
 Value without_nan(const Value& x) {
   if (!is_real(x.type) && !is_small_float(x.type)) return x;
-  const Value differs{builder::apply(Op::not_equal, x.type, {x.operand(), x.operand()}, here), DType::boolean, x.width};
-  return {builder::select(x.type, differs.operand(), number(2), x.operand(), here), x.type, x.width};
+  const Value differs{builder::apply(Op::not_equal, x.type, {x.operand(), x.operand()}, here),
+                      DType::boolean, x.width};
+  return {builder::select(x.type, differs.operand(), number(2), x.operand(), here), x.type,
+          x.width};
 }
 
 class Writer {
 public:
-  Writer(const Slice<u64>& out, const Slice<const u64>& in, const Slice<Atomic<u64>>& totals, const Program& program)
-      : row_(out.slice(absolute_pos() * words_per_unit, (absolute_pos() + 1) * words_per_unit)), in_(in), totals_(totals),
-        planted_(program.planted), random_(program.seed) {
-    scope_ = {untyped(unit_pos()), untyped(cast<i32>(absolute_pos())), untyped(cast<u16>(cube_pos()))};
-    for (int i = 0; i < 4; ++i) scope_.push_back(load(any_type(), any_width()));
+  Writer(const Slice<u64>& out, const Slice<const u64>& in, const Slice<Atomic<u64>>& totals,
+         const Program& program)
+      : row_(out.slice(absolute_pos() * words_per_unit, (absolute_pos() + 1) * words_per_unit)),
+        in_(in), totals_(totals), planted_(program.planted), random_(program.seed) {
+    for (const Value& x :
+         {untyped(unit_pos()), untyped(cast<i32>(absolute_pos())), untyped(cast<u16>(cube_pos()))})
+      declare(x);
+    for (int i = 0; i < 4; ++i) declare(load(any_type(), any_width()));
     write(program.body);
     row_[0] = hash_;
   }
@@ -62,10 +74,24 @@ private:
 
   DType any_type() {
     using enum DType;
-    return one_of(std::array{i8, i16, i32, i32, i64, u8, u16, u32, u32, u64, f16, bf16, f32, f32, f64});
+    return one_of(
+        std::array{i8, i16, i32, i32, i64, u8, u16, u32, u32, u64, f16, bf16, f32, f32, f64});
   }
   u32 any_width() { return one_of(std::array{1U, 1U, 1U, 1U, 1U, 2U, 2U, 3U, 4U, 5U, 8U, 17U}); }
-  Value any_value() { return scope_[below(scope_.size())]; }
+
+  /// The choice stays the same when other variables go, which lets a failure shrink.
+  Value any_value() {
+    const auto score = [draw = random_()](const Value& x) {
+      return (x.name ^ draw) * 0x9E3779B97F4A7C15;
+    };
+    return *std::min_element(scope_.begin(), scope_.end(),
+                             [&](const Value& a, const Value& b) { return score(a) < score(b); });
+  }
+
+  void declare(Value x) {
+    x.name = random_();
+    scope_.push_back(x);
+  }
 
   Value resized(const Value& x, u32 width) {
     if (x.width == width) return x;
@@ -78,7 +104,8 @@ private:
   /// Some value in scope, or a literal, as this type.
   Value value(DType type, u32 width) {
     if (below(6) != 0) return convert(resized(any_value(), width), type);
-    const f64 literal = one_of(std::array{0.0, 1.0, -1.0, 2.0, 3.0, 8.0, 31.0, 32.0, -0.0, 0.1, 255.0, -1e30, 1e30, 1e-40});
+    const f64 literal = one_of(std::array{0.0, 1.0, -1.0, 2.0, 3.0, 8.0, 31.0, 32.0, -0.0, 0.1,
+                                          255.0, -1e30, 1e30, 1e-40});
     return resized({builder::cast(type, number(literal), here), type, 1}, width);
   }
 
@@ -87,13 +114,16 @@ private:
   Var<bool> condition() {
     const DType type = any_value().type == DType::f32 ? DType::f32 : DType::i8;
     const Op compare = one_of(std::array{Op::less, Op::greater_equal, Op::not_equal});
-    const Var<bool> first(builder::apply(compare, type, {value(type, 1).operand(), value(type, 1).operand()}, here));
+    const Var<bool> first(
+        builder::apply(compare, type, {value(type, 1).operand(), value(type, 1).operand()}, here));
     if (below(3) != 0) return first;
     return below(2) == 0 ? first && index_below(3) != 0 : first || index_below(5) == 0;
   }
 
   /// A number that all units of a cube agree on.
-  Var<u32> uniform_below(std::size_t limit) { return cast<u32>(in_[cube_pos() + below(64)] >> 20) % limit; }
+  Var<u32> uniform_below(std::size_t limit) {
+    return cast<u32>(in_[cube_pos() + below(64)] >> 20) % limit;
+  }
 
   /// Reads the input at the unit's own position, at a uniform one, or anywhere.
   Value load(DType type, u32 width) {
@@ -105,7 +135,9 @@ private:
     return read(builder::element(view, operand(index), here), type, width);
   }
 
-  static Value read(Slot place, DType type, u32 width) { return {builder::variable(type, {Operand::Form::traced, place, {}}, here), type, width}; }
+  static Value read(Slot place, DType type, u32 width) {
+    return {builder::variable(type, {Operand::Form::traced, place, {}}, here), type, width};
+  }
 
   static void store(const SliceSlots& slice, const Operand& index, const Value& x) {
     Slot place = builder::element(slice, index, here);
@@ -114,36 +146,63 @@ private:
 
   /// Makes a value a variable in scope, and part of the result.
   void define(const Value& x) {
-    scope_.push_back(read(x.slot, x.type, x.width));
+    declare(read(x.slot, x.type, x.width));
     observe(scope_.back());
   }
 
   void observe(const Value& x) {
     Value bits = without_nan(x);
     if (is_small_float(x.type)) bits = convert(bits, DType::f32);
-    if (is_real(bits.type)) bits = {builder::bit_cast(unsigned_like(bits.type), bits.slot, here), unsigned_like(bits.type), x.width};
-    bits = convert(bits, DType::u64);
-    for (u32 lane = 0; lane < x.width; ++lane) hash_ = (hash_ ^ hash_ >> 29) * 0x9E3779B97F4A7C15 + Var<u64>(lane_of(bits, number(lane)).slot);
+    if (is_real(bits.type))
+      bits = {builder::bit_cast(unsigned_like(bits.type), bits.slot, here),
+              unsigned_like(bits.type), x.width};
+    // The hash is cheap, so that compiling it does not take longer than what it watches.
+    for (u32 lane = 0; lane < x.width; ++lane) {
+      const Value part = lane_of(bits, number(lane));
+      hash_ = hash_ * 33 + Var<u32>(convert(part, DType::u32).slot);
+      if (size_of(x.type) == 8)
+        hash_ = hash_ * 33 + cast<u32>(Var<u64>(convert(part, DType::u64).slot) >> 32);
+    }
   }
 
   void compute() {
     using enum Op;
     const DType type = any_type();
     const u32 width = any_width();
-    Op op = is_real(type) ? one_of(std::array{add, sub, mul, div, rem, min, max, clamp, abs, negate, fma, sqrt, floor, ceil, trunc, round,
-                                              round_even, copysign, div_exact, less, equal, isinf})
-                          : one_of(std::array{add, sub, mul, div, rem, min, max, clamp, abs, negate, invert, bit_and, bit_or, bit_xor, shift_left,
-                                              shift_right, shift_right, count_ones, leading_zeros, trailing_zeros, reverse_bits, mul_hi,
-                                              add_sat, sub_sat, less_equal, greater});
+    Op op =
+        is_real(type)
+            ? one_of(std::array{add,        sub,      mul,       div,  rem,   min,  max,   clamp,
+                                abs,        negate,   fma,       sqrt, floor, ceil, trunc, round,
+                                round_even, copysign, div_exact, less, equal, isinf})
+            : one_of(std::array{add,          sub,        mul,           div,
+                                rem,          min,        max,           clamp,
+                                abs,          negate,     invert,        bit_and,
+                                bit_or,       bit_xor,    shift_left,    shift_right,
+                                shift_right,  count_ones, leading_zeros, trailing_zeros,
+                                reverse_bits, mul_hi,     add_sat,       sub_sat,
+                                less_equal,   greater});
     if (type == DType::u32 && below(4) == 0) op = one_of(std::array{dot4, byte_permute});
-    const std::array x{value(type, width), without_nan(value(type, below(4) == 0 ? 1 : width)), value(type, width)};
+    const std::array x{value(type, width), without_nan(value(type, below(4) == 0 ? 1 : width)),
+                       value(type, width)};
     const DType as = planted_ && op == shift_right ? unsigned_like(type) : type;
-    const bool is_ternary = op == clamp || op == fma || op == dot4 || op == byte_permute;
-    // An operation reads as many operands as it takes.
-    const Slot slot = is_ternary ? builder::apply(op, as, {x[0].operand(), x[1].operand(), x[2].operand()}, here)
-                                 : builder::apply(op, as, {x[0].operand(), x[1].operand()}, here);
+    const Slot slot = [&] {
+      const auto is = [&](std::initializer_list<Op> ops) {
+        return std::find(ops.begin(), ops.end(), op) != ops.end();
+      };
+      if (is({clamp, fma, dot4, byte_permute}))
+        return builder::apply(op, as, {x[0].operand(), x[1].operand(), x[2].operand()}, here);
+      if (is({abs, negate, invert, sqrt, floor, ceil, trunc, round, round_even, isinf, count_ones,
+              leading_zeros, trailing_zeros, reverse_bits})) {
+        return builder::apply(op, as, {x[0].operand()}, here);
+      }
+      return builder::apply(op, as, {x[0].operand(), x[1].operand()}, here);
+    }();
     const Value result{slot, gives_bool(op) ? DType::boolean : type, width};
-    define(gives_bool(op) && below(2) == 0 ? Value{builder::select(type, result.operand(), x[0].operand(), x[2].operand(), here), type, width} : result);
+    define(
+        gives_bool(op) && below(2) == 0
+            ? Value{builder::select(type, result.operand(), x[0].operand(), x[2].operand(), here),
+                    type, width}
+            : result);
   }
 
   void convert_some() {
@@ -151,15 +210,19 @@ private:
     const DType type = any_type();
     const std::size_t bytes = size_of(x.type) * x.width;
     if (below(3) == 0 && bytes % size_of(type) == 0 && bytes / size_of(type) <= 32) {
-      define({builder::bit_cast(type, without_nan(x).slot, here), type, static_cast<u32>(bytes / size_of(type))});
+      define({builder::bit_cast(type, without_nan(x).slot, here), type,
+              static_cast<u32>(bytes / size_of(type))});
     } else {
-      define(convert(x, below(3) == 0 ? one_of(std::array{DType::e4m3, DType::e5m2, DType::e2m1, DType::ue8m0, DType::boolean}) : type));
+      define(convert(x, below(3) == 0 ? one_of(std::array{DType::e4m3, DType::e5m2, DType::e2m1,
+                                                          DType::ue8m0, DType::boolean})
+                                      : type));
     }
   }
 
   void use_lanes() {
     const Value x = value(any_type(), any_width());
-    const auto reduction = one_of(std::array{Reduction::sum, Reduction::product, Reduction::min, Reduction::max});
+    const auto reduction =
+        one_of(std::array{Reduction::sum, Reduction::product, Reduction::min, Reduction::max});
     define({builder::reduce(reduction, x.slot, here), x.type, 1});
     const Value copy = read(x.slot, x.type, x.width);
     Slot lane = lane_of(copy, operand(index_below(x.width))).slot;
@@ -188,7 +251,8 @@ private:
     const DType type = any_type();
     define(load(type, any_width()));
     const u32 width = one_of(std::array{1U, 2U, 3U, 4U});
-    const SliceSlots own = builder::reinterpret(slots_of(row_.slice(1, words_per_unit)), type, width, here);
+    const SliceSlots own =
+        builder::reinterpret(slots_of(row_.slice(1, words_per_unit)), type, width, here);
     const Var<u32> index = index_below((words_per_unit - 1) * sizeof(u64) / size_of(type) / width);
     store(own, operand(index), without_nan(value(type, width)));
     define(untyped(Var<u64>(row_[1 + below(words_per_unit - 1)])));
@@ -209,7 +273,8 @@ private:
     const Value x = value(any_type(), one_of(std::array{1U, 1U, 2U}));
     if (below(2) == 0) {
       const auto scan = one_of(std::array{Scan::total, Scan::inclusive, Scan::exclusive});
-      const auto reduction = one_of(std::array{Reduction::sum, Reduction::product, Reduction::min, Reduction::max});
+      const auto reduction =
+          one_of(std::array{Reduction::sum, Reduction::product, Reduction::min, Reduction::max});
       define({builder::plane_reduce(scan, reduction, x.slot, here), x.type, x.width});
       return;
     }
@@ -232,7 +297,8 @@ private:
       sync_cube();
       writer[0].fetch_max(unit_pos());
       cube_if (uniform_load(writer[0]) == unit_pos()) {
-        cube_for (i, range(cube_dim())) store(shared, operand(i), convert(untyped(cast<u32>(i)), type));
+        cube_for (i, range(cube_dim()))
+          store(shared, operand(i), convert(untyped(cast<u32>(i)), type));
       }
       sync_cube();
     }
@@ -247,9 +313,11 @@ private:
     // A loop with barriers must be left by all units together.
     const bool terminates = !in_loop_ || how == 0 || (loop_together_ && !together_);
     const bool uniformly = !terminates && loop_together_;
-    cube_if (uniformly ? uniform_below(2) == 0 : condition() && index_below(terminates ? 4 : 2) == 0) {
+    cube_if (uniformly ? uniform_below(2) == 0
+                       : condition() && index_below(terminates ? 4 : 2) == 0) {
       if (terminates) row_[0] = hash_;
-      builder::exit(terminates ? Exit::kernel : std::array{Exit::loop, Exit::trip}.at(how % 2), here);
+      builder::exit(terminates ? Exit::kernel : std::array{Exit::loop, Exit::trip}.at(how % 2),
+                    here);
     }
     may_have_terminated_ |= terminates;
   }
@@ -275,7 +343,7 @@ private:
     may_have_terminated_ = true;
     const auto bound = [&] { return cast<i32>(uniform ? uniform_below(5) : index_below(5)) - 1; };
     const auto body = [&](const Var<i32>& counter) {
-      scope_.push_back(untyped(Var<i32>(counter)));
+      declare(untyped(Var<i32>(counter)));
       write(statement.body);
       scope_.pop_back();
     };
@@ -336,7 +404,7 @@ private:
   Slice<Atomic<u64>> totals_;
   bool planted_;
   std::mt19937_64 random_;
-  Var<u64> hash_ = 1;
+  Var<u32> hash_ = 1;
   std::vector<Value> scope_;
   std::vector<Value> assigned_;
   /// Whether all live units of the cube are here, and at the start of the innermost loop.
@@ -348,7 +416,8 @@ private:
 
 } // namespace
 
-void kernel(Slice<u64> out, Slice<const u64> in, Slice<Atomic<u64>> totals, Comptime<Program> program) {
+void kernel(Slice<u64> out, Slice<const u64> in, Slice<Atomic<u64>> totals,
+            Comptime<Program> program) {
   const Writer writer(out, in, totals, program);
 }
 

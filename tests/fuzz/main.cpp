@@ -18,7 +18,9 @@ std::vector<u64> make_input(u64 seed) {
   std::vector<u64> words(fuzz::input_words);
   for (u64& word : words) {
     const u64 bits = random();
-    word = std::array{bits, bits & 0x0303030303030303, (bits & 0x81FFFFFF81FFFFFF) | 0x3E0000003E000000}.at(random() % 3);
+    word = std::array{bits, bits & 0x0303030303030303,
+                      (bits & 0x81FFFFFF81FFFFFF) | 0x3E0000003E000000}
+               .at(random() % 3);
   }
   return words;
 }
@@ -26,8 +28,9 @@ std::vector<u64> make_input(u64 seed) {
 std::vector<u64> run(const Device& device, const Program& program) {
   const std::size_t own_words = program.units() * fuzz::words_per_unit;
   const Buffer<u64> out = device.zeros<u64>(own_words + fuzz::total_words);
-  launch<fuzz::kernel>(device, program.grid, out.slice(0, own_words), device.upload(make_input(program.seed)),
-                       out.slice(own_words, out.size()), program);
+  launch<fuzz::kernel>(device, program.grid, out.slice(0, own_words),
+                       device.upload(make_input(program.seed)), out.slice(own_words, out.size()),
+                       program);
   return out.read();
 }
 
@@ -35,26 +38,34 @@ std::vector<u64> run(const Device& device, const Program& program) {
 std::string problem_with(const Device& device, const Program& program) try {
   Program sound = program;
   sound.planted = false;
-  const auto wanted = run(Device::open("check:" + std::to_string(device.features().plane_dim)), sound);
+  const auto wanted =
+      run(Device::open("check:" + std::to_string(device.features().plane_dim)), sound);
   const auto got = run(device, program);
-  const auto word = static_cast<std::size_t>(std::mismatch(got.begin(), got.end(), wanted.begin()).first - got.begin());
+  const auto word = static_cast<std::size_t>(
+      std::mismatch(got.begin(), got.end(), wanted.begin()).first - got.begin());
   if (word == got.size()) return "";
-  return "word " + std::to_string(word % fuzz::words_per_unit) + " of unit " + std::to_string(word / fuzz::words_per_unit) + " differs";
+  return "word " + std::to_string(word % fuzz::words_per_unit) + " of unit " +
+         std::to_string(word / fuzz::words_per_unit) + " differs";
 } catch (const Error& error) {
   return error.what();
 }
 
 void report(const Device& device, const Program& program) {
-  const Program small = fuzz::shrink(program, [&](const Program& candidate) { return !problem_with(device, candidate).empty(); });
-  std::cout << "seed " << program.seed << " fails, and shrinks from " << fuzz::count_statements(program.body) << " to "
-            << fuzz::count_statements(small.body) << " statements: " << problem_with(device, small) << '\n'
-            << inspect<fuzz::kernel>(device, small.grid, describe<u64>(1), describe<u64>(1), describe<u64>(1), small).optimized_ir();
+  const Program small = fuzz::shrink(
+      program, [&](const Program& candidate) { return !problem_with(device, candidate).empty(); });
+  std::cout << "seed " << program.seed << " fails, and shrinks from "
+            << fuzz::count_statements(program.body) << " to " << fuzz::count_statements(small.body)
+            << " statements: " << problem_with(device, small) << '\n'
+            << inspect<fuzz::kernel>(device, small.grid, describe<u64>(1), describe<u64>(1),
+                                     describe<u64>(1), small)
+                   .optimized_ir();
 }
 
 } // namespace
 
 int main(int argc, char** argv) try {
-  CLI::App app("Compares a device with the check device on random kernels, and shrinks the first that differs.");
+  CLI::App app("Compares a device with the check device on random kernels, and shrinks the first "
+               "that differs.");
   std::string device_name = "cpu";
   u64 first = 0;
   u64 count = 100;
@@ -73,7 +84,8 @@ int main(int argc, char** argv) try {
     report(device, program);
     return 1;
   }
-  std::cout << count << " kernels agree on " << device.name() << " (" << device.target().name << ")\n";
+  std::cout << count << " kernels agree on " << device.name() << " (" << device.target().name
+            << ")\n";
 } catch (const std::exception& error) {
   std::cerr << "cube-fuzz: " << error.what() << '\n';
   return 2;

@@ -5,15 +5,18 @@
 namespace fuzz {
 namespace {
 
-std::vector<Statement> generate_body(std::mt19937_64& random, int depth) { // NOLINT(misc-no-recursion)
+std::vector<Statement> generate_body(std::mt19937_64& random,
+                                     int depth) { // NOLINT(misc-no-recursion)
   using enum Kind;
-  constexpr std::array plain{compute, compute, compute, compute, compute, convert, convert, lanes, assign, assign, assign,
-                             array, buffer, atomic, plane, plane, shared, shared, exit};
+  constexpr std::array plain{compute, compute, compute, compute, compute, convert, convert,
+                             lanes,   assign,  assign,  assign,  array,   buffer,  atomic,
+                             plane,   plane,   shared,  shared,  exit};
   constexpr std::array nesting{branch, branch, loop, loop, uniform_branch, uniform_loop};
   std::vector<Statement> body(depth == 0 ? 8 + random() % 12 : 1 + random() % 5);
   for (Statement& statement : body) {
     const bool nests = depth < 3 && random() % 4 == 0;
-    statement.kind = nests ? nesting.at(random() % nesting.size()) : plain.at(random() % plain.size());
+    statement.kind =
+        nests ? nesting.at(random() % nesting.size()) : plain.at(random() % plain.size());
     statement.seed = random();
     if (nests) statement.body = generate_body(random, depth + 1);
     if ((statement.kind == branch || statement.kind == uniform_branch) && random() % 2 == 0) {
@@ -24,7 +27,8 @@ std::vector<Statement> generate_body(std::mt19937_64& random, int depth) { // NO
 }
 
 /// Tries to drop or to unwrap each statement of `body`, and gives whether one went.
-bool shrink_body(std::vector<Statement>& body, const std::function<bool()>& fails) { // NOLINT(misc-no-recursion)
+bool shrink_body(std::vector<Statement>& body,
+                 const std::function<bool()>& fails) { // NOLINT(misc-no-recursion)
   bool shrunk = false;
   for (std::size_t i = body.size(); i-- > 0;) {
     const std::vector<Statement> before = body;
@@ -50,7 +54,8 @@ bool shrink_body(std::vector<Statement>& body, const std::function<bool()>& fail
 
 Program generate(u64 seed) {
   std::mt19937_64 random(seed);
-  const std::array dims{CubeDim{1}, CubeDim{7}, CubeDim{32}, CubeDim{8, 5}, CubeDim{64}, CubeDim{33}, CubeDim{16, 6}};
+  const std::array dims{CubeDim{1},  CubeDim{7},  CubeDim{32},   CubeDim{8, 5},
+                        CubeDim{64}, CubeDim{33}, CubeDim{16, 6}};
   Program program;
   program.seed = seed;
   program.grid.dim = dims.at(random() % dims.size());
@@ -61,12 +66,14 @@ Program generate(u64 seed) {
 
 std::size_t count_statements(const std::vector<Statement>& body) { // NOLINT(misc-no-recursion)
   std::size_t count = body.size();
-  for (const Statement& statement : body) count += count_statements(statement.body) + count_statements(statement.otherwise);
+  for (const Statement& statement : body)
+    count += count_statements(statement.body) + count_statements(statement.otherwise);
   return count;
 }
 
 Program shrink(Program program, const std::function<bool(const Program&)>& fails) {
-  while (shrink_body(program.body, [&] { return fails(program); })) {}
+  while (shrink_body(program.body, [&] { return fails(program); })) {
+  }
   return program;
 }
 

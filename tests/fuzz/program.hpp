@@ -35,8 +35,12 @@ struct Program {
   /// Plants a miscompile: signed `>>` loses its sign.
   bool planted = false;
 
-  bool operator==(const Program& other) const { return seed == other.seed && planted == other.planted && body == other.body; }
-  [[nodiscard]] std::size_t units() const { return std::size_t{grid.count.x} * grid.dim.x * grid.dim.y; }
+  bool operator==(const Program& other) const {
+    return seed == other.seed && planted == other.planted && body == other.body;
+  }
+  [[nodiscard]] std::size_t units() const {
+    return std::size_t{grid.count.x} * grid.dim.x * grid.dim.y;
+  }
 };
 
 /// Words that each unit has to itself in the output. The first is a hash of all that it computed.
@@ -51,6 +55,7 @@ std::size_t count_statements(const std::vector<Statement>& body);
 /// The smallest program found by taking statements out of `program` while it `fails`.
 Program shrink(Program program, const std::function<bool(const Program&)>& fails);
 
-void kernel(Slice<u64> out, Slice<const u64> in, Slice<Atomic<u64>> totals, Comptime<Program> program);
+void kernel(Slice<u64> out, Slice<const u64> in, Slice<Atomic<u64>> totals,
+            Comptime<Program> program);
 
 } // namespace fuzz

@@ -17,12 +17,16 @@ void in_memory(Slice<Atomic<T>> cells, Slice<T> olds, Comptime<bool> shared) {
 }
 
 template <class T, class Body>
-void check_cells(std::size_t units, const std::vector<T>& before, const std::vector<T>& after, const std::vector<T>& sorted_olds, Body /*body*/) {
+void check_cells(std::size_t units, const std::vector<T>& before, const std::vector<T>& after,
+                 const std::vector<T>& sorted_olds, Body /*body*/) {
   for (const bool shared : {false, true}) {
     CAPTURE(shared);
     const auto cells = device().upload(before);
     const auto olds = device().zeros<T>(sorted_olds.size());
-    launch<in_memory<T, Body>>(device(), shared ? one_cube(units) : Grid::cover(units, CubeDim{std::min<std::size_t>(units, 10)}), cells, olds, shared);
+    launch<in_memory<T, Body>>(
+        device(),
+        shared ? one_cube(units) : Grid::cover(units, CubeDim{std::min<std::size_t>(units, 10)}),
+        cells, olds, shared);
     CHECK_SAME(cells.read(), after);
     auto got = olds.read();
     if (units > 1) std::sort(got.begin(), got.end());
@@ -33,52 +37,56 @@ void check_cells(std::size_t units, const std::vector<T>& before, const std::vec
 } // namespace
 
 TEST_CASE_TEMPLATE("each atomic gives the old value", T, i32, u32, i64, u64, f32) {
-  check_cells<T>(1, {5}, {4}, {5, 7, 10, 9, 3, 8, 8, 2}, [](const Slice<Atomic<T>>& cells, const Slice<T>& olds) {
-    auto& cell = cells[0];
-    olds[0] = cell.swap(7);
-    olds[1] = cell.fetch_add(3);
-    olds[2] = cell.fetch_sub(1);
-    olds[3] = cell.fetch_min(3);
-    olds[4] = cell.fetch_max(8);
-    olds[5] = cell.compare_exchange(1, 6);
-    olds[6] = cell.compare_exchange(8, 2);
-    olds[7] = cell.load();
-    cell.store(4);
-  });
+  check_cells<T>(1, {5}, {4}, {5, 7, 10, 9, 3, 8, 8, 2},
+                 [](const Slice<Atomic<T>>& cells, const Slice<T>& olds) {
+                   auto& cell = cells[0];
+                   olds[0] = cell.swap(7);
+                   olds[1] = cell.fetch_add(3);
+                   olds[2] = cell.fetch_sub(1);
+                   olds[3] = cell.fetch_min(3);
+                   olds[4] = cell.fetch_max(8);
+                   olds[5] = cell.compare_exchange(1, 6);
+                   olds[6] = cell.compare_exchange(8, 2);
+                   olds[7] = cell.load();
+                   cell.store(4);
+                 });
 }
 
 TEST_CASE_TEMPLATE("no unit's update is lost", T, i32, u32, i64, u64, f32) {
   constexpr T low = std::is_signed_v<T> ? T(-50) : T(0);
-  check_cells<T>(300, {0, 900, 7, 7, 0}, {300, 300, low, low + 299, 600}, iota<T>(300), [](const Slice<Atomic<T>>& cells, const Slice<T>& olds) {
-    const auto i = absolute_pos();
-    olds[i] = cells[0].fetch_add(1);
-    cells[1].fetch_sub(2);
-    cells[2].fetch_min(cast<T>(i) + T{low});
-    cells[3].fetch_max(cast<T>(i) + T{low});
-    cube_while (true) {
-      const Var<T> seen = cells[4].load();
-      cube_if (cells[4].compare_exchange(seen, seen + 2) == seen) cube_break;
-    }
-  });
+  check_cells<T>(300, {0, 900, 7, 7, 0}, {300, 300, low, low + 299, 600}, iota<T>(300),
+                 [](const Slice<Atomic<T>>& cells, const Slice<T>& olds) {
+                   const auto i = absolute_pos();
+                   olds[i] = cells[0].fetch_add(1);
+                   cells[1].fetch_sub(2);
+                   cells[2].fetch_min(cast<T>(i) + T{low});
+                   cells[3].fetch_max(cast<T>(i) + T{low});
+                   cube_while (true) {
+                     const Var<T> seen = cells[4].load();
+                     cube_if (cells[4].compare_exchange(seen, seen + 2) == seen) cube_break;
+                   }
+                 });
 }
 
 TEST_CASE_TEMPLATE("atomics work on bits, and unsigned ones use the top bit", T, u32, u64) {
   static constexpr T most = Limits<T>::max();
-  check_cells<T>(20, {most, 0, 1, 1, most}, {most << 20U, 0xFFFFF, 0xFFFFE, most, 1}, {}, [](const Slice<Atomic<T>>& cells, const Slice<T>&) {
-    const Var<T> bit = Var<T>(1) << absolute_pos();
-    cells[0].fetch_and(~bit);
-    cells[1].fetch_or(bit);
-    cells[2].fetch_xor(bit);
-    cells[3].fetch_max(most);
-    cells[4].fetch_min(bit);
-  });
+  check_cells<T>(20, {most, 0, 1, 1, most}, {most << 20U, 0xFFFFF, 0xFFFFE, most, 1}, {},
+                 [](const Slice<Atomic<T>>& cells, const Slice<T>&) {
+                   const Var<T> bit = Var<T>(1) << absolute_pos();
+                   cells[0].fetch_and(~bit);
+                   cells[1].fetch_or(bit);
+                   cells[2].fetch_xor(bit);
+                   cells[3].fetch_max(most);
+                   cells[4].fetch_min(bit);
+                 });
 }
 
 TEST_CASE("a float atomic's min and max are the language's") {
-  check_cells<f32>(1, {0.0F, test::nan, 1, -0.0F}, {-0.0F, 2, 1, -0.0F}, {}, [](const Slice<Atomic<f32>>& cells, const Slice<f32>&) {
-    cells[0].fetch_min(-0.0F);
-    cells[1].fetch_max(2);
-    cells[2].fetch_min(test::nan);
-    cells[3].compare_exchange(0.0F, 9);
-  });
+  check_cells<f32>(1, {0.0F, test::nan, 1, -0.0F}, {-0.0F, 2, 1, -0.0F}, {},
+                   [](const Slice<Atomic<f32>>& cells, const Slice<f32>&) {
+                     cells[0].fetch_min(-0.0F);
+                     cells[1].fetch_max(2);
+                     cells[2].fetch_min(test::nan);
+                     cells[3].compare_exchange(0.0F, 9);
+                   });
 }

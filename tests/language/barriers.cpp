@@ -102,7 +102,8 @@ TEST_CASE("a barrier orders accesses to a buffer, and terminated units count as 
   const auto check = [](const Grid& grid, bool terminating) {
     const std::size_t units = std::size_t{grid.dim.x} * grid.dim.y;
     const std::size_t count = units * grid.count.x;
-    CHECK_SAME((run<add_left_neighbour, i32>(grid, count, device().empty<i32>(count), terminating)), tabulate<i32>(count, [&](std::size_t i) {
+    CHECK_SAME((run<add_left_neighbour, i32>(grid, count, device().empty<i32>(count), terminating)),
+               tabulate<i32>(count, [&](std::size_t i) {
                  const std::size_t u = i % units;
                  return u == 0 || u > 16 ? 0 : 2 * u - 1;
                }));
@@ -128,7 +129,9 @@ TEST_CASE("units may terminate in a loop of barriers, on either side of a branch
       a[u] += alive[round].load();
     }
   });
-  CHECK_SAME(out, tabulate<u32>(100, [](std::size_t u) { return std::array{0, 80, 140, 180, 200}.at(u % 5); }));
+  CHECK_SAME(out, tabulate<u32>(100, [](std::size_t u) {
+               return std::array{0, 80, 140, 180, 200}.at(u % 5);
+             }));
 }
 
 TEST_CASE("sync_plane orders a plane, and sync_cube the cube") {
@@ -140,10 +143,13 @@ TEST_CASE("sync_plane orders a plane, and sync_cube the cube") {
     sync_cube();
     a[unit_pos()] += flag[0];
   });
-  CHECK_SAME(out, tabulate<u32>(64, [](std::size_t u) { return u < device().features().plane_dim ? 11 : 1; }));
+  CHECK_SAME(out, tabulate<u32>(64, [](std::size_t u) {
+               return u < device().features().plane_dim ? 11 : 1;
+             }));
 }
 
-TEST_CASE_TEMPLATE("uniform_load synchronizes by itself and may guard a barrier", T, u32, Atomic<u32>) {
+TEST_CASE_TEMPLATE("uniform_load synchronizes by itself and may guard a barrier", T, u32,
+                   Atomic<u32>) {
   CHECK_SAME((run<guard_a_barrier<T>, u32>(one_cube(64), 64)), std::vector<u32>(64, 3));
   CHECK_SAME((run<wait_for_slow_unit<T>, u32>(one_cube(256), 256)), std::vector<u32>(256, 522753));
 }
@@ -158,7 +164,8 @@ TEST_CASE("uniform_load reads a vector") {
 }
 
 TEST_CASE("sync_storage hands results to the last cube") {
-  CHECK_SAME((run<last_cube_sums, u32>({CubeCount{32}, CubeDim{32}}, 32, device().empty<u32>(32), device().zeros<u32>(1))),
+  CHECK_SAME((run<last_cube_sums, u32>({CubeCount{32}, CubeDim{32}}, 32, device().empty<u32>(32),
+                                       device().zeros<u32>(1))),
              tabulate<u32>(32, [](std::size_t u) { return 1024 * u + 528; }));
 }
 
@@ -175,7 +182,8 @@ TEST_CASE("barriers stand under uniform flags in nested loops") {
     out[unit_pos()] = count;
   };
   for (const bool literal : {true, false}) {
-    CHECK_SAME((run<kernel, u32>(one_cube(70), 70, device().upload({true, false}), literal)), std::vector<u32>(70, 4));
+    CHECK_SAME((run<kernel, u32>(one_cube(70), 70, device().upload({true, false}), literal)),
+               std::vector<u32>(70, 4));
   }
 }
 
@@ -193,16 +201,20 @@ TEST_CASE("values and arrays survive barriers, in cubes of any size") {
   for (const std::size_t units : {1U, 5U, 100U, 1024U}) {
     CAPTURE(units);
     const auto in = tabulate<f32>(3 * units * 2, [](std::size_t i) { return i % 13; });
-    const auto out = run<tree_sum, f32>({CubeCount{3}, CubeDim{units}}, 3 * units, device().upload(in).vectorized(2));
+    const auto out = run<tree_sum, f32>({CubeCount{3}, CubeDim{units}}, 3 * units,
+                                        device().upload(in).vectorized(2));
     std::array<f32, 3> sums{};
     for (std::size_t i = 0; i < in.size(); ++i) sums.at(i / 2 / units) += in[i];
-    CHECK_SAME(out, tabulate<f32>(3 * units, [&](std::size_t i) { return sums.at(i / units) - in[2 * i + 1] + in[2 * i]; }));
+    CHECK_SAME(out, tabulate<f32>(3 * units, [&](std::size_t i) {
+                 return sums.at(i / units) - in[2 * i + 1] + in[2 * i];
+               }));
   }
 }
 
 TEST_CASE("shared memory is packed by lifetime, up to all that the device has") {
   const u32 words = device().features().max_shared_bytes / 4;
   CHECK(words * 4 > 48 * 1024);
-  CHECK_SAME((run<two_large_tiles, u32>(one_cube(64), 64, words)), tabulate<u32>(64, [&](std::size_t u) { return 3 * (words - 1 - u); }));
+  CHECK_SAME((run<two_large_tiles, u32>(one_cube(64), 64, words)),
+             tabulate<u32>(64, [&](std::size_t u) { return 3 * (words - 1 - u); }));
   CHECK_REFUSED("use a smaller tile", run<two_large_tiles, u32>(one_cube(64), 64, words + 1));
 }

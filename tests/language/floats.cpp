@@ -53,7 +53,8 @@ using std::abs, std::acos, std::acosh, std::asin, std::asinh, std::atan, std::at
 long double rsqrt(long double x) { return 1 / std::sqrt(x); }
 } // namespace host
 
-/// Run with `--success` to see the errors. Checks the bound that docs/language.md gives. Narrow floats are within one ULP.
+/// Run with `--success` to see the errors. Checks the bound that docs/language.md gives. Narrow
+/// floats are within one ULP.
 template <class F, class Fn, class Host>
 void check_ulps(const char* name, f64 bound, f64 low, f64 high, Fn fn, Host host) {
   auto a = operands<F>(0);
@@ -141,7 +142,10 @@ TEST_CASE_TEMPLATE("library math is within its bound, and keeps the special case
 #define CHECK_ULPS(bound, low, high, call)                                                         \
   check_ulps<F>(                                                                                   \
       #call, bound, low, high, [](auto a, [[maybe_unused]] auto b) { return call; },               \
-      [](auto a, [[maybe_unused]] auto b) { using namespace host; return call; })
+      [](auto a, [[maybe_unused]] auto b) {                                                        \
+        using namespace host;                                                                      \
+        return call;                                                                               \
+      })
   CHECK_ULPS(2, -90, 90, exp(a));
   CHECK_ULPS(2, -130, 130, exp2(a));
   CHECK_ULPS(1.5, 0, 4, log(a));
@@ -175,14 +179,18 @@ TEST_CASE_TEMPLATE("library math is within its bound, and keeps the special case
 
 TEST_CASE("FastMath stays close, and ends with its scope") {
   const auto x = random_between<f32>(1000, 0.5, 3);
-  const auto loose = map_loaded<f32>([](auto a) {
+  const auto loose = map_loaded<f32>(
+      [](auto a) {
         const FastMath fast;
         return exp(a) / sqrt(a) + sin(a) * log(a) + tanh(a);
-      }, x);
+      },
+      x);
   f64 worst = 0;
   for (std::size_t i = 0; i < x.size(); ++i) {
     const f64 a = x[i];
-    worst = std::max(worst, std::abs(loose[i] / (std::exp(a) / std::sqrt(a) + std::sin(a) * std::log(a) + std::tanh(a)) - 1));
+    worst = std::max(worst, std::abs(loose[i] / (std::exp(a) / std::sqrt(a) +
+                                                 std::sin(a) * std::log(a) + std::tanh(a)) -
+                                     1));
   }
   CHECK(worst < 1e-5);
   const auto exact = [](auto a) {
@@ -192,5 +200,15 @@ TEST_CASE("FastMath stays close, and ends with its scope") {
     }
     return a / 7;
   };
-  CHECK_SAME(map_loaded<f32>(exact, x), tabulate<f32>(x.size(), [&](std::size_t i) { return x[i] / 3 / 7; }));
+  CHECK_SAME(map_loaded<f32>(exact, x),
+             tabulate<f32>(x.size(), [&](std::size_t i) { return x[i] / 3 / 7; }));
+}
+
+TEST_CASE_TEMPLATE("min and max ignore a uniform NaN beside a number that cannot be one", F, f32,
+                   f64) {
+  const auto kernel = [](Slice<F> out, Var<F> x, Var<u32> n) {
+    out[0] = min(x, cast<F>(n));
+    out[1] = max(cast<F>(n), x);
+  };
+  CHECK_SAME((run<kernel, F>(one_cube(), 2, test::nan, 3)), {3, 3});
 }

@@ -122,34 +122,50 @@ TEST_CASE("a usize constant past 32 bits keeps its value") {
   CHECK_SAME(out, {5'000'000'000, 12});
 }
 
-TEST_CASE_TEMPLATE("bit counts, high products and saturation", T, i8, u8, i16, u16, i32, u32, i64, u64) {
+TEST_CASE_TEMPLATE("bit counts, high products and saturation", T, i8, u8, i16, u16, i32, u32, i64,
+                   u64) {
   __extension__ using Wide = std::conditional_t<std::is_signed_v<T>, __int128, unsigned __int128>;
   __extension__ using Signed = __int128;
   constexpr unsigned bits = 8 * sizeof(T);
   check_binary<T, u32>(
-      "counts", [](auto a, auto /*b*/) { return count_ones(a) + leading_zeros(a) * 100 + trailing_zeros(a) * 10000; },
+      "counts",
+      [](auto a, auto /*b*/) {
+        return count_ones(a) + leading_zeros(a) * 100 + trailing_zeros(a) * 10000;
+      },
       [](T a, T /*b*/) {
         const auto x = static_cast<BitsOf<T>>(a);
         return std::popcount(x) + std::countl_zero(x) * 100 + std::countr_zero(x) * 10000;
       });
-  check_binary<T>("reverse_bits", [](auto a, auto /*b*/) { return reverse_bits(a); },
-                  [](T a, T /*b*/) {
-                    u64 reversed = 0;
-                    for (unsigned i = 0; i < bits; ++i) reversed = reversed << 1U | (raw(a) >> i & 1U);
-                    return reversed;
-                  });
-  check_binary<T>("mul_hi", [](auto a, auto b) { return mul_hi(a, b); }, [](T a, T b) { return Wide{a} * b >> bits; });
-  const auto saturated = [](Signed x) { return std::clamp<Signed>(x, Limits<T>::min(), Limits<T>::max()); };
-  check_binary<T>("saturating_add", [](auto a, auto b) { return saturating_add(a, b); }, [&](T a, T b) { return saturated(Signed{a} + b); });
-  check_binary<T>("saturating_sub", [](auto a, auto b) { return saturating_sub(a, b); }, [&](T a, T b) { return saturated(Signed{a} - b); });
+  check_binary<T>(
+      "reverse_bits", [](auto a, auto /*b*/) { return reverse_bits(a); },
+      [](T a, T /*b*/) {
+        u64 reversed = 0;
+        for (unsigned i = 0; i < bits; ++i) reversed = reversed << 1U | (raw(a) >> i & 1U);
+        return reversed;
+      });
+  check_binary<T>(
+      "mul_hi", [](auto a, auto b) { return mul_hi(a, b); },
+      [](T a, T b) { return Wide{a} * b >> bits; });
+  const auto saturated = [](Signed x) {
+    return std::clamp<Signed>(x, Limits<T>::min(), Limits<T>::max());
+  };
+  check_binary<T>(
+      "saturating_add", [](auto a, auto b) { return saturating_add(a, b); },
+      [&](T a, T b) { return saturated(Signed{a} + b); });
+  check_binary<T>(
+      "saturating_sub", [](auto a, auto b) { return saturating_sub(a, b); },
+      [&](T a, T b) { return saturated(Signed{a} - b); });
 }
 
-TEST_CASE_TEMPLATE("count_ones and reverse_bits work on vectors", T, i8, u8, i16, u16, i32, u32, i64, u64) {
+TEST_CASE_TEMPLATE("count_ones and reverse_bits work on vectors", T, i8, u8, i16, u16, i32, u32,
+                   i64, u64) {
   const auto kernel = [](Slice<Vector<u32>> counts, Slice<Vector<T>> data) {
     counts[unit_pos()] = count_ones(data[unit_pos()]);
     data[unit_pos()] = reverse_bits(data[unit_pos()]);
   };
-  const auto of = [](std::array<u64, 4> bytes, unsigned shift) { return tabulate<T>(4, [&](std::size_t i) { return bytes.at(i) << shift; }); };
+  const auto of = [](std::array<u64, 4> bytes, unsigned shift) {
+    return tabulate<T>(4, [&](std::size_t i) { return bytes.at(i) << shift; });
+  };
   for (const u32 width : {1U, 2U, 4U}) {
     const auto counts = device().zeros<u32>(4);
     const auto data = device().upload(of({0xE2, 0x80, 0xFF, 0xC1}, 0));
@@ -160,8 +176,12 @@ TEST_CASE_TEMPLATE("count_ones and reverse_bits work on vectors", T, i8, u8, i16
 }
 
 TEST_CASE("packed bytes are multiplied and permuted") {
-  check_both_ways<u32>([](auto a, auto b) { return dot4(a, b, 1); }, {255 * 2 + 3 * 128 + 5 + 1}, std::vector<u32>{0xFF030001}, std::vector<u32>{0x02800705});
-  check_both_ways<i32>([](auto a, auto b) { return dot4(a, b); }, {-1 * 2 + 3 * -128 + 5}, std::vector{-0x00FCFFFF}, std::vector{0x02800705});
-  check_both_ways<u32>([](auto low, auto selectors) { return byte_permute(low, 0xF7F6F5F4, selectors); }, {0xF7A0F4A3, 0xF7A0A1F4},
-                       std::vector<u32>(2, 0xA3A2A1A0), std::vector<u32>{0x7043, 0xFFFFF89C});
+  check_both_ways<u32>([](auto a, auto b) { return dot4(a, b, 1); }, {255 * 2 + 3 * 128 + 5 + 1},
+                       std::vector<u32>{0xFF030001}, std::vector<u32>{0x02800705});
+  check_both_ways<i32>([](auto a, auto b) { return dot4(a, b); }, {-1 * 2 + 3 * -128 + 5},
+                       std::vector{-0x00FCFFFF}, std::vector{0x02800705});
+  check_both_ways<u32>(
+      [](auto low, auto selectors) { return byte_permute(low, 0xF7F6F5F4, selectors); },
+      {0xF7A0F4A3, 0xF7A0A1F4}, std::vector<u32>(2, 0xA3A2A1A0),
+      std::vector<u32>{0x7043, 0xFFFFF89C});
 }

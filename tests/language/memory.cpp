@@ -1,5 +1,7 @@
 #include "support/test.hpp"
 
+#include <cstring>
+
 using namespace test;
 
 namespace {
@@ -50,7 +52,9 @@ TEST_CASE_TEMPLATE("out of bounds, a load gives zero and a store does nothing", 
       static_cast<Index>(sizeof(Index) == 1 ? 100 : (u64{1} << (8 * sizeof(Index) - 2)) + 1);
   const std::vector<Index> indices{0,           3, 4, static_cast<Index>(-1), Limits<Index>::max(),
                                    wraps_to_one};
-  CHECK_GUARDED((run<read_and_write_at<Index>, i32>(one_cube(6), 6, whole.slice(4, 8), device().upload(indices))), {5, 8, 0, 0, 0, 0});
+  CHECK_GUARDED((run<read_and_write_at<Index>, i32>(one_cube(6), 6, whole.slice(4, 8),
+                                                    device().upload(indices))),
+                {5, 8, 0, 0, 0, 0});
   if (!on_check()) CHECK_SAME(whole.read(), {1, 2, 3, 4, -1, 6, 7, -1, 9, 10, 11, 12});
 }
 
@@ -60,12 +64,13 @@ TEST_CASE("units beside one that is out of bounds still get their elements") {
     const auto i = cast<i32>(unit_pos());
     a.slice(16, 32)[i] = a.slice(0, 16).slice(i, i + 1)[0] + a.slice(0, 0)[i - 1];
   };
-  CHECK_GUARDED(run_body<u8>(one_cube(16), 32, body), tabulate<u8>(32, [](std::size_t i) { return i % 16 + 1; }));
+  CHECK_GUARDED(run_body<u8>(one_cube(16), 32, body),
+                tabulate<u8>(32, [](std::size_t i) { return i % 16 + 1; }));
   const auto shifted = [](Slice<f32> to, Slice<const f32> from) {
     to[unit_pos()] = from[cast<i32>(unit_pos()) - 2];
   };
   CHECK_GUARDED((run<shifted, f32>(one_cube(8), 8, device().upload({1.0F, 2.0F, 3.0F}))),
-             {0, 0, 1, 2, 3, 0, 0, 0});
+                {0, 0, 1, 2, 3, 0, 0, 0});
 }
 
 TEST_CASE("a guard stays where a condition only looks like a proof") {
@@ -197,4 +202,26 @@ TEST_CASE("shared memory and atomics are guarded too") {
     a[u] += first[u] * 10 + second[u % 2].load() * 100;
   };
   CHECK_GUARDED(run_body<u32>(one_cube(4), 4, body), {615, 615, 600, 600});
+}
+
+TEST_CASE_TEMPLATE("a computed float keeps its bits when it is stored in parts", F, f16, f32, f64) {
+  const auto kernel = [](Slice<u8> out, Var<F> x, Var<u32> odd) {
+    out.slice(odd, 16).template as<F>()[0] = x + x;
+    out[0] = cast<u8>(bit_cast<BitsOf<F>>(x * 3));
+    out.template as<u16>()[5] = cast<u16>(bit_cast<BitsOf<F>>(x * 5));
+    out.template as<u32>()[3] = cast<u32>(bit_cast<BitsOf<F>>(x * 7));
+  };
+  const auto x = static_cast<F>(0.3);
+  const auto bits = [&](f64 factor) {
+    return std::bit_cast<BitsOf<F>>(static_cast<F>(static_cast<f64>(x) * factor));
+  };
+  std::vector<u8> wanted(16);
+  const auto put = [&](std::size_t at, auto value) {
+    std::memcpy(&wanted[at], &value, sizeof value);
+  };
+  put(1, bits(2));
+  put(0, static_cast<u8>(bits(3)));
+  put(10, static_cast<u16>(bits(5)));
+  put(12, static_cast<u32>(bits(7)));
+  CHECK_SAME((run<kernel, u8>(one_cube(), 16, x, 1)), wanted);
 }

@@ -18,7 +18,9 @@ TEST_CASE("a switch runs one case") {
         }
         result += 20;
       }
-      cube_default { result += 30; }
+      cube_default {
+        result += 30;
+      }
     }
     return result;
   };
@@ -28,10 +30,15 @@ TEST_CASE("a switch runs one case") {
 TEST_CASE("print writes a line for each active unit, and its text stays text") {
   const auto kernel = [](Slice<i32> a) {
     const auto u = unit_pos();
-    cube_if (u == 2) print("100%s \"{{{}}}\" {} {} {} {} {}", u, a[0] - 5, cast<f16>(u) / 4, splat(0.1F, 2), u > 1, 7);
+    cube_if (u == 2)
+      print("100%s \"{{{}}}\" {} {} {} {} {}", u, a[0] - 5, cast<f16>(u) / 4, splat(0.1F, 2), u > 1,
+            7);
   };
-  CHECK(output_of(STDOUT_FILENO, [&] { run_body<i32>(one_cube(4), 1, kernel); }) == "100%s \"{2}\" -5 0.5 [0.100000001, 0.100000001] 1 7\n");
-  CHECK(output_of(STDOUT_FILENO, [] { run_body<i32>(one_cube(3), 1, [](Slice<i32>) { print("%"); }); }) == "%\n%\n%\n");
+  CHECK(output_of(STDOUT_FILENO, [&] { run_body<i32>(one_cube(4), 1, kernel); }) ==
+        "100%s \"{2}\" -5 0.5 [0.100000001, 0.100000001] 1 7\n");
+  CHECK(output_of(STDOUT_FILENO, [] {
+          run_body<i32>(one_cube(3), 1, [](Slice<i32>) { print("%"); });
+        }) == "%\n%\n%\n");
 }
 
 TEST_CASE("a failed assertion names its line and its unit, and the device goes on") {
@@ -44,9 +51,13 @@ TEST_CASE("a failed assertion names its line and its unit, and the device goes o
   };
   const Grid grid{CubeCount{2}, CubeDim{40}};
   const std::string message = refusal([&] { run<kernel, i32>(grid, 80, 43); });
-  CHECK_CONTAINS(message, "output.cpp:" + std::to_string(marked_line) + "): assertion failed: absolute_pos() != forbidden, in cube 1, unit 3");
+  CHECK_CONTAINS(message,
+                 "output.cpp:" + std::to_string(marked_line) +
+                     "): assertion failed: absolute_pos() != forbidden, in cube 1, unit 3");
   CHECK_SAME((run<kernel, i32>(grid, 80, 99)), std::vector<i32>(80, 1));
-  CHECK_REFUSED("assertion failed: 50% {off}", run_body<i32>(one_cube(), 1, [](Slice<i32> a) { cube_assert(a[0] == 1, "50% {off}"); }));
+  CHECK_REFUSED("assertion failed: 50% {off}", run_body<i32>(one_cube(), 1, [](Slice<i32> a) {
+                  cube_assert(a[0] == 1, "50% {off}");
+                }));
 }
 
 TEST_CASE("a kernel reads the device's features at comptime") {
@@ -71,5 +82,6 @@ TEST_CASE("inline PTX runs where the device has it, and is refused by name elsew
   }
   const Target gpu{"sm_90a"};
   CHECK_CONTAINS(inspect<kernel>(gpu, one_cube(), describe<u32>(1)).code(), "%laneid; // $1 ${0}");
-  CHECK_REFUSED("names %1, but has 1", inspect<[] { inline_ptx<u32>("mov.u32 %0, %1;"); }>(gpu, one_cube()));
+  CHECK_REFUSED("names %1, but has 1",
+                inspect<[] { inline_ptx<u32>("mov.u32 %0, %1;"); }>(gpu, one_cube()));
 }

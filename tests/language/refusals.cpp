@@ -165,13 +165,19 @@ TEST_CASE("arrays and slices must make sense") {
 }
 
 TEST_CASE("shared memory, shuffles, switches and printing must make sense") {
-  check_refused("shared memory needs 4000000 bytes, but", [](Slice<i32> a) { here(), a[0] = Shared<i32>(1'000'000)[0]; });
-  check_refused("a shuffle's group is a power of 2", [](Slice<i32> a) { here(), a[0] = plane_shuffle(a[0], 0, 3); });
-  check_refused("cannot be atomic", [](Slice<i32> /*a*/) { here(), Array<i32>(1).as<Atomic<i32>>()[0].store(1); });
-  check_refused("print has 2 places for 1 values", [](Slice<i32> a) { here(), print("{} {}", a[0]); });
+  check_refused("shared memory needs 4000000 bytes, but",
+                [](Slice<i32> a) { here(), a[0] = Shared<i32>(1'000'000)[0]; });
+  check_refused("a shuffle's group is a power of 2",
+                [](Slice<i32> a) { here(), a[0] = plane_shuffle(a[0], 0, 3); });
+  check_refused("cannot be atomic",
+                [](Slice<i32> /*a*/) { here(), Array<i32>(1).as<Atomic<i32>>()[0].store(1); });
+  check_refused("print has 2 places for 1 values",
+                [](Slice<i32> a) { here(), print("{} {}", a[0]); });
   check_refused("at most 32 lanes", [](Slice<i32> a) { here(), print("{}", splat(a[0], 33)); });
-  check_refused("an even number of e2m1", [](Slice<i32> a) { here(), bit_cast<u8>(cast<e2m1>(a[0])); });
-  check_refused("500 does not fit e4m3", [](Slice<i32> a) { here(), a[0] = cast<e4m3>(a[0]) < 500; });
+  check_refused("an even number of e2m1",
+                [](Slice<i32> a) { here(), bit_cast<u8>(cast<e2m1>(a[0])); });
+  check_refused("500 does not fit e4m3",
+                [](Slice<i32> a) { here(), a[0] = cast<e4m3>(a[0]) < 500; });
   check_refused("has the case 1 already", [](Slice<i32> a) {
     cube_switch (a[0]) {
       cube_case (0, 1) a[1] = 1;
@@ -181,7 +187,9 @@ TEST_CASE("shared memory, shuffles, switches and printing must make sense") {
   });
   check_refused("cube_default must be the last", [](Slice<i32> a) {
     cube_switch (a[0]) {
-      cube_default { a[1] = 1; }
+      cube_default {
+        a[1] = 1;
+      }
       here(1);
       cube_case (1) a[1] = 2;
     }

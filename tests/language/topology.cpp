@@ -58,9 +58,7 @@ TEST_CASE("the cube's and the plane's sizes are comptime") {
 }
 
 TEST_CASE("an empty grid runs nothing, and an empty buffer has length zero") {
-  const auto kernel = [](Slice<u64> out, Slice<const f32> in) {
-    out[0] = in.len() + 1;
-  };
+  const auto kernel = [](Slice<u64> out, Slice<const f32> in) { out[0] = in.len() + 1; };
   const auto empty = device().upload(std::vector<f32>());
   CHECK_SAME((run<kernel, u64>(Grid::cover(0), 1, empty)), {0});
   CHECK_SAME((run<kernel, u64>(one_cube(), 1, empty)), {1});

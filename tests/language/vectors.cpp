@@ -106,7 +106,9 @@ TEST_CASE("a run-time lane is read and written, and a missing one is zero") {
     auto wanted = iota<i32>(units * width, 1);
     const auto data = device().upload(wanted);
     const auto picked = device().zeros<i32>(units);
-    const auto start = [&] { launch<pick_and_put>(device(), one_cube(units), data.vectorized(width), picked); };
+    const auto start = [&] {
+      launch<pick_and_put>(device(), one_cube(units), data.vectorized(width), picked);
+    };
     if (on_check()) {
       CHECK_REFUSED("out of bounds", start());
       continue;

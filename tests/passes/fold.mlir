@@ -31,12 +31,12 @@ cube.kernel @branches(%m: !cube.memory<global, 16>, %i: i32, %a: i1, %b: i1) att
 // CHECK: %[[QUARTER:.*]] = arith.shrui %arg1, %c2_i32
 // CHECK: %[[SCALED:.*]] = arith.muli %arg1, %c4_i32
 // CHECK: %[[OFFSET:.*]] = arith.addi %[[SCALED]], %c20_i32
-// CHECK: cube.store %[[QUARTER]], %arg0[%[[OFFSET]]]
+// CHECK: cube.store %[[QUARTER]], %arg0[%[[OFFSET]]] align 4
 cube.kernel @addresses(%m: !cube.memory<global, 16>, %i: i32) attributes {cube_dim = array<i32: 64, 1, 1>} {
   %four = arith.constant 4 : i32
   %quarter = arith.divui %i, %four : i32
   %next = arith.addi %i, %four : i32
   %bytes = arith.muli %next, %four : i32
   %offset = arith.addi %bytes, %four : i32
-  cube.store %quarter, %m[%offset] align 4 : i32, !cube.memory<global, 16>, i32
+  cube.store %quarter, %m[%offset] align 1 : i32, !cube.memory<global, 16>, i32
 }

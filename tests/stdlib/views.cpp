@@ -29,7 +29,9 @@ void check_view(const Argument& view, u32 width, const std::vector<f32>& element
     INFO("width ", width, ", mode ", static_cast<int>(mode));
     std::vector<F> wanted(elements.begin(), elements.end());
     wanted.resize(elements.size() + std::size_t{2} * width, F(mode == Mode::masked ? 99 : 0));
-    const auto read = [&](std::size_t count) { return run<read_all<F>, F>(Grid::cover(count / width), count, view, mode); };
+    const auto read = [&](std::size_t count) {
+      return run<read_all<F>, F>(Grid::cover(count / width), count, view, mode);
+    };
     if (mode == Mode::plain) {
       CHECK_GUARDED(read(wanted.size()), wanted);
       wanted.resize(elements.size());

@@ -21,7 +21,9 @@ const llvm::fltSemantics& semantics_of(DType type) {
   return type == DType::f32 ? APFloat::IEEEsingle() : APFloat::IEEEdouble();
 }
 
-unsigned bits_in(DType type) { return type == DType::e2m1 ? 4 : static_cast<unsigned>(8 * size_of(type)); }
+unsigned bits_in(DType type) {
+  return type == DType::e2m1 ? 4 : static_cast<unsigned>(8 * size_of(type));
+}
 APFloat real(DType type, u64 bits) { return {semantics_of(type), APInt(bits_in(type), bits)}; }
 u64 bits_of(const APFloat& value) { return value.bitcastToAPInt().getZExtValue(); }
 
@@ -43,7 +45,8 @@ u64 to_small_float(APFloat value, DType to) {
     }
     return code;
   }
-  if (llvm::abs(value) > widened(APFloat::getLargest(format))) return bits_of(APFloat::getLargest(format, value.isNegative()));
+  if (llvm::abs(value) > widened(APFloat::getLargest(format)))
+    return bits_of(APFloat::getLargest(format, value.isNegative()));
   value.convert(format, nearest, &exact);
   return bits_of(value);
 }

@@ -19,12 +19,19 @@ public:
   Atomic& operator=(const Atomic&) = delete;
   ~Atomic() = default;
 
-  [[nodiscard]] Var<T> load(Where where = Where::current()) const { return update(detail::Update::load, 0, where); }
-  void store(const Var<T>& value, Where where = Where::current()) { update(detail::Update::store, value, where); }
+  [[nodiscard]] Var<T> load(Where where = Where::current()) const {
+    return update(detail::Update::load, 0, where);
+  }
+  void store(const Var<T>& value, Where where = Where::current()) {
+    update(detail::Update::store, value, where);
+  }
 
   /// Stores `value` if the element's bits are those of `expected`.
-  Var<T> compare_exchange(const Var<T>& expected, const Var<T>& value, Where where = Where::current()) {
-    return Var<T>(detail::builder::atomic(detail::Update::compare_exchange, place_, detail::operand(value), detail::operand(expected), where));
+  Var<T> compare_exchange(const Var<T>& expected, const Var<T>& value,
+                          Where where = Where::current()) {
+    return Var<T>(detail::builder::atomic(detail::Update::compare_exchange, place_,
+                                          detail::operand(value), detail::operand(expected),
+                                          where));
   }
 
 #define CUBE_DETAIL_UPDATE(name, kind)                                                             \

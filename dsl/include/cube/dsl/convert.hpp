@@ -25,8 +25,9 @@ auto bit_cast(const Var<U>& value, detail::Where where = detail::Where::current(
                 "bool and usize have no fixed bits; use cast<T>(x)");
   static_assert(is_vector<U> || sizeof(Lane<T>) <= sizeof(Lane<U>),
                 "this scalar has too few bits for T; widen it with cast first");
-  using Result =
-      std::conditional_t<is_vector<U> || sizeof(Lane<T>) != sizeof(Lane<U>) || dtype_of<T> == DType::e2m1, Vector<Lane<T>>, T>;
+  using Result = std::conditional_t<is_vector<U> || sizeof(Lane<T>) != sizeof(Lane<U>) ||
+                                        dtype_of<T> == DType::e2m1,
+                                    Vector<Lane<T>>, T>;
   return Var<Result>(builder::bit_cast(dtype_of<T>, slot_of(value), where));
 }
 

@@ -115,17 +115,21 @@ CUBE_DETAIL_COUNT(trailing_zeros)
 /// `sum` plus the products of the four bytes of `a` and `b`: signed ones for i32, unsigned for u32.
 template <class A, class B, class C = int>
   requires detail::TracedOperands<A, B, C>
-auto dot4(const A& a, const B& b, const C& sum = 0, detail::Where where = detail::Where::current()) {
-  static_assert(sizeof(Lane<detail::Common<A, B, C>>) == 4, "dot4 takes four bytes in an i32 or a u32; use bit_cast");
+auto dot4(const A& a, const B& b, const C& sum = 0,
+          detail::Where where = detail::Where::current()) {
+  static_assert(sizeof(Lane<detail::Common<A, B, C>>) == 4,
+                "dot4 takes four bytes in an i32 or a u32; use bit_cast");
   return detail::call<detail::Op::dot4>(where, a, b, sum);
 }
 
-/// Byte `i` of the result is the byte of `low` (0 to 3) or `high` (4 to 7) that the low three bits of
-/// nibble `i` of `selectors` name.
+/// Byte `i` of the result is the byte of `low` (0 to 3) or `high` (4 to 7) that the low three bits
+/// of nibble `i` of `selectors` name.
 template <class A, class B, class C>
   requires detail::TracedOperands<A, B, C>
-auto byte_permute(const A& low, const B& high, const C& selectors, detail::Where where = detail::Where::current()) {
-  static_assert(std::is_same_v<Lane<detail::Common<A, B, C>>, u32>, "byte_permute takes u32; use bit_cast");
+auto byte_permute(const A& low, const B& high, const C& selectors,
+                  detail::Where where = detail::Where::current()) {
+  static_assert(std::is_same_v<Lane<detail::Common<A, B, C>>, u32>,
+                "byte_permute takes u32; use bit_cast");
   return detail::call<detail::Op::byte_permute>(where, low, high, selectors);
 }
 

@@ -27,23 +27,26 @@ void assert_that(Where where, const char* written, const C& holds, std::string_v
 
 } // namespace detail
 
-/// Each active unit prints a line to standard output, with a value in place of each `{}`. Write `{{`
-/// and `}}` for braces. A GPU's lines appear when the host next waits for it.
+/// Each active unit prints a line to standard output, with a value in place of each `{}`. Write
+/// `{{` and `}}` for braces. A GPU's lines appear when the host next waits for it.
 template <detail::Numeric... Values>
 void print(detail::Text format, const Values&... values) {
   detail::builder::print(format.value, {detail::operand(values)...}, format.where);
 }
 
-/// PTX as in CUDA C++: `%0` is the result, if `Result` is not void, and the operands follow. Devices
-/// without `features().inline_ptx` refuse it.
+/// PTX as in CUDA C++: `%0` is the result, if `Result` is not void, and the operands follow.
+/// Devices without `features().inline_ptx` refuse it.
 template <class Result = void, class... Ts>
 auto inline_ptx(detail::Text text, const Var<Ts>&... operands) {
-  static_assert(!is_vector<Result> && (!is_vector<Ts> && ...) && !std::is_same_v<Result, usize> && (!std::is_same_v<Ts, usize> && ...),
+  static_assert(!is_vector<Result> && (!is_vector<Ts> && ...) && !std::is_same_v<Result, usize> &&
+                    (!std::is_same_v<Ts, usize> && ...),
                 "inline PTX takes scalars of a fixed size; take lanes, and cast a usize");
   if constexpr (std::is_void_v<Result>) {
-    detail::builder::inline_ptx(text.value, std::nullopt, {detail::operand(operands)...}, text.where);
+    detail::builder::inline_ptx(text.value, std::nullopt, {detail::operand(operands)...},
+                                text.where);
   } else {
-    return Var<Result>(detail::builder::inline_ptx(text.value, dtype_of<Result>, {detail::operand(operands)...}, text.where));
+    return Var<Result>(detail::builder::inline_ptx(text.value, dtype_of<Result>,
+                                                   {detail::operand(operands)...}, text.where));
   }
 }
 
@@ -51,4 +54,5 @@ auto inline_ptx(detail::Text text, const Var<Ts>&... operands) {
 
 /// `cube_assert(condition)` or `cube_assert(condition, message)`. A unit for which it is false
 /// terminates, and the host gets an `Error` when it next waits for the device.
-#define cube_assert(...) ::cube::detail::assert_that(::cube::detail::Where::current(), #__VA_ARGS__, __VA_ARGS__)
+#define cube_assert(...)                                                                           \
+  ::cube::detail::assert_that(::cube::detail::Where::current(), #__VA_ARGS__, __VA_ARGS__)

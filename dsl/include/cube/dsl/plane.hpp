@@ -40,12 +40,14 @@ Var<T> shuffle(const Var<T>& value, const Index& amount, Count width, Pick pick)
   const Where where = amount.where;
   const u32 whole = plane_dim(where);
   if (width.value < 0 || width.value > whole || (width.value & (width.value - 1)) != 0) {
-    builder::refuse("a shuffle's group is a power of 2 up to plane_dim(), which is " + std::to_string(whole) + ", not " +
-                        std::to_string(width.value), where);
+    builder::refuse("a shuffle's group is a power of 2 up to plane_dim(), which is " +
+                        std::to_string(whole) + ", not " + std::to_string(width.value),
+                    where);
   }
   const u32 group = width.value == 0 ? whole : static_cast<u32>(width.value);
   const Var<u32> self = unit_pos_plane(where);
-  const Var<u32> in_group = pick(self & (group - 1), Var<u32>(builder::variable(DType::u32, amount.value, where)), group);
+  const Var<u32> in_group =
+      pick(self & (group - 1), Var<u32>(builder::variable(DType::u32, amount.value, where)), group);
   const Var<u32> source = (self & ~(group - 1)) | in_group;
   return Var<T>(builder::shuffle(slot_of(value), slot_of(source), where));
 }
@@ -64,25 +66,34 @@ Var<T> plane_reduce(const Var<T>& value, Where where) {
 /// The value of unit `source`, modulo the width.
 template <class T>
 Var<T> plane_shuffle(const Var<T>& value, detail::Index source, detail::Count width = 0) {
-  return detail::shuffle(value, source, width, [](const auto& /*own*/, const auto& given, u32 group) { return given & (group - 1); });
+  return detail::shuffle(
+      value, source, width,
+      [](const auto& /*own*/, const auto& given, u32 group) { return given & (group - 1); });
 }
 
 /// The value of the unit whose position is this one's xor `mask`, modulo the width.
 template <class T>
 Var<T> plane_shuffle_xor(const Var<T>& value, detail::Index mask, detail::Count width = 0) {
-  return detail::shuffle(value, mask, width, [](const auto& own, const auto& given, u32 group) { return (own ^ given) & (group - 1); });
+  return detail::shuffle(value, mask, width, [](const auto& own, const auto& given, u32 group) {
+    return (own ^ given) & (group - 1);
+  });
 }
 
 /// The value of the unit `distance` below this one, or this one's if the group has none.
 template <class T>
 Var<T> plane_shuffle_up(const Var<T>& value, detail::Index distance, detail::Count width = 0) {
-  return detail::shuffle(value, distance, width, [](const auto& own, const auto& given, u32 /*group*/) { return select(given <= own, own - given, own); });
+  return detail::shuffle(value, distance, width,
+                         [](const auto& own, const auto& given, u32 /*group*/) {
+                           return select(given <= own, own - given, own);
+                         });
 }
 
 /// The value of the unit `distance` above this one, or this one's if the group has none.
 template <class T>
 Var<T> plane_shuffle_down(const Var<T>& value, detail::Index distance, detail::Count width = 0) {
-  return detail::shuffle(value, distance, width, [](const auto& own, const auto& given, u32 group) { return select(given < group - own, own + given, own); });
+  return detail::shuffle(value, distance, width, [](const auto& own, const auto& given, u32 group) {
+    return select(given < group - own, own + given, own);
+  });
 }
 
 /// `plane_shuffle` with a `source` that all units agree on.

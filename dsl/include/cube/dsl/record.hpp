@@ -19,16 +19,19 @@ namespace cube {
 ///
 ///     struct Particle { BOOST_HANA_DEFINE_STRUCT(Particle, (f32, x), (u32, id)); };
 template <class S>
-concept Record = boost::hana::Struct<S>::value && std::is_trivially_copyable_v<S> && std::is_default_constructible_v<S>;
+concept Record = boost::hana::Struct<S>::value && std::is_trivially_copyable_v<S> &&
+                 std::is_default_constructible_v<S>;
 
 namespace detail {
 
 template <class S>
-inline constexpr std::size_t member_count = decltype(boost::hana::length(boost::hana::accessors<S>()))::value;
+inline constexpr std::size_t member_count =
+    decltype(boost::hana::length(boost::hana::accessors<S>()))::value;
 
 template <std::size_t I, class S>
 decltype(auto) member_at(S& object) {
-  return boost::hana::second(boost::hana::at_c<I>(boost::hana::accessors<std::remove_const_t<S>>()))(object);
+  return boost::hana::second(
+      boost::hana::at_c<I>(boost::hana::accessors<std::remove_const_t<S>>()))(object);
 }
 
 template <std::size_t I, class S>
@@ -39,7 +42,8 @@ inline const S sample{};
 
 template <class S, class M>
 std::size_t offset_in(const M& member_of_sample) {
-  return std::bit_cast<std::uintptr_t>(&member_of_sample) - std::bit_cast<std::uintptr_t>(&sample<S>);
+  return std::bit_cast<std::uintptr_t>(&member_of_sample) -
+         std::bit_cast<std::uintptr_t>(&sample<S>);
 }
 
 /// A place within an element of memory.
@@ -92,7 +96,8 @@ private:
       }
     };
     (consider(std::get<I>(members), member_at<I>(sample<S>)), ...);
-    if (found == nullptr) builder::refuse("this member is not among those given to Boost.Hana", Where());
+    if (found == nullptr)
+      builder::refuse("this member is not among those given to Boost.Hana", Where());
     return found;
   }
 

@@ -21,10 +21,13 @@ struct Count {
 /// How memory holds a `T`: as so many `lanes` of a `Scalar`, reached through a `Place`.
 template <class T>
 struct Stored {
-  static_assert(Element<T>, "memory holds a scalar element type, a Vector or an Atomic of one, or a "
-                            "struct that is defined with BOOST_HANA_DEFINE_STRUCT");
-  static_assert(!std::is_same_v<Lane<T>, usize>, "usize has no fixed size, so memory cannot hold it; use u32 or u64");
-  static_assert(!std::is_same_v<Lane<T>, e2m1>, "an e2m1 is half a byte; keep pairs of them as e2m1x2");
+  static_assert(Element<T>,
+                "memory holds a scalar element type, a Vector or an Atomic of one, or a "
+                "struct that is defined with BOOST_HANA_DEFINE_STRUCT");
+  static_assert(!std::is_same_v<Lane<T>, usize>,
+                "usize has no fixed size, so memory cannot hold it; use u32 or u64");
+  static_assert(!std::is_same_v<Lane<T>, e2m1>,
+                "an e2m1 is half a byte; keep pairs of them as e2m1x2");
   using Scalar = Lane<T>;
   using Place = Var<T>;
   using Address = Slot;
@@ -39,7 +42,8 @@ struct Stored<Atomic<T>> : Stored<T> {
 
 template <Record S>
 struct Stored<S> {
-  static_assert(sizeof(S) <= max_vector_width, "a struct in memory has at most 256 bytes; split it");
+  static_assert(sizeof(S) <= max_vector_width,
+                "a struct in memory has at most 256 bytes; split it");
   using Scalar = S;
   using Place = Var<S>;
   using Address = Field;
@@ -79,7 +83,8 @@ public:
 
   /// The element's place, which lasts as long as the block that it is named in.
   LikeThis<typename Stored::Place>& operator[](detail::Index index) const {
-    const typename Stored::Address address{detail::builder::element(slots_, index.value, index.where)};
+    const typename Stored::Address address{
+        detail::builder::element(slots_, index.value, index.where)};
     return detail::place<typename Stored::Place>(address, index.where);
   }
 
@@ -101,7 +106,8 @@ public:
   /// The same bytes as scalars, atomics or structs `U`. Bytes that fill no element are left out.
   template <class U>
   [[nodiscard]] Slice<LikeThis<U>> as(Where where = Where::current()) const {
-    return Slice<LikeThis<U>>(detail::builder::reinterpret(slots_, detail::Stored<U>::dtype, detail::Stored<U>::lanes, where));
+    return Slice<LikeThis<U>>(detail::builder::reinterpret(slots_, detail::Stored<U>::dtype,
+                                                           detail::Stored<U>::lanes, where));
   }
 
   /// The same bytes as vectors of `width` lanes of `U`.
@@ -136,7 +142,8 @@ class Array : public Slice<T> {
 
 public:
   explicit Array(detail::Count length, Where where = Where::current())
-      : Slice<T>(detail::builder::array(detail::Stored<T>::dtype, length.value, detail::Stored<T>::lanes, where)) {
+      : Slice<T>(detail::builder::array(detail::Stored<T>::dtype, length.value,
+                                        detail::Stored<T>::lanes, where)) {
     static_assert(!is_vector<T>, "an Array of vectors needs a width: Array<Vector<T>> a(n, width)");
   }
   Array(detail::Count length, detail::Count width, Where where = Where::current())
@@ -161,8 +168,10 @@ class Shared : public Slice<T> {
 
 public:
   explicit Shared(detail::Count length, Where where = Where::current())
-      : Slice<T>(detail::builder::shared(detail::Stored<T>::dtype, length.value, detail::Stored<T>::lanes, where)) {
-    static_assert(!is_vector<T>, "a Shared of vectors needs a width: Shared<Vector<T>> s(n, width)");
+      : Slice<T>(detail::builder::shared(detail::Stored<T>::dtype, length.value,
+                                         detail::Stored<T>::lanes, where)) {
+    static_assert(!is_vector<T>,
+                  "a Shared of vectors needs a width: Shared<Vector<T>> s(n, width)");
   }
   Shared(detail::Count length, detail::Count width, Where where = Where::current())
       : Slice<T>(detail::builder::shared(dtype_of<T>, length.value, width.value, where)) {

@@ -19,8 +19,10 @@ class SwitchBody : public BodyPasses {
 public:
   template <Numeric X>
   explicit SwitchBody(const X& value, Where where = Where::current())
-      : BodyPasses("cube_switch", 1, where), value_(operand(value)), outer_(std::exchange(innermost, this)) {
-    static_assert(Traced<X> && Integer<X>, "cube_switch takes a traced scalar integer; use a plain switch on a host value");
+      : BodyPasses("cube_switch", 1, where), value_(operand(value)),
+        outer_(std::exchange(innermost, this)) {
+    static_assert(Traced<X> && Integer<X>,
+                  "cube_switch takes a traced scalar integer; use a plain switch on a host value");
     type_ = dtype_of<ElementOf<X>>;
     value_.slot = builder::variable(type_, value_, where);
   }
@@ -32,15 +34,18 @@ public:
 
   template <class... Labels>
   static Var<bool> is_case(Where where, Labels... labels) {
-    static_assert(((HostNumber<Labels> || std::is_enum_v<Labels>) && ...), "a case is a comptime number; use cube_if for a traced one");
+    static_assert(((HostNumber<Labels> || std::is_enum_v<Labels>) && ...),
+                  "a case is a comptime number; use cube_if for a traced one");
     SwitchBody& self = open_one(where);
     Var<bool> matches = false;
     for (const Number label : {Number::of(host_value(labels))...}) {
       for (const u64 earlier : self.labels_) {
-        if (earlier == label.bits) builder::refuse("this switch has the case " + to_string(label) + " already", where);
+        if (earlier == label.bits)
+          builder::refuse("this switch has the case " + to_string(label) + " already", where);
       }
       self.labels_.push_back(label.bits);
-      matches |= Var<bool>(builder::apply(Op::equal, self.type_, {self.value_, {Operand::Form::number, {}, label}}, where));
+      matches |= Var<bool>(builder::apply(
+          Op::equal, self.type_, {self.value_, {Operand::Form::number, {}, label}}, where));
     }
     self.matched_ |= matches;
     return matches;
@@ -55,7 +60,8 @@ public:
 private:
   static SwitchBody& open_one(Where where) {
     if (innermost == nullptr) builder::refuse("this case is not inside a cube_switch", where);
-    if (innermost->has_default_) builder::refuse("cube_default must be the last case of its switch", where);
+    if (innermost->has_default_)
+      builder::refuse("cube_default must be the last case of its switch", where);
     return *innermost;
   }
 
@@ -72,7 +78,9 @@ private:
 } // namespace cube::detail
 
 // NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is a name
-#define CUBE_DETAIL_SWITCH(body, ...) for (::cube::detail::SwitchBody body(__VA_ARGS__); body.more(); body.next())
+#define CUBE_DETAIL_SWITCH(body, ...)                                                              \
+  for (::cube::detail::SwitchBody body(__VA_ARGS__); body.more(); body.next())
 #define cube_switch(...) CUBE_DETAIL_SWITCH(CUBE_DETAIL_NAME(__COUNTER__), __VA_ARGS__)
-#define cube_case(...) cube_if(::cube::detail::SwitchBody::is_case(::cube::detail::Where::current(), __VA_ARGS__))
-#define cube_default cube_if(::cube::detail::SwitchBody::is_default())
+#define cube_case(...)                                                                             \
+  cube_if (::cube::detail::SwitchBody::is_case(::cube::detail::Where::current(), __VA_ARGS__))
+#define cube_default cube_if (::cube::detail::SwitchBody::is_default())

@@ -7,8 +7,8 @@
 
 namespace cube {
 
-/// A slice with a shape and strides. The rank is comptime. Shapes and strides count scalars, even if
-/// the elements are vectors; `[i]` indexes the memory, as on any slice.
+/// A slice with a shape and strides. The rank is comptime. Shapes and strides count scalars, even
+/// if the elements are vectors; `[i]` indexes the memory, as on any slice.
 template <class T>
 class Tensor : public Slice<T> {
 public:
@@ -41,8 +41,11 @@ public:
 private:
   static Var<usize> pick(const std::vector<Var<usize>>& values, const detail::Index& axis) {
     if (axis.value.form == detail::Operand::Form::number) {
-      if (axis.value.number.bits < values.size()) return {values[axis.value.number.bits], axis.where};
-      detail::builder::refuse("a tensor of rank " + std::to_string(values.size()) + " has no axis " + to_string(axis.value.number), axis.where);
+      if (axis.value.number.bits < values.size())
+        return {values[axis.value.number.bits], axis.where};
+      detail::builder::refuse("a tensor of rank " + std::to_string(values.size()) +
+                                  " has no axis " + to_string(axis.value.number),
+                              axis.where);
     }
     const Var<u64> number(detail::builder::variable(DType::u64, axis.value, axis.where));
     Var<usize> result = 0;

@@ -32,10 +32,14 @@ CUBE_DETAIL_AXIS(_z, detail::Axis::z)
 #undef CUBE_DETAIL_AXIS
 
 /// What the device offers that this kernel is traced for.
-inline Features features(detail::Where where = detail::Where::current()) { return detail::builder::features(where); }
+inline Features features(detail::Where where = detail::Where::current()) {
+  return detail::builder::features(where);
+}
 
 /// Units in a plane: a run of `unit_pos()` values that the device executes together.
-inline u32 plane_dim(detail::Where where = detail::Where::current()) { return features(where).plane_dim; }
+inline u32 plane_dim(detail::Where where = detail::Where::current()) {
+  return features(where).plane_dim;
+}
 
 /// The plane's number in its cube.
 inline Var<u32> plane_pos(detail::Where where = detail::Where::current()) {

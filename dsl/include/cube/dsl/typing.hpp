@@ -107,11 +107,13 @@ constexpr void check_operation() {
   constexpr DType type = dtype_of<T>;
   constexpr bool compares = Operation >= Op::equal && Operation <= Op::greater_equal;
   if constexpr (type == DType::e2m1x2 || (is_small_float(type) && !compares)) {
-    static_assert(never<T>, "floats of 8 bits and fewer are for storing; compute with cast<f32>(x)");
+    static_assert(never<T>,
+                  "floats of 8 bits and fewer are for storing; compute with cast<f32>(x)");
   } else if constexpr (Operation >= Op::count_ones && Operation <= Op::byte_permute) {
     static_assert(is_integer(type) && type != DType::usize,
                   "this function needs integers of a fixed width; convert with cast<u32>(x)");
-  } else if constexpr (Operation == Op::bit_and || Operation == Op::bit_or || Operation == Op::bit_xor) {
+  } else if constexpr (Operation == Op::bit_and || Operation == Op::bit_or ||
+                       Operation == Op::bit_xor) {
     static_assert(!is_real(type), "bit operations need integers; use bit_cast<T>(x)");
   } else if constexpr (Operation == Op::shift_left || Operation == Op::shift_right ||
                        Operation == Op::invert) {

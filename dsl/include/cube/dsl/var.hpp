@@ -67,12 +67,14 @@ public:
   Var<Lane<T>>& operator[](detail::Index lane)
     requires is_vector<T>
   {
-    return detail::place<Var<Lane<T>>>(detail::builder::lane(slot_, lane.value, lane.where), lane.where);
+    return detail::place<Var<Lane<T>>>(detail::builder::lane(slot_, lane.value, lane.where),
+                                       lane.where);
   }
   const Var<Lane<T>>& operator[](detail::Index lane) const
     requires is_vector<T>
   {
-    return detail::place<Var<Lane<T>>>(detail::builder::lane(slot_, lane.value, lane.where), lane.where);
+    return detail::place<Var<Lane<T>>>(detail::builder::lane(slot_, lane.value, lane.where),
+                                       lane.where);
   }
 
   explicit operator bool() const {

@@ -91,7 +91,9 @@ constexpr DTypeInfo info(DType type) {
 
 constexpr bool is_real(DType type) { return info(type).kind == Kind::real; }
 constexpr bool is_signed(DType type) { return info(type).kind == Kind::signed_integer; }
-constexpr bool is_integer(DType type) { return is_signed(type) || info(type).kind == Kind::unsigned_integer; }
+constexpr bool is_integer(DType type) {
+  return is_signed(type) || info(type).kind == Kind::unsigned_integer;
+}
 constexpr bool is_small_float(DType type) { return info(type).kind == Kind::small_float; }
 
 /// Whether `to` holds every value of `from`.
@@ -160,7 +162,8 @@ constexpr std::string_view name_of(DType type) { return detail::info(type).name;
 /// Bytes in one lane.
 constexpr std::size_t size_of(DType type) { return detail::info(type).bits / 8; }
 
-/// Calls `fn` with the one of `Ts` that `type` names: as `fn(T{})`, or else as `fn.operator()<T>()`.
+/// Calls `fn` with the one of `Ts` that `type` names: as `fn(T{})`, or else as
+/// `fn.operator()<T>()`.
 template <class T, class... Ts, class Fn>
 decltype(auto) dispatch(DType type, Fn&& fn) {
   if (type == dtype_of<T>) {
@@ -175,7 +178,8 @@ decltype(auto) dispatch(DType type, Fn&& fn) {
   }
   std::string known(name_of(dtype_of<T>));
   ((known += ", ", known += name_of(dtype_of<Ts>)), ...);
-  throw Error("the type " + std::string(name_of(type)) + " is not among those handled here: " + known);
+  throw Error("the type " + std::string(name_of(type)) +
+              " is not among those handled here: " + known);
 }
 
 /// The most lanes that a vector can have.

@@ -64,10 +64,12 @@ struct FloatFormat {
     const std::uint32_t sign = code >> sign_bit << 31U;
     const std::uint32_t magnitude = code & ((1U << sign_bit) - 1);
     if (magnitude > largest) {
-      return std::bit_cast<float>(sign | (has_infinity && magnitude == largest + 1 ? 0x7F800000U : 0x7FC00000U));
+      return std::bit_cast<float>(
+          sign | (has_infinity && magnitude == largest + 1 ? 0x7F800000U : 0x7FC00000U));
     }
     // The product corrects the exponent's bias, and normalizes a subnormal.
-    return std::bit_cast<float>(sign | magnitude << (23U - mantissa)) * std::bit_cast<float>((254U - bias()) << 23U);
+    return std::bit_cast<float>(sign | magnitude << (23U - mantissa)) *
+           std::bit_cast<float>((254U - bias()) << 23U);
   }
 };
 
@@ -113,7 +115,9 @@ public:
   constexpr explicit operator double() const { return static_cast<float>(*this); }
 
   friend constexpr bool operator==(Self a, Self b) { return float(a) == float(b); }
-  friend constexpr std::partial_ordering operator<=>(Self a, Self b) { return float(a) <=> float(b); }
+  friend constexpr std::partial_ordering operator<=>(Self a, Self b) {
+    return float(a) <=> float(b);
+  }
 
 private:
   Bits bits_ = 0;

@@ -56,7 +56,7 @@ auto with_contiguous(const R& range, Fn&& use) {
 template <class T>
 class Buffer {
   static_assert(std::is_same_v<typename detail::Stored<T>::Scalar, Lane<T>>,
- "a Buffer holds plain elements; a Buffer<T> binds to a Slice<Atomic<T>>");
+                "a Buffer holds plain elements; a Buffer<T> binds to a Slice<Atomic<T>>");
 
 public:
   /// A buffer of no elements, on no device.

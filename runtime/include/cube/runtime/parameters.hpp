@@ -41,7 +41,8 @@ struct Parameter<Slice<T>> {
                   "the buffer's element type is not the slice's; convert the data, or view its "
                   "bytes with buffer.as<T>()");
     static_assert(is_vector<T> || !is_vector<U>, "a vectorized buffer needs a Slice<Vector<T>>");
-    binder.add_buffer(memory_of(buffer), Stored::dtype, buffer.width() * Stored::lanes, !std::is_const_v<T>);
+    binder.add_buffer(memory_of(buffer), Stored::dtype, buffer.width() * Stored::lanes,
+                      !std::is_const_v<T>);
   }
   template <class U>
   static void bind(Binder& binder, const BufferDescription<U>& description) {
@@ -98,7 +99,9 @@ struct Parameter<Var<S>> {
   static Var<S> declare(const S& value) {
     Var<S> record;
     [&]<std::size_t... I>(std::index_sequence<I...>) {
-      ((std::get<I>(members_of(record)) = cube::declare<Var<detail::MemberType<I, S>>>(detail::member_at<I>(value))), ...);
+      ((std::get<I>(members_of(record)) =
+            cube::declare<Var<detail::MemberType<I, S>>>(detail::member_at<I>(value))),
+       ...);
     }(std::make_index_sequence<detail::member_count<S>>());
     return record;
   }
@@ -109,10 +112,13 @@ struct Parameter<Var<S>> {
 template <class P>
   requires boost::hana::Struct<P>::value
 struct Parameter<P> {
-  static_assert(!Record<P>, "a struct of plain values is not a parameter; use Var<S> or Comptime<S>");
+  static_assert(!Record<P>,
+                "a struct of plain values is not a parameter; use Var<S> or Comptime<S>");
 
   static void bind(Binder& binder, const auto& arguments) {
-    [&]<std::size_t... I>(std::index_sequence<I...>) { (binder.bind<detail::MemberType<I, P>>(part<I>(arguments)), ...); }(Indices());
+    [&]<std::size_t... I>(std::index_sequence<I...>) {
+      (binder.bind<detail::MemberType<I, P>>(part<I>(arguments)), ...);
+    }(Indices());
   }
   static P declare(const auto& arguments) {
     return [&]<std::size_t... I>(std::index_sequence<I...>) {
@@ -126,10 +132,12 @@ private:
   template <std::size_t I, class Arguments>
   static const auto& part(const Arguments& arguments) {
     if constexpr (boost::hana::Struct<Arguments>::value) {
-      static_assert(detail::member_count<Arguments> == Indices::size(), "give one argument for each member of the parameter");
+      static_assert(detail::member_count<Arguments> == Indices::size(),
+                    "give one argument for each member of the parameter");
       return detail::member_at<I>(arguments);
     } else {
-      static_assert(std::tuple_size_v<Arguments> == Indices::size(), "give one argument for each member of the parameter");
+      static_assert(std::tuple_size_v<Arguments> == Indices::size(),
+                    "give one argument for each member of the parameter");
       return std::get<I>(arguments);
     }
   }

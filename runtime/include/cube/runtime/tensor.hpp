@@ -35,9 +35,11 @@ template <class T>
 class TensorBuffer {
 public:
   /// Row-major.
-  TensorBuffer(Buffer<T> buffer, Shape shape) : TensorBuffer(buffer, detail::Strided(std::move(shape), std::nullopt, scalars(buffer))) {}
+  TensorBuffer(Buffer<T> buffer, Shape shape)
+      : TensorBuffer(buffer, detail::Strided(std::move(shape), std::nullopt, scalars(buffer))) {}
   TensorBuffer(Buffer<T> buffer, Shape shape, Shape strides)
-      : TensorBuffer(buffer, detail::Strided(std::move(shape), std::move(strides), scalars(buffer))) {}
+      : TensorBuffer(buffer,
+                     detail::Strided(std::move(shape), std::move(strides), scalars(buffer))) {}
 
   [[nodiscard]] const Buffer<T>& buffer() const { return buffer_; }
   [[nodiscard]] const Shape& shape() const { return layout_.shape; }
@@ -65,7 +67,8 @@ public:
   }
 
 private:
-  TensorBuffer(Buffer<T> buffer, detail::Strided layout) : buffer_(std::move(buffer)), layout_(std::move(layout)) {
+  TensorBuffer(Buffer<T> buffer, detail::Strided layout)
+      : buffer_(std::move(buffer)), layout_(std::move(layout)) {
     layout_.check_width(buffer_.width());
   }
   static std::size_t scalars(const Buffer<T>& buffer) { return buffer.size() * buffer.width(); }
@@ -79,22 +82,25 @@ template <class T>
 struct Parameter<Tensor<T>> {
   template <class Argument>
   static void bind(Binder& binder, const Argument& argument) {
-    with_parts(argument, [&](const auto& buffer, const auto& shape, const auto& strides, std::size_t size) {
-      binder.bind<Slice<T>>(buffer);
-      binder.bind<Sizes>(shape);
-      binder.bind<Sizes>(strides);
-      // A broadcast tensor has more positions than its buffer has elements.
-      binder.bind<Var<usize>>(size);
-    });
+    with_parts(argument,
+               [&](const auto& buffer, const auto& shape, const auto& strides, std::size_t size) {
+                 binder.bind<Slice<T>>(buffer);
+                 binder.bind<Sizes>(shape);
+                 binder.bind<Sizes>(strides);
+                 // A broadcast tensor has more positions than its buffer has elements.
+                 binder.bind<Var<usize>>(size);
+               });
   }
 
   template <class Argument>
   static Tensor<T> declare(const Argument& argument) {
-    return with_parts(argument, [](const auto& buffer, const auto& shape, const auto& strides, std::size_t size) {
-      Tensor<T> tensor{cube::declare<Slice<T>>(buffer), cube::declare<Sizes>(shape), cube::declare<Sizes>(strides)};
-      cube::declare<Var<usize>>(size);
-      return tensor;
-    });
+    return with_parts(
+        argument, [](const auto& buffer, const auto& shape, const auto& strides, std::size_t size) {
+          Tensor<T> tensor{cube::declare<Slice<T>>(buffer), cube::declare<Sizes>(shape),
+                           cube::declare<Sizes>(strides)};
+          cube::declare<Var<usize>>(size);
+          return tensor;
+        });
   }
 
 private:
@@ -102,7 +108,8 @@ private:
 
   template <class U, class Fn>
   static auto with_parts(const TensorBuffer<U>& tensor, Fn use) {
-    return use(tensor.buffer(), tensor.shape(), tensor.strides(), tensor.size() * tensor.buffer().width());
+    return use(tensor.buffer(), tensor.shape(), tensor.strides(),
+               tensor.size() * tensor.buffer().width());
   }
   template <class U, class Fn>
   static auto with_parts(const Buffer<U>& buffer, Fn use) {

@@ -23,7 +23,8 @@ struct Floats {
   /// Calls `use` with the typed buffer.
   template <class Use>
   auto visit(Use use) const {
-    return dispatch<f16, bf16, f32, f64>(type, [&]<class F>(F /*zero*/) { return use(bytes.as<F>()); });
+    return dispatch<f16, bf16, f32, f64>(type,
+                                         [&]<class F>(F /*zero*/) { return use(bytes.as<F>()); });
   }
 
   Buffer<u8> bytes;
@@ -33,13 +34,16 @@ struct Floats {
 } // namespace detail
 
 /// Each block's scale before rounding: its largest finite magnitude over the value type's.
-CUBE_API Buffer<f32> calibrate(const Stream& stream, const detail::Floats& input, const Shape& shape, const QuantScheme& scheme);
+CUBE_API Buffer<f32> calibrate(const Stream& stream, const detail::Floats& input,
+                               const Shape& shape, const QuantScheme& scheme);
 
 /// Calibrates, and fills `output`.
-CUBE_API void quantize(const Stream& stream, const detail::Floats& input, const QuantizedTensor& output);
+CUBE_API void quantize(const Stream& stream, const detail::Floats& input,
+                       const QuantizedTensor& output);
 
 /// Fills `output` using the caller's scales, one for each block, which are rounded up first.
-CUBE_API void quantize(const Stream& stream, const detail::Floats& input, const Buffer<f32>& scales, const QuantizedTensor& output);
+CUBE_API void quantize(const Stream& stream, const detail::Floats& input, const Buffer<f32>& scales,
+                       const QuantizedTensor& output);
 
 /// Calibrates, and gives a new tensor.
 template <Quantizable F>
@@ -50,7 +54,8 @@ QuantizedTensor quantize(const Stream& stream, const Buffer<F>& input, const Sha
   return output;
 }
 
-CUBE_API void dequantize(const Stream& stream, const QuantizedTensor& input, const detail::Floats& output);
+CUBE_API void dequantize(const Stream& stream, const QuantizedTensor& input,
+                         const detail::Floats& output);
 
 template <Quantizable F = f32>
 Buffer<F> dequantize(const Stream& stream, const QuantizedTensor& input) {
