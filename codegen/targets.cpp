@@ -47,6 +47,7 @@ TargetInfo gpu_target(const Gpu& gpu, const std::string& name) {
   target.features.inline_ptx = true;
   target.features.f16_arithmetic = target.f16_casts = true;
   target.features.bf16_arithmetic = target.bf16_casts = gpu.capability >= 80;
+  target.microscaling_casts = gpu.capability >= 100 && name.ends_with('a');
   target.features.fp8_casts = gpu.capability >= 89;
   return target;
 }

@@ -31,8 +31,9 @@ def Cube_Scan : Cube_Enum<"Scan", ["total", "inclusive", "exclusive"]>;
 def Cube_Update : Cube_Enum<"Update", ["load", "store", "swap", "compare_exchange", "add", "sub",
                                        "min", "max", "bit_and", "bit_or", "bit_xor"]>;
 def Cube_Encoding : Cube_Enum<"Encoding", ["e4m3", "e5m2", "e2m1", "ue8m0"]>;
-def Cube_Builtin : Cube_Enum<"Builtin", ["hypot", "tgamma", "lgamma", "div_exact", "reverse_bits",
-                                         "mul_hi", "add_sat", "sub_sat", "dot4", "byte_permute"]>;
+def Cube_Builtin : Cube_Enum<"Builtin", ["hypot", "tgamma", "lgamma", "remainder", "div_exact",
+                                         "reverse_bits", "mul_hi", "add_sat", "sub_sat", "dot4",
+                                         "byte_permute"]>;
 
 //===----------------------------------------------------------------------===//
 // Types

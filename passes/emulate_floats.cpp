@@ -23,7 +23,8 @@ bool has_casts(Type type, const TargetInfo& target) {
 }
 
 bool has_casts(Encoding encoding, const TargetInfo& target) {
-  return target.features.fp8_casts && (encoding == Encoding::e4m3 || encoding == Encoding::e5m2);
+  return encoding == Encoding::e4m3 || encoding == Encoding::e5m2 ? target.features.fp8_casts
+                                                                  : target.microscaling_casts;
 }
 
 class Emulator {
@@ -159,7 +160,10 @@ bool computes_narrow(Operation* op) {
 } // namespace
 
 bool is_native_narrow_arithmetic(Operation* op, const TargetInfo& target) {
-  if (auto decode = dyn_cast<DecodeOp>(op)) return has_casts(decode.getEncoding(), target);
+  if (auto decode = dyn_cast<DecodeOp>(op)) {
+    // A ue8m0 widens with a shift.
+    return decode.getEncoding() != Encoding::ue8m0 && has_casts(decode.getEncoding(), target);
+  }
   if (auto encode = dyn_cast<EncodeOp>(op))
     return has_casts(encode.getEncoding(), target) && element_of(encode.getValue()).isF32();
   return isa<arith::AddFOp, arith::SubFOp, arith::MulFOp, arith::NegFOp, arith::CmpFOp,

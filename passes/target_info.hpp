@@ -30,6 +30,8 @@ struct TargetInfo {
   /// Whether the hardware converts these to and from f32.
   bool f16_casts = false;
   bool bf16_casts = false;
+  /// Whether it converts `e2m1`, and rounds to `ue8m0`.
+  bool microscaling_casts = false;
 };
 
 } // namespace cube::ir

@@ -6,10 +6,10 @@
 namespace cube::ir {
 namespace {
 
-/// SLEEF's forms of these are wrong for some arguments, mostly very large ones.
-constexpr std::array<StringRef, 11> beyond_sleef{"fmod",   "sinh",  "cosh", "asinh",
-                                                 "acosh",  "log1p", "erfc", "tgamma",
-                                                 "lgamma", "hypot", "expm1"};
+/// SLEEF does not promise its accuracy for these over all arguments, so the C library does them.
+constexpr auto beyond_sleef =
+    std::to_array<StringRef>({"fmod", "remainder", "sinh", "cosh", "asinh", "acosh", "log1p",
+                              "erfc", "tgamma", "lgamma", "hypot", "expm1"});
 /// These have a faster form, within 3.5 ULP.
 constexpr std::array<StringRef, 8> fast_in_sleef{"sin",  "cos",  "tan", "asin",
                                                  "acos", "atan", "log", "tanh"};

@@ -58,28 +58,46 @@ IrValue PtxOperations::float_to_integer(IrValue value, llvm::Type* to, bool is_s
                              {to, value->getType()}, {value});
 }
 
+// The instructions for small floats convert two lanes, the first in the low byte or nibble.
+
+IrValue PtxOperations::encode(EncodeOp op, IrValue value, unsigned lanes) {
+  constexpr std::array by_encoding{Intrinsic::nvvm_ff_to_e4m3x2_rn, Intrinsic::nvvm_ff_to_e5m2x2_rn,
+                                   Intrinsic::nvvm_ff_to_e2m1x2_rn_satfinite,
+                                   Intrinsic::nvvm_ff_to_ue8m0x2_rp_satfinite};
+  const Encoding encoding = op.getEncoding();
+  if (encoding == Encoding::ue8m0) value = ir_.CreateUnaryIntrinsic(Intrinsic::fabs, value);
+  if (encoding == Encoding::e2m1) {
+    value = ir_.CreateSelect(ir_.CreateFCmpUNO(value, value),
+                             llvm::Constant::getNullValue(value->getType()), value);
+  }
+  const auto lane = [&](uint64_t number) {
+    return lanes == 1 ? value : ir_.CreateExtractElement(value, number);
+  };
+  IrValue first = lane(0);
+  IrValue pair =
+      ir_.CreateIntrinsic(by_encoding.at(static_cast<size_t>(encoding)), {lane(1), first});
+  if (encoding == Encoding::e2m1)
+    pair = ir_.CreateAnd(ir_.CreateOr(pair, ir_.CreateShl(pair, 4)), 0x0F0F);
+  return ir_.CreateBitCast(ir_.CreateTrunc(pair, ir_.getIntNTy(8 * lanes)), type(op.getType()));
+}
+
+IrValue PtxOperations::decode(DecodeOp op, IrValue codes, unsigned lanes) {
+  constexpr std::array by_encoding{Intrinsic::nvvm_e4m3x2_to_f16x2_rn,
+                                   Intrinsic::nvvm_e5m2x2_to_f16x2_rn,
+                                   Intrinsic::nvvm_e2m1x2_to_f16x2_rn};
+  IrValue pair =
+      ir_.CreateZExt(ir_.CreateBitCast(codes, ir_.getIntNTy(8 * lanes)), ir_.getInt16Ty());
+  if (op.getEncoding() == Encoding::e2m1)
+    pair = ir_.CreateAnd(ir_.CreateOr(pair, ir_.CreateLShr(pair, 4)), 0xFF);
+  IrValue halves =
+      ir_.CreateIntrinsic(by_encoding.at(static_cast<size_t>(op.getEncoding())), {pair});
+  return ir_.CreateFPExt(lanes == 1 ? ir_.CreateExtractElement(halves, uint64_t{0}) : halves,
+                         type(op.getType()));
+}
+
 IrValue PtxOperations::emit_native(Operation* op, ArrayRef<IrValue> x, unsigned lanes) {
-  // The fp8 instructions convert two lanes, the first in the low byte.
-  if (auto encode = dyn_cast<EncodeOp>(op)) {
-    const auto lane = [&](uint64_t number) {
-      return lanes == 1 ? x[0] : ir_.CreateExtractElement(x[0], number);
-    };
-    IrValue first = lane(0);
-    IrValue pair = ir_.CreateIntrinsic(encode.getEncoding() == Encoding::e4m3
-                                           ? Intrinsic::nvvm_ff_to_e4m3x2_rn
-                                           : Intrinsic::nvvm_ff_to_e5m2x2_rn,
-                                       {lane(1), first});
-    return ir_.CreateBitCast(ir_.CreateTrunc(pair, ir_.getIntNTy(8 * lanes)),
-                             type(encode.getType()));
-  }
-  if (auto decode = dyn_cast<DecodeOp>(op)) {
-    IrValue halves = ir_.CreateIntrinsic(
-        decode.getEncoding() == Encoding::e4m3 ? Intrinsic::nvvm_e4m3x2_to_f16x2_rn
-                                               : Intrinsic::nvvm_e5m2x2_to_f16x2_rn,
-        {ir_.CreateZExt(ir_.CreateBitCast(x[0], ir_.getIntNTy(8 * lanes)), ir_.getInt16Ty())});
-    return ir_.CreateFPExt(lanes == 1 ? ir_.CreateExtractElement(halves, uint64_t{0}) : halves,
-                           type(decode.getType()));
-  }
+  if (auto small = dyn_cast<EncodeOp>(op)) return encode(small, x[0], lanes);
+  if (auto small = dyn_cast<DecodeOp>(op)) return decode(small, x[0], lanes);
   auto builtin = dyn_cast<BuiltinOp>(op);
   if (builtin && builtin.getFunction() == Builtin::dot4) {
     return ir_.CreateIntrinsic(

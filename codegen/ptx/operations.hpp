@@ -18,6 +18,8 @@ public:
   IrValues inline_ptx(InlinePtxOp op, ArrayRef<IrValue> values);
 
 private:
+  IrValue encode(EncodeOp op, IrValue value, unsigned lanes);
+  IrValue decode(DecodeOp op, IrValue codes, unsigned lanes);
   IrValue call_library(Operation* op, StringRef name, ArrayRef<IrValue> x) override;
   IrValue float_to_integer(IrValue value, llvm::Type* to, bool is_signed) override;
   IrValue emit_native(Operation* op, ArrayRef<IrValue> x, unsigned lanes) override;

@@ -165,6 +165,7 @@ Value float_operation(Builder& ops, Op op, ArrayRef<Value> x) {
   case Op::hypot: return builtin(ops, Builtin::hypot, x);
   case Op::tgamma: return builtin(ops, Builtin::tgamma, x);
   case Op::lgamma: return builtin(ops, Builtin::lgamma, x);
+  case Op::remainder: return builtin(ops, Builtin::remainder, x);
   case Op::div_exact: return builtin(ops, Builtin::div_exact, x);
   default: throw InternalError("an operation on integers was given floats");
   }

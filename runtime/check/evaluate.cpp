@@ -67,6 +67,7 @@ RealFunction real_function(StringRef name) {
       CUBE_FUNCTION("maxnumf", -minimum(-a, -b)), CUBE_FUNCTION("roundeven", std::nearbyint(a)),
       CUBE_FUNCTION("rsqrt", 1 / std::sqrt(a)), CUBE_FUNCTION("powf", std::pow(a, b)),
       CUBE_FUNCTION("atan2", std::atan2(a, b)), CUBE_FUNCTION("hypot", std::hypot(a, b)),
+      CUBE_FUNCTION("remainder", std::remainder(a, b)),
       CUBE_FUNCTION("lgamma", [a] { int sign = 0; return lgamma_r(a, &sign); }()),
       CUBE_LIBRARY(floor), CUBE_LIBRARY(ceil), CUBE_LIBRARY(trunc), CUBE_LIBRARY(round),
       CUBE_LIBRARY(sqrt), CUBE_LIBRARY(cbrt), CUBE_LIBRARY(exp), CUBE_LIBRARY(exp2),

@@ -148,3 +148,67 @@ cube.kernel @k(%m: !cube.memory<global, 16>, %i: i32, %b: i1, %x: f32) attribute
   // expected-error @+1 {{combines i1 with all or any}}
   %r = cube.reduce any %v : vector<4xf32>
 }
+
+// -----
+
+cube.kernel @k(%m: !cube.memory<global, 16>, %i: i32, %b: i1, %x: f32) attributes {cube_dim = array<i32: 64, 1, 1>} {
+  // expected-error @+1 {{makes shared memory}}
+  %s = cube.shared 4 : !cube.memory<global, 16>
+}
+
+// -----
+
+cube.kernel @k(%m: !cube.memory<global, 16>, %i: i32, %b: i1, %x: f32) attributes {cube_dim = array<i32: 64, 1, 1>} {
+  %a = cube.array 4 : !cube.memory<local, 16>
+  // expected-error @+1 {{needs global or shared memory}}
+  %r = cube.atomic add %i, %a[%i] : i32, !cube.memory<local, 16>, i32
+}
+
+// -----
+
+cube.kernel @k(%m: !cube.memory<global, 16>, %i: i32, %b: i1, %x: f32) attributes {cube_dim = array<i32: 64, 1, 1>} {
+  // expected-error @+1 {{for compare_exchange alone}}
+  %r = cube.atomic compare_exchange %i, %m[%i] : i32, !cube.memory<global, 16>, i32
+}
+
+// -----
+
+cube.kernel @k(%m: !cube.memory<global, 16>, %i: i32, %b: i1, %x: f32) attributes {cube_dim = array<i32: 64, 1, 1>} {
+  // expected-error @+1 {{needs integers for bit operations}}
+  %r = cube.atomic bit_or %x, %m[%i] : f32, !cube.memory<global, 16>, i32
+}
+
+// -----
+
+cube.kernel @k(%m: !cube.memory<global, 16>, %i: i32, %b: i1, %x: f32) attributes {cube_dim = array<i32: 64, 1, 1>} {
+  // expected-error @+1 {{vote with cube.ballot}}
+  %r = cube.plane_reduce total add %b : i1
+}
+
+// -----
+
+cube.kernel @k(%m: !cube.memory<global, 16>, %i: i32, %b: i1, %x: f32) attributes {cube_dim = array<i32: 64, 1, 1>} {
+  // expected-error @+1 {{gives one i8 for each lane}}
+  %r = cube.encode e4m3 %x : f32 to i32
+}
+
+// -----
+
+cube.kernel @k(%m: !cube.memory<global, 16>, %i: i32, %b: i1, %x: f32) attributes {cube_dim = array<i32: 64, 1, 1>} {
+  // expected-error @+1 {{gives one f32 for each i8}}
+  %r = cube.decode e4m3 %i : i32 to f32
+}
+
+// -----
+
+cube.kernel @k(%m: !cube.memory<global, 16>, %i: i32, %b: i1, %x: f32) attributes {cube_dim = array<i32: 64, 1, 1>} {
+  // expected-error @+1 {{needs 2 operands}}
+  %r = cube.builtin hypot(%x) : f32
+}
+
+// -----
+
+cube.kernel @k(%m: !cube.memory<global, 16>, %i: i32, %b: i1, %x: f32) attributes {cube_dim = array<i32: 64, 1, 1>} {
+  // expected-error @+1 {{is not for}}
+  %r = cube.builtin hypot(%i, %i) : i32
+}

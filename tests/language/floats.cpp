@@ -212,3 +212,53 @@ TEST_CASE_TEMPLATE("min and max ignore a uniform NaN beside a number that cannot
   };
   CHECK_SAME((run<kernel, F>(one_cube(), 2, test::nan, 3)), {3, 3});
 }
+
+TEST_CASE_TEMPLATE("floats are taken apart and put together as the host does it", F, f16, f32,
+                   f64) {
+  using Host = std::conditional_t<sizeof(F) == 2, f64, F>;
+  auto x = operands<F>(0);
+  auto y = operands<F>(1);
+  const auto check = [&](const char* name, auto fn, auto host) {
+    INFO(std::string(name));
+    CHECK_SAME(map_loaded<F>(fn, x, y), tabulate<F>(x.size(), [&](std::size_t i) {
+                 return host(static_cast<Host>(x[i]), static_cast<Host>(y[i]));
+               }));
+  };
+#define CHECK_AS_HOST(call)                                                                        \
+  check(                                                                                           \
+      #call, [](auto a, [[maybe_unused]] auto b) { return call; },                                 \
+      [](Host a, [[maybe_unused]] Host b) { return std::call; })
+  CHECK_AS_HOST(fdim(a, b));
+  CHECK_AS_HOST(remainder(a, b));
+  CHECK_AS_HOST(logb(a));
+  CHECK_AS_HOST(ldexp(a, -1050));
+  CHECK_AS_HOST(ldexp(a, -130));
+  CHECK_AS_HOST(scalbn(a, -17));
+  CHECK_AS_HOST(ldexp(a, 2000));
+  if constexpr (sizeof(F) > 2) CHECK_AS_HOST(nextafter(a, b));
+  const auto fraction = [](auto a, auto whole) {
+    using std::modf;
+    return modf(a, &whole);
+  };
+  check("modf", fraction, fraction);
+  const auto parts = [](auto a, auto /*b*/) {
+    using std::frexp, std::ldexp;
+    std::conditional_t<std::is_same_v<decltype(a), Host>, int, Var<i32>> exponent = 0;
+    const auto mantissa = frexp(a, &exponent);
+    return ldexp(mantissa, exponent % 8);
+  };
+  check("frexp", parts, parts);
+}
+
+TEST_CASE("the small members of cmath") {
+  const std::vector x{f16(-2.5), f16::from_bits(1), f16(0), f16(infinity)};
+  CHECK_SAME(map_loaded<bool>([](auto a) { return isnormal(a); }, x), {true, false, false, false});
+  CHECK_SAME(map_loaded<i32>([](auto a) { return ilogb(a); }, x),
+             {1, -24, Limits<i32>::min(), Limits<i32>::max()});
+  CHECK_SAME(map_loaded<i64>([](auto a) { return lround(a) / 3 + lrint(a) % 4; }, x),
+             {-3, 0, 0, Limits<i64>::max() / 3 + 3});
+  CHECK_SAME(map_loaded<u16>([](auto a) { return bit_cast<u16>(nextafter(a, -1)); }, x),
+             {0xC0FF, 0, 0x8001, 0x7BFF});
+  CHECK_SAME(map_loaded<f16>([](auto a) { return ldexp(splat(a, 2), 1)[1]; }, x),
+             {f16(-5), f16::from_bits(2), f16(0), f16(infinity)});
+}

@@ -56,7 +56,8 @@ TEST_CASE("a native return or break may not leave a traced body") {
 
 TEST_CASE("an error names the kernel as it is written") {
   CHECK_REFUSED("kernel leaves_early<f16> (", run<leaves_early<f16>, f16>(one_cube(), 1));
-  CHECK_REFUSED("kernel lambda (", run_body<i32>(one_cube(), 1, [](Slice<i32> a) { a[0] = 0.5; }));
+  const auto unnamed = [](Slice<i32> a) { a[0] = 0.5; };
+  CHECK_REFUSED("kernel lambda (", run<unnamed, i32>(one_cube(), 1));
   CHECK_REFUSED("kernel leaves_early<u32> (", run<leaves_early<u32>, u32>(one_cube(), 1));
 }
 

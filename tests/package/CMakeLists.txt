@@ -7,7 +7,8 @@ find_package(cube REQUIRED)
 find_package(doctest REQUIRED)
 
 add_executable(user ../support/main.cpp ../language/values.cpp ../language/control.cpp
-                    ../language/refusals.cpp ../runtime/launch.cpp ../stdlib/views.cpp)
+                    ../language/refusals.cpp ../language/output.cpp ../language/parameters.cpp
+                    ../language/barriers.cpp ../runtime/launch.cpp ../stdlib/views.cpp)
 target_include_directories(user PRIVATE ..)
 target_link_libraries(user PRIVATE cube::cube doctest::doctest)
 set_target_properties(user PROPERTIES NO_SYSTEM_FROM_IMPORTED ON)

@@ -59,3 +59,11 @@ refused(host_data "use device.upload"
 refused(comptime_pointer "could change unseen"
         "launch<[](Comptime<bool*>) {}>(device, Grid{}, &flag);")
 refused(returning_kernel "a kernel returns void" "launch<[] { return 1; }>(device, Grid{});")
+refused(small_float_arithmetic "are for storing" "cast<e4m3>(x) + 1;")
+refused(packed_cast "with bit_cast" "cast<e2m1x2>(x);")
+refused(half_bytes_in_memory "keep pairs of them as e2m1x2" "Shared<e2m1> shared(4);")
+refused(usize_bits "integers of a fixed width" "count_ones(a.len());")
+refused(narrow_atomic "an Atomic holds" "Shared<Atomic<u8>>(1)[0].store(1);")
+refused(float_atomic_bits "as Atomic<u32>" "a.as<Atomic<f32>>()[0].fetch_or(1);")
+refused(traced_case "a case is a comptime number" "cube_switch (i) cube_case (i) a[0] = 1;")
+refused(unknown_struct "BOOST_HANA_DEFINE_STRUCT" "struct S { int n; }; Shared<S> shared(1);")

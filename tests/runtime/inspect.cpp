@@ -55,6 +55,22 @@ TEST_CASE("PTX moves 16 bytes at a time and computes halves in pairs") {
   CHECK_CONTAINS(inspect_axpy<bf16>("sm_90a", 8).code(), "fma.rn.bf16x2");
 }
 
+TEST_CASE("small floats use the instructions that a target has") {
+  const auto kernel = [](Slice<Vector<f32>> a) {
+    a[0] = cast<e4m3>(a[0]);
+    a[1] = cast<e2m1>(a[1]);
+    a[2] = cast<ue8m0>(a[2]);
+  };
+  const auto code = [&](const char* name) {
+    return inspect<kernel>(Target{name}, one_cube(), describe<f32>(6).vectorized(2)).code();
+  };
+  CHECK(!contains(code("sm_80"), "e4m3x2"));
+  CHECK_CONTAINS(code("sm_90a"), "cvt.rn.satfinite.e4m3x2.f32");
+  CHECK(!contains(code("sm_90a"), "e2m1x2"));
+  CHECK_CONTAINS(code("sm_100a"), "cvt.rn.satfinite.e2m1x2.f32");
+  CHECK_CONTAINS(code("sm_120a"), "cvt.rp.satfinite.ue8m0x2.f32");
+}
+
 #ifdef __x86_64__
 TEST_CASE("host code is vectorized across units") {
   for (const auto& [name, prefix] :

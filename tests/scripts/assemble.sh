@@ -10,7 +10,7 @@ require "$libdevice" libdevice
 CUBE_DUMP=$scratch/kernels "$tests" --device=cpu >/dev/null
 known=$("$ptxas" --help)
 targets=()
-for target in sm_80 sm_86 sm_89 sm_90a sm_100 sm_120; do
+for target in sm_80 sm_86 sm_89 sm_90a sm_100a sm_120 sm_120a; do
   if [[ $known == *"'$target'"* ]]; then targets+=("$target"); else echo "ptxas lacks $target"; fi
 done
 

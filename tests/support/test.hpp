@@ -108,10 +108,15 @@ std::vector<T> run(const Grid& grid, std::size_t count, const Arguments&... argu
   return out.read();
 }
 
+template <class Body, class T>
+void body_kernel(Slice<T> out) {
+  Body{}(out);
+}
+
 /// Runs `body(out)` as a kernel. Each lambda is a kernel of its own, and may not capture.
 template <class T, class Body>
 std::vector<T> run_body(const Grid& grid, std::size_t count, Body /*body*/) {
-  return run<+[](Slice<T> out) { Body{}(out); }, T>(grid, count);
+  return run<body_kernel<Body, T>, T>(grid, count);
 }
 
 template <class Fn, class R, class... Ts>

@@ -4,6 +4,7 @@
 
 #include <cube/dsl/control.hpp>
 #include <cube/dsl/convert.hpp>
+#include <cube/dsl/float_parts.hpp>
 #include <cube/dsl/math.hpp>
 #include <cube/dsl/output.hpp>
 #include <cube/dsl/plane.hpp>

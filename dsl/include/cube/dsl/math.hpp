@@ -88,6 +88,7 @@ CUBE_DETAIL_BINARY(copysign, copysign)
 CUBE_DETAIL_BINARY(pow, pow)
 CUBE_DETAIL_BINARY(atan2, atan2)
 CUBE_DETAIL_BINARY(hypot, hypot)
+CUBE_DETAIL_BINARY(remainder, remainder)
 /// `a / b`, correctly rounded on every device and under `FastMath` too.
 CUBE_DETAIL_BINARY(div_exact, div_exact)
 /// The upper half of the product at twice the width.
