@@ -7,7 +7,7 @@ find_file(CUBE_LIBDEVICE libdevice.10.bc
 cube_layer(cube_codegen
   compile.cpp targets.cpp
   llvm/effects.cpp llvm/machine.cpp llvm/operations.cpp
-  ptx/emit.cpp ptx/libdevice.cpp ptx/narrow_stores.cpp ptx/operations.cpp
+  ptx/emit.cpp ptx/libdevice.cpp ptx/workarounds.cpp ptx/operations.cpp
   host/access.cpp host/emit.cpp host/memory.cpp host/operations.cpp host/phases.cpp)
 target_link_libraries(cube_codegen PUBLIC cube_passes cube_ir)
 target_precompile_headers(cube_codegen PRIVATE llvm/upstream.hpp)

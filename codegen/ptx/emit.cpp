@@ -5,9 +5,9 @@
 #include "codegen/llvm/effects.hpp"
 #include "codegen/llvm/machine.hpp"
 #include "codegen/ptx/libdevice.hpp"
-#include "codegen/ptx/narrow_stores.hpp"
 #include "codegen/ptx/operations.hpp"
 #include "codegen/ptx/ptx.hpp"
+#include "codegen/ptx/workarounds.hpp"
 #include "passes/uniformity.hpp"
 
 #include <llvm/IR/IntrinsicsNVPTX.h>
@@ -115,7 +115,9 @@ private:
     std::array sides{members_, members_};
     if (spreads_.diverges(op) && needs_members(op)) {
       sides[0] = operations_.ballot(members_, condition);
-      sides[1] = ir_.CreateXor(members_, sides[0]);
+      // A thread that has exited is still among the members, and votes for neither side.
+      sides[1] = has_retiring_ ? operations_.ballot(members_, ir_.CreateNot(condition))
+                               : ir_.CreateXor(members_, sides[0]);
     }
     const auto side = [&](Block* block, IrValue members) {
       const llvm::SaveAndRestore inside(members_, members);
@@ -329,7 +331,7 @@ Binary emit_ptx(KernelOp kernel, const TargetInfo& target, Observer observe) {
   PtxEmitter(kernel, target, machine.module()).emit();
   link_libdevice(machine.module());
   machine.optimize(observe);
-  binary.bytes = cut_narrow_stores(machine.assembly());
+  binary.bytes = avoid_ptxas_faults(machine.assembly());
   if (observe) observe({Stage::Kind::code, "code", "ptx", [&] { return binary.bytes; }});
   return binary;
 }

@@ -77,15 +77,19 @@ int main(int argc, char** argv) try {
   CLI11_PARSE(app, argc, argv);
 
   const Device device = Device::open(device_name);
+  u64 failures = 0;
   for (u64 seed = first; seed - first < count; ++seed) {
     Program program = fuzz::generate(seed);
     program.planted = planted;
-    if (problem_with(device, program).empty()) continue;
-    report(device, program);
-    return 1;
+    const std::string problem = problem_with(device, program);
+    if (problem.empty()) continue;
+    std::cout << "seed " << seed << " differs: " << problem << '\n' << std::flush;
+    if (failures++ == 0) report(device, program);
+    if (planted) return 1;
   }
-  std::cout << count << " kernels agree on " << device.name() << " (" << device.target().name
-            << ")\n";
+  std::cout << count - failures << " of " << count << " kernels agree on " << device.name() << " ("
+            << device.target().name << ")\n";
+  return failures == 0 ? 0 : 1;
 } catch (const std::exception& error) {
   std::cerr << "cube-fuzz: " << error.what() << '\n';
   return 2;

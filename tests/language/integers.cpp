@@ -185,3 +185,9 @@ TEST_CASE("packed bytes are multiplied and permuted") {
       {0xF7A0F4A3, 0xF7A0A1F4}, std::vector<u32>(2, 0xA3A2A1A0),
       std::vector<u32>{0x7043, 0xFFFFF89C});
 }
+
+TEST_CASE_TEMPLATE("negating the least integer wraps before it is widened", T, i8, i16, i32) {
+  const std::vector<T> x{Limits<T>::min(), -5};
+  check_both_ways<i64>([](auto a) { return cast<i64>(-a); }, {Limits<T>::min(), 5}, x);
+  check_both_ways<i32>([](auto a) { return cast<i32>(abs(a)); }, {Limits<T>::min(), 5}, x);
+}

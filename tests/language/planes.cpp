@@ -160,3 +160,12 @@ TEST_CASE("unrolling by a factor keeps the units of each trip together") {
   });
   CHECK_SAME(out, {4, 43, 432, 4321});
 }
+
+TEST_CASE("a unit that has terminated before a barrier is not active after it") {
+  const auto out = run_body<u64>(one_cube(4), 4, [](Slice<u64> a) {
+    cube_if (unit_pos() == 1) cube_terminate;
+    sync_cube();
+    a[unit_pos()] = plane_ballot(true);
+  });
+  CHECK_SAME(out, {13, 0, 13, 13});
+}

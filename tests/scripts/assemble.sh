@@ -16,8 +16,9 @@ done
 
 count=0
 for kernel in "$scratch"/kernels/*/; do
-  # Some kernels are meant to be refused, and those made of literals fold to plain stores.
-  [[ $kernel != *literal_kernel* && -n $(compgen -G "$kernel*-code.*") ]] || continue
+  # Kernels of literals fold to plain stores, one takes all of the CPU's shared memory, and some
+  # are meant to be refused.
+  [[ $kernel != *literal_kernel* && $kernel != *two_large_tiles* && -n $(compgen -G "$kernel*-code.*") ]] || continue
   for target in sm_75 "${targets[count % ${#targets[@]}]}"; do
     "$opt" --target="$target" --emit-code -o /dev/null "$kernel/00-traced.mlir" >"$scratch/code.ptx"
     "$ptxas" -O1 --warning-as-error -arch="$target" -o /dev/null "$scratch/code.ptx" ||

@@ -1,4 +1,4 @@
-#include "codegen/ptx/narrow_stores.hpp"
+#include "codegen/ptx/workarounds.hpp"
 
 #include <llvm/ADT/StringExtras.h>
 #include <llvm/Support/FormatVariadic.h>
@@ -16,7 +16,7 @@ unsigned bits_in(StringRef operand) {
   return operand.starts_with("%r") ? 32 : 0;
 }
 
-std::string rewritten(StringRef line) {
+std::string cut_narrow_store(StringRef line) {
   static const llvm::Regex store(
       "^\t(st\\.[^ ]*\\.b(8|16|32)[ \t]+\\[[^]]*\\], \\{?)([^};]*)(\\}?;)$");
   llvm::SmallVector<StringRef, 5> parts;
@@ -41,9 +41,18 @@ std::string rewritten(StringRef line) {
   return "\t{ " + cuts + parts[1].str() + llvm::join(operands, ", ") + parts[4].str() + " }";
 }
 
+std::string rewritten(StringRef line) {
+  const bool is_abs = line.starts_with("\tabs.s16");
+  if (!is_abs && !line.starts_with("\tneg.s16")) return cut_narrow_store(line);
+  const auto [to, from] = line.drop_front(StringRef("\tneg.s16").size()).trim(" \t;").split(", ");
+  return llvm::formatv(
+      "\t{{ .reg .b32 wide; cvt.s32.s16 wide, {0}; {1}.s32 wide, wide; cvt.u16.u32 {2}, wide; }",
+      from, is_abs ? "abs" : "neg", to);
+}
+
 } // namespace
 
-std::string cut_narrow_stores(StringRef ptx) {
+std::string avoid_ptxas_faults(StringRef ptx) {
   std::string result;
   for (const StringRef line : llvm::split(ptx.rtrim(), '\n')) result += rewritten(line) + '\n';
   return result;
