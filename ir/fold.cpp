@@ -58,7 +58,7 @@ APInt cast_bits(const APInt& bits, Type from, Type to, bool is_signed) {
   // APFloat saturates and gives 0 for NaN, as the language does.
   llvm::APSInt result(lane_bits(to), /*isUnsigned=*/!is_signed);
   number.convertToInteger(result, APFloat::rmTowardZero, &lossless);
-  return std::move(result);
+  return static_cast<const APInt&>(result);
 }
 
 OpFoldResult CastOp::fold(FoldAdaptor adaptor) {
