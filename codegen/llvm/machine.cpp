@@ -4,7 +4,9 @@
 
 #include <llvm/IR/DiagnosticInfo.h>
 #include <llvm/IR/DiagnosticPrinter.h>
+#include <llvm/IR/InstIterator.h>
 #include <llvm/IR/LegacyPassManager.h>
+#include <llvm/IR/PatternMatch.h>
 #include <llvm/IR/Verifier.h>
 #include <llvm/MC/TargetRegistry.h>
 #include <llvm/Passes/PassBuilder.h>
@@ -23,6 +25,19 @@ void keep_error(const llvm::DiagnosticInfo* report, void* text) {
   llvm::raw_string_ostream stream(*static_cast<std::string*>(text));
   llvm::DiagnosticPrinterRawOStream printer(stream);
   report->print(printer);
+}
+
+/// LLVM 22 selects `x > -0.0 ? x : -0.0` as a maximum, which gives +0 for +0. It cannot match that
+/// through a frozen condition.
+void keep_signed_zeros(llvm::Function& function) {
+  using namespace llvm::PatternMatch;
+  for (llvm::Instruction& instruction : llvm::instructions(function)) {
+    if (match(&instruction, m_c_Select(m_Value(), m_AnyZeroFP())) &&
+        llvm::isa<llvm::FCmpInst>(instruction.getOperand(0))) {
+      instruction.setOperand(
+          0, llvm::IRBuilder<>(&instruction).CreateFreeze(instruction.getOperand(0)));
+    }
+  }
 }
 
 std::string text_of(const llvm::Module& module) {
@@ -88,6 +103,7 @@ void Machine::optimize(Observer observe) {
   builder.registerLoopAnalyses(loops);
   builder.crossRegisterProxies(loops, functions, calls, modules);
   builder.buildPerModuleDefaultPipeline(llvm::OptimizationLevel::O2).run(*module_, modules);
+  llvm::for_each(*module_, keep_signed_zeros);
   show("llvm-optimized");
 }
 

@@ -150,6 +150,7 @@ private:
   }
 
   IrValue translate(ShuffleOp op) {
+    if (spreads_[op.getValue()].uniform()) return values_[op.getValue()];
     return operations_.shuffle(members_, values_[op.getValue()], values_[op.getSource()]);
   }
 

@@ -58,7 +58,8 @@ void report(const Device& device, const Program& program) {
             << " statements: " << problem_with(device, small) << '\n'
             << inspect<fuzz::kernel>(device, small.grid, describe<u64>(1), describe<u64>(1),
                                      describe<u64>(1), small)
-                   .optimized_ir();
+                   .optimized_ir()
+            << std::flush;
 }
 
 } // namespace

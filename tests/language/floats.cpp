@@ -262,3 +262,8 @@ TEST_CASE("the small members of cmath") {
   CHECK_SAME(map_loaded<f16>([](auto a) { return ldexp(splat(a, 2), 1)[1]; }, x),
              {f16(-5), f16::from_bits(2), f16(0), f16(infinity)});
 }
+
+TEST_CASE("a select against zero keeps that zero's sign") {
+  const auto raised = [](auto n) { return select(cast<f32>(n) > -0.0F, cast<f32>(n), -0.0F); };
+  check_both_ways<f32>(raised, {-0.0F, 2, -0.0F}, std::vector<i16>{0, 2, -2});
+}
