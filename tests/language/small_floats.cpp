@@ -89,9 +89,9 @@ TEST_CASE_TEMPLATE("a small float rounds as APFloat does at every boundary, and 
 }
 
 TEST_CASE("small floats round once, with ties to even") {
-  check_both_ways<u8>([](auto x) { return bit_cast<u8>(cast<e4m3>(x)); },
-                      {0x39, 0x38, 0x7E, 0xFE, 0x7F},
-                      std::vector{1.0625001, 1.0625, 1e9, -f64{infinity}, -f64{test::nan}});
+  check_both_ways<u8>(
+      [](auto x) { return bit_cast<u8>(cast<e4m3>(x)); }, {0x39, 0x38, 0x7E, 0xFE, 0x7F},
+      std::vector{1.0625001, 1.0625, 1e9, -Limits<f64>::infinity(), -Limits<f64>::quiet_NaN()});
   check_both_ways<f32>([](auto x) { return cast<e5m2>(x); }, {8, 57344},
                        std::vector{9.0F, infinity});
   check_both_ways<f32>([](auto x) { return cast<ue8m0>(x); }, {0.5, 4, 0x1p-127F},
