@@ -200,3 +200,34 @@ TEST_CASE("shared memory, shuffles, switches and printing must make sense") {
     cube_case (1) a[1] = 2;
   });
 }
+
+namespace {
+
+struct Forgetful {
+  Var<i32> value;
+};
+
+} // namespace
+
+template <>
+struct cube::Parameter<Forgetful> {
+  static void bind(Binder& /*binder*/, int /*argument*/) {}
+  static Forgetful declare(int argument) { return {cube::declare<Var<i32>>(argument)}; }
+};
+
+TEST_CASE("a trace must be finite, and use only its own values and parameters") {
+  static const Var<i32> outside;
+  check_refused("made outside a kernel", [](Slice<i32> a) { here(), a[0] = outside; });
+  check_refused("the trace has passed 20000000 steps", [](Slice<i32> a) {
+    for (here(); a.width() == 1;) {
+    }
+  });
+  check_refused("no longer names its own memory", [](Slice<i32> a) {
+    Array<i32> local(4);
+    static_cast<Slice<i32>&>(local) = a;
+    here(), a[0] = Array<i32>(local)[0];
+  });
+  CHECK_REFUSED("declare() does not match its bind()",
+                launch<[](Forgetful) {}>(device(), one_cube(), 1));
+  CHECK_REFUSED("per block or per tensor, not both", QuantScheme{}.per_block({32}).per_tensor());
+}
