@@ -6,12 +6,15 @@
 
 namespace cube::ir {
 
-/// Rewrites the instructions that ptxas 13.0 gets wrong.
+/// Rewrites LLVM's PTX so that it avoids what ptxas 13.0 gets wrong.
 ///
+/// - The hardware has no 16-bit registers, and ptxas keeps such values in halves of wider ones. It
+///   can read the wrong half, or high bits that it never cleared. So every value is held, and all
+///   integer arithmetic is done, in 32 bits.
 /// - If a float instruction wrote the register, it takes `st.b8 [a], %r` for a conversion of the
 ///   float's value. LLVM writes such stores for misaligned floats and after `bit_cast`.
-/// - It does `neg.s16` and `abs.s16` in 32 bits, and then takes the result for a 16-bit value, so
-///   -32768 becomes +32768.
+/// - It miscounts the trips of a loop that ends when its counter wraps, so it may not unroll. LLVM
+///   has done that already.
 std::string avoid_ptxas_faults(llvm::StringRef ptx);
 
 } // namespace cube::ir
