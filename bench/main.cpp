@@ -28,7 +28,7 @@ int main(int argc, char** argv) try {
   std::string json_path;
   std::size_t megabytes = 1024;
   app.add_option("--device", device_name,
-                 "cpu or cuda; the default is CUBE_DEVICE, else the fastest present");
+                 "cpu, cuda or vulkan; the default is CUBE_DEVICE, else the fastest present");
   app.add_option("--filter", filter, "Run only the benchmarks whose names start with this");
   app.add_option("--json", json_path, "Write the results to this file");
   app.add_option("--megabytes", megabytes, "The working set of a memory benchmark, in MiB")

@@ -4,12 +4,15 @@ find_file(CUBE_LIBDEVICE libdevice.10.bc
   PATH_SUFFIXES nvvm/libdevice libdevice
   DOC "NVIDIA's math library, from the CUDA toolkit")
 
+find_package(SPIRV-Tools REQUIRED GLOBAL)
+
 cube_layer(cube_codegen
   compile.cpp targets.cpp
   llvm/effects.cpp llvm/machine.cpp llvm/operations.cpp
   ptx/emit.cpp ptx/libdevice.cpp ptx/workarounds.cpp ptx/operations.cpp
-  host/access.cpp host/emit.cpp host/memory.cpp host/operations.cpp host/phases.cpp)
-target_link_libraries(cube_codegen PUBLIC cube_passes cube_ir)
+  host/access.cpp host/emit.cpp host/memory.cpp host/operations.cpp host/phases.cpp
+  spirv/binary.cpp spirv/emit.cpp spirv/operations.cpp spirv/writer.cpp)
+target_link_libraries(cube_codegen PUBLIC cube_passes cube_ir SPIRV-Tools-static)
 target_precompile_headers(cube_codegen PRIVATE llvm/upstream.hpp)
 
 if(CUBE_LIBDEVICE)

@@ -1,6 +1,7 @@
 #include "codegen/compile.hpp"
 #include "codegen/host/host.hpp"
 #include "codegen/ptx/ptx.hpp"
+#include "codegen/spirv/spirv.hpp"
 #include "ir/errors.hpp"
 #include "passes/passes.hpp"
 
@@ -15,6 +16,13 @@ std::string text_of(KernelOp kernel) {
   llvm::raw_string_ostream stream(text);
   kernel->print(stream, mlir::OpPrintingFlags().enableDebugInfo().useLocalScope());
   return text + '\n';
+}
+
+std::vector<std::string> strings_in(mlir::ArrayAttr list) {
+  std::vector<std::string> strings;
+  if (!list) return strings;
+  for (const StringRef text : list.getAsValueRange<mlir::StringAttr>()) strings.push_back(text.str());
+  return strings;
 }
 
 void run_passes(KernelOp kernel, const TargetInfo& target, ArrayRef<Pass> passes,
@@ -48,17 +56,15 @@ Binary compile(KernelOp kernel, const TargetInfo& target, Observer observe) {
     // What the passes refuse is refused here too, so that a kernel which passes runs elsewhere.
     const mlir::OwningOpRef<KernelOp> copy = kernel.clone();
     run_passes(kernel, target, interpreter_pipeline(), observe);
-    run_passes(*copy, target, pipeline(), nullptr);
+    run_passes(*copy, target, shared_pipeline(), nullptr);
     return {};
   }
-  run_passes(kernel, target, pipeline(), observe);
-  Binary binary = target.backend == TargetInfo::Backend::ptx ? emit_ptx(kernel, target, observe)
-                                                             : emit_host(kernel, target, observe);
+  run_passes(kernel, target, pipeline(target.backend), observe);
+  constexpr std::array back_ends{emit_ptx, emit_spirv, emit_host};
+  Binary binary = back_ends.at(static_cast<size_t>(target.backend))(kernel, target, observe);
   binary.shared_bytes = kernel.getSharedBytes().value_or(0);
-  if (const mlir::ArrayAttr texts = kernel.getAssertionsAttr()) {
-    for (const StringRef text : texts.getAsValueRange<mlir::StringAttr>())
-      binary.assertions.push_back(text.str());
-  }
+  binary.assertions = strings_in(kernel.getAssertionsAttr());
+  binary.formats = strings_in(kernel.getFormatsAttr());
   return binary;
 }
 

@@ -7,14 +7,27 @@ namespace cube::ir {
 
 /// What a device loads.
 struct Binary {
-  /// PTX text, or an object file.
+  /// PTX text, a SPIR-V module or an object file.
   std::string bytes;
   std::string entry;
   /// Memory that each host thread must bring for the kernel's arrays and spills.
   size_t scratch_bytes = 0;
   size_t shared_bytes = 0;
-  /// If there are any, the kernel's last argument is the address of its `Report`.
+  /// If there are any, an argument after the user's is the address of the kernel's `Report`.
   std::vector<std::string> assertions;
+  /// If there are any, the next two are a `PrintLog` and the number of the first of these.
+  std::vector<std::string> formats;
+
+  /// The rest is for Vulkan. The arguments that are used lie in a block, one after the other.
+  struct Argument {
+    unsigned slot;
+    unsigned bytes;
+  };
+  std::vector<Argument> arguments;
+  /// Whether the push constants are only the address of that block.
+  bool arguments_in_memory = false;
+  /// Whether the cube must run as whole planes of the target's width.
+  bool uses_planes = false;
 };
 
 /// One readable form of a kernel on its way through the compiler.

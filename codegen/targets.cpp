@@ -65,6 +65,17 @@ TargetInfo cpu_target(std::string_view name, unsigned vector_bytes, bool f16_cas
   return target;
 }
 
+/// A desktop GPU.
+TargetInfo usual_vulkan() {
+  TargetInfo target = least_vulkan();
+  target.name = "spirv";
+  target.features.max_cube_dim = 1024;
+  target.features.max_shared_bytes = 32 * 1024;
+  target.features.f64_arithmetic = target.features.atomics_64 = target.f16_casts = true;
+  target.vulkan.storage_8 = target.vulkan.storage_16 = true;
+  return target;
+}
+
 bool is_x86() { return llvm::Triple(llvm::sys::getProcessTriple()).isX86(); }
 
 TargetInfo this_cpu() {
@@ -88,9 +99,12 @@ TargetInfo this_cpu() {
 TargetInfo target_named(std::string_view name) {
   if (name == "host") return this_cpu();
   std::string known = "host";
-  for (const unsigned plane_dim : {1U, 2U, 4U, 8U, 16U, 32U, 64U}) {
-    if (name == "check:" + std::to_string(plane_dim)) return target_for_check(plane_dim);
+  for (const TargetInfo& target : {usual_vulkan(), least_vulkan()}) {
+    if (name == target.name) return target;
+    known += ", " + target.name;
   }
+  if (unsigned plane_dim = 0; name.starts_with("check:") && llvm::to_integer(name.substr(6), plane_dim))
+    return target_for_check(plane_dim);
   for (const X86Level& level : x86_levels) {
     if (!is_x86()) break;
     if (name == level.name) return cpu_target(name, level.vector_bytes, level.vector_bytes > 16);
@@ -107,7 +121,28 @@ TargetInfo target_named(std::string_view name) {
   throw Error("there is no target \"" + std::string(name) + "\"; the targets are " + known);
 }
 
+TargetInfo least_vulkan() {
+  TargetInfo target;
+  target.backend = TargetInfo::Backend::spirv;
+  target.name = "spirv-minimal";
+  target.max_lanes = 4;
+  target.max_cube_count = {UINT16_MAX, UINT16_MAX, UINT16_MAX};
+  target.features = {.plane_dim = 32,
+                     .max_cube_dim = 128,
+                     .max_shared_bytes = 16 * 1024,
+                     .f64_arithmetic = false,
+                     .f64_math = false,
+                     .atomics_64 = false,
+                     .fused_fma = false,
+                     .subnormals = false};
+  return target;
+}
+
 TargetInfo target_for_check(unsigned plane_dim) {
+  if (!llvm::has_single_bit(plane_dim) || plane_dim > 64) {
+    throw Error("there is no device \"check:" + std::to_string(plane_dim) +
+                "\"; its plane width is a power of 2 up to 64");
+  }
   TargetInfo target;
   target.backend = TargetInfo::Backend::interpreter;
   target.name = "check:" + std::to_string(plane_dim);

@@ -9,7 +9,10 @@ namespace cube::ir {
 /// The target with this name. Throws an `Error` that lists the names if there is none.
 TargetInfo target_named(std::string_view name);
 
-/// The interpreter of the check device.
+/// A Vulkan device without any optional feature.
+TargetInfo least_vulkan();
+
+/// The interpreter of the check device. Throws an `Error` if it cannot have this plane width.
 TargetInfo target_for_check(unsigned plane_dim);
 
 /// The best target for an NVIDIA GPU whose compute capability is `major * 10 + minor`.

@@ -91,6 +91,13 @@ bool has_cube_barrier(KernelOp kernel) {
   return found;
 }
 
-bool is_written(Value memory) { return !llvm::all_of(memory.getUsers(), llvm::IsaPred<LoadOp>); }
+std::pair<Value, uint64_t> split_displacement(Value offset) {
+  auto sum = offset.getDefiningOp<arith::AddIOp>();
+  const auto constant = sum ? constant_of(sum.getRhs()) : std::nullopt;
+  if (!constant || constant->isNegative()) return {offset, 0};
+  return {sum.getLhs(), constant->getZExtValue()};
+}
+
+bool is_written(Value memory) { return !llvm::all_of(memory.getUsers(), llvm::IsaPred<LoadOp, AddressOp>); }
 
 } // namespace cube::ir

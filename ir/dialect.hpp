@@ -76,6 +76,10 @@ bool is_written(Value memory);
 /// access's guard does not depend on them.
 inline constexpr llvm::StringLiteral address_mark = "address";
 
+/// An offset as the rest and a constant that is added last, which an instruction can take as its
+/// displacement. The rest may be a little below zero.
+std::pair<Value, uint64_t> split_displacement(Value offset);
+
 /// What loads, stores and atomics have in common.
 struct Access {
   Value memory;

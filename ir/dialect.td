@@ -31,7 +31,7 @@ def Cube_Scan : Cube_Enum<"Scan", ["total", "inclusive", "exclusive"]>;
 def Cube_Update : Cube_Enum<"Update", ["load", "store", "swap", "compare_exchange", "add", "sub",
                                        "min", "max", "bit_and", "bit_or", "bit_xor"]>;
 def Cube_Encoding : Cube_Enum<"Encoding", ["e4m3", "e5m2", "e2m1", "ue8m0"]>;
-def Cube_Builtin : Cube_Enum<"Builtin", ["hypot", "tgamma", "lgamma", "remainder", "div_exact",
+def Cube_Builtin : Cube_Enum<"Builtin", ["hypot", "tgamma", "lgamma", "remainder", "mul_exact", "div_exact",
                                          "reverse_bits", "mul_hi", "add_sat", "sub_sat", "dot4",
                                          "byte_permute"]>;
 
@@ -74,13 +74,15 @@ def Cube_KernelOp : Cube_Op<"kernel", [IsolatedFromAbove, NoTerminator, SingleBl
     `disjoint` promises that no written buffer overlaps another. `split_grid` says that the grid
     is run in several launches, each told its place in the whole.
 
-    Passes add the other two. `shared_bytes` is the packed size of shared memory. `assertions` has
-    the text for each number that the kernel can report through its last argument.
+    Passes add the others. `shared_bytes` is the packed size of shared memory. `assertions` has the
+    text for each number that the kernel can report through an added argument. `formats` has those
+    of the lines that it prints through two more: a `PrintLog`, and the first format's number.
   }];
   let arguments = (ins StrAttr:$title, DenseI32ArrayAttr:$cube_dim,
                        DefaultValuedAttr<I32Attr, "32">:$index_bits,
                        UnitAttr:$unchecked, UnitAttr:$disjoint, UnitAttr:$split_grid,
-                       OptionalAttr<I64Attr>:$shared_bytes, OptionalAttr<StrArrayAttr>:$assertions);
+                       OptionalAttr<I64Attr>:$shared_bytes, OptionalAttr<StrArrayAttr>:$assertions,
+                       OptionalAttr<StrArrayAttr>:$formats);
   let regions = (region SizedRegion<1>:$region);
   let hasCustomAssemblyFormat = 1;
   let hasRegionVerifier = 1;
@@ -157,6 +159,13 @@ def Cube_SharedOp : Cube_Op<"shared"> {
   let results = (outs Res<Cube_MemoryType, "", [MemAlloc]>:$result);
   let assemblyFormat = "$bytes (`at` $start^)? attr-dict `:` qualified(type($result))";
   let hasVerifier = 1;
+}
+
+def Cube_AddressOp : Cube_Op<"address", [Pure]> {
+  let summary = "Where a buffer starts";
+  let arguments = (ins Cube_MemoryType:$memory);
+  let results = (outs I64:$result);
+  let assemblyFormat = "$memory attr-dict `:` qualified(type($memory))";
 }
 
 def Cube_InBoundsOp : Cube_Op<"in_bounds", [Pure, AllTypesMatch<["index", "length"]>]> {

@@ -1,7 +1,11 @@
 cube_layer(cube_passes
-  emulate_floats.cpp float_codes.cpp fold.cpp lower_assertions.cpp lower_exits.cpp
+  emulate_bytes.cpp emulate_floats.cpp expr.cpp float_codes.cpp fold.cpp lower_assertions.cpp lower_exits.cpp
   lower_guards.cpp lower_index.cpp lower_planes.cpp lower_ranges.cpp pack_shared.cpp
   pipeline.cpp promote_arrays.cpp prove_bounds.cpp regions.cpp remove_dead_code.cpp
-  split_vectors.cpp uniformity.cpp unroll.cpp variables_to_ssa.cpp)
+  split_vectors.cpp uniformity.cpp unroll.cpp variables_to_ssa.cpp
+  vulkan/emulate_exact.cpp vulkan/emulate_integers.cpp vulkan/emulate_math.cpp
+  vulkan/keep_together.cpp vulkan/library_exp.cpp vulkan/library_special.cpp
+  vulkan/library_trig.cpp vulkan/lower_accesses.cpp vulkan/lower_prints.cpp vulkan/soft_float.cpp
+  vulkan/watch_loops.cpp)
 target_link_libraries(cube_passes PUBLIC cube_ir)
 target_precompile_headers(cube_passes REUSE_FROM cube_ir)

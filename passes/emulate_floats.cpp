@@ -52,7 +52,13 @@ public:
     const Type type = element_of(op->getResult(0));
     if (isa<arith::NegFOp, math::AbsFOp, math::CopySignOp>(op)) return change_sign(op);
     const Values wide = llvm::map_to_vector(op->getOperands(), [&](Value x) { return widen(x); });
-    if (isa<math::FmaOp>(op)) return narrow(to_odd_f32(odd_fma(wide)), type);
+    if (isa<math::FmaOp>(op)) {
+      // A product of bf16 values may leave f32's range.
+      const bool needs_f64 = type.isBF16() && target_.features.f64_arithmetic;
+      return narrow(needs_f64 ? to_odd_f32(odd_fma(wide, ops_.getF64Type()))
+                              : odd_fma(wide, ops_.getF32Type()),
+                    type);
+    }
     Operation* copy = ops_.clone(*op);
     copy->setOperands(wide);
     if (!is_float(type)) return copy->getResult(0);
@@ -113,10 +119,10 @@ private:
                             ops_.fold<math::AbsFOp>(value)));
   }
 
-  /// `x[0] * x[1] + x[2]` in f64, rounded to odd. The product is exact, and Knuth's two-sum gives
+  /// `x[0] * x[1] + x[2]` as a `type`, rounded to odd. The product is exact, and Knuth's two-sum gives
   /// the error of the addition.
-  Value odd_fma(ArrayRef<Value> x) {
-    const auto wide = [&](Value value) { return ops_.convert(value, ops_.getF64Type()); };
+  Value odd_fma(ArrayRef<Value> x, Type type) {
+    const auto wide = [&](Value value) { return ops_.convert(value, type); };
     const auto plus = [&](Value a, Value b) { return ops_.fold<arith::AddFOp>(a, b); };
     const auto minus = [&](Value a, Value b) { return ops_.fold<arith::SubFOp>(a, b); };
     const Value product = ops_.fold<arith::MulFOp>(wide(x[0]), wide(x[1]));
@@ -129,21 +135,15 @@ private:
                     ops_.compare(Predicate::slt, signs, 0));
   }
 
-  /// An integer as a float that narrows as the integer would.
+  /// An integer as an f32 that narrows as the integer would.
   Value exact_enough(Value value, bool is_signed) {
-    const unsigned bits = lane_bits(value.getType());
-    if (bits <= 16) return ops_.convert(value, ops_.getF32Type(), is_signed);
-    if (bits == 64) {
-      constexpr uint64_t low = 0x7FF;
-      constexpr uint64_t exact = uint64_t{1} << 53U;
-      const Value sticky =
-          ops_.both(ops_.either(value, ops_.add(ops_.both(value, low), low)), ~low);
-      const Value is_small = is_signed
-                                 ? ops_.compare(Predicate::ult, ops_.add(value, exact), 2 * exact)
-                                 : ops_.compare(Predicate::ult, value, exact);
-      value = ops_.select(is_small, value, sticky);
-    }
-    return ops_.convert(value, ops_.getF64Type(), is_signed);
+    const Value nearest = ops_.convert(value, ops_.getF32Type(), is_signed);
+    if (lane_bits(value.getType()) <= 16) return nearest;
+    // This saturates only where the integer is next to a power of 2, and narrows to that.
+    const Value back = ops_.convert(nearest, element_of(value), is_signed);
+    const auto size = [&](Value x) { return is_signed ? ops_.fold<math::AbsIOp>(x) : x; };
+    return make_odd(nearest, ops_.compare(Predicate::ne, back, value),
+                    ops_.compare(Predicate::ugt, size(back), size(value)));
   }
 
   Builder ops_;

@@ -5,7 +5,7 @@
 
 namespace cube::ir {
 
-LogicalResult lower_assertions(KernelOp kernel, const TargetInfo& /*target*/) {
+LogicalResult lower_assertions(KernelOp kernel, const TargetInfo& target) {
   const SmallVector<FailOp> failures = collect<FailOp>(kernel);
   if (failures.empty()) return mlir::success();
   const Value report = kernel.getBody()->addArgument(
@@ -21,13 +21,16 @@ LogicalResult lower_assertions(KernelOp kernel, const TargetInfo& /*target*/) {
              << "a kernel has at most " << Report::most_assertions << " different assertions";
     }
     const Type word = ops.getI64Type();
-    const Value first = ops.mul(
-        ops.convert(ops.make<CubePosOp>(ops.getIndexType(), Axis::all), word), kernel.units());
+    const Value first = ops.mul(ops.make<CubePosOp>(word, Axis::all), kernel.units());
     const Value unit = ops.add(first, ops.convert(ops.make<UnitPosOp>(), word));
     const Value record =
         ops.either(ops.both(unit, llvm::maxUIntN(Report::unit_bits)), number << Report::unit_bits);
-    ops.make<AtomicOp>(word, Update::store, report, ops.zero(ops.getIndexType()), record, Value(),
-                       Value());
+    const Value start = ops.zero(ops.getI32Type());
+    if (target.features.atomics_64) {
+      ops.make<AtomicOp>(word, Update::store, report, start, record, Value(), Value());
+    } else {
+      ops.make<StoreOp>(record, report, start, Value(), 8U);
+    }
     op.erase();
   }
   kernel.setAssertionsAttr(mlir::ArrayAttr::get(kernel.getContext(), texts.getArrayRef()));

@@ -52,6 +52,9 @@ LogicalResult split_vectors(KernelOp kernel, const TargetInfo& target);
 /// Rewrites what the target cannot do with narrow floats, with one rounding per operation.
 LogicalResult emulate_floats(KernelOp kernel, const TargetInfo& target);
 
+/// Builds `dot4` and `byte_permute` from shifts.
+LogicalResult emulate_bytes(KernelOp kernel, const TargetInfo& target);
+
 /// Turns each loop over a range into a plain loop that carries its counter.
 LogicalResult lower_ranges(KernelOp kernel, const TargetInfo& target);
 
@@ -61,15 +64,48 @@ LogicalResult mark_uniformity(KernelOp kernel, const TargetInfo& target);
 /// Whether the target does `op`, an operation on a narrow float, in hardware.
 bool is_native_narrow_arithmetic(Operation* op, const TargetInfo& target);
 
+// The passes for Vulkan.
+
+/// Makes a kernel fail if the driver has cut one of its loops short.
+LogicalResult watch_loops(KernelOp kernel, const TargetInfo& target);
+
+/// Turns each `cube.print` into stores to a new argument; see `PrintLog`.
+LogicalResult lower_prints(KernelOp kernel, const TargetInfo& target);
+
+/// Leaves only accesses that have no guard and that the device's memory can take, and no atomic on
+/// a float but the device's own sum. Arrays are accessed as i32, and shared memory as words of
+/// `shared_word_bytes`.
+LogicalResult lower_accesses(KernelOp kernel, const TargetInfo& target);
+unsigned shared_word_bytes(KernelOp kernel);
+
+/// Builds the library functions of f32 from arithmetic, and refuses those of f64.
+LogicalResult emulate_math(KernelOp kernel, const TargetInfo& target);
+
+/// Gives the language's meaning to the float operations that Vulkan lacks or leaves loose.
+/// Afterwards a float is only cast to an integer that it fits.
+LogicalResult emulate_exact(KernelOp kernel, const TargetInfo& target);
+
+/// Leaves integers under 32 bits only to be moved, combined bit by bit and cast to and from i32.
+/// Leaves only shuffles, bit counts and reversals of i32, and no trailing zeros or signed remainder.
+LogicalResult emulate_integers(KernelOp kernel, const TargetInfo& target);
+
+/// Brings all units of a cube to each of its barriers, and all of a plane to each of its operations.
+/// Needs loops without ranges.
+LogicalResult keep_together(KernelOp kernel, const TargetInfo& target);
+bool is_plane_operation(Operation* op);
+
 struct Pass {
   StringRef name;
   LogicalResult (*run)(KernelOp, const TargetInfo&);
 };
 
 /// The passes from a traced kernel to one that a back end takes, in order.
-ArrayRef<Pass> pipeline();
+SmallVector<Pass> pipeline(TargetInfo::Backend backend);
 
 /// The passes that the interpreter needs. They optimize nothing.
 ArrayRef<Pass> interpreter_pipeline();
+
+/// The passes that find all that is refused on every device.
+ArrayRef<Pass> shared_pipeline();
 
 } // namespace cube::ir

@@ -2,11 +2,10 @@
 
 namespace cube::ir {
 
-ArrayRef<Pass> pipeline() {
+ArrayRef<Pass> shared_pipeline() {
   static constexpr auto passes = std::to_array<Pass>({
       // Before exits are lowered, it is plain to see which barriers all units pass.
       {"pack-shared", pack_shared},
-      {"lower-assertions", lower_assertions},
       {"lower-planes", lower_planes},
 
       // Exits become variables, so they go before variables become values.
@@ -20,21 +19,38 @@ ArrayRef<Pass> pipeline() {
       // indices constant, which proves more.
       {"prove-bounds", prove_bounds},
       {"unroll", unroll},
-      {"prove-bounds", prove_bounds},
-      {"lower-guards", lower_guards},
-
-      // Unrolling made the offsets constant.
-      {"promote-arrays", promote_arrays},
-      {"variables-to-ssa", variables_to_ssa},
-
-      // Splitting a reduction makes new narrow arithmetic, so it goes before emulation.
-      {"split-vectors", split_vectors},
-      {"emulate-floats", emulate_floats},
-      {"lower-ranges", lower_ranges},
-      {"fold", fold},
-      {"remove-dead-code", remove_dead_code},
-      {"mark-uniformity", mark_uniformity},
   });
+  return passes;
+}
+
+SmallVector<Pass> pipeline(TargetInfo::Backend backend) {
+  SmallVector<Pass> passes(shared_pipeline());
+  const auto add = [&](std::initializer_list<Pass> more, bool wanted = true) {
+    if (wanted) passes.append(more);
+  };
+  const bool vulkan = backend == TargetInfo::Backend::spirv;
+
+  add({{"prove-bounds", prove_bounds}, {"lower-guards", lower_guards}});
+  // Unrolling made the offsets constant.
+  add({{"promote-arrays", promote_arrays}, {"variables-to-ssa", variables_to_ssa}});
+
+  // Each of these makes what the next ones lower.
+  add({{"watch-loops", watch_loops}}, vulkan);
+  add({{"lower-assertions", lower_assertions}});
+  add({{"lower-prints", lower_prints}, {"fold", fold}, {"lower-accesses", lower_accesses}}, vulkan);
+
+  // Splitting a reduction makes new narrow arithmetic, so it goes before emulation.
+  add({{"split-vectors", split_vectors}, {"emulate-floats", emulate_floats}});
+  add({{"emulate-bytes", emulate_bytes}}, backend != TargetInfo::Backend::ptx);
+  add({{"lower-ranges", lower_ranges}});
+  add({{"fold", fold},
+       {"remove-dead-code", remove_dead_code},
+       {"emulate-math", emulate_math},
+       {"emulate-exact", emulate_exact},
+       {"emulate-integers", emulate_integers},
+       {"keep-together", keep_together}},
+      vulkan);
+  add({{"fold", fold}, {"remove-dead-code", remove_dead_code}, {"mark-uniformity", mark_uniformity}});
   return passes;
 }
 

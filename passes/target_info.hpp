@@ -8,9 +8,25 @@
 
 namespace cube::ir {
 
+/// What a Vulkan device has beyond what cube requires of all.
+struct VulkanFeatures {
+  /// Whether buffers are read and written in pieces of 8 and of 16 bits.
+  bool storage_8 = false;
+  bool storage_16 = false;
+  bool atomic_float_add = false;
+  /// Whether it promises that a plane meets again after a branch, when the cube does not.
+  bool planes_reconverge = false;
+  /// Whether it can be told to keep the subnormals of f32, and of f64.
+  bool subnormals_32 = false;
+  bool subnormals_64 = false;
+  /// Mesa's software driver ends a unit's loops after 65,535 trips.
+  bool stops_long_loops = false;
+  unsigned push_constant_bytes = 128;
+};
+
 /// All that the compiler knows about a target. Passes ask this, never for the target's name.
 struct TargetInfo {
-  enum class Backend : unsigned char { ptx, host, interpreter };
+  enum class Backend : unsigned char { ptx, spirv, host, interpreter };
   Backend backend = Backend::host;
   std::string name;
 
@@ -32,6 +48,7 @@ struct TargetInfo {
   bool bf16_casts = false;
   /// Whether it converts `e2m1`, and rounds to `ue8m0`.
   bool microscaling_casts = false;
+  VulkanFeatures vulkan;
 };
 
 } // namespace cube::ir

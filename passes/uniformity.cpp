@@ -31,7 +31,8 @@ Spread scaled(Spread spread, const APInt& factor) {
 
 } // namespace
 
-Uniformity::Uniformity(KernelOp kernel, unsigned group) : group_(group), units_(kernel.units()) {
+Uniformity::Uniformity(KernelOp kernel, unsigned group, bool spans_planes)
+    : group_(group), units_(kernel.units()), spans_planes_(spans_planes) {
   do {
     changed_ = false;
     visit(*kernel.getBody());
@@ -138,6 +139,7 @@ Spread Uniformity::transfer(Operation* op) const {
     return varying;
   }
   const auto operand = [&](unsigned number) { return (*this)[op->getOperand(number)]; };
+  if (spans_planes_ && isa<BallotOp, ShuffleOp>(op)) return varying;
   if (isa<BallotOp>(op)) return {};
   if (isa<ShuffleOp>(op)) return operand(0).uniform() || operand(1).uniform() ? Spread{} : varying;
   if (isa<GetOp, PlaneReduceOp>(op) ||

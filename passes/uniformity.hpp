@@ -19,7 +19,8 @@ struct Spread {
 /// The spread of every value in a kernel without variables, for planes of `group` units.
 class Uniformity {
 public:
-  Uniformity(KernelOp kernel, unsigned group);
+  /// With `spans_planes`, the group is a cube, whose planes each have their own votes.
+  Uniformity(KernelOp kernel, unsigned group, bool spans_planes = false);
 
   [[nodiscard]] Spread operator[](Value value) const { return spreads_.lookup(value); }
   /// Whether the units of a group can disagree on the way through a branch or a loop.
@@ -35,6 +36,7 @@ private:
 
   unsigned group_;
   unsigned units_;
+  bool spans_planes_;
   bool changed_ = false;
   llvm::DenseMap<Value, Spread> spreads_;
 };

@@ -1,15 +1,18 @@
 find_package(TBB REQUIRED)
 find_library(CUBE_SLEEF sleef REQUIRED)
 find_path(CUBE_SLEEF_INCLUDE sleef.h REQUIRED)
+find_path(CUBE_VOLK_INCLUDE volk.c REQUIRED)
 
 cube_public_headers()
 cube_layer(cube_runtime
-  assertions.cpp binder.cpp buffer.cpp device.cpp dump.cpp grid.cpp kernel_name.cpp launch.cpp
-  specialize.cpp tensor.cpp
+  assertions.cpp backend.cpp binder.cpp buffer.cpp device.cpp dump.cpp grid.cpp kernel_name.cpp launch.cpp
+  print.cpp specialize.cpp tensor.cpp
   check/collective.cpp check/device.cpp check/evaluate.cpp check/interpreter.cpp check/memory.cpp
   check/races.cpp
   cpu/device.cpp cpu/host.cpp cpu/loader.cpp
-  cuda/device.cpp cuda/driver.cpp)
+  cuda/device.cpp cuda/driver.cpp
+  vulkan/commands.cpp vulkan/context.cpp vulkan/device.cpp vulkan/instance.cpp vulkan/memory.cpp
+  vulkan/queue.cpp)
 target_precompile_headers(cube_runtime PRIVATE ${PROJECT_SOURCE_DIR}/ir/upstream.hpp)
-target_include_directories(cube_runtime SYSTEM PRIVATE ${CUBE_SLEEF_INCLUDE})
+target_include_directories(cube_runtime SYSTEM PRIVATE ${CUBE_SLEEF_INCLUDE} ${CUBE_VOLK_INCLUDE})
 target_link_libraries(cube_runtime PUBLIC cube_codegen cube_ir TBB::tbb ${CUBE_SLEEF})

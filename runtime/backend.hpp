@@ -27,6 +27,22 @@ public:
   u64 report = 0;
 };
 
+/// A point in a queue's work.
+class Marker {
+public:
+  virtual ~Marker() = default;
+
+  virtual void sync() const = 0;
+  /// Both are of one device, and have been reached.
+  [[nodiscard]] virtual double seconds_since(const Marker& earlier) const = 0;
+};
+
+/// A word of memory that both the host and kernels can reach.
+struct SharedWord {
+  u64* on_host;
+  u64 on_device;
+};
+
 class Queue {
 public:
   explicit Queue(Backend& owner) : device(owner) {}
@@ -41,6 +57,8 @@ public:
   /// Runs a grid that is not empty. Each argument is in the low bytes of a slot.
   virtual void launch(const Program& program, const Grid& grid, std::span<u64> slots) = 0;
   virtual void wait_for(Queue& other) = 0;
+  /// By default the host's clock, for a device whose work has finished when it is given.
+  virtual std::shared_ptr<Marker> record();
   virtual void sync() = 0;
 
   Backend& device;
@@ -53,13 +71,14 @@ public:
 
   /// At least one byte, aligned for any vector, with an owner that frees it once no work uses it.
   virtual Memory allocate(std::size_t bytes) = 0;
-  virtual std::shared_ptr<Queue> create_queue() = 0;
   /// An interpreter keeps the module, and the others load the binary.
   virtual std::unique_ptr<Program> load(const ir::Binary& binary, ir::Module module) = 0;
-  /// A zero that lasts, at an address that both kernels and the host can use.
-  virtual u64* allocate_report() { return new u64(0); }
+  /// A zero that lasts.
+  virtual SharedWord allocate_report();
+
+  std::shared_ptr<Queue> create_queue();
   /// Waits for all queues.
-  virtual void sync() = 0;
+  void sync();
 
   std::string name;
   std::string model;
@@ -68,6 +87,12 @@ public:
   std::unique_ptr<Stream> default_stream;
   KernelCache<Program> kernels;
   Assertions assertions;
+
+private:
+  virtual std::shared_ptr<Queue> make_queue() = 0;
+
+  std::mutex mutex_;
+  std::vector<std::weak_ptr<Queue>> queues_;
 };
 
 std::unique_ptr<Backend> open_cpu();
@@ -76,5 +101,16 @@ std::unique_ptr<Backend> open_check(unsigned plane_dim);
 /// The number of CUDA devices. If there is none, `reason` says why.
 int count_cuda_devices(std::string& reason);
 std::unique_ptr<Backend> open_cuda(int ordinal);
+
+struct VulkanDevices {
+  /// These come first. The others are software drivers.
+  int gpus;
+  int all;
+  /// Why there is none.
+  std::string reason;
+};
+
+VulkanDevices count_vulkan_devices();
+std::unique_ptr<Backend> open_vulkan(int ordinal);
 
 } // namespace cube::detail

@@ -2,6 +2,7 @@
 #include "runtime/settings.hpp"
 
 #include <charconv>
+#include <functional>
 #include <map>
 
 namespace cube {
@@ -40,6 +41,20 @@ std::optional<int> ordinal_in(std::string_view name, std::string_view kind) {
   return ordinal;
 }
 
+/// Calls `is_enough` with each device's name, fastest first, until it gives true. A kind's driver
+/// is loaded only when its turn comes.
+void visit_devices(const std::function<bool(const std::string&)>& is_enough) {
+  const auto visit = [&](const std::string& kind, int first, int end) {
+    for (int i = first; i < end; ++i)
+      if (is_enough(kind + ':' + std::to_string(i))) return true;
+    return false;
+  };
+  if (std::string reason; visit("cuda", 0, detail::count_cuda_devices(reason))) return;
+  const detail::VulkanDevices vulkan = detail::count_vulkan_devices();
+  // Our own back end is faster than a software driver.
+  if (!visit("vulkan", 0, vulkan.gpus) && !is_enough("cpu")) visit("vulkan", vulkan.gpus, vulkan.all);
+}
+
 std::string present_devices() {
   std::string list;
   for (const std::string& name : Device::available()) list += (list.empty() ? "" : ", ") + name;
@@ -56,46 +71,51 @@ void check_same_device(const Backend& stream, const detail::Memory& memory) {
 
 std::vector<std::string> Device::available() {
   std::vector<std::string> names;
-  std::string reason;
-  for (int i = 0, count = detail::count_cuda_devices(reason); i < count; ++i) {
-    names.push_back("cuda:" + std::to_string(i));
-  }
-  names.emplace_back("cpu");
+  visit_devices([&](const std::string& name) {
+    names.push_back(name);
+    return false;
+  });
   return names;
 }
 
 Device Device::open() {
   if (const std::string name = detail::setting("CUBE_DEVICE"); !name.empty()) return open(name);
-  for (const std::string& name : available()) {
+  std::string chosen;
+  visit_devices([&](const std::string& name) {
     try {
-      return open(name);
+      chosen = open(name).name();
     } catch (const Error& error) {
       if (name == "cpu") throw;
       std::fputs(("cube: warning: passing over " + name + ": " + error.what() + '\n').c_str(),
                  stderr);
     }
-  }
-  throw InternalError("the CPU is not among the devices");
+    return !chosen.empty();
+  });
+  return open(chosen);
 }
 
 Device Device::open(std::string_view name) {
   if (name == "cpu") return opened("cpu", detail::open_cpu);
-  const std::string quoted = '"' + std::string(name) + '"';
   if (const auto given = ordinal_in(name, "check")) {
     const auto plane_dim = name == "check" ? 32U : static_cast<unsigned>(*given);
-    if (!std::has_single_bit(plane_dim) || plane_dim > 64) {
-      throw Error("there is no device " + quoted + "; its plane width is a power of 2 up to 64");
-    }
     return opened("check:" + std::to_string(plane_dim),
                   [&] { return detail::open_check(plane_dim); });
   }
-  const std::optional<int> ordinal = ordinal_in(name, "cuda");
-  if (!ordinal) throw Error("there is no device " + quoted + "; " + present_devices());
-  if (std::string reason; *ordinal >= detail::count_cuda_devices(reason)) {
-    throw Error("the device " + quoted + " is not present" + (reason.empty() ? "" : ": " + reason) +
-                "; " + present_devices());
+  const std::string quoted = '"' + std::string(name) + '"';
+  const auto absent = [&](const std::string& reason) {
+    return Error("the device " + quoted + " is not present" + (reason.empty() ? "" : ": " + reason) +
+                 "; " + present_devices());
+  };
+  if (const auto ordinal = ordinal_in(name, "cuda")) {
+    if (std::string reason; *ordinal >= detail::count_cuda_devices(reason)) throw absent(reason);
+    return opened("cuda:" + std::to_string(*ordinal), [&] { return detail::open_cuda(*ordinal); });
   }
-  return opened("cuda:" + std::to_string(*ordinal), [&] { return detail::open_cuda(*ordinal); });
+  if (const auto ordinal = ordinal_in(name, "vulkan")) {
+    const detail::VulkanDevices devices = detail::count_vulkan_devices();
+    if (*ordinal >= devices.all) throw absent(devices.reason);
+    return opened("vulkan:" + std::to_string(*ordinal), [&] { return detail::open_vulkan(*ordinal); });
+  }
+  throw Error("there is no device " + quoted + "; " + present_devices());
 }
 
 const std::string& Device::name() const { return backend_->name; }
@@ -136,6 +156,22 @@ void Stream::wait_for(const Stream& other) const {
   } else {
     other.sync();
   }
+}
+
+Event Stream::record() const { return {queue_->device, queue_->record()}; }
+
+void Event::sync() const {
+  marker_->sync();
+  device_->assertions.check();
+}
+
+double Event::seconds_since(const Event& earlier) const {
+  if (earlier.device_ != device_) {
+    throw Error("an event of " + device_->name + " cannot be timed from one of " + earlier.device_->name);
+  }
+  earlier.sync();
+  sync();
+  return marker_->seconds_since(*earlier.marker_);
 }
 
 void Stream::copy_bytes(const detail::Memory& from, const detail::Memory& to) const {

@@ -105,7 +105,10 @@ void launch(const Stream& stream, const Call& call) {
 void compile(const Stream& stream, const Call& call) { program_for(queue_of(stream).device, call); }
 
 Inspection inspect(const Target& target, const Call& call) {
-  const ir::TargetInfo info = ir::target_named(target.name);
+  // Each Vulkan device is a target of its own.
+  const ir::TargetInfo info = target.name.starts_with("vulkan")
+                                  ? queue_of(Device::open(target.name).stream()).device.target
+                                  : ir::target_named(target.name);
   return build_inspection(call, specialization_of(call, facts_of(call, info), info), info);
 }
 

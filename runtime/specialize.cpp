@@ -23,13 +23,13 @@ ir::Binary build(const ir::Module& module, const ir::TargetInfo& target, ir::Obs
 std::unique_ptr<Program> build_program(const Call& call, const ir::Specialization& specialization,
                                        Backend& device) {
   ir::Module module = trace(call, specialization);
-  const ir::Binary binary = build(module, device.target, nullptr);
   const u32 units = module.kernel->units();
+  const ir::Binary binary = build(module, device.target, nullptr);
   std::unique_ptr<Program> program = device.load(binary, std::move(module));
   if (!binary.assertions.empty()) {
-    u64* report = device.allocate_report();
-    device.assertions.watch(report, binary.assertions, units);
-    program->report = std::bit_cast<u64>(report);
+    const SharedWord report = device.allocate_report();
+    device.assertions.watch(report.on_host, binary.assertions, units);
+    program->report = report.on_device;
   }
   return program;
 }

@@ -27,13 +27,15 @@ target_compile_options(cube-tests PRIVATE -O0)
 target_precompile_headers(cube-tests PRIVATE support/test.hpp)
 set_source_files_properties(support/main.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 
-foreach(device cpu check cuda)
+foreach(device cpu check cuda vulkan)
   cube_test(device/${device} cube-tests --device=${device})
 endforeach()
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   cube_test(device/cpu-sse2 cube-tests --device=cpu)
   set_tests_properties(device/cpu-sse2 PROPERTIES ENVIRONMENT CUBE_CPU_TARGET=x86-64)
 endif()
+cube_test(device/vulkan-emulated cube-tests --device=vulkan
+          --source-file=*atomics.cpp,*memory.cpp,*vectors.cpp)
 cube_test(ptxas ${scripts}/assemble.sh ${CUBE_PTXAS} ${CUBE_LIBDEVICE} $<TARGET_FILE:cube-tests>
           $<TARGET_FILE:cube-opt>)
 
@@ -43,9 +45,31 @@ find_package(CLI11 REQUIRED)
 cube_program(cube-fuzz fuzz/kernel.cpp fuzz/main.cpp fuzz/program.cpp)
 target_link_libraries(cube-fuzz PRIVATE CLI11::CLI11)
 cube_test(fuzz/cpu cube-fuzz --count 200)
+cube_test(fuzz/vulkan cube-fuzz --optional --device vulkan:0 --count 40)
+cube_test(fuzz/vulkan-minimal cube-fuzz --optional --device vulkan:0 --seed 40 --count 20)
+# ptxas miscompiled these seeds' 16-bit registers and loops.
+cube_test(fuzz/cuda cube-fuzz --optional --device cuda:0 --count 100 --also 751 1337 2696 3399 3682)
 cube_test(fuzz/planted cube-fuzz --plant)
 set_tests_properties(fuzz/planted PROPERTIES
   PASS_REGULAR_EXPRESSION "shrinks from [0-9]+ to [1-9] statements: word")
+
+# Vulkan, under the validation layers. They also pass each module through spirv-val.
+
+set(emulated storageBuffer8BitAccess,storageBuffer16BitAccess,shaderBufferFloat32AtomicAdd)
+set_tests_properties(device/vulkan fuzz/vulkan PROPERTIES ENVIRONMENT CUBE_VULKAN_VALIDATE=1)
+set_tests_properties(device/vulkan-emulated PROPERTIES
+  ENVIRONMENT "CUBE_VULKAN_VALIDATE=1;CUBE_VULKAN_DISABLE=${emulated}")
+set_tests_properties(fuzz/vulkan-minimal PROPERTIES ENVIRONMENT
+  "CUBE_VULKAN_VALIDATE=1;CUBE_VULKAN_DISABLE=${emulated},shaderFloat64,shaderBufferInt64Atomics")
+
+find_library(CUBE_VULKAN_LOADER vulkan REQUIRED)
+add_library(cube_losing_loader MODULE support/losing_loader.cpp)
+target_compile_definitions(cube_losing_loader PRIVATE CUBE_REAL_LOADER="${CUBE_VULKAN_LOADER}")
+target_link_libraries(cube_losing_loader PRIVATE cube_warnings ${CMAKE_DL_LIBS})
+add_executable(cube-lost-device support/lost_device.cpp)
+target_link_libraries(cube-lost-device PRIVATE cube::cube cube_warnings)
+cube_test(vulkan ${scripts}/vulkan.sh $<TARGET_FILE:cube-lost-device>
+          $<TARGET_FILE:cube_losing_loader> $<TARGET_FILE:cube-example-power>)
 
 # The IR and the passes, as text.
 

@@ -55,7 +55,7 @@ private:
 
 LogicalResult run_pipeline(KernelOp kernel, const TargetInfo& target) {
   return mlir::success(llvm::all_of(
-      pipeline(), [&](const Pass& pass) { return succeeded(pass.run(kernel, target)); }));
+      pipeline(target.backend), [&](const Pass& pass) { return succeeded(pass.run(kernel, target)); }));
 }
 
 LogicalResult print_code(KernelOp kernel, const TargetInfo& target) {
@@ -70,7 +70,7 @@ LogicalResult print_code(KernelOp kernel, const TargetInfo& target) {
 int main(int argc, char** argv) {
   Options options;
   llvm::StringMap<Pass> passes;
-  for (const Pass& pass : pipeline()) passes[pass.name] = pass;
+  for (const Pass& pass : pipeline(TargetInfo::Backend::spirv)) passes[pass.name] = pass;
   passes["optimize"] = {"optimize", run_pipeline};
   passes["emit-code"] = {"emit-code", print_code};
   for (const auto& entry : passes) {

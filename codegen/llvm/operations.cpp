@@ -161,12 +161,8 @@ IrValue Operations::builtin(BuiltinOp op, ArrayRef<IrValue> x) {
   const auto widened = [&](IrValue value, bool keep_sign) {
     return ir_.CreateIntCast(value, type->getWithNewBitWidth(2 * bits), keep_sign);
   };
-  const auto byte = [&](IrValue word, uint64_t number) {
-    return ir_.CreateIntCast(
-        ir_.CreateTrunc(ir_.CreateLShr(word, 8 * number), type->getWithNewBitWidth(8)), type,
-        is_signed);
-  };
   switch (op.getFunction()) {
+  case Builtin::mul_exact: return ir_.CreateFMul(x[0], x[1]);
   case Builtin::div_exact: return ir_.CreateFDiv(x[0], x[1]);
   case Builtin::reverse_bits: return ir_.CreateUnaryIntrinsic(Intrinsic::bitreverse, x[0]);
   case Builtin::add_sat:
@@ -179,25 +175,6 @@ IrValue Operations::builtin(BuiltinOp op, ArrayRef<IrValue> x) {
     IrValue left = widened(x[0], is_signed);
     return ir_.CreateTrunc(ir_.CreateLShr(ir_.CreateMul(left, widened(x[1], is_signed)), bits),
                            type);
-  }
-  case Builtin::dot4: {
-    IrValue sum = x[2];
-    for (uint64_t i = 0; i < 4; ++i) {
-      IrValue left = byte(x[0], i);
-      sum = ir_.CreateAdd(sum, ir_.CreateMul(left, byte(x[1], i)));
-    }
-    return sum;
-  }
-  case Builtin::byte_permute: {
-    IrValue result = llvm::Constant::getNullValue(type);
-    for (uint64_t i = 0; i < 4; ++i) {
-      IrValue selector = ir_.CreateLShr(x[2], 4 * i);
-      IrValue word = ir_.CreateSelect(ir_.CreateIsNull(ir_.CreateAnd(selector, 4)), x[0], x[1]);
-      IrValue chosen =
-          ir_.CreateAnd(ir_.CreateLShr(word, ir_.CreateShl(ir_.CreateAnd(selector, 3), 3)), 0xFF);
-      result = ir_.CreateOr(result, ir_.CreateShl(chosen, 8 * i));
-    }
-    return result;
   }
   default: return call_library(op, stringifyBuiltin(op.getFunction()), x);
   }

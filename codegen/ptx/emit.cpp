@@ -196,16 +196,8 @@ private:
     return ir_.CreatePtrAdd(all, ir_.getInt64(op.getStart().value_or(0)));
   }
 
-  /// A constant at the end of the offset is kept apart, to become the instruction's displacement.
-  /// What is left of the offset may be a little below zero, so it is widened as signed.
-  IrValue address(Value memory, Value offset) {
-    uint64_t displacement = 0;
-    if (auto sum = offset.getDefiningOp<arith::AddIOp>()) {
-      if (const auto constant = constant_of(sum.getRhs()); constant && constant->isNonNegative()) {
-        displacement = constant->getZExtValue();
-        offset = sum.getLhs();
-      }
-    }
+  IrValue address(Value memory, Value whole_offset) {
+    const auto [offset, displacement] = split_displacement(whole_offset);
     IrValue start =
         ir_.CreatePtrAdd(values_[memory], ir_.CreateSExt(values_[offset], ir_.getInt64Ty()));
     return ir_.CreatePtrAdd(start, ir_.getInt64(displacement));

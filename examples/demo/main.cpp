@@ -137,7 +137,7 @@ int main(int argc, char** argv) try {
   std::string kernels = "cube-kernels";
   app.add_option("FILE", path, "A .safetensors file; without one, weights are made up");
   app.add_option("--device", device_name,
-                 "cpu or cuda; the default is CUBE_DEVICE, else the fastest present");
+                 "cpu, cuda or vulkan; the default is CUBE_DEVICE, else the fastest present");
   app.add_option("--kernels", kernels, "The folder for each kernel's IR and PTX")
       ->envname("CUBE_DUMP")
       ->capture_default_str();
@@ -153,7 +153,7 @@ int main(int argc, char** argv) try {
     add_file(report, path);
   }
   report.finish();
-  std::cout << "Each kernel's IR (*.mlir) and its PTX (*.ptx) or assembly (*.s) are in "
+  std::cout << "Each kernel's IR (*.mlir) and its PTX (*.ptx), SPIR-V (*.spvasm) or assembly (*.s) are in "
             << std::filesystem::absolute(kernels).string() << '\n';
 } catch (const std::exception& error) {
   std::cerr << "cube-demo: " << error.what() << '\n';

@@ -166,6 +166,7 @@ Value float_operation(Builder& ops, Op op, ArrayRef<Value> x) {
   case Op::tgamma: return builtin(ops, Builtin::tgamma, x);
   case Op::lgamma: return builtin(ops, Builtin::lgamma, x);
   case Op::remainder: return builtin(ops, Builtin::remainder, x);
+  case Op::mul_exact: return builtin(ops, Builtin::mul_exact, x);
   case Op::div_exact: return builtin(ops, Builtin::div_exact, x);
   default: throw InternalError("an operation on integers was given floats");
   }

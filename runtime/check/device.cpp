@@ -69,7 +69,7 @@ public:
     return {this, memory, std::bit_cast<u64>(memory->data()), bytes};
   }
 
-  std::shared_ptr<Queue> create_queue() override {
+  std::shared_ptr<Queue> make_queue() override {
     return std::make_shared<CheckQueue>(*this, buffers_);
   }
 
@@ -78,8 +78,6 @@ public:
     program->module = std::move(module);
     return program;
   }
-
-  void sync() override {}
 
 private:
   ir::Allocations buffers_;

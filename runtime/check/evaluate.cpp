@@ -63,6 +63,7 @@ RealFunction real_function(StringRef name) {
   static const llvm::StringMap<RealFunction> functions{
       CUBE_FUNCTION("addf", a + b), CUBE_FUNCTION("subf", a - b), CUBE_FUNCTION("mulf", a * b),
       CUBE_FUNCTION("divf", a / b), CUBE_FUNCTION("div_exact", a / b),
+      CUBE_FUNCTION("mul_exact", a * b),
       CUBE_FUNCTION("remf", std::fmod(a, b)), CUBE_FUNCTION("minnumf", minimum(a, b)),
       CUBE_FUNCTION("maxnumf", -minimum(-a, -b)), CUBE_FUNCTION("roundeven", std::nearbyint(a)),
       CUBE_FUNCTION("rsqrt", 1 / std::sqrt(a)), CUBE_FUNCTION("powf", std::pow(a, b)),

@@ -1,10 +1,10 @@
 // Values and control flow.
 
 #include "runtime/check/interpreter.hpp"
+#include "runtime/print.hpp"
 #include "ir/errors.hpp"
 #include "runtime/assertions.hpp"
 
-#include <llvm/Support/Format.h>
 #include <llvm/Support/SaveAndRestore.h>
 
 #include <cstdio>
@@ -290,29 +290,10 @@ void Interpreter::run(ReduceOp op, const Units& active) {
   }
 }
 
-/// The tracer writes only `%%` and conversions that end in `d`, `u` or `g`.
 void Interpreter::run(PrintOp op, const Units& active) {
   for (const uint32_t unit : active) {
-    std::string line;
-    ValueRange values = op.getValues();
-    for (StringRef rest = op.getFormat(); !rest.empty();) {
-      if (rest[0] != '%' || rest.starts_with("%%")) {
-        line += rest[0];
-        rest = rest.drop_front(rest[0] == '%' ? 2 : 1);
-        continue;
-      }
-      const std::string conversion = rest.take_front(rest.find_first_of("dug") + 1).str();
-      const uint64_t bits = row(values.front())[unit];
-      llvm::raw_string_ostream text(line);
-      if (conversion.back() == 'g') {
-        text << llvm::format(conversion.c_str(), std::bit_cast<double>(bits));
-      } else {
-        text << llvm::format(conversion.c_str(), bits);
-      }
-      rest = rest.drop_front(conversion.size());
-      values = values.drop_front();
-    }
-    std::fputs(line.c_str(), stdout);
+    auto value = op.getValues().begin();
+    cube::detail::print_line(op.getFormat(), [&] { return row(*value++)[unit]; });
   }
 }
 

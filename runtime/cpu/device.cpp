@@ -106,7 +106,7 @@ public:
     return {this, memory, std::bit_cast<u64>(memory.get()), bytes};
   }
 
-  std::shared_ptr<Queue> create_queue() override { return std::make_shared<CpuQueue>(*this); }
+  std::shared_ptr<Queue> make_queue() override { return std::make_shared<CpuQueue>(*this); }
 
   std::unique_ptr<Program> load(const ir::Binary& binary, ir::Module /*module*/) override {
     auto program = std::make_unique<CpuProgram>();
@@ -116,8 +116,6 @@ public:
     program->shared_bytes = binary.shared_bytes;
     return program;
   }
-
-  void sync() override {}
 };
 
 } // namespace

@@ -6,6 +6,7 @@
 #include "ir/trace/trace.hpp"
 #include "runtime/backend.hpp"
 #include "runtime/cuda/driver.hpp"
+#include "runtime/grid_parts.hpp"
 #include "runtime/settings.hpp"
 
 #include <llvm/ADT/ScopeExit.h>
@@ -22,20 +23,15 @@ public:
   explicit Gpu(int ordinal);
 
   Memory allocate(std::size_t bytes) override;
-  std::shared_ptr<Queue> create_queue() override;
+  std::shared_ptr<Queue> make_queue() override;
   std::unique_ptr<Program> load(const ir::Binary& binary, ir::Module module) override;
-  u64* allocate_report() override;
-  void sync() override;
+  SharedWord allocate_report() override;
 
   void check(cuda::Result result, const char* action) const {
     if (result != 0) throw Error(name + " could not " + action + ": " + driver().describe(result));
   }
 
   cuda::Context context = nullptr;
-
-private:
-  std::mutex mutex_;
-  std::vector<std::weak_ptr<Queue>> queues_;
 };
 
 /// Makes a GPU's context current for a scope.
@@ -60,6 +56,35 @@ private:
 struct CudaProgram final : Program {
   cuda::Function function = nullptr;
   unsigned shared_bytes = 0;
+};
+
+struct CudaMarker final : Marker {
+  explicit CudaMarker(const Gpu& owner) : gpu(owner) {
+    const Current current(gpu);
+    gpu.check(driver().EventCreate(&event, 0), "record an event");
+  }
+  ~CudaMarker() override {
+    const Current current(gpu);
+    driver().EventDestroy(event);
+  }
+  CudaMarker(const CudaMarker&) = delete;
+  CudaMarker& operator=(const CudaMarker&) = delete;
+
+  void sync() const override {
+    const Current current(gpu);
+    gpu.check(driver().EventSynchronize(event), "finish its work");
+  }
+
+  [[nodiscard]] double seconds_since(const Marker& earlier) const override {
+    const Current current(gpu);
+    float milliseconds = 0;
+    gpu.check(driver().EventElapsedTime(&milliseconds, dynamic_cast<const CudaMarker&>(earlier).event, event),
+              "read an event's time");
+    return milliseconds / 1e3;
+  }
+
+  const Gpu& gpu;
+  cuda::Event event = nullptr;
 };
 
 class CudaQueue final : public Queue {
@@ -98,27 +123,20 @@ public:
 
   void launch(const Program& program, const Grid& grid, std::span<u64> slots) override {
     const auto& code = static_cast<const CudaProgram&>(program); // NOLINT(*-static-cast-downcast)
-    // The driver reads as many parameters as the kernel has, so these six are there for a split
-    // grid.
-    std::array<u64, 3> first{};
-    std::array<u64, 3> count{grid.count.x, grid.count.y, grid.count.z};
-    SmallParameters parameters;
-    for (const std::span<u64> part : {slots, std::span<u64>(first), std::span<u64>(count)}) {
-      for (u64& slot : part) parameters.push_back(&slot);
-    }
-    const auto& most = gpu_.target.max_cube_count;
-    const auto cubes = [&](size_t axis) {
-      return static_cast<unsigned>(std::min<u64>(most.at(axis), count.at(axis) - first.at(axis)));
-    };
-    for (first[2] = 0; first[2] < count[2]; first[2] += most[2]) {
-      for (first[1] = 0; first[1] < count[1]; first[1] += most[1]) {
-        for (first[0] = 0; first[0] < count[0]; first[0] += most[0]) {
-          call(driver().LaunchKernel, "launch a kernel", code.function, cubes(0), cubes(1),
-               cubes(2), grid.dim.x * grid.dim.y * grid.dim.z, 1U, 1U, code.shared_bytes, stream_,
-               parameters.data(), nullptr);
-        }
-      }
-    }
+    for_each_part(grid.count, gpu_.target, [&](GridPart part) {
+      // The driver reads only as many parameters as the kernel has.
+      SmallParameters parameters;
+      for (u64& slot : llvm::concat<u64>(slots, part.slots)) parameters.push_back(&slot);
+      call(driver().LaunchKernel, "launch a kernel", code.function, part.cubes[0], part.cubes[1],
+           part.cubes[2], grid.dim.x * grid.dim.y * grid.dim.z, 1U, 1U, code.shared_bytes, stream_,
+           parameters.data(), nullptr);
+    });
+  }
+
+  std::shared_ptr<Marker> record() override {
+    auto marker = std::make_shared<CudaMarker>(gpu_);
+    call(driver().EventRecord, "record an event", marker->event, stream_);
+    return marker;
   }
 
   void wait_for(Queue& other) override {
@@ -181,23 +199,7 @@ Memory Gpu::allocate(std::size_t bytes) {
   return {this, std::shared_ptr<void>(nullptr, release), address, bytes};
 }
 
-std::shared_ptr<Queue> Gpu::create_queue() {
-  auto queue = std::make_shared<CudaQueue>(*this);
-  const std::scoped_lock lock(mutex_);
-  std::erase_if(queues_, [](const std::weak_ptr<Queue>& old) { return old.expired(); });
-  queues_.push_back(queue);
-  return queue;
-}
-
-void Gpu::sync() {
-  const auto queues = [&] {
-    const std::scoped_lock lock(mutex_);
-    return queues_;
-  }();
-  for (const std::weak_ptr<Queue>& entry : queues) {
-    if (const auto queue = entry.lock()) queue->sync();
-  }
-}
+std::shared_ptr<Queue> Gpu::make_queue() { return std::make_shared<CudaQueue>(*this); }
 
 std::unique_ptr<Program> Gpu::load(const ir::Binary& binary, ir::Module /*module*/) {
   const Current current(*this);
@@ -224,11 +226,11 @@ std::unique_ptr<Program> Gpu::load(const ir::Binary& binary, ir::Module /*module
 }
 
 // With unified addressing, pinned host memory has the same address on the GPU.
-u64* Gpu::allocate_report() {
+SharedWord Gpu::allocate_report() {
   const Current current(*this);
   void* memory = nullptr;
   check(driver().MemHostAlloc(&memory, sizeof(u64), cuda::host_memory_mapped), "allocate");
-  return new (memory) u64(0);
+  return {new (memory) u64(0), std::bit_cast<u64>(memory)};
 }
 
 } // namespace

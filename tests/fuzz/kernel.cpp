@@ -3,6 +3,7 @@
 
 #include "program.hpp"
 
+#include <cmath>
 #include <random>
 
 namespace fuzz {
@@ -51,12 +52,30 @@ Value without_nan(const Value& x) {
           x.width};
 }
 
+/// Where the device may flush subnormals, takes what is under `2^least` for zero, so that
+/// arithmetic on it stays among the normal numbers.
+Value tamed(const Value& x, const Features& wanted, int least) {
+  if (wanted.subnormals || !is_real(x.type) || x.type == DType::f16) return x;
+  const Value size{builder::apply(Op::abs, x.type, {x.operand()}, here), x.type, x.width};
+  const Value is_tiny{
+      builder::apply(Op::less, x.type, {size.operand(), number(std::ldexp(1.0, least))}, here),
+      DType::boolean, x.width};
+  return {builder::select(x.type, is_tiny.operand(), number(-0.0), x.operand(), here), x.type,
+          x.width};
+}
+
+/// Whether the language fixes `op` on floats of this type on this device, given tamed operands.
+bool is_fixed(Op op, DType type, const Features& wanted) {
+  if (op != Op::fma || type == DType::f16) return true;
+  return type == DType::bf16 ? wanted.f64_arithmetic : wanted.fused_fma;
+}
+
 class Writer {
 public:
   Writer(const Slice<u64>& out, const Slice<const u64>& in, const Slice<Atomic<u64>>& totals,
          const Program& program)
       : row_(out.slice(absolute_pos() * words_per_unit, (absolute_pos() + 1) * words_per_unit)),
-        in_(in), totals_(totals), planted_(program.planted), random_(program.seed) {
+        in_(in), totals_(totals), features_(program.features), planted_(program.planted), random_(program.seed) {
     for (const Value& x :
          {untyped(unit_pos()), untyped(cast<i32>(absolute_pos())), untyped(cast<u16>(cube_pos()))})
       declare(x);
@@ -72,10 +91,12 @@ private:
     return choices.at(below(N));
   }
 
+  [[nodiscard]] Value tamed(const Value& x, int least = -30) const { return fuzz::tamed(x, features_, least); }
+
   DType any_type() {
     using enum DType;
-    return one_of(
-        std::array{i8, i16, i32, i32, i64, u8, u16, u32, u32, u64, f16, bf16, f32, f32, f64});
+    return one_of(std::array{i8, i16, i32, i32, i64, u8, u16, u32, u32, u64, f16, bf16, f32, f32,
+                             features_.f64_arithmetic ? f64 : f32});
   }
   u32 any_width() { return one_of(std::array{1U, 1U, 1U, 1U, 1U, 2U, 2U, 3U, 4U, 5U, 8U, 17U}); }
 
@@ -115,7 +136,7 @@ private:
     const DType type = any_value().type == DType::f32 ? DType::f32 : DType::i8;
     const Op compare = one_of(std::array{Op::less, Op::greater_equal, Op::not_equal});
     const Var<bool> first(
-        builder::apply(compare, type, {value(type, 1).operand(), value(type, 1).operand()}, here));
+        builder::apply(compare, type, {tamed(value(type, 1)).operand(), tamed(value(type, 1)).operand()}, here));
     if (below(3) != 0) return first;
     return below(2) == 0 ? first && index_below(3) != 0 : first || index_below(5) == 0;
   }
@@ -182,8 +203,12 @@ private:
                                 reverse_bits, mul_hi,     add_sat,       sub_sat,
                                 less_equal,   greater});
     if (type == DType::u32 && below(4) == 0) op = one_of(std::array{dot4, byte_permute});
-    const std::array x{value(type, width), without_nan(value(type, below(4) == 0 ? 1 : width)),
-                       value(type, width)};
+    std::array x{value(type, width), without_nan(value(type, below(4) == 0 ? 1 : width)),
+                 value(type, width)};
+    if (!is_fixed(op, type, features_)) op = mul_exact;
+    if (op != mul_exact && op != div_exact && op != rem && op != sqrt && op != copysign) {
+      for (Value& operand : x) operand = tamed(operand);
+    }
     const DType as = planted_ && op == shift_right ? unsigned_like(type) : type;
     const Slot slot = [&] {
       const auto is = [&](std::initializer_list<Op> ops) {
@@ -223,7 +248,7 @@ private:
     const Value x = value(any_type(), any_width());
     const auto reduction =
         one_of(std::array{Reduction::sum, Reduction::product, Reduction::min, Reduction::max});
-    define({builder::reduce(reduction, x.slot, here), x.type, 1});
+    define({builder::reduce(reduction, tamed(x, -3).slot, here), x.type, 1});
     const Value copy = read(x.slot, x.type, x.width);
     Slot lane = lane_of(copy, operand(index_below(x.width))).slot;
     builder::assign(lane, value(x.type, 1).slot);
@@ -261,7 +286,7 @@ private:
   /// Each total has one operation that commutes, so the order of the units does not show.
   void use_atomic() {
     const Var<u64> x(value(DType::u64, 1).slot);
-    switch (below(total_words)) {
+    switch (features_.atomics_64 ? below(total_words) : total_words) {
     case 0: totals_[0].fetch_add(x); break;
     case 1: totals_[1].fetch_xor(x); break;
     case 2: totals_[2].fetch_max(x); break;
@@ -275,7 +300,7 @@ private:
       const auto scan = one_of(std::array{Scan::total, Scan::inclusive, Scan::exclusive});
       const auto reduction =
           one_of(std::array{Reduction::sum, Reduction::product, Reduction::min, Reduction::max});
-      define({builder::plane_reduce(scan, reduction, x.slot, here), x.type, x.width});
+      define({builder::plane_reduce(scan, reduction, tamed(x, -1).slot, here), x.type, x.width});
       return;
     }
     define(untyped(plane_ballot(condition())));
@@ -402,6 +427,7 @@ private:
   Slice<u64> row_;
   Slice<const u64> in_;
   Slice<Atomic<u64>> totals_;
+  Features features_;
   bool planted_;
   std::mt19937_64 random_;
   Var<u32> hash_ = 1;

@@ -70,21 +70,30 @@ int main(int argc, char** argv) try {
   std::string device_name = "cpu";
   u64 first = 0;
   u64 count = 100;
+  std::vector<u64> seeds;
   bool planted = false;
+  bool is_optional = false;
   app.add_option("--device", device_name, "The device to test")->capture_default_str();
   app.add_option("--seed", first, "The first kernel's seed")->capture_default_str();
   app.add_option("--count", count, "The number of kernels")->capture_default_str();
+  app.add_option("--also", seeds, "Other seeds, to run first");
   app.add_flag("--plant", planted, "Give the device a wrong signed >>, to see it caught");
+  app.add_flag("--optional", is_optional, "Exit with 77 if the device is absent");
   CLI11_PARSE(app, argc, argv);
 
+  const std::vector<std::string> present = Device::available();
+  if (is_optional && std::count(present.begin(), present.end(), device_name) == 0) return 77;
   const Device device = Device::open(device_name);
+  count += seeds.size();
   u64 failures = 0;
-  for (u64 seed = first; seed - first < count; ++seed) {
-    Program program = fuzz::generate(seed);
+  for (u64 number = 0; number < count; ++number) {
+    Program program =
+        fuzz::generate(number < seeds.size() ? seeds[number] : first + number - seeds.size());
+    program.features = device.features();
     program.planted = planted;
     const std::string problem = problem_with(device, program);
     if (problem.empty()) continue;
-    std::cout << "seed " << seed << " differs: " << problem << '\n' << std::flush;
+    std::cout << "seed " << program.seed << " differs: " << problem << '\n' << std::flush;
     if (failures++ == 0) report(device, program);
     if (planted) return 1;
   }

@@ -32,6 +32,8 @@ struct Program {
   u64 seed = 0;
   Grid grid;
   std::vector<Statement> body;
+  /// Of the device under test. The program avoids what that lacks or leaves open.
+  Features features;
   /// Plants a miscompile: signed `>>` loses its sign.
   bool planted = false;
 

@@ -163,6 +163,18 @@ TEST_CASE("uniform_load reads a vector") {
   CHECK_SAME(out, std::vector<f32>(256, 7));
 }
 
+TEST_CASE("sync_storage is a barrier for shared memory too") {
+  const auto out = run_body<u32>(one_cube(64), 64, [](Slice<u32> a) {
+    const Shared<u16> values(64);
+    values[unit_pos()] = 0;
+    sync_cube();
+    values[unit_pos()] = cast<u16>(unit_pos());
+    sync_storage();
+    a[unit_pos()] = values[63 - unit_pos()];
+  });
+  CHECK_SAME(out, tabulate<u32>(64, [](std::size_t u) { return 63 - u; }));
+}
+
 TEST_CASE("sync_storage hands results to the last cube") {
   CHECK_SAME((run<last_cube_sums, u32>({CubeCount{32}, CubeDim{32}}, 32, device().empty<u32>(32),
                                        device().zeros<u32>(1))),
@@ -213,7 +225,7 @@ TEST_CASE("values and arrays survive barriers, in cubes of any size") {
 
 TEST_CASE("shared memory is packed by lifetime, up to all that the device has") {
   const u32 words = device().features().max_shared_bytes / 4;
-  CHECK(words * 4 > 48 * 1024);
+  if (!on_vulkan()) CHECK(words * 4 > 48 * 1024);
   CHECK_SAME((run<two_large_tiles, u32>(one_cube(64), 64, words)),
              tabulate<u32>(64, [&](std::size_t u) { return 3 * (words - 1 - u); }));
   CHECK_REFUSED("use a smaller tile", run<two_large_tiles, u32>(one_cube(64), 64, words + 1));

@@ -64,6 +64,20 @@ u32 nested_exits_on_host(u32 u) {
 
 } // namespace
 
+TEST_CASE("a loop may end when its counter wraps") {
+  const auto count_down = [](auto n) {
+    Var<u32> hash = 1;
+    cube_for (i, range<i32>(n % 5, 1, -1)) hash = hash * 1185921 + 7;
+    return hash;
+  };
+  const auto trips = iota<i32>(10);
+  check_both_ways<u32>(count_down, tabulate<u32>(10, [](std::size_t n) {
+                         u32 hash = 1;
+                         for (std::size_t i = n % 5; i > 1; --i) hash = hash * 1185921 + 7;
+                         return hash;
+                       }), trips);
+}
+
 TEST_CASE("an if chain takes one of its branches") {
   const auto out = run_body<i32>(one_cube(4), 4, [](Slice<i32> a) {
     const auto u = unit_pos();

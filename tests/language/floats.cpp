@@ -19,15 +19,33 @@ std::vector<F> operands(std::size_t which) {
   return values;
 }
 
+template <class F>
+bool is_tiny(F x) {
+  const f64 size = std::abs(static_cast<f64>(x));
+  return size != 0 && size <= (sizeof(F) == 8 ? Limits<f64>::min() : Limits<f32>::min());
+}
+
+/// Whether a row is left out, because the device may flush one of its numbers.
+template <class F>
+bool may_flush(std::initializer_list<F> numbers) {
+  return std::any_of(numbers.begin(), numbers.end(), is_tiny<F>) && !HAS(subnormals);
+}
+
+enum class Subnormals : u8 { always, by_feature };
+
 template <class F, class Fn>
-void check_exact(reference::Operation operation, Fn fn) {
+void check_exact(reference::Operation operation, Subnormals subnormals, Fn fn) {
   INFO("operation ", static_cast<int>(operation));
-  const auto a = operands<F>(0);
-  const auto b = operands<F>(1);
-  const auto c = operands<F>(2);
-  const auto wanted = tabulate<F>(
-      a.size(), [&](std::size_t i) { return reference::compute(operation, a[i], b[i], c[i]); });
-  check_both_ways<F>(fn, wanted, a, b, c);
+  const std::array in{operands<F>(0), operands<F>(1), operands<F>(2)};
+  std::array<std::vector<F>, 3> kept;
+  std::vector<F> wanted;
+  for (std::size_t i = 0; i < in[0].size(); ++i) {
+    const F result = reference::compute(operation, in[0][i], in[1][i], in[2][i]);
+    if (subnormals == Subnormals::by_feature && may_flush({in[0][i], in[1][i], in[2][i], result})) continue;
+    wanted.push_back(result);
+    for (std::size_t which = 0; which < 3; ++which) kept.at(which).push_back(in.at(which)[i]);
+  }
+  check_both_ways<F>(fn, wanted, kept[0], kept[1], kept[2]);
 }
 
 template <class F>
@@ -67,8 +85,10 @@ void check_ulps(const char* name, f64 bound, f64 low, f64 high, Fn fn, Host host
   f64 worst = 0;
   std::size_t at = 0;
   for (std::size_t i = 0; i < got.size(); ++i) {
-    const f64 error = ulps_apart(got[i], host(static_cast<long double>(static_cast<f64>(a[i])),
-                                              static_cast<long double>(static_cast<f64>(b[i]))));
+    const long double exact = host(static_cast<long double>(static_cast<f64>(a[i])),
+                                   static_cast<long double>(static_cast<f64>(b[i])));
+    if (may_flush({a[i], b[i], static_cast<F>(static_cast<f64>(exact))})) continue;
+    const f64 error = ulps_apart(got[i], exact);
     if (error > worst) std::tie(worst, at) = std::pair(error, i);
   }
   INFO(std::string(name), " of ", show(a[at]), ", ", show(b[at]), " gave ", show(got[at]));
@@ -79,33 +99,41 @@ void check_ulps(const char* name, f64 bound, f64 low, f64 high, Fn fn, Host host
 
 TEST_CASE_TEMPLATE("basic float operations are correctly rounded", F, f16, bf16, f32, f64) {
   using enum reference::Operation;
-  check_exact<F>(add, [](auto a, auto b, auto) { return a + b; });
-  check_exact<F>(subtract, [](auto a, auto b, auto) { return a - b; });
-  check_exact<F>(multiply, [](auto a, auto b, auto) { return a * b; });
-  check_exact<F>(divide, [](auto a, auto b, auto) { return a / b; });
-  check_exact<F>(divide, [](auto a, auto b, auto) { return div_exact(a, b); });
-  check_exact<F>(remainder, [](auto a, auto b, auto) { return fmod(a, b); });
-  check_exact<F>(fused, [](auto a, auto b, auto c) { return fma(a, b, c); });
-  check_exact<F>(minimum, [](auto a, auto b, auto) { return min(a, b); });
-  check_exact<F>(maximum, [](auto a, auto b, auto) { return max(a, b); });
+  using enum Subnormals;
+  check_exact<F>(add, by_feature, [](auto a, auto b, auto) { return a + b; });
+  check_exact<F>(subtract, by_feature, [](auto a, auto b, auto) { return a - b; });
+  check_exact<F>(multiply, by_feature, [](auto a, auto b, auto) { return a * b; });
+  check_exact<F>(multiply, always, [](auto a, auto b, auto) { return mul_exact(a, b); });
+  check_exact<F>(divide, by_feature, [](auto a, auto b, auto) { return a / b; });
+  check_exact<F>(divide, always, [](auto a, auto b, auto) { return div_exact(a, b); });
+  check_exact<F>(remainder, always, [](auto a, auto b, auto) { return fmod(a, b); });
+  check_exact<F>(minimum, by_feature, [](auto a, auto b, auto) { return min(a, b); });
+  check_exact<F>(maximum, by_feature, [](auto a, auto b, auto) { return max(a, b); });
+  if (sizeof(F) == 2 || HAS(fused_fma))
+    check_exact<F>(fused, by_feature, [](auto a, auto b, auto c) { return fma(a, b, c); });
 }
 
 TEST_CASE_TEMPLATE("exact float functions agree with the host's", F, f16, bf16, f32, f64) {
-  const auto x = operands<F>(1);
+  auto x = operands<F>(1);
   const auto check = [&](const char* name, auto fn) {
     INFO(std::string(name));
     check_both_ways<F>(
         fn, tabulate<F>(x.size(), [&](std::size_t i) { return fn(static_cast<f64>(x[i])); }), x);
   };
   using std::abs, std::ceil, std::copysign, std::floor, std::round, std::sqrt, std::trunc;
+  check("sqrt", [](auto a) { return sqrt(a); });
+  check("copysign", [](auto a) { return copysign(a, -1); });
+  std::erase_if(x, [](F a) { return may_flush({a}); });
   check("-", [](auto a) { return -a; });
   check("abs", [](auto a) { return abs(a); });
-  check("sqrt", [](auto a) { return sqrt(a); });
   check("floor", [](auto a) { return floor(a); });
   check("ceil", [](auto a) { return ceil(a); });
   check("trunc", [](auto a) { return trunc(a); });
   check("round", [](auto a) { return round(a); });
-  check("copysign", [](auto a) { return copysign(a, -1); });
+  check("round_even", [](auto a) {
+    using std::nearbyint;
+    return nearbyint(a);
+  });
 }
 
 TEST_CASE_TEMPLATE("ties, NaN and signed zero follow the table", F, f16, bf16, f32, f64) {
@@ -129,6 +157,20 @@ TEST_CASE_TEMPLATE("ties, NaN and signed zero follow the table", F, f16, bf16, f
   check_both_ways<u8>(compare, {18, 22, 9, 26}, special);
 }
 
+TEST_CASE("quotients that lie next to a tie are rounded correctly") {
+  // Each dividend is the float nearest to a divisor times a tie between two floats.
+  const std::size_t count = on_check() ? 2000 : 200'000;
+  const auto divisors = random_between<f32>(count, 1, 2, 1);
+  const auto below = random_between<f32>(count, 1, 2, 2);
+  auto dividends = tabulate<f32>(count, [&](std::size_t i) { return (below[i] + 0x1p-24) * divisors[i]; });
+  const auto divide = [](auto a, auto b) { return div_exact(a, b); };
+  for (const f32 scale : {1.0F, 0x1p-128F}) {
+    for (f32& dividend : dividends) dividend *= scale;
+    CHECK_SAME(map_loaded<f32>(divide, dividends, divisors),
+               tabulate<f32>(count, [&](std::size_t i) { return dividends[i] / divisors[i]; }));
+  }
+}
+
 TEST_CASE("a narrow fma rounds once, however small its addend") {
   // The product is halfway between two bf16 values, so the addend decides.
   const std::vector a(2, bf16(1.0625));
@@ -139,6 +181,10 @@ TEST_CASE("a narrow fma rounds once, however small its addend") {
 
 TEST_CASE_TEMPLATE("library math is within its bound, and keeps the special cases", F, f16, bf16,
                    f32, f64) {
+  if (sizeof(F) == 8 && !HAS(f64_math)) {
+    CHECK_REFUSED("exp of f64 needs the feature f64_math", map_loaded<F>([](auto a) { return exp(a); }, operands<F>(0)));
+    return;
+  }
 #define CHECK_ULPS(bound, low, high, call)                                                         \
   check_ulps<F>(                                                                                   \
       #call, bound, low, high, [](auto a, [[maybe_unused]] auto b) { return call; },               \
@@ -228,19 +274,16 @@ TEST_CASE_TEMPLATE("floats are taken apart and put together as the host does it"
   check(                                                                                           \
       #call, [](auto a, [[maybe_unused]] auto b) { return call; },                                 \
       [](Host a, [[maybe_unused]] Host b) { return std::call; })
-  CHECK_AS_HOST(fdim(a, b));
   CHECK_AS_HOST(remainder(a, b));
   CHECK_AS_HOST(logb(a));
   CHECK_AS_HOST(ldexp(a, -1050));
   CHECK_AS_HOST(ldexp(a, -130));
   CHECK_AS_HOST(scalbn(a, -17));
   CHECK_AS_HOST(ldexp(a, 2000));
-  if constexpr (sizeof(F) > 2) CHECK_AS_HOST(nextafter(a, b));
   const auto fraction = [](auto a, auto whole) {
     using std::modf;
     return modf(a, &whole);
   };
-  check("modf", fraction, fraction);
   const auto parts = [](auto a, auto /*b*/) {
     using std::frexp, std::ldexp;
     std::conditional_t<std::is_same_v<decltype(a), Host>, int, Var<i32>> exponent = 0;
@@ -248,6 +291,12 @@ TEST_CASE_TEMPLATE("floats are taken apart and put together as the host does it"
     return ldexp(mantissa, exponent % 8);
   };
   check("frexp", parts, parts);
+  for (std::size_t i = 0; i < x.size(); ++i) {
+    if (may_flush({x[i], y[i], static_cast<F>(static_cast<Host>(x[i]) - static_cast<Host>(y[i]))})) x[i] = y[i] = F(1);
+  }
+  check("modf", fraction, fraction);
+  CHECK_AS_HOST(fdim(a, b));
+  if constexpr (sizeof(F) > 2) CHECK_AS_HOST(nextafter(a, b));
 }
 
 TEST_CASE("the small members of cmath") {

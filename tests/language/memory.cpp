@@ -185,6 +185,10 @@ TEST_CASE("buffers may overlap") {
 
 TEST_CASE("the last element past 2 GB and past 2^32 elements can be reached") {
   for (const std::size_t size : {(std::size_t{1} << 31U) + 64, (std::size_t{1} << 32U) + 64}) {
+    if (!has(size <= device().features().max_buffer_bytes, "buffers of " + show(size) + " bytes")) {
+      CHECK_REFUSED("its largest buffer has", device().empty<u8>(size));
+      continue;
+    }
     CHECK_SAME((run<last_element, u64>(one_cube(), 3, device().empty<u8>(size))), {42, 7, size});
   }
 }

@@ -152,6 +152,7 @@ TEST_CASE("operands widen only where no value is lost, and keep their sign") {
 }
 
 TEST_CASE("a product written as an operand of a sum fuses with it") {
+  if (!HAS(fused_fma)) return;
   check_rounding([](auto a, auto one) { return a * a - one; }, fused);
   check_rounding([](auto a, auto one) { return -one + a * a; }, fused);
   check_rounding([](auto a, auto one) { return one - a * a; }, -fused);
@@ -161,6 +162,7 @@ TEST_CASE("a product written as an operand of a sum fuses with it") {
 }
 
 TEST_CASE("of two products the left one fuses") {
+  if (!HAS(fused_fma)) return;
   check_rounding([](auto a, auto one) { return a * a - one * one; }, fused);
   check_rounding([](auto a, auto one) { return one * one - a * a; }, -unfused);
 }

@@ -41,7 +41,9 @@ TEST_CASE("running out of memory leaves the device usable") {
 
 TEST_CASE("devices are opened by name") {
   CHECK(Device::open(device().name()) == device());
-  CHECK(Device::available().back() == "cpu");
+  const auto names = Device::available();
+  CHECK(std::count(names.begin(), names.end(), "cpu") == 1);
+  CHECK_REFUSED("the device \"vulkan:99\" is not present", Device::open("vulkan:99"));
   CHECK_REFUSED("there is no device \"tpu\"; the devices here are ", Device::open("tpu"));
   CHECK_REFUSED("there is no device \"cuda:x\"", Device::open("cuda:x"));
   CHECK_REFUSED("the device \"cuda:99\" is not present", Device::open("cuda:99"));

@@ -144,8 +144,9 @@ TEST_CASE("CUBE_DUMP gets every stage of a kernel") {
     CHECK(stages.contains("traced"));
     // The interpreter has no later stages.
     if (contains(kernel.path().filename().string(), "-check")) continue;
-    for (const char* stage :
-         {"lower-exits", "unroll", "split-vectors", "llvm", "llvm-optimized", "code"}) {
+    const bool is_spirv = contains(kernel.path().filename().string(), "-vulkan");
+    for (const char* stage : {"lower-exits", "unroll", "split-vectors",
+                              is_spirv ? "keep-together" : "llvm-optimized", "code"}) {
       CHECK_MESSAGE(stages.contains(stage), std::string(stage));
     }
   }

@@ -115,10 +115,11 @@ TEST_CASE("a cached launch allocates nothing") {
   const auto data = device().zeros<i32>(4);
   launch<add_one>(device(), one_cube(4), data);
   const std::size_t before = allocations;
-  // The interpreter allocates to run a grid, so it is given an empty one.
-  launch<add_one>(device(), {CubeCount{on_check() ? 0 : 1}, CubeDim{4}}, data);
+  // The interpreter and Vulkan's drivers allocate to run a grid, so they are given an empty one.
+  const bool is_empty = on_check() || on_vulkan();
+  launch<add_one>(device(), {CubeCount{is_empty ? 0 : 1}, CubeDim{4}}, data);
   CHECK(allocations - before == 0);
-  if (on_check()) launch<add_one>(device(), one_cube(4), data);
+  if (is_empty) launch<add_one>(device(), one_cube(4), data);
   CHECK_SAME(data.read(), {2, 2, 2, 2});
 }
 

@@ -33,9 +33,15 @@ says "are in $scratch/kernels"
 grep -qr '\.entry demo_read_back_f32_kernel' --include='*.ptx' "$scratch/kernels" || fail "no PTX"
 
 # Every device gives these bytes.
-"${demo[@]}" >"$scratch/out"
-says '^total +3 tensors +q8s.* 196a4ebd$'
-says '^total +3 tensors +q4f.* 8bc4d008$'
+for device in cpu cuda vulkan; do
+  if ! "${demo[@]}" --device $device >"$scratch/out" 2>&1; then
+    says 'is not present'
+    echo "SKIPPED: $device"
+    continue
+  fi
+  says '^total +3 tensors +q8s.* 196a4ebd$'
+  says '^total +3 tensors +q4f.* 8bc4d008$'
+done
 
 truncate -s -10 "$file"
 refuses 'is truncated: "bias" ends at byte 358' "${demo[@]}" "$file"

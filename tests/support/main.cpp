@@ -8,13 +8,16 @@
 #define DOCTEST_CONFIG_IMPLEMENT
 #include "support/test.hpp"
 
+#include <filesystem>
 #include <iostream>
+#include <set>
 
 namespace {
 
 constexpr int skipped = 77;
 
 std::optional<cube::Device> under_test;
+std::set<std::string> skips;
 
 std::string_view kind_of(std::string_view name) { return name.substr(0, name.find(':')); }
 
@@ -22,10 +25,18 @@ std::string_view kind_of(std::string_view name) { return name.substr(0, name.fin
 
 cube::Device test::device() { return under_test.value(); } // NOLINT(*-optional-access)
 
+bool test::has(bool is_there, const std::string& feature, std::source_location where) {
+  if (!is_there) {
+    skips.insert(feature + " (" + std::filesystem::path(where.file_name()).filename().string() + ':' +
+                 std::to_string(where.line()) + ')');
+  }
+  return is_there;
+}
+
 int main(int argc, char** argv) try {
   const char* setting = std::getenv("CUBE_DEVICE"); // NOLINT(concurrency-mt-unsafe)
   const std::string required = setting != nullptr ? setting : "";
-  std::vector<std::string> names{"cpu", "check", "cuda"};
+  std::vector<std::string> names{"cpu", "check", "cuda", "vulkan"};
   if (!required.empty()) names = {required};
   for (const std::string_view argument : std::span(argv, static_cast<std::size_t>(argc))) {
     constexpr std::string_view flag = "--device=";
@@ -46,7 +57,10 @@ int main(int argc, char** argv) try {
     }
     std::cout << "Testing on " << name << " (" << test::device().model() << ", "
               << test::device().target().name << ")\n";
-    if (doctest::Context(argc, argv).run() != 0) return 1;
+    const int failed = doctest::Context(argc, argv).run();
+    for (const std::string& skip : std::exchange(skips, {}))
+      std::cout << "SKIPPED checks: " << name << " lacks " << skip << '\n';
+    if (failed != 0) return 1;
     status = 0;
   }
   return status;

@@ -19,6 +19,14 @@ Device device();
 
 inline bool on_check() { return device().name().starts_with("check"); }
 
+inline bool on_vulkan() { return device().name().starts_with("vulkan"); }
+
+/// Gives `is_there`. If it is false, reports that the caller skips its checks for want of `feature`.
+bool has(bool is_there, const std::string& feature,
+         std::source_location where = std::source_location::current());
+
+#define HAS(feature) test::has(test::device().features().feature, #feature)
+
 /// One cube of `units` units.
 inline Grid one_cube(std::size_t units = 1) { return {CubeCount{1}, CubeDim{units}}; }
 

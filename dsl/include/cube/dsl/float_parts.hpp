@@ -4,6 +4,8 @@
 
 #include <cube/dsl/math.hpp>
 
+#include <limits>
+
 namespace cube {
 namespace detail {
 
@@ -14,12 +16,20 @@ struct FloatBits {
   using Bits = std::conditional_t<bytes == 2, u16, std::conditional_t<bytes == 4, u32, u64>>;
   static constexpr f64 least_normal =
       dtype_of<T> == DType::f16 ? 0x1p-14 : (bytes == 8 ? 0x1p-1022 : 0x1p-126);
+
+  /// The float that it is taken apart as, with that one's fields.
+  using Wide = std::conditional_t<bytes == 8, f64, f32>;
+  using WideBits = std::conditional_t<bytes == 8, u64, u32>;
+  static constexpr i32 mantissa = bytes == 8 ? 52 : 23;
+  static constexpr i32 bias = bytes == 8 ? 1023 : 127;
 };
 
-/// 2^n, for n from -1022 to 1023.
-template <class I>
+/// 2^n, which must be a normal number.
+template <class T, class I>
 auto power_of_two(const Var<I>& n) {
-  return bit_cast<f64>(cast<u64>(n + 1023) << 52);
+  using Format = FloatBits<T>;
+  return bit_cast<typename Format::Wide>(cast<typename Format::WideBits>(n + Format::bias)
+                                         << Format::mantissa);
 }
 
 } // namespace detail
@@ -40,33 +50,39 @@ auto fdim(const A& a, const B& b, detail::Where where = detail::Where::current()
 /// The exponent of `x`; the least i32 for zero and NaN, and the greatest for infinity.
 template <class T>
 auto ilogb(const Var<T>& x, detail::Where where = detail::Where::current()) {
-  const auto magnitude = cast<f64>(abs(x, where));
-  const auto is_tiny = magnitude < detail::FloatBits<f64>::least_normal;
-  const auto field = cast<i32>(bit_cast<u64>(select(is_tiny, magnitude * 0x1p64, magnitude)) >> 52);
-  return select(isinf(magnitude), INT32_MAX,
-                select(magnitude > 0, field - select<i32>(is_tiny, 1023 + 64, 1023), INT32_MIN));
+  using Format = detail::FloatBits<T>;
+  const auto value = cast<typename Format::Wide>(x, where);
+  const auto doubled = bit_cast<typename Format::WideBits>(value) << 1;
+  const auto field = cast<i32>(doubled >> (Format::mantissa + 1));
+  constexpr i32 field_bits = 8 * i32{sizeof(typename Format::Wide)} - Format::mantissa - 1;
+  const auto exponent =
+      select(field == 0, field_bits - cast<i32>(leading_zeros(doubled)), field) - Format::bias;
+  return select(isinf(value), INT32_MAX, select(isnan(value) | (doubled == 0), INT32_MIN, exponent));
 }
 
 template <class T>
 Var<T> logb(const Var<T>& x, detail::Where where = detail::Where::current()) {
-  const Var<T> magnitude = abs(x, where);
-  return select(magnitude == 0, -1 / magnitude,
-                select(isfinite(magnitude), cast<Lane<T>>(ilogb(magnitude)), magnitude));
+  const Var<T> value(x, where);
+  return select(value == 0, -std::numeric_limits<f64>::infinity(),
+                select(isfinite(value), cast<Lane<T>>(ilogb(value)), abs(value)));
 }
 
 /// `x` times 2^`exponent`, rounded once.
 template <class T, detail::Numeric N>
 Var<T> ldexp(const Var<T>& x, const N& exponent, detail::Where where = detail::Where::current()) {
-  static_assert(detail::FloatBits<T>::bytes > 0);
-  Var<detail::ShapedLike<f64, T>> value = cast<f64>(x, where);
+  using Format = detail::FloatBits<T>;
+  constexpr i32 most = Format::bias;
+  constexpr i32 least = 1 - Format::bias;
+  Var<detail::ShapedLike<typename Format::Wide, T>> value = cast<typename Format::Wide>(x, where);
   Var<detail::ShapedLike<i32, T>> left = exponent;
-  // The steps down stop 53 places short of the subnormals, so that only the last one rounds.
-  for (int i = 0; i < (sizeof(Lane<T>) == 8 ? 2 : 0); ++i) {
-    const auto step = select(left > 1023, 1023, select<i32>(left < -1022, -1022 + 53, 0));
-    value = value * detail::power_of_two(step);
+  // The steps down stop a whole significand short of the subnormals, so that only the last rounds.
+  for (int i = 0; i < 2; ++i) {
+    const auto step =
+        select(left > most, most, select<i32>(left < least, least + Format::mantissa + 1, 0));
+    value = mul_exact(value, detail::power_of_two<T>(step));
     left = left - step;
   }
-  return cast<Lane<T>>(value * detail::power_of_two(clamp(left, -1022, 1023)));
+  return cast<Lane<T>>(mul_exact(value, detail::power_of_two<T>(clamp(left, least, most))));
 }
 
 template <class T, detail::Numeric N>

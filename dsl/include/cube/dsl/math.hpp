@@ -91,6 +91,8 @@ CUBE_DETAIL_BINARY(hypot, hypot)
 CUBE_DETAIL_BINARY(remainder, remainder)
 /// `a / b`, correctly rounded on every device and under `FastMath` too.
 CUBE_DETAIL_BINARY(div_exact, div_exact)
+/// `a * b`, correctly rounded and with subnormals on every device. It never fuses.
+CUBE_DETAIL_BINARY(mul_exact, mul_exact)
 /// The upper half of the product at twice the width.
 CUBE_DETAIL_BINARY(mul_hi, mul_hi)
 CUBE_DETAIL_BINARY(saturating_add, add_sat)

@@ -46,7 +46,7 @@ enum class Op : u8 {
   byte_permute,
   // On floats
   fma, copysign, floor, ceil, trunc, round, round_even, isnan, isinf, isfinite, signbit, div_exact,
-  sqrt, rsqrt, cbrt, hypot, exp, exp2, expm1, log, log2, log10, log1p, pow,
+  mul_exact, sqrt, rsqrt, cbrt, hypot, exp, exp2, expm1, log, log2, log10, log1p, pow,
   sin, cos, tan, asin, acos, atan, atan2, sinh, cosh, tanh, asinh, acosh, atanh,
   erf, erfc, tgamma, lgamma, remainder,
 };

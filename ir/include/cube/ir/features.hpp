@@ -12,7 +12,9 @@ struct Features {
   std::uint32_t max_cube_dim = 1024;
   /// The most shared memory in a cube.
   std::uint32_t max_shared_bytes = 0;
-  /// `major * 10 + minor` on an NVIDIA GPU, else 0.
+  /// The largest buffer, if there is memory for it.
+  std::uint64_t max_buffer_bytes = UINT64_MAX;
+  /// `major * 10 + minor` on a CUDA device, else 0.
   std::uint32_t compute_capability = 0;
   /// Whether the hardware computes with `f16`.
   bool f16_arithmetic = false;
@@ -22,6 +24,17 @@ struct Features {
   bool fp8_casts = false;
   /// Without it, `inline_ptx` is refused.
   bool inline_ptx = false;
+  /// Without it, a kernel that has an `f64` is refused.
+  bool f64_arithmetic = true;
+  /// Without it, `exp`, `sin` and the other library functions of `f64` are refused.
+  bool f64_math = true;
+  /// Without it, 64-bit atomics are refused.
+  bool atomics_64 = true;
+  /// Without it, `fma` and fused sums of `f32` and `f64` may round the product too.
+  bool fused_fma = true;
+  /// Without it, arithmetic and comparisons may take a subnormal `bf16`, `f32` or `f64` for zero.
+  /// Casts, `mul_exact` and `div_exact` never do.
+  bool subnormals = true;
 };
 
 } // namespace cube

@@ -8,12 +8,30 @@
 
 namespace cube {
 namespace detail {
+class Marker;
 class Queue;
 } // namespace detail
 
-/// The kind of machine that code is generated for: `"host"`, `"sm_90a"`, ...
+/// The kind of machine that code is generated for: `"host"`, `"sm_90a"`, `"spirv"`, ...
 struct Target {
   std::string name;
+};
+
+/// A point in a stream's work, with the time at which the device reached it.
+class CUBE_API Event {
+public:
+  /// Waits until the device has reached it. Throws if an assertion has failed on the device.
+  void sync() const;
+  /// Waits for both events, which must be of one device, and gives the device's time between them.
+  [[nodiscard]] double seconds_since(const Event& earlier) const;
+
+private:
+  friend class Stream;
+  Event(detail::Backend& device, std::shared_ptr<const detail::Marker> marker)
+      : device_(&device), marker_(std::move(marker)) {}
+
+  detail::Backend* device_;
+  std::shared_ptr<const detail::Marker> marker_;
 };
 
 /// Work that runs in order. Work on different streams may run at the same time.
@@ -26,6 +44,8 @@ public:
   void sync() const;
   /// Makes later work on this stream wait for what `other` has been given so far.
   void wait_for(const Stream& other) const;
+  /// The point after the work that this stream has been given so far.
+  [[nodiscard]] Event record() const;
 
   /// Copies between buffers of one size that do not overlap.
   template <class T>
@@ -46,10 +66,10 @@ class CUBE_API Device {
 public:
   /// The device that `CUBE_DEVICE` names, else the fastest one present.
   static Device open();
-  /// `"cpu"`, `"cuda"`, `"cuda:N"`, or the interpreter that finds bugs in kernels: `"check"`, or
+  /// `"cpu"`, `"cuda"`, `"cuda:N"`, `"vulkan"`, `"vulkan:N"`, or the interpreter that finds bugs in kernels: `"check"`, or
   /// `"check:N"` for planes of `N` units.
   static Device open(std::string_view name);
-  /// The names of the hardware devices present, fastest first.
+  /// The names of the devices present, fastest first, without `check`.
   static std::vector<std::string> available();
 
   explicit Device(detail::Backend& backend) : backend_(&backend) {}

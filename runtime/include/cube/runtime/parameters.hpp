@@ -148,10 +148,8 @@ template <class P>
 struct Parameter<std::optional<P>> {
   template <class Argument>
   static void bind(Binder& binder, const Argument& argument) {
-    binder.comptime(if_given(argument, [&](const auto& given) {
-      binder.comptime(true);
-      binder.bind<P>(given);
-    }));
+    binder.comptime(if_given(argument, [](const auto& /*given*/) {}));
+    if_given(argument, [&](const auto& given) { binder.bind<P>(given); });
   }
   template <class Argument>
   static std::optional<P> declare(const Argument& argument) {

@@ -1,0 +1,49 @@
+#include "passes/passes.hpp"
+#include "passes/vulkan/library.hpp"
+
+namespace cube::ir {
+namespace {
+
+/// The name of an operation of `math`, or of a builtin.
+StringRef function_of(Operation* op) {
+  if (auto function = dyn_cast<BuiltinOp>(op)) return stringifyBuiltin(function.getFunction());
+  return isa<math::MathDialect>(op->getDialect()) ? op->getName().stripDialect() : "";
+}
+
+bool has_fast_form(Operation* op) {
+  return isa<math::ExpOp, math::Exp2Op, math::LogOp, math::Log2Op, math::SinOp, math::CosOp,
+             math::TanOp, math::RsqrtOp>(op);
+}
+
+} // namespace
+
+LogicalResult emulate_math(KernelOp kernel, const TargetInfo& target) {
+  using namespace library;
+  // clang-format off
+  static const llvm::StringMap<Unary*> unary{
+      {"exp", exp}, {"exp2", exp2}, {"expm1", expm1}, {"log", log}, {"log2", log2},
+      {"log10", log10}, {"log1p", log1p}, {"sinh", sinh}, {"cosh", cosh}, {"tanh", tanh},
+      {"asinh", asinh}, {"acosh", acosh}, {"atanh", atanh}, {"sin", sin}, {"cos", cos},
+      {"tan", tan}, {"asin", asin}, {"acos", acos}, {"atan", atan}, {"rsqrt", rsqrt},
+      {"cbrt", cbrt}, {"erf", erf}, {"erfc", erfc}, {"tgamma", tgamma}, {"lgamma", lgamma}};
+  // clang-format on
+  static const llvm::StringMap<Binary*> binary{{"powf", pow}, {"atan2", atan2}, {"hypot", hypot}};
+
+  bool refused = false;
+  rewrite_operations(kernel, [&](Operation* op, ArrayRef<Expr> x) -> Value {
+    const StringRef name = function_of(op);
+    if (!unary.contains(name) && !binary.contains(name)) return {};
+    if (lane_bits(x[0].type()) == 64) {
+      mlir::emitError(op->getLoc())
+          << (name == "powf" ? "pow" : name) << " of f64 needs the feature f64_math, which "
+          << target.name << " lacks; compute it in f32";
+      refused = true;
+      return {};
+    }
+    if (soft::may_guess(op) && has_fast_form(op)) return {};
+    return x.size() == 1 ? unary.lookup(name)(x[0]) : binary.lookup(name)(x[0], x[1]);
+  });
+  return mlir::failure(refused);
+}
+
+} // namespace cube::ir

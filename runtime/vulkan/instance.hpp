@@ -1,0 +1,51 @@
+#pragma once
+
+// Vulkan's loader, found at run time, and the devices that it lists.
+
+#include <volk.h>
+
+#include <string>
+#include <vector>
+
+namespace cube::detail::vulkan {
+
+struct Adapter {
+  VkPhysicalDevice handle;
+  VkPhysicalDeviceProperties properties;
+};
+
+struct Instance {
+  /// Real GPUs first, and software drivers last.
+  std::vector<Adapter> adapters;
+  /// Why there is none.
+  std::string problem;
+};
+
+/// Made on first use.
+const Instance& instance();
+
+/// What the validation layers have reported since the last call; see `CUBE_VULKAN_VALIDATE`.
+std::string take_validation_messages();
+
+std::string describe(VkResult result);
+
+/// A Vulkan structure with only its type filled in.
+template <class T>
+T empty(VkStructureType type) {
+  T structure{};
+  structure.sType = type;
+  return structure;
+}
+
+/// What one of Vulkan's listing functions gives.
+template <class T, class List>
+std::vector<T> listed(List list) {
+  uint32_t count = 0;
+  list(&count, nullptr);
+  std::vector<T> items(count);
+  list(&count, items.data());
+  items.resize(count);
+  return items;
+}
+
+} // namespace cube::detail::vulkan

@@ -1,0 +1,33 @@
+#pragma once
+
+#include "codegen/compile.hpp"
+#include "runtime/backend.hpp"
+#include "runtime/vulkan/memory.hpp"
+
+namespace cube::detail::vulkan {
+
+struct Pipeline final : Program {
+  VkPipeline handle = VK_NULL_HANDLE;
+  std::vector<ir::Binary::Argument> arguments;
+  bool arguments_in_memory = false;
+  /// The number of its first line's format, if it prints.
+  std::optional<u64> first_format;
+};
+
+/// What all streams of a device share.
+struct Gpu {
+  Gpu(const Adapter& adapter, const std::string& name) : context(adapter, name), pool(context) {}
+
+  Context context;
+  Pool pool;
+  /// Every kernel has only push constants.
+  VkPipelineLayout layout = VK_NULL_HANDLE;
+  std::mutex formats_mutex;
+  std::vector<std::string> formats;
+};
+
+/// A stream. It submits work at once when the device has finished what came before, and otherwise
+/// gathers it into batches.
+std::shared_ptr<Queue> create_queue(Backend& device, Gpu& gpu);
+
+} // namespace cube::detail::vulkan
