@@ -21,7 +21,8 @@ std::string text_of(KernelOp kernel) {
 std::vector<std::string> strings_in(mlir::ArrayAttr list) {
   std::vector<std::string> strings;
   if (!list) return strings;
-  for (const StringRef text : list.getAsValueRange<mlir::StringAttr>()) strings.push_back(text.str());
+  for (const StringRef text : list.getAsValueRange<mlir::StringAttr>())
+    strings.push_back(text.str());
   return strings;
 }
 

@@ -103,7 +103,8 @@ TargetInfo target_named(std::string_view name) {
     if (name == target.name) return target;
     known += ", " + target.name;
   }
-  if (unsigned plane_dim = 0; name.starts_with("check:") && llvm::to_integer(name.substr(6), plane_dim))
+  if (unsigned plane_dim = 0;
+      name.starts_with("check:") && llvm::to_integer(name.substr(6), plane_dim))
     return target_for_check(plane_dim);
   for (const X86Level& level : x86_levels) {
     if (!is_x86()) break;

@@ -98,6 +98,8 @@ std::pair<Value, uint64_t> split_displacement(Value offset) {
   return {sum.getLhs(), constant->getZExtValue()};
 }
 
-bool is_written(Value memory) { return !llvm::all_of(memory.getUsers(), llvm::IsaPred<LoadOp, AddressOp>); }
+bool is_written(Value memory) {
+  return !llvm::all_of(memory.getUsers(), llvm::IsaPred<LoadOp, AddressOp>);
+}
 
 } // namespace cube::ir

@@ -119,8 +119,8 @@ private:
                             ops_.fold<math::AbsFOp>(value)));
   }
 
-  /// `x[0] * x[1] + x[2]` as a `type`, rounded to odd. The product is exact, and Knuth's two-sum gives
-  /// the error of the addition.
+  /// `x[0] * x[1] + x[2]` as a `type`, rounded to odd. The product is exact, and Knuth's two-sum
+  /// gives the error of the addition.
   Value odd_fma(ArrayRef<Value> x, Type type) {
     const auto wide = [&](Value value) { return ops_.convert(value, type); };
     const auto plus = [&](Value a, Value b) { return ops_.fold<arith::AddFOp>(a, b); };

@@ -42,8 +42,9 @@ Expr lane_by_lane(ArrayRef<Expr> operands, llvm::function_ref<Expr(ArrayRef<Expr
   Builder& ops = operands[0].ops();
   Values results;
   for (const unsigned lane : llvm::seq(width_of(operands[0]))) {
-    results.push_back(scalar(llvm::map_to_vector(
-        operands, [&](const Expr& x) { return width_of(x) == 1 ? x : x.with(ops.lanes(x, lane)); })));
+    results.push_back(scalar(llvm::map_to_vector(operands, [&](const Expr& x) {
+      return width_of(x) == 1 ? x : x.with(ops.lanes(x, lane));
+    })));
   }
   return {ops, ops.concat(results)};
 }

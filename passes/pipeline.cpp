@@ -48,9 +48,12 @@ SmallVector<Pass> pipeline(TargetInfo::Backend backend) {
        {"emulate-math", emulate_math},
        {"emulate-exact", emulate_exact},
        {"emulate-integers", emulate_integers},
+       {"hide-zeros", hide_zeros},
        {"keep-together", keep_together}},
       vulkan);
-  add({{"fold", fold}, {"remove-dead-code", remove_dead_code}, {"mark-uniformity", mark_uniformity}});
+  add({{"fold", fold}, {"remove-dead-code", remove_dead_code}});
+  add({{"settle-loops", settle_loops}}, vulkan);
+  add({{"mark-uniformity", mark_uniformity}});
   return passes;
 }
 

@@ -19,8 +19,8 @@ struct VulkanFeatures {
   /// Whether it can be told to keep the subnormals of f32, and of f64.
   bool subnormals_32 = false;
   bool subnormals_64 = false;
-  /// Mesa's software driver ends a unit's loops after 65,535 trips.
-  bool stops_long_loops = false;
+  /// That driver has faults of its own; see passes/vulkan/mesa.cpp.
+  bool is_mesa_software = false;
   unsigned push_constant_bytes = 128;
 };
 

@@ -8,7 +8,8 @@ namespace {
 struct ClockReading final : Marker {
   void sync() const override {}
   [[nodiscard]] double seconds_since(const Marker& earlier) const override {
-    return std::chrono::duration<double>(time - dynamic_cast<const ClockReading&>(earlier).time).count();
+    return std::chrono::duration<double>(time - dynamic_cast<const ClockReading&>(earlier).time)
+        .count();
   }
 
   std::chrono::steady_clock::time_point time = std::chrono::steady_clock::now();

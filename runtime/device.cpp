@@ -52,7 +52,8 @@ void visit_devices(const std::function<bool(const std::string&)>& is_enough) {
   if (std::string reason; visit("cuda", 0, detail::count_cuda_devices(reason))) return;
   const detail::VulkanDevices vulkan = detail::count_vulkan_devices();
   // Our own back end is faster than a software driver.
-  if (!visit("vulkan", 0, vulkan.gpus) && !is_enough("cpu")) visit("vulkan", vulkan.gpus, vulkan.all);
+  if (!visit("vulkan", 0, vulkan.gpus) && !is_enough("cpu"))
+    visit("vulkan", vulkan.gpus, vulkan.all);
 }
 
 std::string present_devices() {
@@ -103,8 +104,8 @@ Device Device::open(std::string_view name) {
   }
   const std::string quoted = '"' + std::string(name) + '"';
   const auto absent = [&](const std::string& reason) {
-    return Error("the device " + quoted + " is not present" + (reason.empty() ? "" : ": " + reason) +
-                 "; " + present_devices());
+    return Error("the device " + quoted + " is not present" +
+                 (reason.empty() ? "" : ": " + reason) + "; " + present_devices());
   };
   if (const auto ordinal = ordinal_in(name, "cuda")) {
     if (std::string reason; *ordinal >= detail::count_cuda_devices(reason)) throw absent(reason);
@@ -113,7 +114,8 @@ Device Device::open(std::string_view name) {
   if (const auto ordinal = ordinal_in(name, "vulkan")) {
     const detail::VulkanDevices devices = detail::count_vulkan_devices();
     if (*ordinal >= devices.all) throw absent(devices.reason);
-    return opened("vulkan:" + std::to_string(*ordinal), [&] { return detail::open_vulkan(*ordinal); });
+    return opened("vulkan:" + std::to_string(*ordinal),
+                  [&] { return detail::open_vulkan(*ordinal); });
   }
   throw Error("there is no device " + quoted + "; " + present_devices());
 }
@@ -167,7 +169,8 @@ void Event::sync() const {
 
 double Event::seconds_since(const Event& earlier) const {
   if (earlier.device_ != device_) {
-    throw Error("an event of " + device_->name + " cannot be timed from one of " + earlier.device_->name);
+    throw Error("an event of " + device_->name + " cannot be timed from one of " +
+                earlier.device_->name);
   }
   earlier.sync();
   sync();

@@ -25,8 +25,9 @@ void for_each_part(const CubeCount& count, const ir::TargetInfo& target, Launch 
   for (u64 z = 0; z < count.z; z += most[2]) {
     for (u64 y = 0; y < count.y; y += most[1]) {
       for (u64 x = 0; x < count.x; x += most[0]) {
-        launch(GridPart{{rest(x, count.x, most[0]), rest(y, count.y, most[1]), rest(z, count.z, most[2])},
-                        {x, y, z, count.x, count.y, count.z}});
+        launch(GridPart{
+            {rest(x, count.x, most[0]), rest(y, count.y, most[1]), rest(z, count.z, most[2])},
+            {x, y, z, count.x, count.y, count.z}});
       }
     }
   }

@@ -54,8 +54,9 @@ private:
 };
 
 LogicalResult run_pipeline(KernelOp kernel, const TargetInfo& target) {
-  return mlir::success(llvm::all_of(
-      pipeline(target.backend), [&](const Pass& pass) { return succeeded(pass.run(kernel, target)); }));
+  return mlir::success(llvm::all_of(pipeline(target.backend), [&](const Pass& pass) {
+    return succeeded(pass.run(kernel, target));
+  }));
 }
 
 LogicalResult print_code(KernelOp kernel, const TargetInfo& target) {

@@ -108,8 +108,8 @@ private:
   }
 
   void compute(Instruction op) {
-    const bool only_low_bits = op.is({"add", "sub", "neg", "not", "shl"}) ||
-                               (op.is({"mul", "mad"}) && op.has("lo"));
+    const bool only_low_bits =
+        op.is({"add", "sub", "neg", "not", "shl"}) || (op.is({"mul", "mad"}) && op.has("lo"));
     const bool is_signed = op.opcode.back() == "s16" && !only_low_bits;
     // A shift's count, a selection's predicate and a wide sum's addend are not 16 bits.
     size_t end = op.operands.size();

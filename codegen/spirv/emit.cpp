@@ -27,7 +27,8 @@ public:
         target_.features.plane_dim > 1 && llvm::any_of(collect(kernel_), is_plane_operation);
     read_arguments();
     emit(*kernel_.getBody());
-    out_.execution_mode(spirv::ExecutionMode::LocalSize, {static_cast<int32_t>(kernel_.units()), 1, 1});
+    out_.execution_mode(spirv::ExecutionMode::LocalSize,
+                        {static_cast<int32_t>(kernel_.units()), 1, 1});
     operations_.set_float_modes();
     if (binary_.uses_planes) out_.need(Capability::GroupNonUniform);
     if (binary_.uses_planes && target_.vulkan.planes_reconverge) {
@@ -46,13 +47,17 @@ private:
   void lay_out_arguments() {
     const auto arguments = kernel_.getBody()->getArguments();
     for (const mlir::BlockArgument argument : arguments) {
-      const bool is_wide = isa<MemoryType>(argument.getType()) || lane_bits(argument.getType()) == 64;
-      if (!argument.use_empty()) binary_.arguments.push_back({argument.getArgNumber(), is_wide ? 8U : 4U});
+      const bool is_wide =
+          isa<MemoryType>(argument.getType()) || lane_bits(argument.getType()) == 64;
+      if (!argument.use_empty())
+        binary_.arguments.push_back({argument.getArgNumber(), is_wide ? 8U : 4U});
     }
     for (const unsigned number : llvm::seq(kernel_.getSplitGrid() ? split_slots : 0))
       binary_.arguments.push_back({static_cast<unsigned>(arguments.size()) + number, 4});
     // The widest come first, so that all are aligned.
-    llvm::sort(binary_.arguments, [](auto a, auto b) { return std::pair(b.bytes, a.slot) < std::pair(a.bytes, b.slot); });
+    llvm::sort(binary_.arguments, [](auto a, auto b) {
+      return std::pair(b.bytes, a.slot) < std::pair(a.bytes, b.slot);
+    });
   }
 
   void read_arguments() {
@@ -65,7 +70,8 @@ private:
       offsets.push_back(std::exchange(bytes, bytes + argument.bytes));
     }
     const auto pushed = [&](ArrayRef<Type> members, size_t number) {
-      const Type block = spirv::StructType::get(members, ArrayRef(offsets).take_front(members.size()));
+      const Type block =
+          spirv::StructType::get(members, ArrayRef(offsets).take_front(members.size()));
       return out_.load(out_.element(out_.global("arguments", block, StorageClass::PushConstant),
                                     members[number], out_.word(number)));
     };
@@ -117,14 +123,16 @@ private:
         .Case<UnitPosOp, CubePosOp, CubeCountOp, ArrayOp, SharedOp, LoadOp, AtomicOp, BallotOp,
               ShuffleOp>([&](auto known) { return Values{translate(known)}; })
         .Case([&](AddressOp address) { return get(address.getMemory()); })
-        .Default([&](Operation* /*op*/) { return Values{operations_.emit(op, get(op->getOperands()))}; });
+        .Default([&](Operation* /*op*/) {
+          return Values{operations_.emit(op, get(op->getOperands()))};
+        });
   }
 
   // Control flow
 
   Values variables_for(Operation* op) {
-    return llvm::map_to_vector<6>(op->getResultTypes(),
-                                  [&](Type type) { return out_.variable(operations_.held(type, op)); });
+    return llvm::map_to_vector<6>(
+        op->getResultTypes(), [&](Type type) { return out_.variable(operations_.held(type, op)); });
   }
   void assign(ValueRange variables, ValueRange values) {
     for (auto [variable, value] : llvm::zip_equal(variables, values)) out_.store(variable, value);
@@ -163,8 +171,8 @@ private:
   }
 
   Value pointer_to(Type type, Value address) {
-    return out_.op("ConvertUToPtr", spirv::PointerType::get(type, StorageClass::PhysicalStorageBuffer),
-                   address);
+    return out_.op("ConvertUToPtr",
+                   spirv::PointerType::get(type, StorageClass::PhysicalStorageBuffer), address);
   }
 
   /// `bytes` is 0 where the pointer's type gives the alignment. Barriers order only the accesses
@@ -173,8 +181,10 @@ private:
     using enum spirv::MemoryAccess;
     const auto access = (bytes != 0 ? Aligned : None) | (seen_by_others ? NonPrivatePointer : None);
     Attributes attributes;
-    if (access != None) attributes.push_back(out_.attribute<spirv::MemoryAccessAttr>("memory_access", access));
-    if (bytes != 0) attributes.emplace_back("alignment", out_.getI32IntegerAttr(static_cast<int32_t>(bytes)));
+    if (access != None)
+      attributes.push_back(out_.attribute<spirv::MemoryAccessAttr>("memory_access", access));
+    if (bytes != 0)
+      attributes.emplace_back("alignment", out_.getI32IntegerAttr(static_cast<int32_t>(bytes)));
     return attributes;
   }
 
@@ -192,26 +202,29 @@ private:
         out_.need(bytes_of(access.type) == 1 ? Capability::StorageBuffer8BitAccess
                                              : Capability::StorageBuffer16BitAccess);
       }
-      return pointer_to(access.type,
-                        plus(out_.op("IAdd", address_type(), {values_[access.memory], bytes}), displacement));
+      return pointer_to(
+          access.type,
+          plus(out_.op("IAdd", address_type(), {values_[access.memory], bytes}), displacement));
     }
     auto shared = access.memory.getDefiningOp<SharedOp>();
     bytes = plus(operations_.resized(bytes, word()),
                  displacement + (shared ? shared.getStart().value_or(0) : 0));
-    const Value index =
-        out_.op("ShiftRightLogical", word(), {bytes, out_.word(llvm::Log2_32(bytes_of(access.type)))});
+    const Value index = out_.op("ShiftRightLogical", word(),
+                                {bytes, out_.word(llvm::Log2_32(bytes_of(access.type)))});
     return out_.element(values_[access.memory], access.type, index);
   }
 
   Type words(uint64_t bytes, unsigned word_bytes) {
-    const auto count = static_cast<unsigned>(llvm::divideCeil(std::max<uint64_t>(bytes, 1), word_bytes));
+    const auto count =
+        static_cast<unsigned>(llvm::divideCeil(std::max<uint64_t>(bytes, 1), word_bytes));
     return spirv::ArrayType::get(out_.getIntegerType(8 * word_bytes), count);
   }
 
   Value translate(ArrayOp op) { return out_.variable(words(op.getBytes(), 4)); }
 
   Value translate(SharedOp /*op*/) {
-    return out_.global("shared_memory", words(kernel_.getSharedBytes().value_or(0), shared_word_bytes(kernel_)),
+    return out_.global("shared_memory",
+                       words(kernel_.getSharedBytes().value_or(0), shared_word_bytes(kernel_)),
                        StorageClass::Workgroup);
   }
 
@@ -242,8 +255,8 @@ private:
     const auto relaxed = [&](StringRef name) {
       return out_.attribute<spirv::MemorySemanticsAttr>(name, spirv::MemorySemantics::None);
     };
-    const auto seen_by = scope("memory_scope", access.space() == Space::shared ? Scope::Workgroup
-                                                                               : Scope::QueueFamily);
+    const auto seen_by = scope(
+        "memory_scope", access.space() == Space::shared ? Scope::Workgroup : Scope::QueueFamily);
     Values operands{pointer_of(access)};
     if (op.getUpdate() != Update::load) operands.push_back(values_[op.getValue()]);
     if (op.getUpdate() == Update::compare_exchange) {
@@ -283,7 +296,8 @@ private:
         out_.op("MemoryBarrier", {}, {}, {scope("memory_scope", Scope::QueueFamily), orders});
     };
     fence();
-    out_.op("ControlBarrier", {}, {}, {scope("execution_scope", meets), scope("memory_scope", meets), orders});
+    out_.op("ControlBarrier", {}, {},
+            {scope("execution_scope", meets), scope("memory_scope", meets), orders});
     fence();
     return {};
   }
@@ -347,7 +361,8 @@ private:
     const Type type = op.getType();
     if (op.getAxis() != Axis::all) return count(static_cast<unsigned>(op.getAxis()), type);
     Value product = count(0, type);
-    for (const unsigned axis : {1U, 2U}) product = out_.op("IMul", type, {product, count(axis, type)});
+    for (const unsigned axis : {1U, 2U})
+      product = out_.op("IMul", type, {product, count(axis, type)});
     return product;
   }
 

@@ -34,11 +34,8 @@ StringRef instruction_for(Operation* op) {
   // clang-format on
   if (auto compare = dyn_cast<arith::CmpIOp>(op))
     return integer_comparisons.at(static_cast<size_t>(compare.getPredicate()));
-  if (auto compare = dyn_cast<arith::CmpFOp>(op)) {
-    // The tracer asks this only of a value and itself.
-    if (compare.getPredicate() == arith::CmpFPredicate::UNO) return "FUnordNotEqual";
+  if (auto compare = dyn_cast<arith::CmpFOp>(op))
     return float_comparisons.at(static_cast<size_t>(compare.getPredicate()));
-  }
   const bool is_logic = lane_bits(op->getResult(0).getType()) == 1;
   return (is_logic ? on_booleans : on_numbers).lookup(op->getName().stripDialect());
 }
@@ -79,9 +76,9 @@ Value SpirvOperations::constant(arith::ConstantOp op, Type type) {
   if (type == op.getType()) return out_.constant(op.getValue());
   const auto widened = [&](mlir::Attribute lane) {
     const auto real = dyn_cast<mlir::FloatAttr>(lane);
-    return out_.word((real ? real.getValue().bitcastToAPInt()
-                           : llvm::cast<mlir::IntegerAttr>(lane).getValue())
-                         .getZExtValue());
+    return out_.word(
+        (real ? real.getValue().bitcastToAPInt() : llvm::cast<mlir::IntegerAttr>(lane).getValue())
+            .getZExtValue());
   };
   const auto lanes = dyn_cast<mlir::DenseElementsAttr>(op.getValue());
   if (!lanes) return widened(op.getValue());
@@ -93,13 +90,14 @@ Value SpirvOperations::cast_integer(CastOp op, Value value, Type to) {
   const unsigned from_bits = lane_bits(op.getValue().getType());
   const unsigned to_bits = lane_bits(op.getType());
   if (from_bits == 1) {
-    return out_.op("Select", to,
-                   {value, out_.number(to, op.getIsSigned() ? ~uint64_t{0} : 1), out_.number(to, 0)});
+    return out_.op(
+        "Select", to,
+        {value, out_.number(to, op.getIsSigned() ? ~uint64_t{0} : 1), out_.number(to, 0)});
   }
   if (to_bits < 32) {
     const Type word = with_width(out_.getI32Type(), width_of(to));
-    const Value low =
-        out_.op("BitwiseAnd", word, {resized(value, word), out_.number(word, llvm::maxUIntN(to_bits))});
+    const Value low = out_.op("BitwiseAnd", word,
+                              {resized(value, word), out_.number(word, llvm::maxUIntN(to_bits))});
     return to_bits == 1 ? out_.op("INotEqual", to, {low, out_.number(word, 0)}) : low;
   }
   if (!op.getIsSigned()) return resized(value, to);
@@ -116,10 +114,12 @@ Value SpirvOperations::cast_f16(Value value, Type to) {
   for (const unsigned index : llvm::seq(width_of(to))) {
     const Value x = width_of(to) == 1 ? value : out_.lane(value, index);
     if (is_float(to)) {
-      lanes.push_back(out_.op("FConvert", element_of(to), out_.lane(out_.op("Bitcast", pair, x), 0)));
+      lanes.push_back(
+          out_.op("FConvert", element_of(to), out_.lane(out_.op("Bitcast", pair, x), 0)));
     } else {
       const Values both{out_.op("FConvert", half, x), out_.constant(out_.getZeroAttr(half))};
-      lanes.push_back(out_.op("Bitcast", element_of(to), out_.op("CompositeConstruct", pair, both)));
+      lanes.push_back(
+          out_.op("Bitcast", element_of(to), out_.op("CompositeConstruct", pair, both)));
     }
   }
   return lanes.size() == 1 ? lanes[0] : out_.op("CompositeConstruct", to, lanes);
@@ -157,8 +157,9 @@ Value SpirvOperations::emit(Operation* op, ValueRange x) {
 
   const StringRef name = instruction_for(op);
   if (name.empty()) throw InternalError("SPIR-V has no " + op->getName().getStringRef().str());
-  const bool is_strict = isa<arith::AddFOp, arith::SubFOp, arith::MulFOp, arith::NegFOp, math::FmaOp>(op) &&
-                         !soft::may_guess(op);
+  const bool is_strict =
+      isa<arith::AddFOp, arith::SubFOp, arith::MulFOp, arith::NegFOp, math::FmaOp>(op) &&
+      !soft::may_guess(op);
   if (!is_strict) return out_.op(name, type, x);
   return out_.op(name, type, x, {{"no_contraction", out_.getUnitAttr()}});
 }

@@ -12,12 +12,12 @@ SpirvWriter::SpirvWriter(mlir::Location loc, StringRef entry)
                   attribute<spirv::MemoryModelAttr>("memory_model", spirv::MemoryModel::Vulkan)},
                  {}, true);
   createBlock(&module_->getRegion(0));
-  function_ =
-      emit("func", {}, {},
-           {{"function_type", mlir::TypeAttr::get(getFunctionType({}, {}))},
-            {"sym_name", entry_.getAttr()},
-            attribute<spirv::FunctionControlAttr>("function_control", spirv::FunctionControl::None)},
-           {}, true);
+  function_ = emit(
+      "func", {}, {},
+      {{"function_type", mlir::TypeAttr::get(getFunctionType({}, {}))},
+       {"sym_name", entry_.getAttr()},
+       attribute<spirv::FunctionControlAttr>("function_control", spirv::FunctionControl::None)},
+      {}, true);
   createBlock(&function_->getRegion(0));
   using enum spirv::Capability;
   capabilities_ = {Shader, Int64, PhysicalStorageBufferAddresses, VulkanMemoryModel};
@@ -82,7 +82,8 @@ Value SpirvWriter::global(StringRef name, Type type, spirv::StorageClass storage
     setInsertionPoint(function_);
     SmallVector<mlir::NamedAttribute> attributes{{"type", mlir::TypeAttr::get(pointer)},
                                                  {"sym_name", symbol.getAttr()}};
-    if (storage == spirv::StorageClass::Input) attributes.emplace_back("built_in", symbol.getAttr());
+    if (storage == spirv::StorageClass::Input)
+      attributes.emplace_back("built_in", symbol.getAttr());
     op("GlobalVariable", {}, {}, attributes);
   }
   return op("mlir.addressof", pointer, {}, {{"variable", symbol}});
@@ -117,8 +118,8 @@ void SpirvWriter::when(Value condition, llvm::function_ref<void()> then,
   const InsertionGuard guard(*this);
   setInsertionPointToEnd(blocks[0]);
   jump(condition, blocks[1], blocks[2]);
-  for (auto [block, side] : llvm::zip(ArrayRef(blocks).drop_front().drop_back(),
-                                      std::array{then, otherwise})) {
+  for (auto [block, side] :
+       llvm::zip(ArrayRef(blocks).drop_front().drop_back(), std::array{then, otherwise})) {
     setInsertionPointToEnd(block);
     side();
     jump(blocks.back());
@@ -127,8 +128,9 @@ void SpirvWriter::when(Value condition, llvm::function_ref<void()> then,
 
 void SpirvWriter::repeat(llvm::function_ref<Value()> body) {
   enum Part : uint8_t { entry, header, trip, again, merge, parts };
-  const auto blocks = construct(
-      "mlir.loop", attribute<spirv::LoopControlAttr>("loop_control", spirv::LoopControl::None), parts);
+  const auto blocks =
+      construct("mlir.loop",
+                attribute<spirv::LoopControlAttr>("loop_control", spirv::LoopControl::None), parts);
   const InsertionGuard guard(*this);
   for (const auto& [from, to] : {std::pair(entry, header), {header, trip}, {again, header}}) {
     setInsertionPointToEnd(blocks[from]);

@@ -153,7 +153,8 @@ int main(int argc, char** argv) try {
     add_file(report, path);
   }
   report.finish();
-  std::cout << "Each kernel's IR (*.mlir) and its PTX (*.ptx), SPIR-V (*.spvasm) or assembly (*.s) are in "
+  std::cout << "Each kernel's IR (*.mlir) and its PTX (*.ptx), SPIR-V (*.spvasm) or assembly (*.s) "
+               "are in "
             << std::filesystem::absolute(kernels).string() << '\n';
 } catch (const std::exception& error) {
   std::cerr << "cube-demo: " << error.what() << '\n';

@@ -61,7 +61,8 @@ Tracer::Tracer(mlir::MLIRContext& context, const Specialization& specialization)
   const SmallVector<int32_t> dim(specialization.cube_dim.begin(), specialization.cube_dim.end());
   kernel_ = ops.make<KernelOp>(specialization.title, dim, specialization.wide_index ? 64U : 32U,
                                specialization.unchecked, specialization.disjoint,
-                               specialization.split_grid, mlir::IntegerAttr(), mlir::ArrayAttr(), mlir::ArrayAttr());
+                               specialization.split_grid, mlir::IntegerAttr(), mlir::ArrayAttr(),
+                               mlir::ArrayAttr());
   Block& body = kernel_->getRegion().emplaceBlock();
   for (const Parameter& parameter : specialization.parameters) {
     if (parameter.is_buffer) {

@@ -24,7 +24,8 @@ Expr mul_hi(const Expr& a, const Expr& b, bool is_signed) {
 
 Expr saturated(bool adds, const Expr& a, const Expr& b, bool is_signed) {
   const Expr wrapped = adds ? a + b : a - b;
-  if (!is_signed) return adds ? select(wrapped.below(a), -1, wrapped) : select(a.below(b), 0, wrapped);
+  if (!is_signed)
+    return adds ? select(wrapped.below(a), -1, wrapped) : select(a.below(b), 0, wrapped);
   const uint64_t most = llvm::maxUIntN(lane_bits(a.type()) - 1);
   return select(((a ^ wrapped) & (adds ? b ^ wrapped : a ^ b)) < 0,
                 select(a < 0, ~most, a.like(most)), wrapped);

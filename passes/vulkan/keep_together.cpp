@@ -54,8 +54,7 @@ void guard(ArrayRef<Operation*> run, Value active) {
 
 class Group {
 public:
-  Group(KernelOp kernel, Sync scope, unsigned plane_dim)
-      : kernel_(kernel), scope_(scope) {
+  Group(KernelOp kernel, Sync scope, unsigned plane_dim) : kernel_(kernel), scope_(scope) {
     const bool is_cube = scope != Sync::plane;
     const Uniformity spreads(kernel, is_cube ? llvm::bit_ceil(kernel.units()) : plane_dim, is_cube);
     kernel.walk([&](Operation* op) {
@@ -80,7 +79,9 @@ public:
   }
 
 private:
-  static bool is_cube_barrier(Operation* op) { return isa<BarrierOp>(op) && !is_plane_operation(op); }
+  static bool is_cube_barrier(Operation* op) {
+    return isa<BarrierOp>(op) && !is_plane_operation(op);
+  }
 
   /// Makes `block` fit for the whole group to run.
   void mask(Block& block, Value active) {
@@ -99,7 +100,9 @@ private:
   void gather(Operation* op, Value active) {
     Builder ops(op);
     llvm::TypeSwitch<Operation*>(op)
-        .Case([&](BallotOp ballot) { ballot.getVoteMutable().set(ops.both(active, ballot.getVote())); })
+        .Case([&](BallotOp ballot) {
+          ballot.getVoteMutable().set(ops.both(active, ballot.getVote()));
+        })
         .Case([&](scf::IfOp branch) { gather_branch(Expr(ops, active), branch); })
         .Case([&](LoopOp loop) { gather_loop(active, loop); });
   }

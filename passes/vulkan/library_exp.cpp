@@ -22,10 +22,10 @@ Pair ordered_sum(const Expr& a, const Expr& b) {
 
 /// From -0.42 to 0.42.
 Expr small_expm1(const Expr& x) {
-  return mad(x * x,
-             polynomial(x, {0.5, 0.166666657, 0.041666273, 0.00833349861, 0.0013953856,
-                            0.000198223555}),
-             x);
+  return mad(
+      x * x,
+      polynomial(x, {0.5, 0.166666657, 0.041666273, 0.00833349861, 0.0013953856, 0.000198223555}),
+      x);
 }
 
 Power reduced_exp(const Expr& x, const Expr::Operand& low) {
@@ -60,8 +60,8 @@ Pair Pair::operator*(const Pair& other) const {
   const Expr product = high * other.high;
   const Expr a = soft::high_half(high);
   const Expr b = soft::high_half(other.high);
-  const Expr error = mad(high - a, other.high - b,
-                         mad(high - a, b, mad(a, other.high - b, mad(a, b, -product))));
+  const Expr error =
+      mad(high - a, other.high - b, mad(high - a, b, mad(a, other.high - b, mad(a, b, -product))));
   return {product, mad(high, other.low, mad(low, other.high, error))};
 }
 
@@ -146,7 +146,8 @@ Expr log10(const Expr& x) {
 Expr log1p(const Expr& x) {
   const Pair sum = Pair(x) + x.like(1);
   const Pair near = log_pair(sum.high);
-  const Expr finite = near.high + mad(sum.low, guess_reciprocal(at_most(sum.high, 0x1p60)), near.low);
+  const Expr finite =
+      near.high + mad(sum.low, guess_reciprocal(at_most(sum.high, 0x1p60)), near.low);
   return select(abs(x) < 0x1p-25, x, log_cases(x + 1, finite));
 }
 

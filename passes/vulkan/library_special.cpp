@@ -21,9 +21,9 @@ Pair log_gamma(const Expr& x) {
   Pair logarithm = log_pair(next.high) + x.like(-1);
   logarithm.low = mad(next.low, inverse, logarithm.low);
   const Pair growth = (Pair(a) + x.like(0.5)) * logarithm;
-  const Expr series = polynomial(inverse, {1.2721818e-09, 0.0833332092, 1.88716763e-06,
-                                           -0.00278532435, -1.59194587e-05, 0.000993432128,
-                                           -0.000592063006, 0.00012624517});
+  const Expr series =
+      polynomial(inverse, {1.2721818e-09, 0.0833332092, 1.88716763e-06, -0.00278532435,
+                           -1.59194587e-05, 0.000993432128, -0.000592063006, 0.00012624517});
   const Pair factorial = growth + Pair(x, std::log(2 * pi) / 2 - 0.5) + series;
 
   const Expr reflects = x < -0x1p-30;
@@ -73,9 +73,9 @@ Expr erf(const Expr& x) {
                                             0.00519168237, -0.0008038347, 7.9342346e-05}),
                          a);
   // The logarithm of erfc, from 0.89 to 4.
-  const Power rest = exp_parts_in_range(
-      polynomial(at_most(a, 4) - 1, {-1.84960556, -2.63896775, -0.843099713, -0.0415589996,
-                                     0.00989478827, -0.00166759861, 1.35419414e-05, 5.14183448e-05}));
+  const Power rest = exp_parts_in_range(polynomial(
+      at_most(a, 4) - 1, {-1.84960556, -2.63896775, -0.843099713, -0.0415589996, 0.00989478827,
+                          -0.00166759861, 1.35419414e-05, 5.14183448e-05}));
   const Expr power = ((rest.exponent + 127) << 23).as(x.type());
   return flip_sign(select(a < 0.89, small, mad(-rest.fraction, power, -power + 1)), x);
 }
@@ -83,10 +83,10 @@ Expr erf(const Expr& x) {
 // `erfc(a) * exp(a * a) * (1 + 2 * a)` stays near 1, and is smooth in `(a - 2) / (a + 2)`.
 Expr erfc(const Expr& x) {
   const Expr a = at_most(abs(x), 10.4);
-  const Expr smooth = polynomial((a - 2) / (a + 2),
-                                 {0.276978403, -0.0927638337, -0.16603215, 0.16405116, -0.054197073,
-                                  -0.00802687556, 0.00861544348, 0.00121533975, -0.0012466542,
-                                  -0.000302173925, 5.56385967e-05});
+  const Expr smooth =
+      polynomial((a - 2) / (a + 2),
+                 {0.276978403, -0.0927638337, -0.16603215, 0.16405116, -0.054197073, -0.00802687556,
+                  0.00861544348, 0.00121533975, -0.0012466542, -0.000302173925, 5.56385967e-05});
   const Expr factor = (smooth + 1) / mad(a, 2, 1);
   const Power power = exp_parts(Pair(-a) * a);
   const Expr tail = scale(mad(factor, power.fraction, factor), power.exponent);
@@ -102,11 +102,10 @@ Expr tgamma(const Expr& x) {
 
 Expr lgamma(const Expr& x) {
   // From 0.75 to 2.6, the zeros at 1 and 2 are factored out.
-  const Expr near_zeros =
-      polynomial(x - 1.5, {0.483128965, -0.145959899, 0.0629097, -0.031307701, 0.0168296881,
-                           -0.00944732502, 0.00521847745, -0.0030151247, 0.00263479096,
-                           -0.00193536957, -0.00025461131, 0.000934904499, 0.000589530217,
-                           -0.00112498458, 0.000376126991});
+  const Expr near_zeros = polynomial(
+      x - 1.5, {0.483128965, -0.145959899, 0.0629097, -0.031307701, 0.0168296881, -0.00944732502,
+                0.00521847745, -0.0030151247, 0.00263479096, -0.00193536957, -0.00025461131,
+                0.000934904499, 0.000589530217, -0.00112498458, 0.000376126991});
   const Expr is_near = (x > 0.75) & (x < 2.6);
   return select(x.is(1), 0, select(is_near, (x - 1) * (x - 2) * near_zeros, log_gamma(x).high));
 }

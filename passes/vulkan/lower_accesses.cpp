@@ -73,12 +73,14 @@ private:
 
   Field field_at(Value offset) {
     Expr address(ops_, offset);
-    if (in_buffer_) address = address + address.with(ops_.make<AddressOp>(access_.memory)).to(address.type());
+    if (in_buffer_)
+      address = address + address.with(ops_.make<AddressOp>(access_.memory)).to(address.type());
     const Expr skipped = address & (word_bytes_ - 1);
     return {ops_.sub(offset, skipped), skipped.to(word_) << 3};
   }
 
-  Expr atomic(Update update, Value offset, Value value, Value expected = {}, bool is_signed = false) {
+  Expr atomic(Update update, Value offset, Value value, Value expected = {},
+              bool is_signed = false) {
     return {ops_, ops_.make<AtomicOp>(value.getType(), update, access_.memory, offset, value,
                                       expected, Value(), is_signed)};
   }
@@ -91,7 +93,8 @@ private:
   }
 
   Value load_unit(Value offset) {
-    if (reaches_units()) return ops_.make<LoadOp>(unit_type(), access_.memory, offset, Value(), unit_);
+    if (reaches_units())
+      return ops_.make<LoadOp>(unit_type(), access_.memory, offset, Value(), unit_);
     const Field field = field_at(offset);
     return (load_word(field.offset) >> field.shift).to(unit_type());
   }
@@ -206,8 +209,9 @@ LogicalResult lower_accesses(KernelOp kernel, const TargetInfo& target) {
       return Lowering(ops, *access, word_bytes, target.vulkan).lower(op);
     };
     const auto zeros = [&] { return isa<StoreOp>(op) ? Values() : Values{ops.zero(access->type)}; };
-    replace(op, access->guard() ? Values(ops.branch(access->guard(), op->getResultTypes(), lower, zeros))
-                                : lower());
+    replace(op, access->guard()
+                    ? Values(ops.branch(access->guard(), op->getResultTypes(), lower, zeros))
+                    : lower());
   }
   return mlir::success();
 }

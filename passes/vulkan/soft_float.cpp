@@ -30,8 +30,8 @@ Expr nearest_integer(const Expr& x) {
 Expr with_special_cases(const Expr& a, const Expr& b, const Expr& finite, const Expr& is_zero,
                         const Expr& is_infinite) {
   const Format format(a.type());
-  const Expr is_nan = (magnitude(a) > format.infinity) | (magnitude(b) > format.infinity) |
-                      (is_zero & is_infinite);
+  const Expr is_nan =
+      (magnitude(a) > format.infinity) | (magnitude(b) > format.infinity) | (is_zero & is_infinite);
   const Expr bits = select(is_infinite, format.infinity, select(is_zero, 0, finite));
   return (select(is_nan, ~format.sign, bits) | ((a.bits() ^ b.bits()) & format.sign)).as(a.type());
 }
@@ -101,7 +101,8 @@ Parts split(const Expr& x) {
 
 Expr fraction(const Parts& parts, Type type) {
   const Format format(type);
-  return (parts.significand + static_cast<uint64_t>(format.bias - 1) * format.least_normal).as(type);
+  return (parts.significand + static_cast<uint64_t>(format.bias - 1) * format.least_normal)
+      .as(type);
 }
 
 Expr mad(const Expr& a, const Expr::Operand& b, const Expr::Operand& c) {
@@ -122,8 +123,8 @@ bool may_guess(Operation* op) {
 Expr multiply(const Expr& a, const Expr& b) {
   const Format format(a.type());
   const Expr product = a * b;
-  const Expr is_normal = (magnitude(product) - (format.least_normal + 1))
-                             .below(format.infinity - format.least_normal);
+  const Expr is_normal =
+      (magnitude(product) - (format.least_normal + 1)).below(format.infinity - format.least_normal);
   const Expr has_zero = magnitude(a).is(0) | magnitude(b).is(0);
   return unless_unusual(is_normal | has_zero, product, [&] { return multiply_integers(a, b); });
 }
@@ -152,7 +153,8 @@ Expr divide(const Expr& a, const Expr& b) {
         .below(static_cast<uint64_t>(2 * orders) * format.least_normal);
   };
   const int64_t orders = format.bias * 5 / 16;
-  const Expr is_sure = more.is(less) & (is_within(x, orders) | x.bits().is(0)) & is_within(y, orders);
+  const Expr is_sure =
+      more.is(less) & (is_within(x, orders) | x.bits().is(0)) & is_within(y, orders);
   return unless_unusual(is_sure, flip_sign(more, (a.bits() ^ b.bits()).as(a.type())),
                         [&] { return divide_integers(a, b); });
 }
@@ -175,8 +177,8 @@ Expr square_root(const Expr& x) {
   const Expr bits =
       join_nearly(format, root, excess_of(root), parts.exponent.apply<arith::ShRSIOp>(1));
   const Expr is_its_own = magnitude(x).is(0) | x.bits().is(format.infinity);
-  return select(is_its_own, x.bits(), select(x.bits().below(format.infinity), bits,
-                                             bits.like(~format.sign)))
+  return select(is_its_own, x.bits(),
+                select(x.bits().below(format.infinity), bits, bits.like(~format.sign)))
       .as(x.type());
 }
 
@@ -197,9 +199,9 @@ Expr remainder(const Expr& a, const Expr& b, bool to_nearest) {
     ops.setInsertionPointToEnd(loop.getBody());
     const Expr step = at_most(a.with(loop.carried()[1]), room);
     const Expr left = a.with(loop.carried()[1]) - step;
-    ops.make<NextOp>(left > 0,
-                     Values{(a.with(loop.carried()[0]) << step).apply<arith::RemUIOp>(divisor << 1),
-                            left});
+    ops.make<NextOp>(
+        left > 0,
+        Values{(a.with(loop.carried()[0]) << step).apply<arith::RemUIOp>(divisor << 1), left});
   }
   const Expr twice = a.with(loop.getResult(0));
   const Expr is_odd = twice >= divisor;

@@ -1,9 +1,9 @@
 // Values and control flow.
 
 #include "runtime/check/interpreter.hpp"
-#include "runtime/print.hpp"
 #include "ir/errors.hpp"
 #include "runtime/assertions.hpp"
+#include "runtime/print.hpp"
 
 #include <llvm/Support/SaveAndRestore.h>
 

@@ -78,7 +78,8 @@ struct CudaMarker final : Marker {
   [[nodiscard]] double seconds_since(const Marker& earlier) const override {
     const Current current(gpu);
     float milliseconds = 0;
-    gpu.check(driver().EventElapsedTime(&milliseconds, dynamic_cast<const CudaMarker&>(earlier).event, event),
+    gpu.check(driver().EventElapsedTime(&milliseconds,
+                                        dynamic_cast<const CudaMarker&>(earlier).event, event),
               "read an event's time");
     return milliseconds / 1e3;
   }

@@ -54,8 +54,8 @@ inline constexpr unsigned event_without_timing = 2;
   X(StreamWaitEvent, , StreamHandle, Event, unsigned)                                              \
   X(EventCreate, , Event*, unsigned)                                                               \
   X(EventRecord, , Event, StreamHandle)                                                            \
-  X(EventSynchronize, , Event) \
-  X(EventElapsedTime, , float*, Event, Event) \
+  X(EventSynchronize, , Event)                                                                     \
+  X(EventElapsedTime, , float*, Event, Event)                                                      \
   X(EventDestroy, _v2, Event)                                                                      \
   X(ModuleLoadDataEx, , Module*, const void*, unsigned, int*, void**)                              \
   X(ModuleGetFunction, , Function*, Module, const char*)                                           \

@@ -13,7 +13,8 @@ constexpr VkAccessFlags work_writes = VK_ACCESS_SHADER_WRITE_BIT | VK_ACCESS_TRA
 } // namespace
 
 Commands::Commands(Context& context)
-    : context_(context), lane_(context.next_lane()), timeline_(std::make_shared<Timeline>(context)) {
+    : context_(context), lane_(context.next_lane()),
+      timeline_(std::make_shared<Timeline>(context)) {
   auto info = empty<VkCommandPoolCreateInfo>(VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO);
   info.flags = VK_COMMAND_POOL_CREATE_RESET_COMMAND_BUFFER_BIT;
   info.queueFamilyIndex = context.family;
@@ -33,7 +34,8 @@ VkCommandBuffer Commands::next() {
   Batch& batch = open();
   if (recorded_ == 0) {
     if (batch.buffer == VK_NULL_HANDLE) {
-      auto info = empty<VkCommandBufferAllocateInfo>(VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO);
+      auto info =
+          empty<VkCommandBufferAllocateInfo>(VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO);
       info.commandPool = pool_;
       info.commandBufferCount = 1;
       context_.check(vkAllocateCommandBuffers(context_.device, &info, &batch.buffer), "take work");
@@ -64,7 +66,8 @@ uint64_t Commands::submit() {
   barrier(VK_PIPELINE_STAGE_HOST_BIT, VK_ACCESS_HOST_READ_BIT | VK_ACCESS_HOST_WRITE_BIT);
   const uint64_t number = submitted_ + 1;
   const uint32_t waits = awaited_ != VK_NULL_HANDLE ? 1 : 0;
-  auto numbers = empty<VkTimelineSemaphoreSubmitInfo>(VK_STRUCTURE_TYPE_TIMELINE_SEMAPHORE_SUBMIT_INFO);
+  auto numbers =
+      empty<VkTimelineSemaphoreSubmitInfo>(VK_STRUCTURE_TYPE_TIMELINE_SEMAPHORE_SUBMIT_INFO);
   numbers.waitSemaphoreValueCount = waits;
   numbers.pWaitSemaphoreValues = &awaited_batch_;
   numbers.signalSemaphoreValueCount = 1;

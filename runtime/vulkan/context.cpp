@@ -12,9 +12,10 @@ namespace {
 /// The structures that list a device's features, linked as far as it has their extensions.
 struct FeatureChain {
   explicit FeatureChain(VkPhysicalDevice device) {
-    const auto offered = listed<VkExtensionProperties>([&](uint32_t* count, VkExtensionProperties* all) {
-      vkEnumerateDeviceExtensionProperties(device, nullptr, count, all);
-    });
+    const auto offered =
+        listed<VkExtensionProperties>([&](uint32_t* count, VkExtensionProperties* all) {
+          vkEnumerateDeviceExtensionProperties(device, nullptr, count, all);
+        });
     const auto link = [&](auto& structure, const char* extension) {
       if (extension != nullptr) {
         if (llvm::none_of(offered, [&](const VkExtensionProperties& other) {
@@ -33,7 +34,8 @@ struct FeatureChain {
     link(uniform_flow, VK_KHR_SHADER_SUBGROUP_UNIFORM_CONTROL_FLOW_EXTENSION_NAME);
   }
 
-  VkPhysicalDeviceFeatures2 all = empty<decltype(all)>(VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2);
+  VkPhysicalDeviceFeatures2 all =
+      empty<decltype(all)>(VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2);
   VkPhysicalDeviceVulkan11Features v11 =
       empty<decltype(v11)>(VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_FEATURES);
   VkPhysicalDeviceVulkan12Features v12 =
@@ -111,7 +113,7 @@ private:
     target.features.max_buffer_bytes = v11_.maxMemoryAllocationSize / 256 * 256;
     target.vulkan.push_constant_bytes = limits_.maxPushConstantsSize;
     std::copy_n(std::begin(limits_.maxComputeWorkGroupCount), 3, target.max_cube_count.begin());
-    target.vulkan.stops_long_loops = v12_.driverID == VK_DRIVER_ID_MESA_LLVMPIPE;
+    target.vulkan.is_mesa_software = v12_.driverID == VK_DRIVER_ID_MESA_LLVMPIPE;
   }
 
   void take_floats() {
@@ -120,7 +122,8 @@ private:
     bool keeps_16 = v12_.shaderDenormPreserveFloat16 != VK_FALSE;
     bool keeps_32 = v12_.shaderDenormPreserveFloat32 != VK_FALSE;
     bool keeps_64 = v12_.shaderDenormPreserveFloat64 != VK_FALSE;
-    if (ties != VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_ALL) keeps_16 = keeps_64 = keeps_16 && keeps_64;
+    if (ties != VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_ALL)
+      keeps_16 = keeps_64 = keeps_16 && keeps_64;
     if (ties == VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_NONE)
       keeps_16 = keeps_32 = keeps_64 = keeps_16 && keeps_32;
 
@@ -191,9 +194,10 @@ Context::Context(const Adapter& adapter, const std::string& name) {
   fills_planes = survey.used.sizes.computeFullSubgroups != VK_FALSE;
   vkGetPhysicalDeviceMemoryProperties(adapter.handle, &memory);
 
-  const auto families = listed<VkQueueFamilyProperties>([&](uint32_t* count, VkQueueFamilyProperties* all) {
-    vkGetPhysicalDeviceQueueFamilyProperties(adapter.handle, count, all);
-  });
+  const auto families =
+      listed<VkQueueFamilyProperties>([&](uint32_t* count, VkQueueFamilyProperties* all) {
+        vkGetPhysicalDeviceQueueFamilyProperties(adapter.handle, count, all);
+      });
   const auto computes = llvm::find_if(families, [](const VkQueueFamilyProperties& candidate) {
     return (candidate.queueFlags & VK_QUEUE_COMPUTE_BIT) != 0;
   });
@@ -223,7 +227,8 @@ void Context::check(VkResult result, const char* action) const {
   if (result == VK_ERROR_DEVICE_LOST) is_lost_ = true;
   // A lost device may report success for work that it never did.
   if (is_lost_) result = VK_ERROR_DEVICE_LOST;
-  if (result != VK_SUCCESS) throw Error(target.name + " could not " + action + ": " + describe(result));
+  if (result != VK_SUCCESS)
+    throw Error(target.name + " could not " + action + ": " + describe(result));
   if (const std::string messages = take_validation_messages(); !messages.empty())
     throw InternalError("Vulkan's validation layers report:" + messages);
 }

@@ -15,11 +15,13 @@ public:
   VulkanDevice(const Adapter& adapter, const std::string& title) : gpu_(adapter, title) {
     model = std::data(adapter.properties.deviceName);
     target = context().target;
-    const VkPushConstantRange range{VK_SHADER_STAGE_COMPUTE_BIT, 0, target.vulkan.push_constant_bytes};
+    const VkPushConstantRange range{VK_SHADER_STAGE_COMPUTE_BIT, 0,
+                                    target.vulkan.push_constant_bytes};
     auto info = empty<VkPipelineLayoutCreateInfo>(VK_STRUCTURE_TYPE_PIPELINE_LAYOUT_CREATE_INFO);
     info.pushConstantRangeCount = 1;
     info.pPushConstantRanges = &range;
-    context().check(vkCreatePipelineLayout(context().device, &info, nullptr, &gpu_.layout), "be opened");
+    context().check(vkCreatePipelineLayout(context().device, &info, nullptr, &gpu_.layout),
+                    "be opened");
   }
 
   Memory allocate(std::size_t bytes) override {
@@ -43,7 +45,9 @@ public:
     }
     if (!address)
       throw Error(name + " is out of memory: " + std::to_string(bytes) + " bytes were asked for");
-    const auto release = [&pool, start = *address, bytes](void* /*null*/) { pool.give_back(start, bytes); };
+    const auto release = [&pool, start = *address, bytes](void* /*null*/) {
+      pool.give_back(start, bytes);
+    };
     return {this, std::shared_ptr<void>(nullptr, release), *address, bytes};
   }
 
@@ -65,7 +69,8 @@ public:
     const std::scoped_lock lock(mutex_);
     const std::size_t number = reports_ % per_block;
     if (number == 0)
-      report_blocks_.push_back(Allocation::make(context(), per_block * sizeof(u64), Allocation::Place::host));
+      report_blocks_.push_back(
+          Allocation::make(context(), per_block * sizeof(u64), Allocation::Place::host));
     ++reports_;
     const Allocation& block = *report_blocks_.back();
     return {static_cast<u64*>(block.mapped) + number, block.address + number * sizeof(u64)};
@@ -83,7 +88,8 @@ private:
     auto code = empty<VkShaderModuleCreateInfo>(VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO);
     code.codeSize = binary.bytes.size();
     code.pCode = words.data();
-    auto stage = empty<VkPipelineShaderStageCreateInfo>(VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO);
+    auto stage =
+        empty<VkPipelineShaderStageCreateInfo>(VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO);
     const llvm::scope_exit destroy([&] { vkDestroyShaderModule(device, stage.module, nullptr); });
     const std::string action = "load " + binary.entry;
     context().check(vkCreateShaderModule(device, &code, nullptr, &stage.module), action.c_str());

@@ -65,8 +65,10 @@ VkResult create_instance(VkInstance& handle, bool validates) {
 }
 
 Instance load() {
-  if (volkInitialize() != VK_SUCCESS) return {{}, "Vulkan's loader, libvulkan.so.1, is not installed"};
-  if (volkGetInstanceVersion() < VK_API_VERSION_1_2) return {{}, "Vulkan's loader is older than 1.2"};
+  if (volkInitialize() != VK_SUCCESS)
+    return {{}, "Vulkan's loader, libvulkan.so.1, is not installed"};
+  if (volkGetInstanceVersion() < VK_API_VERSION_1_2)
+    return {{}, "Vulkan's loader is older than 1.2"};
   VkInstance handle = VK_NULL_HANDLE;
   const std::string validates = setting("CUBE_VULKAN_VALIDATE");
   const VkResult result = create_instance(handle, !validates.empty() && validates != "0");
@@ -78,9 +80,10 @@ Instance load() {
     vkEnumeratePhysicalDevices(handle, count, all);
   });
   Instance found;
-  for (const auto type : {VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU, VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU,
-                          VK_PHYSICAL_DEVICE_TYPE_VIRTUAL_GPU, VK_PHYSICAL_DEVICE_TYPE_OTHER,
-                          VK_PHYSICAL_DEVICE_TYPE_CPU}) {
+  for (const auto type :
+       {VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU, VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU,
+        VK_PHYSICAL_DEVICE_TYPE_VIRTUAL_GPU, VK_PHYSICAL_DEVICE_TYPE_OTHER,
+        VK_PHYSICAL_DEVICE_TYPE_CPU}) {
     for (VkPhysicalDevice device : devices) {
       Adapter adapter{device, {}};
       vkGetPhysicalDeviceProperties(device, &adapter.properties);

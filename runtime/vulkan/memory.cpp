@@ -32,7 +32,8 @@ bool is_exhaustion(VkResult result) {
 
 } // namespace
 
-std::unique_ptr<Allocation> Allocation::try_make(const Context& context, VkDeviceSize bytes, Place place) {
+std::unique_ptr<Allocation> Allocation::try_make(const Context& context, VkDeviceSize bytes,
+                                                 Place place) {
   VkDevice device = context.device;
   std::unique_ptr<Allocation> block(new Allocation(device, bytes));
   auto info = empty<VkBufferCreateInfo>(VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO);
@@ -51,7 +52,8 @@ std::unique_ptr<Allocation> Allocation::try_make(const Context& context, VkDevic
   wanted.pNext = &flags;
   wanted.allocationSize = needs.size;
   wanted.memoryTypeIndex = memory_type(context, needs.memoryTypeBits, place);
-  const uint32_t heap = llvm::ArrayRef(context.memory.memoryTypes)[wanted.memoryTypeIndex].heapIndex;
+  const uint32_t heap =
+      llvm::ArrayRef(context.memory.memoryTypes)[wanted.memoryTypeIndex].heapIndex;
   if (needs.size > llvm::ArrayRef(context.memory.memoryHeaps)[heap].size) return nullptr;
   result = vkAllocateMemory(device, &wanted, nullptr, &block->memory_);
   if (is_exhaustion(result)) return nullptr;
@@ -68,7 +70,8 @@ std::unique_ptr<Allocation> Allocation::try_make(const Context& context, VkDevic
   return block;
 }
 
-std::unique_ptr<Allocation> Allocation::make(const Context& context, VkDeviceSize bytes, Place place) {
+std::unique_ptr<Allocation> Allocation::make(const Context& context, VkDeviceSize bytes,
+                                             Place place) {
   std::unique_ptr<Allocation> block = try_make(context, bytes, place);
   if (!block) context.check(VK_ERROR_OUT_OF_DEVICE_MEMORY, "allocate");
   return block;
@@ -114,7 +117,8 @@ std::optional<VkDeviceAddress> Pool::take(VkDeviceSize bytes, bool may_grow) {
   for (auto& [start, arena] : arenas_) {
     // A small buffer must not keep a huge block from being freed.
     if (arena.block->size > std::max(block_bytes, 2 * bytes)) continue;
-    const auto gap = llvm::find_if(arena.gaps, [&](const auto& entry) { return entry.second >= bytes; });
+    const auto gap =
+        llvm::find_if(arena.gaps, [&](const auto& entry) { return entry.second >= bytes; });
     if (gap == arena.gaps.end()) continue;
     const auto [address, size] = *gap;
     arena.gaps.erase(gap);
@@ -122,8 +126,10 @@ std::optional<VkDeviceAddress> Pool::take(VkDeviceSize bytes, bool may_grow) {
     return address;
   }
   if (!may_grow) return std::nullopt;
-  auto block = Allocation::try_make(context_, std::max(bytes, block_bytes), Allocation::Place::device);
-  if (!block && bytes < block_bytes) block = Allocation::try_make(context_, bytes, Allocation::Place::device);
+  auto block =
+      Allocation::try_make(context_, std::max(bytes, block_bytes), Allocation::Place::device);
+  if (!block && bytes < block_bytes)
+    block = Allocation::try_make(context_, bytes, Allocation::Place::device);
   if (!block) return std::nullopt;
   const VkDeviceAddress address = block->address;
   Arena& arena = arenas_[address];
@@ -166,7 +172,8 @@ void Pool::Arena::free(VkDeviceAddress address, VkDeviceSize bytes) {
 void Pool::collect(VkDeviceSize spare) {
   const std::scoped_lock lock(mutex_);
   const auto has_passed = [](const auto& wait) { return wait.first->reached() >= wait.second; };
-  for (; !retired_.empty() && llvm::all_of(retired_.front().waits, has_passed); retired_.pop_front())
+  for (; !retired_.empty() && llvm::all_of(retired_.front().waits, has_passed);
+       retired_.pop_front())
     arena_at(retired_.front().address).free(retired_.front().address, retired_.front().bytes);
   std::erase_if(arenas_, [&](const auto& entry) {
     const Arena& arena = entry.second;

@@ -15,7 +15,8 @@ public:
   enum class Place : unsigned char { device, host };
 
   /// Null if there is no memory for it. A host block starts as zeros.
-  static std::unique_ptr<Allocation> try_make(const Context& context, VkDeviceSize bytes, Place place);
+  static std::unique_ptr<Allocation> try_make(const Context& context, VkDeviceSize bytes,
+                                              Place place);
   static std::unique_ptr<Allocation> make(const Context& context, VkDeviceSize bytes, Place place);
   ~Allocation();
   Allocation(const Allocation&) = delete;
@@ -94,7 +95,9 @@ private:
     std::vector<std::pair<std::shared_ptr<const Timeline>, uint64_t>> waits;
   };
 
-  Arena& arena_at(VkDeviceAddress address) { return std::prev(arenas_.upper_bound(address))->second; }
+  Arena& arena_at(VkDeviceAddress address) {
+    return std::prev(arenas_.upper_bound(address))->second;
+  }
 
   const Context& context_;
   std::mutex mutex_;

@@ -35,7 +35,8 @@ struct Timestamp final : Marker {
 
   [[nodiscard]] u64 ticks() const {
     u64 value = 0;
-    context.check(vkGetQueryPoolResults(context.device, query, 0, 1, sizeof value, &value, sizeof value,
+    context.check(vkGetQueryPoolResults(context.device, query, 0, 1, sizeof value, &value,
+                                        sizeof value,
                                         VK_QUERY_RESULT_64_BIT | VK_QUERY_RESULT_WAIT_BIT),
                   "read an event's time");
     return value;
@@ -143,12 +144,15 @@ public:
   }
 
 private:
-  Allocation& made(std::shared_ptr<Allocation>& block, VkDeviceSize bytes, Allocation::Place place) {
+  Allocation& made(std::shared_ptr<Allocation>& block, VkDeviceSize bytes,
+                   Allocation::Place place) {
     if (!block || block->size < bytes) block = Allocation::make(gpu_.context, bytes, place);
     return *block;
   }
   Allocation& staging() { return made(staging_, staging_bytes, Allocation::Place::host); }
-  Allocation& log() { return made(log_, (ir::PrintLog::capacity + 1) * sizeof(u64), Allocation::Place::host); }
+  Allocation& log() {
+    return made(log_, (ir::PrintLog::capacity + 1) * sizeof(u64), Allocation::Place::host);
+  }
 
   void transfer(Pool::Location to, Pool::Location from, VkDeviceSize bytes) {
     const VkBufferCopy region{from.offset, to.offset, bytes};

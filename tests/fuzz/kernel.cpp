@@ -75,7 +75,8 @@ public:
   Writer(const Slice<u64>& out, const Slice<const u64>& in, const Slice<Atomic<u64>>& totals,
          const Program& program)
       : row_(out.slice(absolute_pos() * words_per_unit, (absolute_pos() + 1) * words_per_unit)),
-        in_(in), totals_(totals), features_(program.features), planted_(program.planted), random_(program.seed) {
+        in_(in), totals_(totals), features_(program.features), planted_(program.planted),
+        random_(program.seed) {
     for (const Value& x :
          {untyped(unit_pos()), untyped(cast<i32>(absolute_pos())), untyped(cast<u16>(cube_pos()))})
       declare(x);
@@ -91,7 +92,9 @@ private:
     return choices.at(below(N));
   }
 
-  [[nodiscard]] Value tamed(const Value& x, int least = -30) const { return fuzz::tamed(x, features_, least); }
+  [[nodiscard]] Value tamed(const Value& x, int least = -30) const {
+    return fuzz::tamed(x, features_, least);
+  }
 
   DType any_type() {
     using enum DType;
@@ -135,8 +138,8 @@ private:
   Var<bool> condition() {
     const DType type = any_value().type == DType::f32 ? DType::f32 : DType::i8;
     const Op compare = one_of(std::array{Op::less, Op::greater_equal, Op::not_equal});
-    const Var<bool> first(
-        builder::apply(compare, type, {tamed(value(type, 1)).operand(), tamed(value(type, 1)).operand()}, here));
+    const Var<bool> first(builder::apply(
+        compare, type, {tamed(value(type, 1)).operand(), tamed(value(type, 1)).operand()}, here));
     if (below(3) != 0) return first;
     return below(2) == 0 ? first && index_below(3) != 0 : first || index_below(5) == 0;
   }

@@ -45,7 +45,8 @@ std::string problem_with(const Device& device, const Program& program) try {
       std::mismatch(got.begin(), got.end(), wanted.begin()).first - got.begin());
   if (word == got.size()) return "";
   return "word " + std::to_string(word % fuzz::words_per_unit) + " of unit " +
-         std::to_string(word / fuzz::words_per_unit) + " differs";
+         std::to_string(word / fuzz::words_per_unit) + " is " + std::to_string(got[word]) +
+         ", not " + std::to_string(wanted[word]);
 } catch (const Error& error) {
   return error.what();
 }

@@ -71,11 +71,15 @@ TEST_CASE("a loop may end when its counter wraps") {
     return hash;
   };
   const auto trips = iota<i32>(10);
-  check_both_ways<u32>(count_down, tabulate<u32>(10, [](std::size_t n) {
-                         u32 hash = 1;
-                         for (std::size_t i = n % 5; i > 1; --i) hash = hash * 1185921 + 7;
-                         return hash;
-                       }), trips);
+  check_both_ways<u32>(count_down,
+                       tabulate<u32>(10,
+                                     [](std::size_t n) {
+                                       u32 hash = 1;
+                                       for (std::size_t i = n % 5; i > 1; --i)
+                                         hash = hash * 1185921 + 7;
+                                       return hash;
+                                     }),
+                       trips);
 }
 
 TEST_CASE("an if chain takes one of its branches") {

@@ -41,7 +41,8 @@ void check_exact(reference::Operation operation, Subnormals subnormals, Fn fn) {
   std::vector<F> wanted;
   for (std::size_t i = 0; i < in[0].size(); ++i) {
     const F result = reference::compute(operation, in[0][i], in[1][i], in[2][i]);
-    if (subnormals == Subnormals::by_feature && may_flush({in[0][i], in[1][i], in[2][i], result})) continue;
+    if (subnormals == Subnormals::by_feature && may_flush({in[0][i], in[1][i], in[2][i], result}))
+      continue;
     wanted.push_back(result);
     for (std::size_t which = 0; which < 3; ++which) kept.at(which).push_back(in.at(which)[i]);
   }
@@ -162,7 +163,8 @@ TEST_CASE("quotients that lie next to a tie are rounded correctly") {
   const std::size_t count = on_check() ? 2000 : 200'000;
   const auto divisors = random_between<f32>(count, 1, 2, 1);
   const auto below = random_between<f32>(count, 1, 2, 2);
-  auto dividends = tabulate<f32>(count, [&](std::size_t i) { return (below[i] + 0x1p-24) * divisors[i]; });
+  auto dividends =
+      tabulate<f32>(count, [&](std::size_t i) { return (below[i] + 0x1p-24) * divisors[i]; });
   const auto divide = [](auto a, auto b) { return div_exact(a, b); };
   for (const f32 scale : {1.0F, 0x1p-128F}) {
     for (f32& dividend : dividends) dividend *= scale;
@@ -182,7 +184,8 @@ TEST_CASE("a narrow fma rounds once, however small its addend") {
 TEST_CASE_TEMPLATE("library math is within its bound, and keeps the special cases", F, f16, bf16,
                    f32, f64) {
   if (sizeof(F) == 8 && !HAS(f64_math)) {
-    CHECK_REFUSED("exp of f64 needs the feature f64_math", map_loaded<F>([](auto a) { return exp(a); }, operands<F>(0)));
+    CHECK_REFUSED("exp of f64 needs the feature f64_math",
+                  map_loaded<F>([](auto a) { return exp(a); }, operands<F>(0)));
     return;
   }
 #define CHECK_ULPS(bound, low, high, call)                                                         \
@@ -292,7 +295,8 @@ TEST_CASE_TEMPLATE("floats are taken apart and put together as the host does it"
   };
   check("frexp", parts, parts);
   for (std::size_t i = 0; i < x.size(); ++i) {
-    if (may_flush({x[i], y[i], static_cast<F>(static_cast<Host>(x[i]) - static_cast<Host>(y[i]))})) x[i] = y[i] = F(1);
+    if (may_flush({x[i], y[i], static_cast<F>(static_cast<Host>(x[i]) - static_cast<Host>(y[i]))}))
+      x[i] = y[i] = F(1);
   }
   check("modf", fraction, fraction);
   CHECK_AS_HOST(fdim(a, b));
@@ -312,7 +316,15 @@ TEST_CASE("the small members of cmath") {
              {f16(-5), f16::from_bits(2), f16(0), f16(infinity)});
 }
 
+TEST_CASE("a constant zero is an operand like any other") {
+  const std::vector x{-0.0F, -2.0F, infinity};
+  check_both_ways<f32>([](auto a) { return a * 0; }, {-0.0F, -0.0F, test::nan}, x);
+  check_both_ways<f32>([](auto a) { return a + 0; }, {0, -2, infinity}, x);
+}
+
 TEST_CASE("a select against zero keeps that zero's sign") {
   const auto raised = [](auto n) { return select(cast<f32>(n) > -0.0F, cast<f32>(n), -0.0F); };
   check_both_ways<f32>(raised, {-0.0F, 2, -0.0F}, std::vector<i16>{0, 2, -2});
+  const auto size = [](auto n) { return abs(select(n == 0, -0.0F, cast<f32>(n))); };
+  check_both_ways<f32>(size, {0, 2}, std::vector<u32>{0, 2});
 }

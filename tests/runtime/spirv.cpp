@@ -13,7 +13,9 @@ void scale(Slice<Vector<F>> data, Var<F> factor) {
 
 template <class F>
 std::string scale_code(const char* target, u32 width) {
-  return inspect<scale<F>>(Target{target}, Grid::cover(64), describe<F>(64 * width).vectorized(width), 2).code();
+  return inspect<scale<F>>(Target{target}, Grid::cover(64),
+                           describe<F>(64 * width).vectorized(width), 2)
+      .code();
 }
 
 } // namespace
@@ -28,7 +30,8 @@ TEST_CASE("SPIR-V is readable, and has no vector of more than four lanes") {
 }
 
 TEST_CASE("the least Vulkan device runs narrow floats without any optional capability") {
-  const auto kernel = [](Slice<f16> halves, Slice<bf16> brains, Slice<e4m3> small, Slice<const i64> n) {
+  const auto kernel = [](Slice<f16> halves, Slice<bf16> brains, Slice<e4m3> small,
+                         Slice<const i64> n) {
     const auto i = absolute_pos();
     halves[i] = halves[i] * halves[i] + cast<f16>(n[i]);
     brains[i] = ldexp(exp(brains[i]) * brains[i] + 1, 3);
@@ -43,7 +46,8 @@ TEST_CASE("the least Vulkan device runs narrow floats without any optional capab
   };
   const std::string least = code("spirv-minimal");
   const std::string usual = code("spirv");
-  for (const char* capability : {"Float16", "Float64", "Int64Atomics", "8BitAccess", "16BitAccess"}) {
+  for (const char* capability :
+       {"Float16", "Float64", "Int64Atomics", "8BitAccess", "16BitAccess"}) {
     CHECK(!contains(least, capability));
     CHECK_CONTAINS(usual, capability);
   }
@@ -53,11 +57,13 @@ TEST_CASE("a missing feature or a limit is refused by name, at the user's line")
   const Target least{"spirv-minimal"};
   here(1);
   const auto doubles = [](Slice<f32> a) { a[0] = cast<f32>(cast<f64>(a[1]) * 0.1); };
-  const std::string message = refusal([&] { (void)inspect<doubles>(least, one_cube(), describe<f32>(2)); });
+  const std::string message =
+      refusal([&] { (void)inspect<doubles>(least, one_cube(), describe<f32>(2)); });
   CHECK_CONTAINS(message, "needs the feature f64_arithmetic, which spirv-minimal lacks");
   CHECK_CONTAINS(message, "spirv.cpp:" + std::to_string(marked_line));
   CHECK_REFUSED("needs the feature atomics_64",
-                inspect<[](Slice<Atomic<u64>> a) { a[0].fetch_add(1); }>(least, one_cube(), describe<u64>(1)));
+                inspect<[](Slice<Atomic<u64>> a) { a[0].fetch_add(1); }>(least, one_cube(),
+                                                                         describe<u64>(1)));
   CHECK_REFUSED("a cube has 1 to 128 units on spirv-minimal", scale_code<f32>("spirv-minimal", 1));
   const auto full = [](Slice<u32> a) {
     const Shared<u32> tile(4096);

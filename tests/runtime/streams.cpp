@@ -52,7 +52,8 @@ TEST_CASE("events time the work between them") {
   CHECK(end.seconds_since(start) > 0);
   CHECK(start.seconds_since(start) == 0);
   CHECK_SAME(data.read(), std::vector<u32>(data.size(), 5));
-  CHECK_REFUSED("cannot be timed from", end.seconds_since(Device::open("check:2").stream().record()));
+  CHECK_REFUSED("cannot be timed from",
+                end.seconds_since(Device::open("check:2").stream().record()));
 }
 
 TEST_CASE("a kernel takes hundreds of arguments, which change from launch to launch") {
@@ -79,9 +80,11 @@ TEST_CASE("memory that is dropped during work is used again only afterwards") {
     const Buffer<u32> fresh = device().upload(std::vector<u32>(1 + random() % 3000, turn));
     launch<add>(turn % 2 == 0 ? other : device().stream(), Grid::cover(fresh.size()), fresh, 1);
     live.emplace_back(fresh, turn + 1);
-    if (random() % 3 != 0) live.erase(live.begin() + static_cast<std::ptrdiff_t>(random() % live.size()));
+    if (random() % 3 != 0)
+      live.erase(live.begin() + static_cast<std::ptrdiff_t>(random() % live.size()));
   }
-  for (const auto& [buffer, value] : live) CHECK_SAME(buffer.read(), std::vector<u32>(buffer.size(), value));
+  for (const auto& [buffer, value] : live)
+    CHECK_SAME(buffer.read(), std::vector<u32>(buffer.size(), value));
 }
 
 TEST_CASE("large buffers travel whole, and their memory comes back") {

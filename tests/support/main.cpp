@@ -27,8 +27,8 @@ cube::Device test::device() { return under_test.value(); } // NOLINT(*-optional-
 
 bool test::has(bool is_there, const std::string& feature, std::source_location where) {
   if (!is_there) {
-    skips.insert(feature + " (" + std::filesystem::path(where.file_name()).filename().string() + ':' +
-                 std::to_string(where.line()) + ')');
+    skips.insert(feature + " (" + std::filesystem::path(where.file_name()).filename().string() +
+                 ':' + std::to_string(where.line()) + ')');
   }
   return is_there;
 }

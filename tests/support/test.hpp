@@ -21,7 +21,8 @@ inline bool on_check() { return device().name().starts_with("check"); }
 
 inline bool on_vulkan() { return device().name().starts_with("vulkan"); }
 
-/// Gives `is_there`. If it is false, reports that the caller skips its checks for want of `feature`.
+/// Gives `is_there`. If it is false, reports that the caller skips its checks for want of
+/// `feature`.
 bool has(bool is_there, const std::string& feature,
          std::source_location where = std::source_location::current());
 

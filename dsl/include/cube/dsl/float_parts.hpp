@@ -57,7 +57,8 @@ auto ilogb(const Var<T>& x, detail::Where where = detail::Where::current()) {
   constexpr i32 field_bits = 8 * i32{sizeof(typename Format::Wide)} - Format::mantissa - 1;
   const auto exponent =
       select(field == 0, field_bits - cast<i32>(leading_zeros(doubled)), field) - Format::bias;
-  return select(isinf(value), INT32_MAX, select(isnan(value) | (doubled == 0), INT32_MIN, exponent));
+  return select(isinf(value), INT32_MAX,
+                select(isnan(value) | (doubled == 0), INT32_MIN, exponent));
 }
 
 template <class T>

@@ -66,7 +66,8 @@ class CUBE_API Device {
 public:
   /// The device that `CUBE_DEVICE` names, else the fastest one present.
   static Device open();
-  /// `"cpu"`, `"cuda"`, `"cuda:N"`, `"vulkan"`, `"vulkan:N"`, or the interpreter that finds bugs in kernels: `"check"`, or
+  /// `"cpu"`, `"cuda"`, `"cuda:N"`, `"vulkan"`, `"vulkan:N"`, or the interpreter that finds bugs in
+  /// kernels: `"check"`, or
   /// `"check:N"` for planes of `N` units.
   static Device open(std::string_view name);
   /// The names of the devices present, fastest first, without `check`.
