@@ -385,6 +385,13 @@ def Cube_BuiltinOp : Cube_Op<"builtin", [Pure, SameOperandsAndResultType]> {
   let hasVerifier = 1;
 }
 
+def Cube_OpaqueOp : Cube_Op<"opaque", [Pure, SameOperandsAndResultType]> {
+  let summary = "Its operand, of which a driver's compiler is told nothing";
+  let arguments = (ins Cube_Value:$value);
+  let results = (outs Cube_Value:$result);
+  let assemblyFormat = "$value attr-dict `:` type($result)";
+}
+
 def Cube_BitcastOp : Cube_Op<"bitcast", [Pure]> {
   let summary = "The same bits in lanes of another size, first lane lowest";
   let arguments = (ins Cube_Value:$value);

@@ -6,6 +6,6 @@ cube_layer(cube_passes
   vulkan/emulate_exact.cpp vulkan/emulate_integers.cpp vulkan/emulate_math.cpp
   vulkan/keep_together.cpp vulkan/library_exp.cpp vulkan/library_special.cpp
   vulkan/library_trig.cpp vulkan/lower_accesses.cpp vulkan/lower_prints.cpp vulkan/soft_float.cpp
-  vulkan/mesa.cpp)
+  vulkan/driver_faults.cpp)
 target_link_libraries(cube_passes PUBLIC cube_ir)
 target_precompile_headers(cube_passes REUSE_FROM cube_ir)

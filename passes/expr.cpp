@@ -33,6 +33,8 @@ Expr builtin(Builtin function, ArrayRef<Expr> operands, bool is_signed) {
       first.type(), function, Values(operands.begin(), operands.end()), is_signed));
 }
 
+Expr opaque(const Expr& x) { return x.apply<OpaqueOp>(); }
+
 Expr unless_unusual(const Expr& is_usual, const Expr& usual, llvm::function_ref<Expr()> unusual) {
   return usual.with(usual.ops().branch(
       is_usual, usual.type(), [&] { return Values{usual}; }, [&] { return Values{unusual()}; })[0]);

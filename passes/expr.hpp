@@ -90,6 +90,9 @@ Expr at_least(const Expr& a, const Expr::Operand& limit);
 
 Expr builtin(Builtin function, ArrayRef<Expr> operands, bool is_signed = false);
 
+/// See `cube.opaque`.
+Expr opaque(const Expr& x);
+
 /// `usual` if the scalar `is_usual` holds. Only the other units compute `unusual`.
 Expr unless_unusual(const Expr& is_usual, const Expr& usual, llvm::function_ref<Expr()> unusual);
 

@@ -69,11 +69,10 @@ bool is_native_narrow_arithmetic(Operation* op, const TargetInfo& target);
 /// Makes a kernel fail if Mesa's software driver has cut one of its loops short.
 LogicalResult watch_loops(KernelOp kernel, const TargetInfo& target);
 
-/// Keeps that driver from knowing an operand to be zero, as it would take `x * 0` for 0 and `x + 0`
-/// for `x`. Nor may it know that an i64 was widened, which makes it lose differences.
-LogicalResult hide_zeros(KernelOp kernel, const TargetInfo& target);
+/// Makes opaque the values that drivers draw wrong conclusions from.
+LogicalResult hide_values(KernelOp kernel, const TargetInfo& target);
 
-/// Keeps that driver from changing a loop's results in the units that have left it.
+/// Keeps Mesa's software driver from changing a loop's results in the units that have left it.
 LogicalResult settle_loops(KernelOp kernel, const TargetInfo& target);
 
 /// Turns each `cube.print` into stores to a new argument; see `PrintLog`.
@@ -93,7 +92,7 @@ LogicalResult emulate_math(KernelOp kernel, const TargetInfo& target);
 LogicalResult emulate_exact(KernelOp kernel, const TargetInfo& target);
 
 /// Leaves integers under 32 bits only to be moved, combined bit by bit and cast to and from i32.
-/// Leaves only shuffles, bit counts and reversals of i32, and no trailing zeros or signed
+/// Leaves only shuffles, bit counts, reversals and `mul_hi` of i32, and no trailing zeros or signed
 /// remainder.
 LogicalResult emulate_integers(KernelOp kernel, const TargetInfo& target);
 

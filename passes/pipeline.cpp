@@ -48,7 +48,7 @@ SmallVector<Pass> pipeline(TargetInfo::Backend backend) {
        {"emulate-math", emulate_math},
        {"emulate-exact", emulate_exact},
        {"emulate-integers", emulate_integers},
-       {"hide-zeros", hide_zeros},
+       {"hide-values", hide_values},
        {"keep-together", keep_together}},
       vulkan);
   add({{"fold", fold}, {"remove-dead-code", remove_dead_code}});

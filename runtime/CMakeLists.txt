@@ -11,7 +11,7 @@ cube_layer(cube_runtime
   check/races.cpp
   cpu/device.cpp cpu/host.cpp cpu/loader.cpp
   cuda/device.cpp cuda/driver.cpp
-  vulkan/commands.cpp vulkan/context.cpp vulkan/device.cpp vulkan/instance.cpp vulkan/memory.cpp
+  vulkan/commands.cpp vulkan/context.cpp vulkan/copy.cpp vulkan/device.cpp vulkan/instance.cpp vulkan/memory.cpp
   vulkan/queue.cpp)
 target_precompile_headers(cube_runtime PRIVATE ${PROJECT_SOURCE_DIR}/ir/upstream.hpp)
 target_include_directories(cube_runtime SYSTEM PRIVATE ${CUBE_SLEEF_INCLUDE} ${CUBE_VOLK_INCLUDE})

@@ -14,7 +14,7 @@ using spirv::Capability;
 using spirv::Scope;
 using spirv::StorageClass;
 
-constexpr unsigned split_slots = 6;
+enum ExtraSlot : unsigned { zero_slot, first_cube_slot, cube_count_slot = 4, extra_slots = 7 };
 
 class SpirvEmitter {
 public:
@@ -52,8 +52,13 @@ private:
       if (!argument.use_empty())
         binary_.arguments.push_back({argument.getArgNumber(), is_wide ? 8U : 4U});
     }
-    for (const unsigned number : llvm::seq(kernel_.getSplitGrid() ? split_slots : 0))
-      binary_.arguments.push_back({static_cast<unsigned>(arguments.size()) + number, 4});
+    const auto add_if = [&](bool is_used, unsigned extra) {
+      if (is_used)
+        binary_.arguments.push_back({static_cast<unsigned>(arguments.size()) + extra, 4});
+    };
+    add_if(contains<OpaqueOp>(kernel_), zero_slot);
+    for (unsigned extra = first_cube_slot; extra < extra_slots; ++extra)
+      add_if(kernel_.getSplitGrid(), extra);
     // The widest come first, so that all are aligned.
     llvm::sort(binary_.arguments, [](auto a, auto b) {
       return std::pair(b.bytes, a.slot) < std::pair(a.bytes, b.slot);
@@ -85,7 +90,7 @@ private:
         const Value parameter = kernel_.getBody()->getArgument(argument.slot);
         values_[parameter] = from_bits(parameter, bits);
       } else {
-        split_.push_back(bits);
+        extras_.at(argument.slot - kernel_.getBody()->getNumArguments()) = bits;
       }
     }
   }
@@ -122,6 +127,9 @@ private:
         .Case<scf::IfOp, LoopOp, StoreOp, BarrierOp>([&](auto known) { return translate(known); })
         .Case<UnitPosOp, CubePosOp, CubeCountOp, ArrayOp, SharedOp, LoadOp, AtomicOp, BallotOp,
               ShuffleOp>([&](auto known) { return Values{translate(known)}; })
+        .Case([&](OpaqueOp hidden) {
+          return Values{operations_.hide(values_[hidden.getValue()], extras_[zero_slot])};
+        })
         .Case([&](AddressOp address) { return get(address.getMemory()); })
         .Default([&](Operation* /*op*/) {
           return Values{operations_.emit(op, get(op->getOperands()))};
@@ -202,9 +210,8 @@ private:
         out_.need(bytes_of(access.type) == 1 ? Capability::StorageBuffer8BitAccess
                                              : Capability::StorageBuffer16BitAccess);
       }
-      return pointer_to(
-          access.type,
-          plus(out_.op("IAdd", address_type(), {values_[access.memory], bytes}), displacement));
+      const Value start = out_.op("IAdd", address_type(), {values_[access.memory], bytes});
+      return pointer_to(access.type, plus(start, displacement));
     }
     auto shared = access.memory.getDefiningOp<SharedOp>();
     bytes = plus(operations_.resized(bytes, word()),
@@ -335,14 +342,16 @@ private:
 
   Value position(unsigned axis, Type type) {
     Value value = out_.lane(out_.input("WorkgroupId", with_width(word(), 3)), axis);
-    if (!split_.empty()) value = out_.op("IAdd", word(), {value, split_[axis]});
+    if (kernel_.getSplitGrid())
+      value = out_.op("IAdd", word(), {value, extras_.at(first_cube_slot + axis)});
     return operations_.resized(value, type);
   }
 
   Value count(unsigned axis, Type type) {
     return operations_.resized(
-        split_.empty() ? out_.lane(out_.input("NumWorkgroups", with_width(word(), 3)), axis)
-                       : split_[3 + axis],
+        !kernel_.getSplitGrid()
+            ? out_.lane(out_.input("NumWorkgroups", with_width(word(), 3)), axis)
+            : extras_.at(cube_count_slot + axis),
         type);
   }
 
@@ -372,7 +381,7 @@ private:
   SpirvWriter out_;
   SpirvOperations operations_;
   llvm::DenseMap<Value, Value> values_;
-  Values split_;
+  std::array<Value, extra_slots> extras_;
   bool has_barrier_ = contains<BarrierOp>(kernel_);
 };
 

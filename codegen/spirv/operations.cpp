@@ -72,6 +72,17 @@ Value SpirvOperations::resized(Value value, Type to) {
   return value.getType() == to ? value : out_.op("UConvert", to, value);
 }
 
+Value SpirvOperations::hide(Value value, Value zero) {
+  const Type lane = out_.getIntegerType(lane_bits(value.getType()));
+  const Type bits = with_width(lane, width_of(value));
+  const auto as = [&](Value x, Type type) {
+    return x.getType() == type ? x : out_.op("Bitcast", type, x);
+  };
+  zero = resized(zero, lane);
+  if (bits != lane) zero = out_.op("CompositeConstruct", bits, Values(width_of(bits), zero));
+  return as(out_.op("BitwiseXor", bits, {as(value, bits), zero}), value.getType());
+}
+
 Value SpirvOperations::constant(arith::ConstantOp op, Type type) {
   if (type == op.getType()) return out_.constant(op.getValue());
   const auto widened = [&](mlir::Attribute lane) {
@@ -154,6 +165,13 @@ Value SpirvOperations::emit(Operation* op, ValueRange x) {
   if (isa<arith::BitcastOp>(op)) return x[0].getType() == type ? x[0] : out_.op("Bitcast", type, x);
   if (isa<math::CountLeadingZerosOp>(op))
     return out_.op("ISub", type, {out_.number(type, 31), out_.op("GL.FindUMsb", type, x)});
+
+  if (auto function = dyn_cast<BuiltinOp>(op);
+      function && function.getFunction() == Builtin::mul_hi) {
+    const Value halves = out_.op(function.getIsSigned() ? "SMulExtended" : "UMulExtended",
+                                 spirv::StructType::get({type, type}), x);
+    return out_.op("CompositeExtract", type, halves, {{"indices", out_.getI32ArrayAttr(1)}});
+  }
 
   const StringRef name = instruction_for(op);
   if (name.empty()) throw InternalError("SPIR-V has no " + op->getName().getStringRef().str());

@@ -17,6 +17,8 @@ public:
   Value emit(Operation* op, ValueRange x);
   /// An unsigned integer as one of another width.
   Value resized(Value value, Type to);
+  /// `value`, computed with a `zero` that the driver does not know.
+  Value hide(Value value, Value zero);
   /// Tells the device how to round the floats that were used.
   void set_float_modes();
 

@@ -11,10 +11,9 @@ bool is_narrow(Type type) { return element_of(type).isInteger() && lane_bits(typ
 
 Expr mul_hi(const Expr& a, const Expr& b, bool is_signed) {
   const unsigned bits = lane_bits(a.type());
-  if (bits < 64) {
-    const Type wide = a.ops().getIntegerType(std::max(2 * bits, 32U));
-    return (a.to(wide, is_signed) * b.to(wide, is_signed) >> bits).to(a.type());
-  }
+  const Type word = a.ops().getI32Type();
+  if (bits == 32) return builtin(Builtin::mul_hi, {a, b}, is_signed);
+  if (bits < 32) return (a.to(word, is_signed) * b.to(word, is_signed) >> bits).to(a.type());
   constexpr uint64_t low = 0xFFFFFFFF;
   const Expr first = (a >> 32) * (b & low) + ((a & low) * (b & low) >> 32);
   const Expr second = (a & low) * (b >> 32) + (first & low);

@@ -204,10 +204,9 @@ LogicalResult lower_accesses(KernelOp kernel, const TargetInfo& target) {
                                            << target.name << " lacks; use 32-bit atomics";
     }
     Builder ops(op);
-    const auto lower = [&] {
-      const unsigned word_bytes = access->space() == Space::shared ? shared_word : 4;
-      return Lowering(ops, *access, word_bytes, target.vulkan).lower(op);
-    };
+    Lowering lowering(ops, *access, access->space() == Space::shared ? shared_word : 4,
+                      target.vulkan);
+    const auto lower = [&] { return lowering.lower(op); };
     const auto zeros = [&] { return isa<StoreOp>(op) ? Values() : Values{ops.zero(access->type)}; };
     replace(op, access->guard()
                     ? Values(ops.branch(access->guard(), op->getResultTypes(), lower, zeros))

@@ -1,6 +1,7 @@
 // A Vulkan device. Buffers are device addresses, so a kernel needs no descriptors.
 
 #include "ir/trace/trace.hpp"
+#include "runtime/vulkan/copy.hpp"
 #include "runtime/vulkan/queue.hpp"
 
 #include <llvm/ADT/ScopeExit.h>
@@ -22,6 +23,10 @@ public:
     info.pPushConstantRanges = &range;
     context().check(vkCreatePipelineLayout(context().device, &info, nullptr, &gpu_.layout),
                     "be opened");
+    gpu_.copier = [this]() -> const Pipeline& {
+      std::call_once(copier_loaded_, [&] { copier_ = load(copy_kernel(target), {}); });
+      return dynamic_cast<const Pipeline&>(*copier_);
+    };
   }
 
   Memory allocate(std::size_t bytes) override {
@@ -112,6 +117,8 @@ private:
   }
 
   Gpu gpu_;
+  std::once_flag copier_loaded_;
+  std::unique_ptr<Program> copier_;
   std::mutex mutex_;
   std::vector<std::unique_ptr<Allocation>> report_blocks_;
   std::size_t reports_ = 0;

@@ -3,6 +3,7 @@
 #include "runtime/grid_parts.hpp"
 #include "runtime/print.hpp"
 #include "runtime/vulkan/commands.hpp"
+#include "runtime/vulkan/copy.hpp"
 
 #include <cstdio>
 
@@ -93,7 +94,19 @@ public:
 
   void copy(u64 to, u64 from, std::size_t bytes) override {
     const std::scoped_lock lock(mutex_);
-    transfer(gpu_.pool.locate(to), gpu_.pool.locate(from), bytes);
+    constexpr u64 least_for_kernel = u64{1} << 20U;
+    // The kernel's offsets have 32 bits.
+    const u64 most_cubes =
+        std::min<u64>(device.target.max_cube_count[0], INT32_MAX / copy_bytes_per_cube);
+    u64 done = 0;
+    while ((to | from) % copy_alignment == 0 && bytes - done >= least_for_kernel) {
+      const u64 cubes = std::min(most_cubes, (bytes - done) / copy_bytes_per_cube);
+      slots_.assign({to + done, from + done});
+      dispatch(gpu_.copier(), {static_cast<u32>(cubes), 1, 1});
+      done += cubes * copy_bytes_per_cube;
+    }
+    if (done < bytes)
+      transfer(gpu_.pool.locate(to + done), gpu_.pool.locate(from + done), bytes - done);
     commands_.submit_if_due();
   }
 
@@ -102,19 +115,12 @@ public:
     const std::scoped_lock lock(mutex_);
     slots_.assign(slots.begin(), slots.end());
     if (pipeline.first_format) slots_.insert(slots_.end(), {log().address, *pipeline.first_format});
+    slots_.push_back(0);
     const std::size_t given = slots_.size();
     for_each_part(grid.count, device.target, [&](const GridPart& part) {
       slots_.resize(given);
       slots_.insert(slots_.end(), part.slots.begin(), part.slots.end());
-      pack(pipeline.arguments);
-      if (pipeline.arguments_in_memory) move_block_to_memory();
-      VkCommandBuffer commands = commands_.next();
-      vkCmdBindPipeline(commands, VK_PIPELINE_BIND_POINT_COMPUTE, pipeline.handle);
-      if (!block_.empty()) {
-        vkCmdPushConstants(commands, gpu_.layout, VK_SHADER_STAGE_COMPUTE_BIT, 0,
-                           static_cast<u32>(block_.size()), block_.data());
-      }
-      vkCmdDispatch(commands, part.cubes[0], part.cubes[1], part.cubes[2]);
+      dispatch(pipeline, part.cubes);
     });
     commands_.submit_if_due();
   }
@@ -163,9 +169,17 @@ private:
     block_.append(std::bit_cast<std::array<char, sizeof value>>(value).data(), bytes);
   }
 
-  void pack(const std::vector<ir::Binary::Argument>& arguments) {
+  void dispatch(const Pipeline& pipeline, const std::array<u32, 3>& cubes) {
     block_.clear();
-    for (const auto [slot, bytes] : arguments) append(slots_.at(slot), bytes);
+    for (const auto [slot, bytes] : pipeline.arguments) append(slots_.at(slot), bytes);
+    if (pipeline.arguments_in_memory) move_block_to_memory();
+    VkCommandBuffer commands = commands_.next();
+    vkCmdBindPipeline(commands, VK_PIPELINE_BIND_POINT_COMPUTE, pipeline.handle);
+    if (!block_.empty()) {
+      vkCmdPushConstants(commands, gpu_.layout, VK_SHADER_STAGE_COMPUTE_BIT, 0,
+                         static_cast<u32>(block_.size()), block_.data());
+    }
+    vkCmdDispatch(commands, cubes[0], cubes[1], cubes[2]);
   }
 
   /// Launches run one after the other, so one place serves them all.

@@ -22,6 +22,8 @@ struct Gpu {
   Pool pool;
   /// Every kernel has only push constants.
   VkPipelineLayout layout = VK_NULL_HANDLE;
+  /// `copy_kernel`, loaded on first use.
+  std::function<const Pipeline&()> copier;
   std::mutex formats_mutex;
   std::vector<std::string> formats;
 };

@@ -106,6 +106,16 @@ TEST_CASE("narrowing rounds once") {
   check_cast(0x1010001, bf16(0x1020000));
 }
 
+TEST_CASE("what an integer was widened from does not change its later use") {
+  check_both_ways<f32>([](auto n) { return cast<f32>(cast<u32>(n)); }, {0x1p32F, 5},
+                       std::vector<i8>{-3, 5});
+  const auto doubled = [](auto n) {
+    const Var<i64> low = min(cast<i64>(n), 0);
+    return cast<i64>(cast<u64>(n) >> 32) - low - low;
+  };
+  check_both_ways<i64>(doubled, {0xFFFFFFFFLL + 24, 0}, std::vector{-12, 7});
+}
+
 TEST_CASE("casts in a row are not merged") {
   check_both_ways<i64>([](auto x) { return cast<i64>(cast<u32>(x)); }, {4294967295},
                        std::vector{-1});

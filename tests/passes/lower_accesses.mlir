@@ -10,7 +10,8 @@ cube.kernel @halves(%m: !cube.memory<global, 16>, %at: i32, %c: i1) attributes {
 }
 
 // CHECK-LABEL: @byte
-// BYTES-NEXT: cube.store {{.*}} : i8
+// BYTES-NOT: cube.atomic
+// BYTES: cube.store {{.*}} : i8
 // WORDS: cube.address
 // WORDS: cube.atomic bit_and
 // WORDS-NEXT: cube.atomic bit_or

@@ -91,6 +91,12 @@ TEST_CASE("large buffers travel whole, and their memory comes back") {
   const auto values = random_bits<u64>(5'000'001, 7);
   const Buffer<u64> buffer = device().upload(values);
   CHECK(buffer.read() == values);
+  for (const std::size_t start : {2U, 3U}) {
+    const Buffer<u64> copy = device().empty<u64>(values.size() - start);
+    device().stream().copy(buffer.slice(start, values.size()), copy);
+    CHECK(std::equal(values.begin() + static_cast<std::ptrdiff_t>(start), values.end(),
+                     copy.read().begin()));
+  }
   // Far more in all than a device has.
   for (int i = 0; i < (on_check() ? 1 : 300); ++i) (void)device().empty<u8>(std::size_t{1} << 30U);
   CHECK(buffer.slice(5'000'000, 5'000'001).read()[0] == values.back());

@@ -1,44 +1,54 @@
-// Ways around the faults of Mesa's software driver.
+// Ways around the faults of drivers' compilers, as random kernels have shown them.
 
 #include "passes/expr.hpp"
 #include "passes/passes.hpp"
 #include "passes/regions.hpp"
 
 namespace cube::ir {
+
 namespace {
 
-/// A zero that the driver's compiler cannot know.
-Expr hidden_zero(Builder& ops) {
-  return Expr(ops, ops.make<CubeCountOp>(ops.getI32Type(), Axis::x)).apply<arith::MinUIOp>(1) - 1;
+bool misleads(mlir::OpOperand& operand, const VulkanFeatures& vulkan) {
+  const Type type = element_of(operand.get());
+  // NVIDIA 580 drops a rounding that is followed by a widening. Both it and Mesa 22.3 get sums and
+  // comparisons of an i64 wrong when they know that it was widened.
+  if (auto source = operand.get().getDefiningOp<CastOp>()) {
+    const Type from = source.getValue().getType();
+    if (type.isInteger(64) ||
+        (is_float(type) && is_float(from) && lane_bits(type) < lane_bits(from)))
+      return true;
+  }
+  // NVIDIA 580 converts a byte that was widened with its sign as if it had not been.
+  if (auto user = dyn_cast<CastOp>(operand.getOwner()))
+    return is_float(user.getType()) && !is_float(type) && !user.getIsSigned();
+  // Mesa's software driver takes `x * 0` for 0 and `x + 0` for `x`.
+  APFloat known(0.0);
+  mlir::matchPattern(operand.get(), mlir::m_ConstantFloat(&known));
+  return vulkan.is_mesa_software && known.isZero() &&
+         isa<arith::AddFOp, arith::SubFOp, arith::MulFOp, math::FmaOp>(operand.getOwner());
 }
 
 } // namespace
 
-LogicalResult hide_zeros(KernelOp kernel, const TargetInfo& target) {
-  if (!target.vulkan.is_mesa_software) return mlir::success();
+LogicalResult hide_values(KernelOp kernel, const TargetInfo& target) {
   for (Operation* op : collect(kernel)) {
-    const bool rounds = isa<arith::AddFOp, arith::SubFOp, arith::MulFOp, math::FmaOp>(op);
     Builder ops(op);
     for (mlir::OpOperand& operand : op->getOpOperands()) {
-      const Expr x(ops, operand.get());
-      APFloat known(0.0);
-      mlir::matchPattern(Value(x), mlir::m_ConstantFloat(&known));
-      const bool is_widened = operand.get().getDefiningOp<CastOp>() && element_of(x).isInteger(64);
-      if (!is_widened && (!rounds || known.isNonZero())) continue;
-      const Value zero = ops.splat(hidden_zero(ops).to(x.bits().type()), width_of(x));
-      operand.set((x.bits() ^ x.with(zero)).as(x.type()));
+      if (misleads(operand, target.vulkan)) operand.set(opaque({ops, operand.get()}));
     }
   }
   return mlir::success();
 }
 
-// The driver runs a plane's loop until its last unit is done, and computes the values of the others
-// again in each trip. Only what a loop carries is safe from that, so each ends with an idle trip.
+// Mesa's software driver runs a plane's loop until its last unit is done, and computes the values
+// of the others again in each trip. Only what a loop carries is safe from that, so each ends with
+// an idle trip. The lanes that fill up a cube's last plane load zeros and could loop for ever, so
+// they only idle.
 LogicalResult settle_loops(KernelOp kernel, const TargetInfo& target) {
   if (!target.vulkan.is_mesa_software) return mlir::success();
   for (LoopOp loop : collect<LoopOp>(kernel)) {
     Builder ops(loop);
-    Values inits{hidden_zero(ops).is(0)};
+    Values inits{opaque({ops, ops.make<UnitPosOp>()}).below(kernel.units())};
     llvm::append_range(inits, loop.getInits());
     LoopOp settled = ops.loop({}, nullptr, inits);
     const Values carried(settled.carried());
@@ -58,7 +68,7 @@ LogicalResult settle_loops(KernelOp kernel, const TargetInfo& target) {
   return mlir::success();
 }
 
-// Once a unit has used up its trips, the driver ends each loop after one or two. So a last loop of
+// Once a unit has used up its trips, that driver ends each loop after one or two. So a last loop of
 // four shows whether any was cut short.
 LogicalResult watch_loops(KernelOp kernel, const TargetInfo& target) {
   // Atomics and remainders become loops later.
@@ -68,7 +78,7 @@ LogicalResult watch_loops(KernelOp kernel, const TargetInfo& target) {
   }
   Builder ops(kernel);
   ops.setInsertionPointToEnd(kernel.getBody());
-  const Expr trips = hidden_zero(ops) + 4;
+  const Expr trips = opaque({ops, ops.integer(ops.getI32Type(), 4)});
   LoopOp loop = ops.loop({}, nullptr, Values{trips.like(0)});
   auto cut_short = ops.make<scf::IfOp>(trips.is_not(trips.with(loop.getResult(0))),
                                        /*withElseRegion=*/false);
