@@ -22,6 +22,14 @@ double seconds_each(const Device& device, const Work& work, int runs) {
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() / runs;
 }
 
+/// Fills a buffer with numbers that look random.
+void scramble(Slice<f32> out) {
+  Var<u32> bits = cast<u32>(absolute_pos());
+  for (const u32 factor : {0x9E3779B1U, 0x85EBCA77U, 0xC2B2AE3DU})
+    bits = (bits ^ bits >> 15) * factor;
+  cube_if (absolute_pos() < out.len()) out[absolute_pos()] = cast<f32>(bit_cast<i32>(bits));
+}
+
 class Timer {
 public:
   Timer(const Device& device, const Work& work) : device_(device), work_(work) {
@@ -60,7 +68,8 @@ Result compare(const Device& device, const Work& ours, const std::map<std::strin
 }
 
 Result compare_with_copy(const Device& device, std::size_t bytes, const Work& ours) {
-  const Buffer<f32> from = device.upload(random_floats(bytes / 2 / sizeof(f32), 1, 99));
+  const Buffer<f32> from = device.empty<f32>(bytes / 2 / sizeof(f32));
+  launch<scramble>(device, Grid::cover(from.size()), from);
   const Buffer<f32> to = device.empty<f32>(from.size());
   Result result = compare(device, ours, {{"copy", [&] { device.stream().copy(from, to); }}});
   result.bytes = bytes;

@@ -30,6 +30,7 @@ struct Benchmark {
 };
 
 std::vector<Benchmark> memory_benchmarks();
+std::vector<Benchmark> quantization_benchmarks();
 
 /// Times `ours` and the peers in turns, so that a drift in the clocks meets them all, and takes
 /// each one's median.

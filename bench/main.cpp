@@ -37,6 +37,7 @@ int main(int argc, char** argv) try {
   CLI11_PARSE(app, argc, argv);
 
   auto benchmarks = bench::memory_benchmarks();
+  for (const auto& benchmark : bench::quantization_benchmarks()) benchmarks.push_back(benchmark);
   std::erase_if(benchmarks, [&](const bench::Benchmark& benchmark) {
     return !benchmark.name.starts_with(filter);
   });

@@ -61,56 +61,29 @@ Result run_gelu(const Settings& settings) {
   return compare_with_copy(device, 2 * in.size_bytes(), work);
 }
 
-/// An f32 matrix and its 4-bit form, from the host reference.
-struct Q4Matrix {
-  explicit Q4Matrix(const Settings& settings)
-      : floats(random_floats(elements_in(settings, sizeof(f32) + 0.5 + 2.0 / 32), 1, 4)),
-        shape{floats.size() / row, row}, packed(reference::quantize(floats, shape, scheme)) {}
-
-  [[nodiscard]] std::size_t bytes() const {
-    return floats.size() * sizeof(f32) + packed.values.size() + packed.scales.size();
-  }
-
-  QuantScheme scheme = QuantScheme{}.with_value(QuantValue::q4f).per_block({32}, ScaleType::f16);
-  std::vector<f32> floats;
-  Shape shape;
-  reference::QuantizedBytes packed;
-};
-
-Result run_quantize(const Settings& settings) {
+Result run_transpose(const Settings& settings) {
   const Device& device = settings.device;
-  const Q4Matrix matrix(settings);
-  const Buffer<f32> in = device.upload(matrix.floats);
-  const QuantizedTensor out = QuantizedTensor::empty(device, matrix.shape, matrix.scheme);
-  const Work work = [&] { quantize(device, in, out); };
+  const std::size_t rows = elements_in(settings, 2 * sizeof(f32)) / row;
+  const auto host = random_floats(rows * row, 1, 5);
+  const TensorBuffer<f32> in = TensorBuffer(device.upload(host), {rows, row}).permuted({1, 0});
+  const Buffer<f32> out = device.zeros<f32>(host.size());
+  const Work work = [&] { into_contiguous(device, in, out); };
   work();
-  if (reference::QuantizedBytes{out.values().read(), out.scales().read()} != matrix.packed) {
-    throw Error("the quantized bytes are not the reference's");
-  }
-  return compare_with_copy(device, matrix.bytes(), work);
-}
-
-Result run_dequantize(const Settings& settings) {
-  const Device& device = settings.device;
-  const Q4Matrix matrix(settings);
-  const QuantizedTensor in(device.upload(matrix.packed.values), device.upload(matrix.packed.scales),
-                           matrix.shape, matrix.scheme);
-  const Buffer<f32> out = device.zeros<f32>(in.size());
-  const Work work = [&] { dequantize(device, in, out); };
-  work();
-  check(in.size(), [got = out.read(),
-                    wanted = reference::dequantize(matrix.packed, matrix.shape, matrix.scheme)](
-                       std::size_t i) { return got[i] == wanted[i]; });
-  return compare_with_copy(device, matrix.bytes(), work);
+  // In bands, so that the host's caches keep up.
+  constexpr std::size_t band = 16;
+  check(host.size(), [&, got = out.read()](std::size_t i) {
+    const std::size_t y = i / band % rows;
+    const std::size_t x = i / band / rows * band + i % band;
+    return got[x * rows + y] == host[y * row + x];
+  });
+  return compare_with_copy(device, 2 * out.size_bytes(), work);
 }
 
 } // namespace
 
 std::vector<Benchmark> memory_benchmarks() {
-  return {{"memory/axpy", run_axpy},
-          {"memory/gelu", run_gelu},
-          {"memory/quantize_q4", run_quantize},
-          {"memory/dequantize_q4", run_dequantize}};
+  return {
+      {"memory/axpy", run_axpy}, {"memory/gelu", run_gelu}, {"memory/transpose", run_transpose}};
 }
 
 } // namespace bench

@@ -131,6 +131,7 @@ TargetInfo least_vulkan() {
   target.features = {.plane_dim = 32,
                      .max_cube_dim = 128,
                      .max_shared_bytes = 16 * 1024,
+                     .exact_division = false,
                      .f64_arithmetic = false,
                      .f64_math = false,
                      .atomics_64 = false,

@@ -184,7 +184,7 @@ void Stream::copy_bytes(const detail::Memory& from, const detail::Memory& to) co
     throw Error("a copy needs buffers of one size, not " + std::to_string(from.bytes) + " and " +
                 std::to_string(to.bytes) + " bytes; use slice(begin, end)");
   }
-  if (from.address < to.address + to.bytes && to.address < from.address + from.bytes) {
+  if (from.overlaps(to)) {
     throw Error("a copy needs buffers that do not overlap; copy through a third one");
   }
   if (from.bytes != 0) queue_->copy(to.address, from.address, from.bytes);

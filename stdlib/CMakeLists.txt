@@ -1,5 +1,8 @@
 cube_public_headers()
 cube_layer(cube_stdlib
-  rounding.cpp
-  quant/addressing.cpp quant/calibrate.cpp quant/codec.cpp quant/dequantize.cpp quant/layout.cpp
-  quant/quantize.cpp quant/reference.cpp quant/scheme.cpp quant/tensor.cpp quant/view.cpp)
+  contiguous.cpp rounding.cpp
+  quant/blocks.cpp quant/calibrate.cpp quant/codec.cpp quant/dequantize.cpp quant/fused.cpp
+  quant/gguf.cpp quant/layout.cpp quant/parts.cpp quant/quantize.cpp quant/reference.cpp
+  quant/reference_gguf.cpp quant/scales.cpp quant/scheme.cpp quant/tensor.cpp
+  view/extent.cpp view/layouts.cpp view/pieces.cpp view/plan.cpp)
+target_precompile_headers(cube_stdlib PRIVATE <cube/core.hpp>)

@@ -46,10 +46,10 @@ cube_program(cube-fuzz fuzz/kernel.cpp fuzz/main.cpp fuzz/program.cpp)
 target_link_libraries(cube-fuzz PRIVATE CLI11::CLI11)
 cube_test(fuzz/cpu cube-fuzz --count 200)
 # Mesa's or NVIDIA's driver miscompiled these seeds.
-cube_test(fuzz/vulkan cube-fuzz --optional --device vulkan:0 --count 30 --also 34 96 128 194 215 216 284)
+cube_test(fuzz/vulkan cube-fuzz --optional --device vulkan:0 --count 30 --also 25 34 46 96 128 194 215 216 284)
 cube_test(fuzz/vulkan-minimal cube-fuzz --optional --device vulkan:0 --seed 40 --count 20)
 # ptxas miscompiled these seeds' 16-bit registers and loops.
-cube_test(fuzz/cuda cube-fuzz --optional --device cuda:0 --count 100 --also 751 1337 2696 3399 3682)
+cube_test(fuzz/cuda cube-fuzz --optional --device cuda:0 --count 100 --also 716 751 1337 2696 3399 3682)
 cube_test(fuzz/planted cube-fuzz --plant)
 set_tests_properties(fuzz/planted PROPERTIES
   PASS_REGULAR_EXPRESSION "shrinks from [0-9]+ to [1-9] statements: word")
@@ -98,5 +98,8 @@ set_tests_properties(examples/power PROPERTIES
 cube_test(examples/view cube-example-view)
 set_tests_properties(examples/view PROPERTIES
   PASS_REGULAR_EXPRESSION "^f32: -224 67.2\nq8s: -22[34][.0-9]* 67\\.[0-9]*\n$")
+cube_test(examples/block_format cube-example-block-format)
+set_tests_properties(examples/block_format PROPERTIES
+  PASS_REGULAR_EXPRESSION "^-1 -0.5 0 0.5 ... 6.5\n$")
 cube_test(demo ${scripts}/demo.sh $<TARGET_FILE:cube-demo>)
 cube_test(bench ${scripts}/bench.sh $<TARGET_FILE:cube-bench>)

@@ -139,12 +139,12 @@ private:
       from = from.substr(0, 1) + "32";
     }
     const std::string result = op.operands[0];
-    const bool cuts = to == "u16" || to == "s16";
-    if (cuts) {
-      to = to.substr(0, 1) + "32";
-      op.operands[0] = word();
-    }
-    if (is_integer(to) && is_integer(from)) {
+    const bool cuts = is_short(result) && is_short_integer(to);
+    if (cuts) op.operands[0] = word();
+    if (to == "u16" || to == "s16") to = to.substr(0, 1) + "32";
+    if (is_integer(to) && to.substr(1) == from.substr(1) && is_integer(from)) {
+      emit("mov.b" + to.substr(1), op.operands);
+    } else if (is_integer(to) && is_integer(from)) {
       emit(llvm::join(op.opcode, "."), op.operands);
     } else {
       if (is_integer(from) && is_short(op.operands[1])) {

@@ -80,7 +80,9 @@ Value SpirvOperations::hide(Value value, Value zero) {
   };
   zero = resized(zero, lane);
   if (bits != lane) zero = out_.op("CompositeConstruct", bits, Values(width_of(bits), zero));
-  return as(out_.op("BitwiseXor", bits, {as(value, bits), zero}), value.getType());
+  // A shift keeps the two halves of an i64 from being looked at apart.
+  const StringRef name = lane.isInteger(64) ? "ShiftRightLogical" : "BitwiseXor";
+  return as(out_.op(name, bits, {as(value, bits), zero}), value.getType());
 }
 
 Value SpirvOperations::constant(arith::ConstantOp op, Type type) {

@@ -24,22 +24,40 @@ std::string text_of(const Shape& shape) {
   return text;
 }
 
+using Schemes = std::vector<std::pair<std::string, QuantScheme>>;
+
+/// Two plain schemes, and the presets.
+Schemes all_schemes() {
+  const QuantScheme plain = QuantScheme{}.per_block({32}, ScaleType::f16);
+  Schemes schemes{{"q8s", plain.with_value(QuantValue::q8s)},
+                  {"q4f", plain.with_value(QuantValue::q4f)}};
+  for (const auto& preset : QuantScheme::presets()) schemes.push_back(preset);
+  return schemes;
+}
+
+Schemes schemes_named(const std::string& wanted) {
+  Schemes schemes = all_schemes();
+  if (wanted.empty()) return schemes;
+  std::string known;
+  for (const auto& [name, scheme] : schemes) {
+    if (name == wanted) return {{name, scheme}};
+    known += (known.empty() ? "" : ", ") + name;
+  }
+  throw Error("there is no scheme \"" + demo::printable(wanted) + "\"; the schemes are " + known);
+}
+
 class Report {
 public:
-  explicit Report(const Device& device) : device_(device) {
-    for (const QuantValue value : {QuantValue::q8s, QuantValue::q4f}) {
-      totals_.emplace_back(QuantScheme{}.with_value(value).per_block({32}, ScaleType::f16),
-                           Measurement());
-    }
-  }
+  Report(const Device& device, Schemes schemes)
+      : device_(device), schemes_(std::move(schemes)), totals_(schemes_.size()) {}
 
   template <class F>
   void add(const std::string& name, const Shape& shape, const std::vector<F>& weights) {
     if (matrices_++ == 0) print_heading();
-    for (auto& [scheme, total] : totals_) {
-      const Measurement result = demo::measure(device_, weights, shape, scheme);
-      print_row(name, text_of(shape), scheme, result);
-      total += result;
+    for (std::size_t i = 0; i < schemes_.size(); ++i) {
+      const Measurement result = demo::measure(device_, weights, shape, schemes_[i].second);
+      print_row(name, text_of(shape), schemes_[i].first, result);
+      totals_[i] += result;
     }
   }
 
@@ -47,8 +65,11 @@ public:
 
   void finish() const {
     std::cout << '\n';
-    for (const auto& [scheme, total] : totals_) {
-      print_row("total", std::to_string(matrices_) + " tensors", scheme, total);
+    for (std::size_t i = 0; i < schemes_.size(); ++i)
+      print_row("total", std::to_string(matrices_) + " tensors", schemes_[i].first, totals_[i]);
+    std::cout << '\n';
+    for (const auto& [name, scheme] : schemes_) {
+      std::cout << name << " is " << scheme.name() << ".\n";
       demo::inspect_as_ptx(device_, scheme);
     }
     std::cout << "\nError is the RMS error over the RMS weight. GB/s counts the bytes read and "
@@ -59,19 +80,19 @@ private:
   void print_heading() const {
     std::cout << "Device: " << device_.name() << " (" << device_.model() << ")\n\n"
               << std::left << std::setw(name_width) << "tensor" << std::setw(12) << "shape"
-              << std::setw(16) << "scheme"
+              << std::setw(10) << "scheme"
               << "      MB  packed MB  bits   error  quantize GB/s  read GB/s  checksum\n";
   }
 
   static void print_row(const std::string& name, const std::string& shape,
-                        const QuantScheme& scheme, const Measurement& m) {
+                        const std::string& scheme, const Measurement& m) {
     const auto column = [](double value, int width, int digits) {
       std::cout << std::right << std::fixed << std::setw(width) << std::setprecision(digits)
                 << value;
     };
     const double gigabytes = (m.original_bytes + m.quantized_bytes) / 1e9;
     std::cout << std::left << std::setw(name_width) << demo::printable(name) + ' ' << std::setw(12)
-              << shape + ' ' << std::setw(16) << scheme.name();
+              << shape + ' ' << std::setw(10) << scheme;
     column(m.original_bytes / 1e6, 8, 2);
     column(m.quantized_bytes / 1e6, 11, 2);
     column(8 * m.quantized_bytes / m.elements, 6, 2);
@@ -84,7 +105,8 @@ private:
   }
 
   Device device_;
-  std::vector<std::pair<QuantScheme, Measurement>> totals_;
+  Schemes schemes_;
+  std::vector<Measurement> totals_;
   int matrices_ = 0;
 };
 
@@ -103,12 +125,12 @@ void add_made_up(Report& report, const char* name, const Shape& shape) {
 
 void add_file(Report& report, const std::string& path) {
   demo::Safetensors file(path);
-  std::map<std::string, int> passed_over;
+  std::map<std::string, std::vector<std::string>> passed_over;
   for (const demo::Safetensors::Entry& entry : file.entries()) {
     if (entry.shape.size() < 2) {
-      ++passed_over["with fewer than two axes"];
+      passed_over["with fewer than two axes"].push_back(entry.name);
     } else if (std::count(entry.shape.begin(), entry.shape.end(), 0) != 0) {
-      ++passed_over["with no elements"];
+      passed_over["with no elements"].push_back(entry.name);
     } else if (entry.dtype == "F32") {
       report.add(entry.name, entry.shape, file.read<f32>(entry));
     } else if (entry.dtype == "F16") {
@@ -118,12 +140,14 @@ void add_file(Report& report, const std::string& path) {
     } else if (entry.dtype == "F64") {
       report.add(entry.name, entry.shape, file.read<f64>(entry));
     } else {
-      ++passed_over["of type " + demo::printable(entry.dtype)];
+      passed_over["of type " + demo::printable(entry.dtype)].push_back(entry.name);
     }
   }
-  for (const auto& [reason, count] : passed_over) {
-    std::cout << "Passed over " << count << (count == 1 ? " tensor " : " tensors ") << reason
-              << ".\n";
+  for (const auto& [reason, names] : passed_over) {
+    std::cout << "Passed over " << names.size() << (names.size() == 1 ? " tensor " : " tensors ")
+              << reason << ':';
+    for (const std::string& name : names) std::cout << ' ' << demo::printable(name);
+    std::cout << '\n';
   }
   if (report.empty()) throw Error(demo::printable(path) + " has no float matrix to quantize");
 }
@@ -134,17 +158,20 @@ int main(int argc, char** argv) try {
   CLI::App app("Quantizes every float matrix of a model and reads it back through a view.");
   std::string path;
   std::string device_name;
+  std::string scheme_name;
   std::string kernels = "cube-kernels";
   app.add_option("FILE", path, "A .safetensors file; without one, weights are made up");
   app.add_option("--device", device_name,
                  "cpu, cuda or vulkan; the default is CUBE_DEVICE, else the fastest present");
+  app.add_option("--scheme", scheme_name, "q8s, q4f or a preset; by default all are compared");
   app.add_option("--kernels", kernels, "The folder for each kernel's IR and PTX")
       ->envname("CUBE_DUMP")
       ->capture_default_str();
   CLI11_PARSE(app, argc, argv);
 
   setenv("CUBE_DUMP", kernels.c_str(), 1); // NOLINT(concurrency-mt-unsafe): no other thread yet
-  Report report(device_name.empty() ? Device::open() : Device::open(device_name));
+  Report report(device_name.empty() ? Device::open() : Device::open(device_name),
+                schemes_named(scheme_name));
   if (path.empty()) {
     add_made_up<f32>(report, "made-up f32", {4096, 4096});
     add_made_up<bf16>(report, "made-up bf16", {8192, 2048});

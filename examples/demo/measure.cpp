@@ -65,7 +65,8 @@ Measurement measure(const Device& device, const std::vector<F>& weights, const S
   result.original_bytes = static_cast<double>(input.size_bytes());
 
   boost::crc_32_type crc;
-  for (const std::vector<u8>& bytes : {packed.values().read(), packed.scales().read()}) {
+  const QuantizedBytes stored = packed.read();
+  for (const std::vector<u8>& bytes : {stored.values, stored.scales, stored.global}) {
     crc.process_bytes(bytes.data(), bytes.size());
     result.quantized_bytes += static_cast<double>(bytes.size());
   }

@@ -10,17 +10,31 @@ namespace {
 
 bool misleads(mlir::OpOperand& operand, const VulkanFeatures& vulkan) {
   const Type type = element_of(operand.get());
+  if (const char* v = getenv("TMP_HIDE"); v && !isa<MemoryType>(type) && lane_bits(type) > 1) {
+    Operation* from = operand.get().getDefiningOp();
+    if (from &&
+        ((*v == 'c' && isa<CastOp>(from)) || (*v == 'l' && isa<LoadOp, AtomicOp>(from)) ||
+         (*v == 'i' && isa<scf::IfOp>(from)) ||
+         (*v == 's' && isa<arith::ShRUIOp, arith::ShLIOp>(from)) ||
+         (*v == 'e' && isa<arith::SelectOp>(from)) || (*v == 'k' && isa<arith::ConstantOp>(from))))
+      return true;
+  }
   // NVIDIA 580 drops a rounding that is followed by a widening. Both it and Mesa 22.3 get sums and
-  // comparisons of an i64 wrong when they know that it was widened.
+  // comparisons of an i64 wrong when they know that it was widened, and NVIDIA converts a float to
+  // 32 bits if only those are used.
   if (auto source = operand.get().getDefiningOp<CastOp>()) {
     const Type from = source.getValue().getType();
     if (type.isInteger(64) ||
         (is_float(type) && is_float(from) && lane_bits(type) < lane_bits(from)))
       return true;
   }
-  // NVIDIA 580 converts a byte that was widened with its sign as if it had not been.
-  if (auto user = dyn_cast<CastOp>(operand.getOwner()))
-    return is_float(user.getType()) && !is_float(type) && !user.getIsSigned();
+  // NVIDIA 580 takes some parts of a word that are widened with their sign for unsigned, and
+  // converts a byte that was so widened as if it had not been.
+  if (auto user = dyn_cast<CastOp>(operand.getOwner());
+      user && !is_float(type) && lane_bits(type) > 1) {
+    if (is_float(user.getType())) return !user.getIsSigned();
+    return user.getIsSigned() && lane_bits(user.getType()) > lane_bits(type);
+  }
   // Mesa's software driver takes `x * 0` for 0 and `x + 0` for `x`.
   APFloat known(0.0);
   mlir::matchPattern(operand.get(), mlir::m_ConstantFloat(&known));

@@ -1,61 +1,173 @@
 #include "stdlib/quant/codec.hpp"
 
-#include <limits>
+#include <cmath>
 
 namespace cube::detail {
 namespace {
 
-/// Calls `use` with a zero of the element type that stores `type`.
-template <class Use>
-auto with_element(ScaleType type, Use use) {
-  constexpr std::array elements{DType::f32, DType::f16, DType::bf16, DType::e4m3, DType::ue8m0};
-  return dispatch<f32, f16, bf16, e4m3, ue8m0>(elements.at(static_cast<std::size_t>(type)), use);
+using Floats = Var<Vector<f32>>;
+
+template <class T, class Fn>
+auto each_lane(const Var<Vector<T>>& x, Fn fn) {
+  std::vector<decltype(fn(x[0]))> lanes;
+  lanes.reserve(x.width());
+  for (u32 lane = 0; lane < x.width(); ++lane) lanes.push_back(fn(x[lane]));
+  return concat(lanes);
+}
+
+template <class T>
+Var<Vector<u32>> magnitudes(const Var<T>& x) {
+  return bit_cast<u32>(x) & 0x7FFFFFFF;
+}
+
+/// Devices differ in the NaN that a cast gives, so one is chosen here.
+template <class Small>
+Fields encode_byte(const Floats& quotients) {
+  return select(isnan(quotients), 0x7F, cast<u32>(bit_cast<u8>(cast<Small>(quotients))));
+}
+
+Fields encode_e2m1(const Floats& quotients) {
+  return each_lane(quotients, [](const Var<f32>& x) -> Var<u32> {
+    return bit_cast<u8>(concat(std::vector{cast<e2m1>(x), Var<e2m1>()}))[0];
+  });
+}
+
+template <class Word>
+void store_words(const Slice<u8>& values, const Var<usize>& index, const Fields& fields, u32 bits) {
+  constexpr u32 word_bits = 8 * sizeof(Word);
+  std::vector<Var<u32>> words(fields.width() * bits / word_bits);
+  for (u32 lane = 0; lane < fields.width(); ++lane)
+    words[lane * bits / word_bits] |= fields[lane] << (lane * bits % word_bits);
+  values.as<Word>(words.size())[index] = cast<Word>(concat(words));
 }
 
 } // namespace
 
-Var<f32> finite_maximum(const Var<Vector<f32>>& x) {
-  // As integers, magnitudes keep their order, and infinity and NaN come after them all.
-  const auto magnitude = bit_cast<u32>(x) & 0x7FFFFFFF;
-  return bit_cast<f32>(reduce_max(select(magnitude < 0x7F800000, magnitude, 0)));
+Floats decode_e2m1(const Fields& fields) {
+  // Each nibble is twice the magnitude of one code.
+  constexpr u32 doubled = 0xC8643210;
+  const Floats sizes =
+      cast<f32>(cast<i32>(splat(doubled, fields.width()) >> (fields << 2) & 15)) * 0.5F;
+  return bit_cast<f32>(bit_cast<u32>(sizes) | (fields & 8) << 28);
 }
 
-Var<f32> scale_for(const Var<f32>& maximum, const QuantScheme& scheme) {
-  const Var<f32> quotient =
-      div_exact(select(bit_cast<u32>(maximum) == 0, 1.0F, maximum), -scheme.min_value());
-  // A quotient that underflows becomes the least positive number, so nothing is divided by zero.
-  return bit_cast<f32>(max(bit_cast<u32>(quotient), 1));
+Floats scaled(const Floats& values, const Floats& scale, f32 least) {
+  Floats products = values * scale;
+  if (features().subnormals) return products;
+  const f32 safe = 2 * std::numeric_limits<f32>::min() / std::min(least, 1.0F);
+  cube_if (reduce_min(magnitudes(scale)) < std::bit_cast<u32>(safe))
+    products = mul_exact(values, scale);
+  return products;
 }
 
-Var<f32> load_scale(const Slice<const u8>& scales, const Var<usize>& index, ScaleType type) {
-  return with_element(type, [&]<class S>(S /*zero*/) -> Var<f32> { return scales.as<S>()[index]; });
+Var<f32> Codec::entry(const Var<u32>& field) const {
+  if (tables_) return (*tables_)[field];
+  std::vector<Var<f32>> choices(scheme_.table().begin(), scheme_.table().end());
+  for (u32 bit = 1; bit < choices.size(); bit *= 2) {
+    for (u32 i = 0; i < choices.size(); i += 2 * bit)
+      choices[i] = select((field & bit) != 0, choices[i + bit], choices[i]);
+  }
+  return choices[0];
 }
 
-void store_scale(const Slice<u8>& scales, const Var<usize>& index, const Var<f32>& scale,
-                 ScaleType type) {
-  with_element(type, [&]<class S>(S /*zero*/) {
-    // Devices differ in the NaN that a cast gives, so one is chosen here.
-    scales.as<S>()[index] =
-        select(isnan(scale), std::numeric_limits<f32>::quiet_NaN(), cast<S>(scale));
-  });
+Floats Codec::decode(const Fields& fields, const Var<Vector<i32>>& zero) const {
+  if (scheme_.mode() == QuantMode::lookup)
+    return each_lane(fields, [&](const Var<u32>& field) { return entry(field); });
+  switch (scheme_.value()) {
+  case QuantValue::e5m2: return bit_cast<e5m2>(cast<u8>(fields));
+  case QuantValue::e4m3: return bit_cast<e4m3>(cast<u8>(fields));
+  case QuantValue::e2m1: return decode_e2m1(fields);
+  default: break;
+  }
+  const u32 spare = 32 - scheme_.bits();
+  const auto values = bit_cast<i32>(fields << spare) >> spare;
+  return cast<f32>(scheme_.mode() == QuantMode::affine ? values - zero : values);
 }
 
-Var<Vector<u32>> encode_words(const Var<Vector<f32>>& x, const Var<Vector<f32>>& scale,
-                              const QuantScheme& scheme) {
-  const u32 bits = scheme.bits();
+f32 Codec::least() const {
+  if (scheme_.mode() != QuantMode::lookup) return scheme_.is_integer() ? 1 : 0x1p-16F;
+  f32 least = scheme_.table().empty() ? std::numeric_limits<f32>::min() : 1;
+  for (const f32 value : scheme_.table())
+    least = value == 0 ? least : std::min(least, std::abs(value));
+  return least;
+}
+
+/// Bisects. The first two steps choose among constants, and the others read the limits.
+Var<u32> Codec::nearest_entry(const Var<f32>& quotient, const TableOrder& order) const {
+  const auto count = static_cast<u32>(order.fields.size());
+  const Slice<const f32> tables = tables_.value(); // NOLINT(*-optional-access): encoders have them
+  const u32 quarter = count / 4;
+  const Var<bool> is_high = quotient > order.limits[2 * quarter - 1];
+  const Var<bool> is_odd =
+      quotient > select<f32>(is_high, order.limits[3 * quarter - 1], order.limits[quarter - 1]);
+  Var<u32> rank = select<u32>(is_high, 2 * quarter, 0) + select<u32>(is_odd, quarter, 0);
+  for (u32 step = quarter / 2; step != 0; step /= 2)
+    rank = select(quotient > tables[rank + (count + step - 1)], rank + step, rank);
+  if (std::is_sorted(order.fields.begin(), order.fields.end())) return rank;
+  return select(isnan(quotient), 0, bit_cast<u32>(tables[rank + 2 * count]));
+}
+
+Fields Codec::clamped(const Var<Vector<i32>>& values, const Var<Vector<i32>>& zero) const {
+  const auto least = static_cast<i32>(scheme_.min_value());
+  const auto greatest = static_cast<i32>(scheme_.max_value());
+  const auto fields = scheme_.mode() == QuantMode::affine
+                          ? clamp(values, least - zero, greatest - zero) + zero
+                          : clamp(values, least, greatest);
+  return bit_cast<u32>(fields) & ((1U << scheme_.bits()) - 1);
+}
+
+Fields Codec::encode(const Floats& quotients, const Var<Vector<i32>>& zero) const {
+  if (scheme_.mode() == QuantMode::lookup) {
+    const TableOrder order(scheme_.table());
+    return each_lane(quotients, [&](const Var<f32>& x) { return nearest_entry(x, order); });
+  }
+  switch (scheme_.value()) {
+  case QuantValue::e5m2: return encode_byte<e5m2>(quotients);
+  case QuantValue::e4m3: return encode_byte<e4m3>(quotients);
+  case QuantValue::e2m1: return encode_e2m1(quotients);
   // The cast saturates infinity and takes NaN to zero.
-  const auto values =
-      clamp(cast<i32>(round_even(div_exact(x, scale))), scheme.min_value(), scheme.max_value());
-  const auto fields = bit_cast<u32>(values) & ((1U << bits) - 1);
-  std::vector<Var<u32>> words(x.width() * bits / 32);
-  for (u32 lane = 0; lane < x.width(); ++lane)
-    words[lane * bits / 32] |= fields[lane] << (lane * bits % 32);
-  return concat(words);
+  default: return clamped(cast<i32>(round_even(quotients)), zero);
+  }
 }
 
-Var<f32> decode_field(const Var<u32>& word, u32 field, const QuantScheme& scheme) {
-  const u32 bits = scheme.bits();
-  return cast<f32>(bit_cast<i32>(word << (32 - (field + 1) * bits)) >> (32 - bits));
+Fields Codec::quantize(const Floats& x, const Var<f32>& divisor, const Var<i32>& zero) const {
+  constexpr u32 one = std::bit_cast<u32>(1.0F);
+  const auto exactly = [&] { return encode(div_exact(x, divisor), zero); };
+  const bool is_table = scheme_.mode() == QuantMode::lookup;
+  const bool by_power =
+      scheme_.scale_type() == ScaleType::ue8m0 && !scheme_.global_type() && !is_table;
+  const bool by_guess = !features().exact_division && scheme_.is_integer() && !is_table;
+  if (!by_power && !by_guess) return exactly();
+
+  // With such a divisor, a subnormal on either side of the division ends as zero.
+  Var<bool> is_sure = bit_cast<u32>(divisor) - std::bit_cast<u32>(0x1p-60F) < 120U << 23U;
+  Fields fields = splat(0U, x.width());
+  if (by_power) {
+    fields = encode(x * bit_cast<f32>(2 * one - bit_cast<u32>(divisor)), zero);
+  } else {
+    // A product with the reciprocal rounds as the quotient does, unless it is next to a tie.
+    constexpr f32 rounder = 0x1.8p23F;
+    const f32 limit = 2 * largest_value(scheme_) + 2;
+    const Var<f32> inverse = [&] {
+      const FastMath approximate;
+      return 1 / divisor;
+    }();
+    const Floats guesses = x * inverse;
+    const Floats shifted = guesses + rounder;
+    const Floats misses = guesses - (shifted - rounder);
+    is_sure &= (reduce_max(magnitudes(misses)) < std::bit_cast<u32>(0.5F - limit * 0x1p-21F)) &
+               (bit_cast<f32>(reduce_max(magnitudes(x))) < divisor * limit);
+    fields = clamped(bit_cast<i32>(shifted) - std::bit_cast<i32>(rounder), zero);
+  }
+  cube_if (!is_sure) fields = exactly();
+  return fields;
+}
+
+void Codec::store(const Slice<u8>& values, const Var<usize>& index, const Fields& fields) const {
+  const u32 bits = scheme_.bits();
+  if (fields.width() * bits % 32 == 0) return store_words<u32>(values, index, fields, bits);
+  if (fields.width() * bits % 16 == 0) return store_words<u16>(values, index, fields, bits);
+  store_words<u8>(values, index, fields, bits);
 }
 
 } // namespace cube::detail

@@ -1,28 +1,48 @@
 #pragma once
 
-// Values and scales to and from their stored bits, in a kernel.
+// Values to and from their fields, in a kernel.
 
-#include <cube/core.hpp>
-#include <cube/stdlib/quant_scheme.hpp>
+#include "stdlib/quant/layout.hpp"
 
 namespace cube::detail {
 
-/// The largest magnitude among the finite lanes, or zero.
-Var<f32> finite_maximum(const Var<Vector<f32>>& x);
+using Fields = Var<Vector<u32>>;
 
-/// The scale, not yet rounded, of a block with this largest magnitude.
-Var<f32> scale_for(const Var<f32>& maximum, const QuantScheme& scheme);
+Var<Vector<f32>> decode_e2m1(const Fields& fields);
 
-Var<f32> load_scale(const Slice<const u8>& scales, const Var<usize>& index, ScaleType type);
-/// `scale` is a value of `type`, as `round_up` gives.
-void store_scale(const Slice<u8>& scales, const Var<usize>& index, const Var<f32>& scale,
-                 ScaleType type);
+/// `values * scale`, with subnormals on every device. No value but zero is under `least`.
+Var<Vector<f32>> scaled(const Var<Vector<f32>>& values, const Var<Vector<f32>>& scale, f32 least);
 
-/// Whole words of `x / scale`.
-Var<Vector<u32>> encode_words(const Var<Vector<f32>>& x, const Var<Vector<f32>>& scale,
-                              const QuantScheme& scheme);
+/// Zero points are used only in the affine mode. They and the scales have one lane, or one for each
+/// value.
+class Codec {
+public:
+  /// For decoding, `tables` may be the table alone, or be absent; see `QuantState`.
+  Codec(const QuantScheme& scheme, const std::optional<Slice<const f32>>& tables)
+      : scheme_(scheme), tables_(tables) {}
 
-/// The value in a word's field.
-Var<f32> decode_field(const Var<u32>& word, u32 field, const QuantScheme& scheme);
+  /// The values that a scale multiplies.
+  [[nodiscard]] Var<Vector<f32>> decode(const Fields& fields, const Var<Vector<i32>>& zero) const;
+  /// The least magnitude but zero that `decode` can give.
+  [[nodiscard]] f32 least() const;
+
+  /// The fields nearest to `quotients`.
+  [[nodiscard]] Fields encode(const Var<Vector<f32>>& quotients,
+                              const Var<Vector<i32>>& zero) const;
+  /// `encode` of `x / divisor`, by a faster way where there is one.
+  [[nodiscard]] Fields quantize(const Var<Vector<f32>>& x, const Var<f32>& divisor,
+                                const Var<i32>& zero) const;
+
+  /// Writes fields that fill whole bytes as vector `index` of `values`.
+  void store(const Slice<u8>& values, const Var<usize>& index, const Fields& fields) const;
+
+private:
+  [[nodiscard]] Fields clamped(const Var<Vector<i32>>& values, const Var<Vector<i32>>& zero) const;
+  [[nodiscard]] Var<u32> nearest_entry(const Var<f32>& quotient, const TableOrder& order) const;
+  [[nodiscard]] Var<f32> entry(const Var<u32>& field) const;
+
+  QuantScheme scheme_;
+  std::optional<Slice<const f32>> tables_;
+};
 
 } // namespace cube::detail

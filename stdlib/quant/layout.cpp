@@ -1,72 +1,48 @@
 #include "stdlib/quant/layout.hpp"
 
-#include <algorithm>
-#include <numeric>
+#include <cmath>
 
 namespace cube::detail {
-namespace {
-
-std::size_t volume(const Shape& shape) {
-  // An empty tensor's other axes are multiplied too, so they must be as sound as any.
-  constexpr double most_elements = 0x1p60;
-  double bound = 1;
-  for (const std::size_t dim : shape) bound *= static_cast<double>(std::max<std::size_t>(dim, 1));
-  if (bound > most_elements)
-    throw Error("the shape " + to_string(shape) + " has too many elements");
-  return std::accumulate(shape.begin(), shape.end(), std::size_t{1}, std::multiplies());
-}
-
-u32 bytes_of(ScaleType type) {
-  if (type == ScaleType::f32) return 4;
-  return type == ScaleType::f16 || type == ScaleType::bf16 ? 2 : 1;
-}
-
-} // namespace
-
-std::size_t Tiling::blocks() const {
-  std::size_t count = 1;
-  for (std::size_t axis = 0; axis < dims.size(); ++axis)
-    count *= divide_up(dims[axis], extents[axis]);
-  return count;
-}
-
-std::size_t Tiling::block_size() const { return volume(extents); }
 
 QuantLayout::QuantLayout(const Shape& tensor_shape, const QuantScheme& tensor_scheme)
     : scheme(tensor_scheme), shape(tensor_shape), values_shape(shape),
       scales_shape(shape.size(), 1), elements(volume(shape)),
-      columns(shape.empty() ? 1 : shape.back()), per_word(32 / scheme.bits()),
-      scale_bytes(bytes_of(scheme.scale_type())), per_tensor(scheme.block().empty()),
-      flat_words(columns % per_word == 0) {
-  Shape block = scheme.block();
-  if (block.size() > shape.size()) {
-    throw Error("the block " + to_string(block) + " has more axes than the shape " +
+      word_bytes(scheme.store() == QuantStore::packed_u32 ? 4 : 1),
+      per_word(8 * word_bytes / scheme.bits()) {
+  scheme.check();
+  Shape extents = scheme.block();
+  if (extents.size() > shape.size())
+    throw Error("the block " + to_string(extents) + " has more axes than the shape " +
                 to_string(shape));
+  if (scheme.packed_axis() >= std::max<std::size_t>(shape.size(), 1)) {
+    throw Error("the shape " + to_string(shape) + " has no axis " +
+                std::to_string(scheme.packed_axis()) + " from the innermost to pack along");
   }
-  if (!shape.empty()) values_shape.back() = divide_up(columns, per_word);
-  words = volume(values_shape);
+  if (!shape.empty()) {
+    const std::size_t axis = shape.size() - 1 - scheme.packed_axis();
+    packed_extent = shape[axis];
+    packed_stride = volume(Shape(shape.end() - scheme.packed_axis(), shape.end()));
+    values_shape[axis] = divide_up(packed_extent, per_word);
+  }
+  flat_words = per_word == 1 || (packed_stride == 1 && packed_extent % per_word == 0);
 
-  if (per_tensor) {
-    tiling = {{elements}, {std::max<std::size_t>(elements, 1)}};
-  } else {
-    block.insert(block.begin(), shape.size() - block.size(), 1);
-    for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-      scales_shape[axis] = divide_up(shape[axis], block[axis]);
-      const std::size_t extent = std::clamp<std::size_t>(shape[axis], 1, block[axis]);
-      if (!tiling.dims.empty() && tiling.extents.back() == 1 && shape[axis] % extent == 0) {
-        tiling.dims.back() *= shape[axis];
-        tiling.extents.back() = extent;
-      } else {
-        tiling.dims.push_back(shape[axis]);
-        tiling.extents.push_back(extent);
-      }
+  if (extents.empty()) dims = {elements};
+  if (!extents.empty()) extents.insert(extents.begin(), shape.size() - extents.size(), 1);
+  for (std::size_t axis = 0; axis < extents.size(); ++axis) {
+    scales_shape[axis] = divide_up(shape[axis], extents[axis]);
+    if (!dims.empty() && block.back() == 1 && shape[axis] % extents[axis] == 0) {
+      dims.back() *= shape[axis];
+      block.back() = extents[axis];
+    } else {
+      dims.push_back(shape[axis]);
+      block.push_back(extents[axis]);
     }
-    const bool is_flat =
-        tiling.dims.size() == 1 && tiling.extents[0] == block.back() && columns % block.back() == 0;
-    flat_block = is_flat ? static_cast<u32>(block.back()) : 0;
-    scale_run = std::gcd(columns, block.back());
   }
+  words = volume(values_shape);
   blocks = volume(scales_shape);
+  const std::optional<ScaleType> global = scheme.global_type();
+  sizes = {words * word_bytes, blocks * bytes_of(scheme.scale_type()),
+           global ? bytes_of(*global) : 0, scheme.mode() == QuantMode::affine ? blocks : 0};
 }
 
 void QuantLayout::check_size(const char* what, std::size_t size, std::size_t expected) const {
@@ -74,6 +50,52 @@ void QuantLayout::check_size(const char* what, std::size_t size, std::size_t exp
   throw Error("a tensor of shape " + to_string(shape) + " (" + scheme.name() + ") needs " +
               std::to_string(expected) + ' ' + what + ", but the buffer has " +
               std::to_string(size));
+}
+
+void QuantLayout::check_calibration(const std::optional<std::pair<f32, f32>>& range,
+                                    std::optional<std::size_t> scales,
+                                    std::optional<f32> global) const {
+  const auto refuse = [&](const char* cause) {
+    throw Error("the scheme " + scheme.name() + ' ' + cause);
+  };
+  if (scales) check_size("scales", *scales, blocks);
+  if (range && scales) refuse("takes a range or scales, not both");
+  if (range && !block.empty()) refuse("has blocks, and a range is for the whole tensor");
+  if (range && (!std::isfinite(range->first) || !std::isfinite(range->second) ||
+                range->first > range->second))
+    refuse("needs a finite range, from its least to its greatest number");
+  if (global && !scheme.global_type())
+    refuse("has no global level to give a factor to; add per_tensor");
+  if (global && (!std::isfinite(*global) || *global <= 0))
+    refuse("needs a positive, finite global factor");
+}
+
+u32 bytes_of(ScaleType type) {
+  if (type == ScaleType::f32) return 4;
+  return type == ScaleType::f16 || type == ScaleType::bf16 ? 2 : 1;
+}
+
+f32 largest_value(const QuantScheme& scheme) {
+  return std::max(-scheme.min_value(), scheme.max_value());
+}
+
+f32 global_divisor(ScaleType block_type) {
+  return block_type == ScaleType::f16 || block_type == ScaleType::ue4m3
+             ? round_up(INFINITY, block_type)
+             : 1;
+}
+
+TableOrder::TableOrder(std::span<const f32> table) : fields(table.size()) {
+  std::iota(fields.begin(), fields.end(), 0);
+  std::sort(fields.begin(), fields.end(),
+            [&](u32 a, u32 b) { return std::pair(table[a], a) < std::pair(table[b], b); });
+  for (std::size_t i = 1; i < fields.size(); ++i) {
+    const auto middle = static_cast<f32>((f64{table[fields[i - 1]]} + table[fields[i]]) / 2);
+    // Subnormals then fall on one side, also on a device that takes them for zero.
+    constexpr f32 least = std::numeric_limits<f32>::min();
+    limits.push_back(std::abs(middle) < least ? least : middle);
+  }
+  if (!table.empty()) limits.push_back(INFINITY);
 }
 
 } // namespace cube::detail

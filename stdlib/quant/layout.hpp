@@ -1,52 +1,81 @@
 #pragma once
 
-#include <cube/stdlib/quant_scheme.hpp>
+// What the kernels and the host reference agree on: sizes, and the constants of a scheme.
+
+#include "stdlib/shapes.hpp"
+
+#include <cube/stdlib/quantized_tensor.hpp>
 
 namespace cube::detail {
 
-constexpr std::size_t divide_up(std::size_t a, std::size_t b) {
-  return a / b + (a % b != 0 ? 1 : 0);
-}
-
-/// A row-major box cut into blocks, with the axes that no block spans merged into one.
-struct Tiling {
-  Shape dims;
-  /// Never larger than the dims, nor zero.
-  Shape extents;
-
-  [[nodiscard]] std::size_t blocks() const;
-  [[nodiscard]] std::size_t block_size() const;
-};
-
-/// Where the values and the scales of a quantized tensor lie.
+/// Where the values and the scales of a quantized tensor lie. A word is a `u32` or a byte.
 struct QuantLayout {
-  /// Throws if the scheme does not suit the shape.
+  /// Throws if the scheme makes no sense, or does not suit the shape.
   QuantLayout(const Shape& tensor_shape, const QuantScheme& tensor_scheme);
 
   /// Throws unless a buffer, which `what` names, has `expected` items.
   void check_size(const char* what, std::size_t size, std::size_t expected) const;
-
-  [[nodiscard]] std::size_t values_bytes() const { return words * sizeof(u32); }
-  [[nodiscard]] std::size_t scales_bytes() const { return blocks * scale_bytes; }
+  template <class Bytes>
+  void check_sizes(const QuantizedData<Bytes>& data) const {
+    check_size("bytes of values", data.values.size(), sizes.values);
+    check_size("bytes of scales", data.scales.size(), sizes.scales);
+    check_size("bytes for its global level", data.global.size(), sizes.global);
+    check_size("zero points", data.zero_points.size(), sizes.zero_points);
+  }
+  /// Throws unless the choices of a `Calibration` go with the scheme and with each other.
+  void check_calibration(const std::optional<std::pair<f32, f32>>& range,
+                         std::optional<std::size_t> scales, std::optional<f32> global) const;
 
   QuantScheme scheme;
   Shape shape;
   Shape values_shape;
   Shape scales_shape;
-  Tiling tiling;
+  QuantizedData<std::size_t> sizes{};
   std::size_t elements;
-  std::size_t columns;
-  std::size_t words;
-  std::size_t blocks;
+  std::size_t words = 0;
+  std::size_t blocks = 0;
+  u32 word_bytes;
   u32 per_word;
-  u32 scale_bytes;
-  bool per_tensor;
-  /// Whether no row is padded, so that the words are one run.
-  bool flat_words;
-  /// If the elements are one run of whole blocks, a block's length; else 0.
-  u32 flat_block = 0;
-  /// A row is made of runs of this many elements that each have one scale. 0 for any number.
-  std::size_t scale_run = 0;
+  /// The packed axis's extent, and the elements from one of its positions to the next.
+  std::size_t packed_extent = 1;
+  std::size_t packed_stride = 1;
+  /// Whether element `i` is field `i`.
+  bool flat_words = false;
+  /// The shape and the block, with the axes that no block spans merged. No block without blocks.
+  Shape dims;
+  Shape block;
 };
+
+struct QuantState {
+  QuantLayout layout;
+  QuantizedBuffers buffers;
+  /// Under lookup: the table, and then the two lists of `TableOrder`.
+  Buffer<f32> tables;
+  /// Enough for calibrating one block, or a global factor; see `Statistics`.
+  Buffer<u32> scratch;
+};
+
+u32 bytes_of(ScaleType type);
+
+/// The larger magnitude of the range of the values.
+f32 largest_value(const QuantScheme& scheme);
+
+/// What the largest of the blocks' scales is divided by, to give the global factor.
+f32 global_divisor(ScaleType block_type);
+
+/// A table's entries in rising order. A number goes to the first whose limit it is not above.
+struct TableOrder {
+  explicit TableOrder(std::span<const f32> table);
+
+  std::vector<f32> limits;
+  std::vector<u32> fields;
+};
+
+/// A search tries a block's scale times each of these. Of equal errors the first wins.
+inline constexpr std::array search_factors{1.0F, 0.975F, 0.95F, 0.925F, 0.9F,  0.85F, 0.8F, 0.75F,
+                                           0.7F, 0.6F,   0.5F,  1.025F, 1.05F, 1.1F,  1.2F, 1.5F};
+/// Errors are summed as integers, so that the order does not matter. This many steps make up the
+/// block's largest magnitude, and no error counts for more than twice that.
+inline constexpr f32 search_steps = 0x1p18F;
 
 } // namespace cube::detail

@@ -1,9 +1,7 @@
 #include "stdlib/quant/addressing.hpp"
+#include "stdlib/quant/calibrate.hpp"
 #include "stdlib/quant/codec.hpp"
-
-#include <cube/stdlib/quantize.hpp>
-
-#include <numeric>
+#include "stdlib/quant/scales.hpp"
 
 namespace cube {
 
@@ -11,98 +9,76 @@ using namespace detail;
 
 namespace {
 
-/// A longer share would not stay in one unit's registers.
-constexpr u32 longest_share = 128;
-
-/// On a GPU, neighbouring units must read neighbouring bytes, so each takes a word or so of a
-/// block. A CPU's narrow planes transpose in registers, and there a unit takes the whole block.
-u32 units_per_block(const QuantLayout& layout, const Features& features) {
-  return features.plane_dim < 32
-             ? 1
-             : std::gcd(layout.flat_block / layout.per_word, features.plane_dim);
-}
-
-/// Calibrates and quantizes in one pass over the input. A `group` of units shares each block.
+/// Quantizes with the scales that are stored already. Each unit makes `lanes` fields, which are one
+/// word unless the words are flat.
 template <class F>
-void quantize_blocks(Slice<const F> input, Slice<u8> values, Slice<u8> scales,
-                     Comptime<QuantScheme> scheme, Comptime<u32> group) {
-  const std::size_t length = scheme->block().back() / group;
-  const Slice<const Vector<F>> shares = input.template as<F>(length);
-  const Var<usize> share = absolute_pos();
-  cube_if (share < shares.len()) {
-    const auto x = cast<f32>(shares[share]);
-    Var<f32> maximum = finite_maximum(x);
-    for (u32 distance = 1; distance < group; distance *= 2)
-      maximum = max(maximum, plane_shuffle_xor(maximum, distance));
-    const Var<f32> scale = round_up(scale_for(maximum, scheme), scheme->scale_type());
-    cube_if (share % group == 0) store_scale(scales, share / group, scale, scheme->scale_type());
-    values.as<u32>(length * scheme->bits() / 32)[share] = encode_words(x, scale, scheme);
+void quantize_words(Slice<const F> input, Slice<u8> values, Slice<const u8> scales,
+                    Slice<const u8> global, Slice<const u8> zero_points, Slice<const f32> tables,
+                    Addressing at, Comptime<u32> lanes) {
+  const QuantScheme& scheme = at.scheme;
+  const Var<usize> unit = absolute_pos();
+  cube_if (unit >= values.len() / (lanes * scheme.bits() / 8)) cube_terminate;
+
+  const Codec codec(scheme, tables.unchecked());
+  const auto fields_at = [&](const Var<usize>& position, u32 width) {
+    const auto read = [&](const auto& view) {
+      return view.through(at.scale_layout()).vectorized(width).read_unchecked({position});
+    };
+    const auto x = cast<f32>(input.template as<F>(width)[position]);
+    const auto scale = effective_scale(read(stored_scales(scales, scheme.scale_type())),
+                                       load_global(global, scheme));
+    const auto zero = scheme.mode() == QuantMode::affine
+                          ? cast<i32>(read(View(zero_points.as<i8>())))
+                          : splat(0, 1);
+    if (at.scale_layout()->run(width).lanes == width)
+      return codec.quantize(x, bounded(scale[0]), zero[0]);
+    std::vector<Var<f32>> divisors(width);
+    for (u32 lane = 0; lane < width; ++lane) divisors[lane] = bounded(scale[lane]);
+    return codec.encode(div_exact(x, concat(divisors)), zero);
+  };
+  if (at.flat_words) return codec.store(values, unit, fields_at(unit, lanes));
+
+  const Var<usize> line = unit / at.packed_stride;
+  const Var<usize> first = line % at.words_along() * at.per_word;
+  const Var<usize> start = line / at.words_along() * at.packed_extent.value() + first;
+  Var<u32> word = 0;
+  cube_for (field, range(min(at.packed_extent.value() - first, at.per_word))) {
+    const Var<usize> element = (start + field) * at.packed_stride.value() + unit % at.packed_stride;
+    word |= fields_at(element, 1)[0] << (field * scheme.bits());
   }
-}
-
-void round_scales(Slice<const f32> wanted, Slice<u8> scales, Comptime<ScaleType> type) {
-  const Var<usize> block = absolute_pos();
-  cube_if (block < wanted.len()) store_scale(scales, block, round_up(wanted[block], type), type);
-}
-
-/// Quantizes with the scales that are stored already. Each unit makes one word.
-template <class F>
-void quantize_words(Slice<const F> input, Slice<u8> values, Slice<const u8> scales, Addressing at) {
-  const Slice<Vector<u32>> words = values.as<u32>(1);
-  const Var<usize> word = absolute_pos();
-  cube_if (word >= words.len()) cube_terminate;
-
-  Var<usize> first = word * at.per_word;
-  Var<usize> count = at.per_word;
-  Var<Vector<f32>> x = splat(0.0F, at.per_word);
-  if (at.flat_words != 0) {
-    x = cast<f32>(input.template as<F>(at.per_word)[word]);
+  if (scheme.store() == QuantStore::packed_u32) {
+    values.as<u32>()[unit] = word;
   } else {
-    const Var<usize> column = word % at.words_per_row() * at.per_word;
-    first = word / at.words_per_row() * at.columns + column;
-    count = min(count, at.columns - column);
-    for (u32 lane = 0; lane < at.per_word; ++lane) {
-      cube_if (lane < count) x[lane] = cast<f32>(input[first + lane]);
-    }
+    values[unit] = cast<u8>(word);
   }
-  const bool one_scale =
-      at.per_tensor != 0 || (at.flat_block != 0 && at.flat_block % at.per_word == 0);
-  std::vector<Var<f32>> scale(one_scale ? 1 : at.per_word);
-  for (u32 lane = 0; lane < scale.size(); ++lane) {
-    scale[lane] =
-        load_scale(scales, at.scale_of(first + min(count - 1, lane)), at.scheme.scale_type());
-  }
-  words[word] = encode_words(x, concat(scale), at.scheme);
 }
 
 } // namespace
 
-void quantize(const Stream& stream, const Floats& input, const Buffer<f32>& scales,
-              const QuantizedTensor& output) {
-  const QuantLayout& layout = layout_of(output);
+void quantize(const Stream& stream, const Floats& input, const QuantizedTensor& output,
+              const Calibration& calibration) {
+  const QuantState& state = state_of(output);
+  const QuantLayout& layout = state.layout;
   layout.check_size("elements", input.size(), layout.elements);
-  layout.check_size("scales", scales.size(), layout.blocks);
-  launch<round_scales>(stream, Grid::cover(layout.blocks), scales, output.scales(),
-                       layout.scheme.scale_type());
-  input.visit([&]<class F>(const Buffer<F>& typed) {
-    launch<quantize_words<F>>(stream, Grid::cover(layout.words), typed, output.values(),
-                              output.scales(), layout);
-  });
-}
-
-void quantize(const Stream& stream, const Floats& input, const QuantizedTensor& output) {
-  const QuantLayout& layout = layout_of(output);
-  const u32 group = units_per_block(layout, stream.device().features());
-  const u32 length = layout.flat_block;
-  if (length == 0 || length % layout.per_word != 0 || length / group > longest_share) {
-    quantize(stream, input, calibrate(stream, input, layout.shape, layout.scheme), output);
+  layout.check_calibration(calibration.range,
+                           calibration.scales ? std::optional(calibration.scales->size())
+                                              : std::nullopt,
+                           calibration.global);
+  if (!calibration.scales && !calibration.search &&
+      quantize_fused(stream, input, state, calibration.global))
     return;
-  }
-  layout.check_size("elements", input.size(), layout.elements);
-  const Grid grid = Grid::cover(layout.blocks * group);
+
+  write_scales(stream, input, state, calibration);
+  constexpr std::size_t usual_lanes = 8;
+  const auto lanes = static_cast<u32>(
+      layout.flat_words
+          ? std::max<std::size_t>(layout.per_word, std::gcd(layout.elements, usual_lanes))
+          : layout.per_word);
+  const QuantizedBuffers& out = state.buffers;
   input.visit([&]<class F>(const Buffer<F>& typed) {
-    launch<quantize_blocks<F>>(stream, grid, typed, output.values(), output.scales(), layout.scheme,
-                               group);
+    launch<quantize_words<F>>(stream, grid_for(stream, layout.words * layout.per_word / lanes),
+                              typed, out.values, out.scales, out.global, out.zero_points,
+                              state.tables, layout, lanes);
   });
 }
 

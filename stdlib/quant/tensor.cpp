@@ -1,37 +1,53 @@
 #include "stdlib/quant/layout.hpp"
 
-#include <cube/stdlib/quantized_tensor.hpp>
-
 namespace cube {
 
 QuantizedTensor QuantizedTensor::empty(const Device& device, const Shape& shape,
                                        const QuantScheme& scheme) {
-  const detail::QuantLayout layout(shape, scheme);
-  return {device.empty<u8>(layout.values_bytes()), device.empty<u8>(layout.scales_bytes()), shape,
+  const auto [values, scales, global, zero_points] = detail::QuantLayout(shape, scheme).sizes;
+  return {device,
+          {device.empty<u8>(values), device.empty<u8>(scales), device.empty<u8>(global),
+           device.empty<u8>(zero_points)},
+          shape,
           scheme};
 }
 
-QuantizedTensor::QuantizedTensor(Buffer<u8> values, Buffer<u8> scales, const Shape& shape,
-                                 const QuantScheme& scheme)
-    : values_(std::move(values)), scales_(std::move(scales)),
-      layout_(std::make_shared<detail::QuantLayout>(shape, scheme)) {
-  layout_->check_size("bytes of values", values_.size(), layout_->values_bytes());
-  layout_->check_size("bytes of scales", scales_.size(), layout_->scales_bytes());
+QuantizedTensor QuantizedTensor::upload(const Device& device, const QuantizedBytes& bytes,
+                                        const Shape& shape, const QuantScheme& scheme) {
+  return {device,
+          {device.upload(bytes.values), device.upload(bytes.scales), device.upload(bytes.global),
+           device.upload(bytes.zero_points)},
+          shape,
+          scheme};
 }
 
-const QuantScheme& QuantizedTensor::scheme() const { return layout_->scheme; }
-const Shape& QuantizedTensor::shape() const { return layout_->shape; }
-std::size_t QuantizedTensor::size() const { return layout_->elements; }
-const Shape& QuantizedTensor::values_shape() const { return layout_->values_shape; }
-const Shape& QuantizedTensor::scales_shape() const { return layout_->scales_shape; }
+QuantizedTensor::QuantizedTensor(const Device& device, const QuantizedBuffers& buffers,
+                                 const Shape& shape, const QuantScheme& scheme) {
+  const detail::QuantLayout layout(shape, scheme);
+  layout.check_sizes(buffers);
+  const detail::TableOrder order(scheme.table());
+  std::vector<f32> tables(scheme.table().begin(), scheme.table().end());
+  tables.insert(tables.end(), order.limits.begin(), order.limits.end());
+  for (const u32 field : order.fields) tables.push_back(std::bit_cast<f32>(field));
+  const bool needs_scratch = layout.blocks == 1 || scheme.global_type();
+  state_ = std::make_shared<detail::QuantState>(detail::QuantState{
+      layout, buffers, device.upload(tables), device.empty<u32>(needs_scratch ? 4 : 0)});
+}
 
-QuantizedView QuantizedTensor::view(u32 width) const {
-  if (width < 1 || width > max_vector_width || size() % width != 0) {
-    throw Error("a tensor of " + std::to_string(size()) + " elements has no view of width " +
-                std::to_string(width) + "; use a width up to " + std::to_string(max_vector_width) +
-                " that divides the number");
-  }
-  return {*this, width};
+const QuantScheme& QuantizedTensor::scheme() const { return state_->layout.scheme; }
+const Shape& QuantizedTensor::shape() const { return state_->layout.shape; }
+std::size_t QuantizedTensor::size() const { return state_->layout.elements; }
+const QuantizedBuffers& QuantizedTensor::buffers() const { return state_->buffers; }
+const Shape& QuantizedTensor::values_shape() const { return state_->layout.values_shape; }
+const Shape& QuantizedTensor::scales_shape() const { return state_->layout.scales_shape; }
+
+QuantizedBytes QuantizedTensor::read() const {
+  const auto& [values, scales, global, zero_points] = buffers();
+  return {values.read(), scales.read(), global.read(), zero_points.read()};
+}
+
+ViewArgument<detail::QuantizedSource> QuantizedTensor::view(u32 width) const {
+  return {{*this}, {shape(), std::nullopt, width}};
 }
 
 } // namespace cube

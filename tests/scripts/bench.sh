@@ -6,7 +6,8 @@ source "$(dirname "$0")/common.sh"
 
 "$1" --device cpu --megabytes 2 --filter memory/ --json "$scratch/results.json"
 report=$(tr -d ' \n' <"$scratch/results.json")
-for name in axpy gelu quantize_q4 dequantize_q4; do
+for name in axpy gelu transpose {,de}quantize_{q4,nvfp4,mxfp4,mxfp8,nf4,fp8_block,int4} \
+  dequantize_gguf_{q8_0,q4_0,q4_k,q6_k,mxfp4}; do
   number='[0-9.e-]+'
   entry="\\{\"name\":\"memory/$name\",\"device\":\"cpu\",\"seconds\":$number,\"peers\":\\{\"copy\":$number\\}\\}"
   [[ $report == \[* && $report =~ $entry ]] || fail "no entry for $name in $report"

@@ -22,26 +22,28 @@ write_file "{\"__metadata__\":{\"format\":\"pt\"},$(tensor a F32 2,32 0,256),$(t
 "${demo[@]}" "$file" >"$scratch/out"
 # Equal weights become 127 of 127 steps in q8s, and 7 of 8 in q4f. Rounding the scale up to
 # f16 moves them by less than 0.1%.
-says '^a +2x32 +q8s, f16 per 32 .* 8\.50 +0\.0[0-9]%'
-says '^a +2x32 +q4f, f16 per 32 .* 4\.50 +12\.(4[0-9]|50)%'
+says '^a +2x32 +q8s .* 8\.50 +0\.0[0-9]%'
+says '^a +2x32 +q4f .* 4\.50 +12\.(4[0-9]|50)%'
 says '^b\? +3x5 '
 says '^c +2x2x8 '
 says '^total +3 tensors'
-says 'Passed over 1 tensor of type I64'
-says 'Passed over 1 tensor with fewer than two axes'
+for preset in nvfp4 mxfp4 mxfp8 nf4 fp8_block int4; do says "^total +3 tensors +$preset "; done
+says 'Passed over 1 tensor of type I64: ids$'
+says 'Passed over 1 tensor with fewer than two axes: bias$'
 says "are in $scratch/kernels"
 grep -qr '\.entry demo_read_back_f32_kernel' --include='*.ptx' "$scratch/kernels" || fail "no PTX"
 
 # Every device gives these bytes.
 for device in cpu cuda vulkan; do
-  if ! "${demo[@]}" --device $device >"$scratch/out" 2>&1; then
+  if ! "${demo[@]}" --device $device --scheme q4f >"$scratch/out" 2>&1; then
     says 'is not present'
     echo "SKIPPED: $device"
     continue
   fi
-  says '^total +3 tensors +q8s.* 196a4ebd$'
   says '^total +3 tensors +q4f.* 8bc4d008$'
 done
+if grep -q q8s "$scratch/out"; then fail "--scheme was ignored"; fi
+refuses 'there is no scheme "q3"; the schemes are q8s, q4f, nvfp4' "${demo[@]}" --scheme q3
 
 truncate -s -10 "$file"
 refuses 'is truncated: "bias" ends at byte 358' "${demo[@]}" "$file"

@@ -1,5 +1,7 @@
 #include "support/test.hpp"
 
+#include <future>
+
 using namespace test;
 
 namespace {
@@ -71,4 +73,31 @@ TEST_CASE("round_up in a kernel equals the host's") {
                              type)),
         tabulate<f32>(scales.size(), [&](std::size_t i) { return round_up(scales[i], type); }));
   }
+}
+
+// Too long for a processor. On a GPU: cube-tests --no-skip --test-case='round_up*'
+TEST_CASE("round_up in a kernel equals the host's on all 2^31 patterns" * doctest::skip()) {
+  constexpr u32 chunk = 1U << 24U;
+  const auto kernel = [](Slice<f32> out, Var<u32> first, Comptime<ScaleType> type) {
+    out[absolute_pos()] = round_up(bit_cast<f32>(first + cast<u32>(absolute_pos())), type);
+  };
+  std::vector<std::future<u64>> parts;
+  for (const ScaleType type : scale_types) {
+    for (const u32 start : {0U, 1U << 30U}) {
+      parts.push_back(std::async(std::launch::async, [=] {
+        u64 equal = 0;
+        const Buffer<f32> out = device().empty<f32>(chunk);
+        for (u32 first = start; first != start + (1U << 30U); first += chunk) {
+          launch<kernel>(device(), Grid::cover(chunk), out, first, type);
+          const std::vector<u32> got = out.as<u32>().read();
+          for (u32 i = 0; i < chunk; ++i)
+            equal += got[i] == std::bit_cast<u32>(round_up(std::bit_cast<f32>(first + i), type))
+                         ? 1U
+                         : 0U;
+        }
+        return equal;
+      }));
+    }
+  }
+  for (auto& part : parts) CHECK(part.get() == 1U << 30U);
 }

@@ -3,7 +3,9 @@
 // All of cube: the language, the runtime and the standard library.
 
 #include <cube/core.hpp>
+#include <cube/stdlib/block_view.hpp>
 #include <cube/stdlib/quant_reference.hpp>
 #include <cube/stdlib/quantize.hpp>
 #include <cube/stdlib/rounding.hpp>
-#include <cube/stdlib/view.hpp>
+#include <cube/stdlib/tensor_ops.hpp>
+#include <cube/stdlib/view_argument.hpp>

@@ -22,6 +22,8 @@ struct Features {
   bool bf16_arithmetic = false;
   /// Whether the hardware converts `e4m3` and `e5m2`.
   bool fp8_casts = false;
+  /// Whether the hardware rounds a quotient correctly. Without it, `/` takes some 16 instructions.
+  bool exact_division = true;
   /// Without it, `inline_ptx` is refused.
   bool inline_ptx = false;
   /// Without it, a kernel that has an `f64` is refused.

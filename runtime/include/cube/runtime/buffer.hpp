@@ -26,6 +26,10 @@ struct CUBE_API Memory {
   void read(void* to) const;
   void write(const void* from, std::size_t count, std::size_t element_bytes) const;
   [[nodiscard]] Memory slice(std::size_t begin, std::size_t end, std::size_t element_bytes) const;
+  [[nodiscard]] bool overlaps(const Memory& other) const {
+    return device == other.device && std::max(address, other.address) <
+                                         std::min(address + bytes, other.address + other.bytes);
+  }
   /// Throws unless the range is a whole number of aligned vectors.
   void check_view(DType type, i64 width) const;
 };
@@ -93,6 +97,12 @@ public:
   /// The elements from `begin` up to `end`, in the same memory.
   [[nodiscard]] Buffer slice(std::size_t begin, std::size_t end) const {
     return Buffer(memory_.slice(begin, end, element_bytes()), width_);
+  }
+
+  /// Whether the two have a byte in common.
+  template <class U>
+  [[nodiscard]] bool overlaps(const Buffer<U>& other) const {
+    return memory_.overlaps(memory_of(other));
   }
 
   /// The same memory as vectors, which must fill it and be aligned.

@@ -2,6 +2,7 @@
 
 // Quantizing and dequantizing on a device. The bytes are the same on every device.
 
+#include <cube/stdlib/block_view.hpp>
 #include <cube/stdlib/quantized_tensor.hpp>
 
 namespace cube {
@@ -33,26 +34,35 @@ struct Floats {
 
 } // namespace detail
 
-/// Each block's scale before rounding: its largest finite magnitude over the value type's.
+/// Where the scales come from. By default, from each block's largest finite magnitude.
+struct Calibration {
+  /// The least and the greatest element, for a scheme without blocks. Those outside it saturate.
+  std::optional<std::pair<f32, f32>> range = {};
+  /// A scale for each block, as `calibrate` gives them.
+  std::optional<Buffer<f32>> scales = {};
+  /// The global factor of a scheme with two levels. It saves a pass over the input.
+  std::optional<f32> global = {};
+  /// Tries 16 scales around each block's, and takes the one with the least squared error.
+  bool search = false;
+};
+
+/// Each block's scale, before it is divided by a global factor and rounded.
 CUBE_API Buffer<f32> calibrate(const Stream& stream, const detail::Floats& input,
                                const Shape& shape, const QuantScheme& scheme);
 
-/// Calibrates, and fills `output`.
 CUBE_API void quantize(const Stream& stream, const detail::Floats& input,
-                       const QuantizedTensor& output);
+                       const QuantizedTensor& output, const Calibration& calibration = {});
 
-/// Fills `output` using the caller's scales, one for each block, which are rounded up first.
-CUBE_API void quantize(const Stream& stream, const detail::Floats& input, const Buffer<f32>& scales,
-                       const QuantizedTensor& output);
-
-/// Calibrates, and gives a new tensor.
 template <Quantizable F>
 QuantizedTensor quantize(const Stream& stream, const Buffer<F>& input, const Shape& shape,
-                         const QuantScheme& scheme) {
+                         const QuantScheme& scheme, const Calibration& calibration = {}) {
   const QuantizedTensor output = QuantizedTensor::empty(stream.device(), shape, scheme);
-  quantize(stream, input, output);
+  quantize(stream, input, output, calibration);
   return output;
 }
+
+CUBE_API void dequantize(const Stream& stream, const ViewArgument<detail::BlockSource>& input,
+                         const detail::Floats& output);
 
 CUBE_API void dequantize(const Stream& stream, const QuantizedTensor& input,
                          const detail::Floats& output);

@@ -1,38 +1,32 @@
 #pragma once
 
-#include <cube/stdlib/quant_scheme.hpp>
-#include <cube/stdlib/view.hpp>
+#include <cube/stdlib/quantized_view.hpp>
+#include <cube/stdlib/view_argument.hpp>
 
 namespace cube {
-namespace detail {
 
-struct QuantLayout;
+/// All that a quantized tensor stores. The parts that its scheme lacks are empty.
+template <class Bytes>
+struct QuantizedData {
+  /// Row-major words or bytes; field `i` of one starts at bit `i * bits`.
+  Bytes values;
+  /// Of the scheme's `scale_type`, row-major.
+  Bytes scales;
+  /// One scale of the scheme's `global_type`.
+  Bytes global = {};
+  /// An `i8` beside each scale.
+  Bytes zero_points = {};
 
-/// A view of f32 vectors as one of another float type.
-template <class T>
-class NarrowedSource final : public ViewSource<T> {
-public:
-  explicit NarrowedSource(const View<const Vector<f32>>& wide) : wide_(wide) {}
-
-  [[nodiscard]] Var<usize> shape() const override { return wide_.shape(); }
-  [[nodiscard]] u32 width() const override { return wide_.width(); }
-  [[nodiscard]] Var<T> read(const Var<usize>& position, Guards guards) const override {
-    const auto value = cast<Lane<T>>(guards == Guards::kept ? wide_.read(position)
-                                                            : wide_.read_unchecked(position));
-    if constexpr (is_vector<T>) {
-      return value;
-    } else {
-      return value[0];
-    }
-  }
-
-private:
-  View<const Vector<f32>> wide_;
+  bool operator==(const QuantizedData&) const = default;
 };
 
-} // namespace detail
+using QuantizedBuffers = QuantizedData<Buffer<u8>>;
+using QuantizedBytes = QuantizedData<std::vector<u8>>;
 
-class QuantizedView;
+namespace detail {
+struct QuantState;
+struct QuantizedSource;
+} // namespace detail
 
 /// Packed values and their scales on a device. Copies share the memory.
 class CUBE_API QuantizedTensor {
@@ -40,9 +34,11 @@ public:
   /// A tensor with unspecified contents, for `quantize` to fill.
   static QuantizedTensor empty(const Device& device, const Shape& shape, const QuantScheme& scheme);
 
-  /// A tensor of stored bytes. Their sizes must be those that the shape and the scheme give.
-  QuantizedTensor(Buffer<u8> values, Buffer<u8> scales, const Shape& shape,
+  /// A tensor of stored data, whose sizes must be those that the shape and the scheme give.
+  QuantizedTensor(const Device& device, const QuantizedBuffers& buffers, const Shape& shape,
                   const QuantScheme& scheme);
+  static QuantizedTensor upload(const Device& device, const QuantizedBytes& bytes,
+                                const Shape& shape, const QuantScheme& scheme);
 
   [[nodiscard]] const QuantScheme& scheme() const;
   /// The shape before quantization.
@@ -50,51 +46,37 @@ public:
   /// The number of elements.
   [[nodiscard]] std::size_t size() const;
 
-  /// Little-endian `u32` words; field `i` of a word starts at bit `i * bits`.
-  [[nodiscard]] const Buffer<u8>& values() const { return values_; }
-  /// In words. The last word of a row is padded with zeros.
+  [[nodiscard]] const QuantizedBuffers& buffers() const;
+  [[nodiscard]] const Buffer<u8>& values() const { return buffers().values; }
+  [[nodiscard]] const Buffer<u8>& scales() const { return buffers().scales; }
+  /// In words or bytes. The last one along the packed axis is padded with zeros.
   [[nodiscard]] const Shape& values_shape() const;
-  /// Scales of the scheme's type, row-major.
-  [[nodiscard]] const Buffer<u8>& scales() const { return scales_; }
   [[nodiscard]] const Shape& scales_shape() const;
+  /// Waits for the device, and gives all that it stores.
+  [[nodiscard]] QuantizedBytes read() const;
 
-  /// The argument for a `View<const F>`, or for a `View<const Vector<F>>` of `width` lanes. The
-  /// width must divide the number of elements.
-  [[nodiscard]] QuantizedView view(u32 width = 1) const;
+  /// The argument for a `View<const F>`, or for a `View<const Vector<F>>` of `width` lanes.
+  [[nodiscard]] ViewArgument<detail::QuantizedSource> view(u32 width = 1) const;
 
 private:
-  friend const detail::QuantLayout& layout_of(const QuantizedTensor& tensor) {
-    return *tensor.layout_;
+  friend const detail::QuantState& state_of(const QuantizedTensor& tensor) {
+    return *tensor.state_;
   }
 
-  Buffer<u8> values_;
-  Buffer<u8> scales_;
-  std::shared_ptr<const detail::QuantLayout> layout_;
+  std::shared_ptr<const detail::QuantState> state_;
 };
 
-/// A quantized tensor as a kernel argument: its elements in row-major order, dequantized as they
-/// are read.
-class CUBE_API QuantizedView {
-public:
-  void bind(Binder& binder) const;
+template <>
+struct CUBE_API Parameter<QuantizedParts> {
+  static void bind(Binder& binder, const QuantizedTensor& tensor);
+  static QuantizedParts declare(const QuantizedTensor& tensor);
+};
 
-  template <class T>
-  [[nodiscard]] View<T> declare() const {
-    static_assert(
-        std::is_const_v<T> && detail::is_real(dtype_of<T>),
-        "a quantized tensor is read as a View<const F> or a View<const Vector<F>> of floats");
-    return View<T>(std::make_shared<detail::NarrowedSource<std::remove_const_t<T>>>(
-        declare_f32(is_vector<T>)));
-  }
+struct CUBE_API detail::QuantizedSource {
+  void bind(Binder& binder) const { binder.bind<QuantizedParts>(tensor); }
+  [[nodiscard]] View<const f32> declare() const;
 
-private:
-  friend class QuantizedTensor;
-  QuantizedView(QuantizedTensor tensor, u32 width) : tensor_(std::move(tensor)), width_(width) {}
-
-  [[nodiscard]] View<const Vector<f32>> declare_f32(bool as_vectors) const;
-
-  QuantizedTensor tensor_;
-  u32 width_;
+  QuantizedTensor tensor;
 };
 
 } // namespace cube

@@ -1,182 +1,183 @@
 #pragma once
 
-#include <cube/core.hpp>
+#include <cube/stdlib/view_source.hpp>
 
 namespace cube {
 
-/// How coordinates of type `Coords` are traced and compared.
-template <class Coords>
-struct Coordinates;
-
-template <>
-struct Coordinates<usize> {
-  using Position = Var<usize>;
-  static Var<bool> contains(const Position& shape, const Position& position) {
-    return position < shape;
-  }
-};
-
-template <class Coords>
-using Position = typename Coordinates<Coords>::Position;
-
-/// Whether an access keeps the guards of the launch.
-enum class Guards : u8 { kept, dropped };
-
-/// What a `View` reads from. It is called while tracing, so its virtual calls cost nothing at run
-/// time. Derive from it to decode a format of your own.
-template <class T, class Coords = usize>
-class ViewSource {
-public:
-  virtual ~ViewSource() = default;
-
-  [[nodiscard]] virtual Position<Coords> shape() const = 0;
-  /// Lanes in one element.
-  [[nodiscard]] virtual u32 width() const = 0;
-  [[nodiscard]] virtual Var<bool> contains(const Position<Coords>& position) const {
-    return Coordinates<Coords>::contains(shape(), position);
-  }
-  [[nodiscard]] virtual Var<T> read(const Position<Coords>& position, Guards guards) const = 0;
-  virtual void write(const Position<Coords>& /*position*/, const Var<T>& /*value*/,
-                     Guards /*guards*/) const {
-    throw Error("this view cannot be written; take it as a View<const T>");
-  }
-};
-
-namespace detail {
-
-template <class T>
-class SliceSource final : public ViewSource<std::remove_const_t<T>> {
-  using Value = std::remove_const_t<T>;
-
-public:
-  explicit SliceSource(const Slice<T>& slice) : slice_(slice) {}
-
-  [[nodiscard]] Var<usize> shape() const override { return slice_.len(); }
-  [[nodiscard]] u32 width() const override { return slice_.width(); }
-  [[nodiscard]] Var<Value> read(const Var<usize>& position, Guards guards) const override {
-    return with(guards)[position];
-  }
-  void write(const Var<usize>& position, const Var<Value>& value, Guards guards) const override {
-    if constexpr (std::is_const_v<T>) {
-      ViewSource<Value>::write(position, value, guards);
-    } else {
-      with(guards)[position] = value;
-    }
-  }
-
-private:
-  [[nodiscard]] Slice<T> with(Guards guards) const {
-    return guards == Guards::kept ? slice_ : slice_.unchecked();
-  }
-
-  Slice<T> slice_;
-};
-
-} // namespace detail
-
 /// Elements by position, however they are stored. A kernel that is written against a view takes a
-/// plain buffer or a quantized tensor alike, and is compiled for each. Positions count whole
-/// vectors, as a slice's indices do.
+/// plain buffer or a quantized tensor alike, and is compiled for each.
+///
+/// `Coords` is `usize` for an index, or `Coordinates` for a coordinate on each axis. Vectors lie
+/// along the last axis, and positions count whole vectors there, as a slice's indices do.
 template <class T, class Coords = usize>
 class View {
+  static constexpr bool is_flat = std::is_same_v<Coords, usize>;
+  static_assert(is_flat || std::is_same_v<Coords, Coordinates>,
+                "a view's coordinates are usize or Coordinates");
+
   using Value = std::remove_const_t<T>;
-  using Source = ViewSource<Value, Coords>;
+  using F = Lane<T>;
+  template <class U>
+  using LikeThis = std::conditional_t<std::is_const_v<T>, const U, U>;
 
 public:
-  explicit View(std::shared_ptr<const Source> source) : source_(std::move(source)) {}
+  using Position = std::conditional_t<is_flat, Var<usize>, Coordinates>;
+
+  /// With an index for coordinates, it goes through the source in row-major order.
+  explicit View(SharedSource<F> source, u32 width = 1)
+      : source_(fitted(std::move(source))), width_(width) {
+    if (width < 1 || width > max_vector_width || (width != 1 && !is_vector<T>)) {
+      throw Error("a view of width " + std::to_string(width) +
+                  " needs a View<const Vector<F>> parameter, and 1 to 256 lanes");
+    }
+    if (width != 1 && source_->shape().empty()) throw Error("a view without axes has no vectors");
+  }
 
   template <class U>
-    requires(std::is_same_v<Coords, usize> && std::is_convertible_v<U*, T*>)
-  View(const Slice<U>& slice) : source_(std::make_shared<detail::SliceSource<U>>(slice)) {}
+    requires std::is_convertible_v<U*, T*>
+  View(const Slice<U>& slice)
+      : View(std::make_shared<detail::SliceSource<U>>(slice), slice.width()) {}
 
-  /// A read-only view of a writable one.
-  template <class U>
-    requires(std::is_const_v<T> && std::is_same_v<U, Value>)
-  View(const View<U, Coords>& other) : source_(other.source_) {}
+  /// The same elements read-only, or with the other kind of coordinates.
+  template <class U, class Other>
+    requires std::is_convertible_v<U*, T*>
+  View(const View<U, Other>& other) : View(other.source(), other.width()) {}
 
   View(const View&) = default;
   ~View() = default;
   /// Which view this is gets settled while tracing, so a traced branch could not change it.
   View& operator=(const View&) = delete;
 
-  [[nodiscard]] Position<Coords> shape() const { return source_->shape(); }
+  [[nodiscard]] const SharedSource<F>& source() const { return source_; }
+  [[nodiscard]] u32 width() const { return width_; }
+  [[nodiscard]] std::size_t rank() const { return source_->shape().size(); }
+
+  /// The end of the positions on each axis.
+  [[nodiscard]] Position shape() const {
+    Coordinates ends;
+    for (const Extent& extent : source_->shape()) ends.push_back(extent.value());
+    if (!ends.empty()) ends.back() /= width_;
+    if constexpr (is_flat) {
+      return ends[0];
+    } else {
+      return ends;
+    }
+  }
   [[nodiscard]] Var<usize> len() const
-    requires std::is_same_v<Coords, usize>
+    requires is_flat
   {
     return shape();
   }
-  [[nodiscard]] u32 width() const { return source_->width(); }
-  [[nodiscard]] Var<bool> contains(const Position<Coords>& position) const {
-    return source_->contains(position);
+  [[nodiscard]] Var<bool> contains(const Position& position) const {
+    return source_->contains(point_of(position), width_);
   }
 
   /// Out of bounds, zero under `launch` and undefined under `launch_unchecked`.
-  [[nodiscard]] Var<Value> read(const Position<Coords>& position) const {
-    return source_->read(position, Guards::kept);
+  [[nodiscard]] Var<Value> read(const Position& position) const {
+    return read(position, Guards::kept);
   }
   /// Out of bounds, zero.
-  [[nodiscard]] Var<Value> read_checked(const Position<Coords>& position) const {
-    return read_masked(position, 0);
+  [[nodiscard]] Var<Value> read_checked(const Position& position) const {
+    return read_masked(position, Var<F>());
   }
   /// Out of bounds, `fallback`.
-  [[nodiscard]] Var<Value> read_masked(const Position<Coords>& position,
-                                       const Var<Value>& fallback) const {
-    Var<Value> result;
-    if constexpr (is_vector<T>) result = splat<Value>(0, width());
-    result = fallback;
-    cube_if (contains(position)) result = read(position);
+  [[nodiscard]] Var<Value> read_masked(const Position& position, const Var<Value>& fallback) const {
+    Var<Value> result = filled(fallback);
+    cube_if (contains(position)) result = read_unchecked(position);
     return result;
   }
   /// Out of bounds, undefined.
-  [[nodiscard]] Var<Value> read_unchecked(const Position<Coords>& position) const {
-    return source_->read(position, Guards::dropped);
+  [[nodiscard]] Var<Value> read_unchecked(const Position& position) const {
+    return read(position, Guards::dropped);
   }
   /// `read(position)`.
   // NOLINTNEXTLINE(readability-const-return-type): `view[i] = x` must not compile
-  const Var<Value> operator[](const Position<Coords>& position) const { return read(position); }
+  const Var<Value> operator[](const Position& position) const { return read(position); }
 
   /// Out of bounds, nothing under `launch` and undefined under `launch_unchecked`.
-  void write(const Position<Coords>& position, const Var<Value>& value) const
+  void write(const Position& position, const Var<Value>& value) const
     requires(!std::is_const_v<T>)
   {
-    source_->write(position, value, Guards::kept);
+    source_->write(point_of(position), filled(value), Guards::kept);
+  }
+  /// Out of bounds, nothing.
+  void write_checked(const Position& position, const Var<Value>& value) const
+    requires(!std::is_const_v<T>)
+  {
+    cube_if (contains(position)) source_->write(point_of(position), filled(value), Guards::dropped);
+  }
+
+  /// A view whose positions `layout` maps to those of this one's scalars.
+  [[nodiscard]] View<T, Coordinates> through(SharedLayout layout) const {
+    return View<T, Coordinates>(
+        std::make_shared<detail::LaidOutSource<F>>(source_, std::move(layout)), width_);
+  }
+  template <std::derived_from<Layout> L>
+  [[nodiscard]] View<T, Coordinates> through(const L& layout) const {
+    return through(std::make_shared<L>(layout));
+  }
+
+  // Shapes and starts count scalars.
+  [[nodiscard]] View<T, Coordinates> reshaped(const Extents& to) const {
+    return View<T>(*this).through(plain_layout(to));
+  }
+  [[nodiscard]] View<T, Coordinates> permuted(const Shape& axes) const {
+    return through(permuted_layout(source_->shape(), axes));
+  }
+  [[nodiscard]] View<T, Coordinates> broadcast_to(const Extents& to) const {
+    return through(broadcast_layout(source_->shape(), to));
+  }
+  [[nodiscard]] View sliced(const Extents& start, const Extents& size) const {
+    return through(slice_layout(start, size));
+  }
+
+  [[nodiscard]] View<LikeThis<Vector<F>>, Coords> vectorized(u32 lanes) const {
+    return View<LikeThis<Vector<F>>, Coords>(source_, lanes);
+  }
+  /// Each element as `cast<U>` gives it.
+  template <class U>
+  [[nodiscard]] auto converted() const {
+    using Result = View<LikeThis<std::conditional_t<is_vector<T>, Vector<U>, U>>, Coords>;
+    return Result(std::make_shared<detail::ConvertedSource<U, F>>(source_), width_);
   }
 
 private:
-  template <class, class>
-  friend class View;
+  static SharedSource<F> fitted(SharedSource<F> source) {
+    if (!is_flat || source->shape().size() == 1) return source;
+    return std::make_shared<detail::LaidOutSource<F>>(source, flat_layout(source->shape()));
+  }
 
-  std::shared_ptr<const Source> source_;
-};
+  [[nodiscard]] Coordinates point_of(const Position& position) const {
+    const Coordinates point{position};
+    detail::check_rank(point.size(), rank());
+    return point;
+  }
 
-/// A view takes a buffer, or any argument with these members:
-///
-///     void bind(Binder&) const;
-///     template <class T> View<T, Coords> declare() const;
-template <class T, class Coords>
-struct Parameter<View<T, Coords>> {
-  template <class Argument>
-  static constexpr bool is_custom =
-      requires(const Argument& argument, Binder& binder) { argument.bind(binder); };
-
-  template <class Argument>
-  static void bind(Binder& binder, const Argument& argument) {
-    binder.comptime_type<Argument>();
-    if constexpr (is_custom<Argument>) {
-      argument.bind(binder);
+  [[nodiscard]] Var<Value> read(const Position& position, Guards guards) const {
+    const Var<Vector<F>> lanes = source_->read(point_of(position), width_, guards);
+    if constexpr (is_vector<T>) {
+      return lanes;
     } else {
-      binder.bind<Slice<T>>(argument);
+      return lanes[0];
     }
   }
 
-  template <class Argument>
-  static View<T, Coords> declare(const Argument& argument) {
-    if constexpr (is_custom<Argument>) {
-      return argument.template declare<T>();
+  /// A scalar goes to every lane.
+  [[nodiscard]] Var<Value> filled(const Var<Value>& value) const {
+    if constexpr (is_vector<T>) {
+      Var<Value> lanes = splat(Var<F>(), width_);
+      lanes = value;
+      return lanes;
     } else {
-      return cube::declare<Slice<T>>(argument);
+      return value;
     }
   }
+
+  SharedSource<F> source_;
+  u32 width_;
 };
+
+template <class T>
+View(const Slice<T>&) -> View<T>;
 
 } // namespace cube

@@ -1,0 +1,70 @@
+#pragma once
+
+// Views straight over formats that keep each block's values and scales together, as GGUF's do.
+
+#include <cube/stdlib/view_argument.hpp>
+
+namespace cube {
+
+/// One block's bytes, in a kernel. A field starts at byte `field` of the block, and is an array.
+class CUBE_API BlockBytes {
+public:
+  BlockBytes(const Slice<const u8>& all, const Var<usize>& number, u32 bytes)
+      : all_(all), number_(number), bytes_(bytes) {}
+
+  template <class T>
+  [[nodiscard]] Var<T> scalar(u32 field, const Var<u32>& index = 0) const {
+    return vector<T>(field, index, 1)[0];
+  }
+  /// `index` counts vectors of `lanes`.
+  template <class T>
+  [[nodiscard]] Var<Vector<T>> vector(u32 field, const Var<u32>& index, u32 lanes) const {
+    return bit_cast<T>(read(field, index, lanes * u32{sizeof(T)}));
+  }
+
+private:
+  [[nodiscard]] Var<Vector<u8>> read(u32 field, const Var<u32>& index, u32 count) const;
+
+  Slice<const u8> all_;
+  Var<usize> number_;
+  u32 bytes_;
+};
+
+struct BlockFormat {
+  u32 values;
+  u32 bytes;
+  /// `decode` is asked for a number of lanes that divides this, which divides `values`.
+  u32 run;
+  /// The block's values from `part * lanes` on.
+  Var<Vector<f32>> (*decode)(const BlockBytes& block, const Var<u32>& part, u32 lanes);
+};
+
+enum class GgufType : u8 { q8_0, q4_0, q4_k, q6_k, mxfp4 };
+
+CUBE_API BlockFormat gguf_format(GgufType type);
+
+namespace detail {
+
+struct CUBE_API BlockSource {
+  void bind(Binder& binder) const;
+  [[nodiscard]] View<const f32> declare() const;
+
+  Buffer<u8> bytes;
+  BlockFormat format;
+};
+
+} // namespace detail
+
+/// The argument for a `View` of floats. `bytes` are the blocks of a row-major tensor of `shape`.
+CUBE_API ViewArgument<detail::BlockSource> block_view(const Buffer<u8>& bytes, const Shape& shape,
+                                                      const BlockFormat& format);
+
+inline ViewArgument<detail::BlockSource> gguf_view(const Buffer<u8>& bytes, const Shape& shape,
+                                                   GgufType type) {
+  return block_view(bytes, shape, gguf_format(type));
+}
+
+/// The same in a kernel, over all whole blocks of `bytes`.
+CUBE_API View<const f32> block_view(const Slice<const u8>& bytes, const BlockFormat& format);
+
+} // namespace cube

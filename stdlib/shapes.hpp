@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cube/core.hpp>
+
+#include <numeric>
+
+namespace cube::detail {
+
+constexpr std::size_t divide_up(std::size_t a, std::size_t b) {
+  return a / b + (a % b != 0 ? 1 : 0);
+}
+
+/// The number of elements. Throws if there are absurdly many.
+inline std::size_t volume(const Shape& shape) {
+  // An empty tensor's other axes are multiplied too, so they must be as sound as any.
+  constexpr double most_elements = 0x1p60;
+  double bound = 1;
+  for (const std::size_t dim : shape) bound *= static_cast<double>(std::max<std::size_t>(dim, 1));
+  if (bound > most_elements)
+    throw Error("the shape " + to_string(shape) + " has too many elements");
+  return std::accumulate(shape.begin(), shape.end(), std::size_t{1}, std::multiplies());
+}
+
+/// `Grid::cover`, with cubes that the stream's device can run.
+inline Grid grid_for(const Stream& stream, std::size_t units) {
+  return Grid::cover(
+      units, CubeDim{std::min(256U, std::bit_floor(stream.device().features().max_cube_dim))});
+}
+
+inline u32 tmp(const char* name, u32 usual) {
+  const char* v = getenv(name);
+  return v && *v ? (u32)atoi(v) : usual;
+}
+
+} // namespace cube::detail
