@@ -11,6 +11,8 @@ using namespace cube;
 namespace {
 
 constexpr std::size_t rounds = 9;
+/// A GPU slows down while the host checks a result, and takes a while to speed up again.
+constexpr std::size_t warm_up_rounds = 12;
 /// A batch lasts this long, so that waiting for its end does not count.
 constexpr double batch_seconds = 0.02;
 
@@ -40,6 +42,7 @@ public:
   void sample() { samples_.push_back(seconds_each(device_, work_, runs_)); }
 
   double median() {
+    samples_.erase(samples_.begin(), samples_.end() - rounds);
     std::sort(samples_.begin(), samples_.end());
     return samples_[samples_.size() / 2];
   }
@@ -57,7 +60,7 @@ Result compare(const Device& device, const Work& ours, const std::map<std::strin
   Timer our_timer(device, ours);
   std::map<std::string, Timer> peer_timers;
   for (const auto& [name, work] : peers) peer_timers.try_emplace(name, device, work);
-  for (std::size_t round = 0; round < rounds; ++round) {
+  for (std::size_t round = 0; round < warm_up_rounds + rounds; ++round) {
     our_timer.sample();
     for (auto& [name, timer] : peer_timers) timer.sample();
   }

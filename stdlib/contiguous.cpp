@@ -102,9 +102,9 @@ void launch_transpose(const Stream& stream, const Buffer<T>& input, const Buffer
     if (&axis != &axes[axes.size() - 2]) width = std::gcd(width, axis.stride);
   }
   const Features& features = stream.device().features();
-  const u32 side = sizeof(T) < 8 && features.max_shared_bytes >= 32 * 1024 ? tmp("SIDE", 64) : 32;
-  const u32 units = std::min({tmp("TU", 256), std::bit_floor(features.max_cube_dim),
-                              side * side / static_cast<u32>(width)});
+  const u32 side = sizeof(T) < 8 && features.max_shared_bytes >= 32 * 1024 ? 64 : 32;
+  const u32 units = std::min(
+      {256U, std::bit_floor(features.max_cube_dim), side * side / static_cast<u32>(width)});
 
   Shape counts;
   Shape strides;

@@ -27,9 +27,4 @@ inline Grid grid_for(const Stream& stream, std::size_t units) {
       units, CubeDim{std::min(256U, std::bit_floor(stream.device().features().max_cube_dim))});
 }
 
-inline u32 tmp(const char* name, u32 usual) {
-  const char* v = getenv(name);
-  return v && *v ? (u32)atoi(v) : usual;
-}
-
 } // namespace cube::detail

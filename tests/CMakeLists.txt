@@ -46,7 +46,7 @@ cube_program(cube-fuzz fuzz/kernel.cpp fuzz/main.cpp fuzz/program.cpp)
 target_link_libraries(cube-fuzz PRIVATE CLI11::CLI11)
 cube_test(fuzz/cpu cube-fuzz --count 200)
 # Mesa's or NVIDIA's driver miscompiled these seeds.
-cube_test(fuzz/vulkan cube-fuzz --optional --device vulkan:0 --count 30 --also 25 34 46 96 128 194 215 216 284)
+cube_test(fuzz/vulkan cube-fuzz --optional --device vulkan:0 --count 30 --also 25 34 46 96 128 194 215 216 284 538 849)
 cube_test(fuzz/vulkan-minimal cube-fuzz --optional --device vulkan:0 --seed 40 --count 20)
 # ptxas miscompiled these seeds' 16-bit registers and loops.
 cube_test(fuzz/cuda cube-fuzz --optional --device cuda:0 --count 100 --also 716 751 1337 2696 3399 3682)
@@ -71,6 +71,11 @@ add_executable(cube-lost-device support/lost_device.cpp)
 target_link_libraries(cube-lost-device PRIVATE cube::cube cube_warnings)
 cube_test(vulkan ${scripts}/vulkan.sh $<TARGET_FILE:cube-lost-device>
           $<TARGET_FILE:cube_losing_loader> $<TARGET_FILE:cube-example-power>)
+
+# Other implementations of the formats.
+
+cube_program(cube-convert peers/convert.cpp)
+cube_test(peers ${scripts}/peers.sh ${PROJECT_BINARY_DIR}/python/bin/python $<TARGET_FILE:cube-convert>)
 
 # The IR and the passes, as text.
 

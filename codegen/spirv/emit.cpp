@@ -14,7 +14,7 @@ using spirv::Capability;
 using spirv::Scope;
 using spirv::StorageClass;
 
-enum ExtraSlot : unsigned { zero_slot, first_cube_slot, cube_count_slot = 4, extra_slots = 7 };
+enum ExtraSlot : uint8_t { zero_slot, first_cube_slot, cube_count_slot = 4, extra_slots = 7 };
 
 class SpirvEmitter {
 public:

@@ -115,7 +115,10 @@ Value SpirvOperations::cast_integer(CastOp op, Value value, Type to) {
   }
   if (!op.getIsSigned()) return resized(value, to);
   if (from_bits >= 32) return out_.op("SConvert", to, value);
-  return out_.op("BitFieldSExtract", to, {value, out_.word(0), out_.word(from_bits)});
+  // NVIDIA 580 takes the result of OpBitFieldSExtract for a small unsigned number.
+  const Value spare = out_.number(to, 32 - from_bits);
+  return out_.op("ShiftRightArithmetic", to,
+                 {out_.op("ShiftLeftLogical", to, {value, spare}), spare});
 }
 
 /// To or from f32. An f16 lives only between its conversion and a cast of its bits.

@@ -10,15 +10,6 @@ namespace {
 
 bool misleads(mlir::OpOperand& operand, const VulkanFeatures& vulkan) {
   const Type type = element_of(operand.get());
-  if (const char* v = getenv("TMP_HIDE"); v && !isa<MemoryType>(type) && lane_bits(type) > 1) {
-    Operation* from = operand.get().getDefiningOp();
-    if (from &&
-        ((*v == 'c' && isa<CastOp>(from)) || (*v == 'l' && isa<LoadOp, AtomicOp>(from)) ||
-         (*v == 'i' && isa<scf::IfOp>(from)) ||
-         (*v == 's' && isa<arith::ShRUIOp, arith::ShLIOp>(from)) ||
-         (*v == 'e' && isa<arith::SelectOp>(from)) || (*v == 'k' && isa<arith::ConstantOp>(from))))
-      return true;
-  }
   // NVIDIA 580 drops a rounding that is followed by a widening. Both it and Mesa 22.3 get sums and
   // comparisons of an i64 wrong when they know that it was widened, and NVIDIA converts a float to
   // 32 bits if only those are used.
@@ -28,18 +19,20 @@ bool misleads(mlir::OpOperand& operand, const VulkanFeatures& vulkan) {
         (is_float(type) && is_float(from) && lane_bits(type) < lane_bits(from)))
       return true;
   }
-  // NVIDIA 580 takes some parts of a word that are widened with their sign for unsigned, and
-  // converts a byte that was so widened as if it had not been.
-  if (auto user = dyn_cast<CastOp>(operand.getOwner());
-      user && !is_float(type) && lane_bits(type) > 1) {
-    if (is_float(user.getType())) return !user.getIsSigned();
-    return user.getIsSigned() && lane_bits(user.getType()) > lane_bits(type);
-  }
   // Mesa's software driver takes `x * 0` for 0 and `x + 0` for `x`.
   APFloat known(0.0);
   mlir::matchPattern(operand.get(), mlir::m_ConstantFloat(&known));
   return vulkan.is_mesa_software && known.isZero() &&
          isa<arith::AddFOp, arith::SubFOp, arith::MulFOp, math::FmaOp>(operand.getOwner());
+}
+
+/// NVIDIA 580 leaves half of the result undefined when it finds a saturating sum or difference of
+/// u64, which it does by the comparison.
+bool may_saturate(mlir::OpOperand& operand) {
+  auto user = dyn_cast<arith::CmpIOp>(operand.getOwner());
+  return user && user.getPredicate() >= Predicate::ult && element_of(operand.get()).isInteger(64) &&
+         !constant_of(operand.get()) &&
+         llvm::any_of(user->getUsers(), llvm::IsaPred<arith::SelectOp>);
 }
 
 } // namespace
@@ -49,6 +42,7 @@ LogicalResult hide_values(KernelOp kernel, const TargetInfo& target) {
     Builder ops(op);
     for (mlir::OpOperand& operand : op->getOpOperands()) {
       if (misleads(operand, target.vulkan)) operand.set(opaque({ops, operand.get()}));
+      if (may_saturate(operand)) operand.set(opaque({ops, operand.get()}));
     }
   }
   return mlir::success();
@@ -65,7 +59,7 @@ LogicalResult settle_loops(KernelOp kernel, const TargetInfo& target) {
     Values inits{opaque({ops, ops.make<UnitPosOp>()}).below(kernel.units())};
     llvm::append_range(inits, loop.getInits());
     LoopOp settled = ops.loop({}, nullptr, inits);
-    const Values carried(settled.carried());
+    Values carried(settled.carried());
     ops.setInsertionPointToEnd(settled.getBody());
     const auto trip = [&] {
       for (auto [old, now] : llvm::zip(loop.carried(), llvm::drop_begin(carried)))
@@ -85,9 +79,9 @@ LogicalResult settle_loops(KernelOp kernel, const TargetInfo& target) {
 // Once a unit has used up its trips, that driver ends each loop after one or two. So a last loop of
 // four shows whether any was cut short.
 LogicalResult watch_loops(KernelOp kernel, const TargetInfo& target) {
-  // Atomics and remainders become loops later.
+  // Atomics, remainders and the clearing of arrays become loops later.
   if (!target.vulkan.is_mesa_software ||
-      !contains<LoopOp, AtomicOp, arith::RemFOp, BuiltinOp>(kernel)) {
+      !contains<LoopOp, AtomicOp, arith::RemFOp, BuiltinOp, ArrayOp>(kernel)) {
     return mlir::success();
   }
   Builder ops(kernel);

@@ -220,7 +220,7 @@ LogicalResult keep_together(KernelOp kernel, const TargetInfo& target) {
   if (uses_planes) Group(kernel, Sync::plane, plane_dim).visit(*kernel.getBody());
   if (kernel.getSharedBytes() > target.features.max_shared_bytes) {
     return mlir::emitError(kernel.getLoc())
-           << "shared memory needs " << *kernel.getSharedBytes()
+           << "shared memory needs " << kernel.getSharedBytes().value_or(0)
            << " bytes, with a word for units that leave a loop of barriers, but " << target.name
            << " offers " << target.features.max_shared_bytes << "; use a smaller tile";
   }

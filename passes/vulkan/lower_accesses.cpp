@@ -182,6 +182,29 @@ private:
   unsigned unit_;
 };
 
+bool stores_field(Operation* op) {
+  auto store = dyn_cast<StoreOp>(op);
+  return store && (store.getAlign() < 4 || bytes_of(store.getValue().getType()) % 4 != 0);
+}
+
+/// Storing a field reads its word first, and whatever comes of an undefined word is undefined.
+void clear(ArrayOp array) {
+  constexpr uint64_t most_unrolled = 512;
+  Builder ops(array);
+  ops.setInsertionPointAfter(array);
+  const Expr zero(ops, ops.zero(ops.getI32Type()));
+  if (array.getBytes() <= most_unrolled) {
+    for (uint64_t at = 0; at < array.getBytes(); at += 4)
+      ops.make<StoreOp>(zero, array, zero.like(at), Value(), 4U);
+    return;
+  }
+  LoopOp loop = ops.loop({}, nullptr, Values{zero});
+  ops.setInsertionPointToEnd(loop.getBody());
+  const Expr at = zero.with(loop.carried()[0]);
+  ops.make<StoreOp>(zero, array, at, Value(), 4U);
+  ops.make<NextOp>(at + 4 < array.getBytes(), Values{at + 4});
+}
+
 } // namespace
 
 unsigned shared_word_bytes(KernelOp kernel) {
@@ -197,6 +220,8 @@ LogicalResult lower_accesses(KernelOp kernel, const TargetInfo& target) {
   // A dead atomic is kept, so the back end finds the same size.
   const unsigned shared_word = shared_word_bytes(kernel);
   for (Operation* op : collect(kernel)) {
+    if (isa<ArrayOp>(op) && llvm::any_of(op->getUsers(), stores_field))
+      clear(llvm::cast<ArrayOp>(op));
     const auto access = Access::of(op);
     if (!access) continue;
     if (isa<AtomicOp>(op) && lane_bits(access->type) == 64 && !target.features.atomics_64) {

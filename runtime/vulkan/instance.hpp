@@ -32,7 +32,7 @@ std::string describe(VkResult result);
 /// A Vulkan structure with only its type filled in.
 template <class T>
 T empty(VkStructureType type) {
-  T structure{};
+  T structure{}; // NOLINT(*-invalid-enum-default-initialization): callers set such members
   structure.sType = type;
   return structure;
 }

@@ -32,6 +32,40 @@ Fields encode_e2m1(const Floats& quotients) {
   });
 }
 
+/// Fields from a product with the divisor's reciprocal. They are the quotient's, unless it is next
+/// to a tie or out of range.
+struct Guess {
+  Fields fields;
+  Var<bool> is_sure;
+};
+
+Guess guess_integer(const Floats& products, f32 limit) {
+  constexpr f32 rounder = 0x1.8p23F;
+  const Floats shifted = products + rounder;
+  const Floats misses = products - (shifted - rounder);
+  return {bit_cast<u32>(shifted) - std::bit_cast<u32>(rounder),
+          reduce_max(magnitudes(misses)) < std::bit_cast<u32>(0.5F - limit * 0x1p-21F)};
+}
+
+/// Adding an anchor whose last place is one step of the format rounds to that format. The anchor's
+/// own low bits are the code's exponent, so the sum's low bits are the code.
+Guess guess_float(const Floats& x, const Var<f32>& inverse, QuantValue value) {
+  constexpr f32 margin = 0x1p-20F;
+  const bool is_nibble = value == QuantValue::e2m1;
+  const u32 mantissa = is_nibble ? 1 : value == QuantValue::e5m2 ? 2 : 3;
+  const u32 sign = is_nibble ? 3 : 7;
+  const u32 least_exponent = 129 - (1U << (sign - mantissa - 1));
+  const Floats sizes = bit_cast<f32>(magnitudes(x));
+  const auto exponents = max(bit_cast<u32>(sizes * inverse) >> 23, least_exponent);
+  const Floats anchors = bit_cast<f32>(exponents * ((1U << 23U) + (1U << mantissa)) +
+                                       (((23 - mantissa) << 23U) - (least_exponent << mantissa)));
+  const Var<f32> lower = inverse * (1 - margin);
+  const Var<f32> upper = inverse * (1 + margin);
+  const Fields low = bit_cast<u32>(sizes * lower + anchors);
+  const Fields high = bit_cast<u32>(sizes * upper + anchors);
+  return {(low & 0x7F) | bit_cast<u32>(x) >> 31 << sign, reduce_max(low ^ high) == 0};
+}
+
 template <class Word>
 void store_words(const Slice<u8>& values, const Var<usize>& index, const Fields& fields, u32 bits) {
   constexpr u32 word_bits = 8 * sizeof(Word);
@@ -121,13 +155,11 @@ Fields Codec::encode(const Floats& quotients, const Var<Vector<i32>>& zero) cons
     const TableOrder order(scheme_.table());
     return each_lane(quotients, [&](const Var<f32>& x) { return nearest_entry(x, order); });
   }
-  switch (scheme_.value()) {
-  case QuantValue::e5m2: return encode_byte<e5m2>(quotients);
-  case QuantValue::e4m3: return encode_byte<e4m3>(quotients);
-  case QuantValue::e2m1: return encode_e2m1(quotients);
   // The cast saturates infinity and takes NaN to zero.
-  default: return clamped(cast<i32>(round_even(quotients)), zero);
-  }
+  if (scheme_.is_integer()) return clamped(cast<i32>(round_even(quotients)), zero);
+  if (scheme_.value() == QuantValue::e2m1) return encode_e2m1(quotients);
+  return scheme_.value() == QuantValue::e5m2 ? encode_byte<e5m2>(quotients)
+                                             : encode_byte<e4m3>(quotients);
 }
 
 Fields Codec::quantize(const Floats& x, const Var<f32>& divisor, const Var<i32>& zero) const {
@@ -136,7 +168,7 @@ Fields Codec::quantize(const Floats& x, const Var<f32>& divisor, const Var<i32>&
   const bool is_table = scheme_.mode() == QuantMode::lookup;
   const bool by_power =
       scheme_.scale_type() == ScaleType::ue8m0 && !scheme_.global_type() && !is_table;
-  const bool by_guess = !features().exact_division && scheme_.is_integer() && !is_table;
+  const bool by_guess = !is_table && !(features().exact_division && scheme_.is_integer());
   if (!by_power && !by_guess) return exactly();
 
   // With such a divisor, a subnormal on either side of the division ends as zero.
@@ -145,19 +177,16 @@ Fields Codec::quantize(const Floats& x, const Var<f32>& divisor, const Var<i32>&
   if (by_power) {
     fields = encode(x * bit_cast<f32>(2 * one - bit_cast<u32>(divisor)), zero);
   } else {
-    // A product with the reciprocal rounds as the quotient does, unless it is next to a tie.
-    constexpr f32 rounder = 0x1.8p23F;
-    const f32 limit = 2 * largest_value(scheme_) + 2;
     const Var<f32> inverse = [&] {
       const FastMath approximate;
       return 1 / divisor;
     }();
-    const Floats guesses = x * inverse;
-    const Floats shifted = guesses + rounder;
-    const Floats misses = guesses - (shifted - rounder);
-    is_sure &= (reduce_max(magnitudes(misses)) < std::bit_cast<u32>(0.5F - limit * 0x1p-21F)) &
-               (bit_cast<f32>(reduce_max(magnitudes(x))) < divisor * limit);
-    fields = clamped(bit_cast<i32>(shifted) - std::bit_cast<i32>(rounder), zero);
+    const f32 largest = largest_value(scheme_);
+    const f32 limit = scheme_.is_integer() ? 2 * largest + 2 : 1.01F * largest;
+    const Guess guess = scheme_.is_integer() ? guess_integer(x * inverse, limit)
+                                             : guess_float(x, inverse, scheme_.value());
+    is_sure &= guess.is_sure & (bit_cast<f32>(reduce_max(magnitudes(x))) < divisor * limit);
+    fields = scheme_.is_integer() ? clamped(bit_cast<i32>(guess.fields), zero) : guess.fields;
   }
   cube_if (!is_sure) fields = exactly();
   return fields;

@@ -125,10 +125,10 @@ void quantize_tiles(Slice<const F> input, Outputs out, Var<usize> height, Var<us
 std::optional<Rows> rows_for(const QuantLayout& layout, const Features& features) {
   const std::size_t length = layout.block[0];
   if (layout.dims[0] % length != 0 || length % layout.per_word != 0) return std::nullopt;
-  const std::size_t least_share = tmp("LANES", 16);
+  constexpr std::size_t least_share = 16;
   u32 group = 1;
   while (features.plane_dim >= 32 && group < features.plane_dim &&
-         length / (2 * group) >= least_share &&
+         length / group / 2 >= least_share &&
          length % (std::size_t{2} * group * layout.per_word) == 0) {
     group *= 2;
   }
@@ -143,7 +143,7 @@ bool try_rows(const Stream& stream, const Floats& input, const QuantState& outpu
   const std::size_t shares = output.layout.blocks * rows->group;
   input.visit([&]<class F>(const Buffer<F>& typed) {
     if (rows->scheme.global_type()) {
-      const u32 turns = tmp("TURNS", 8);
+      constexpr u32 turns = 8;
       if (!global) {
         clear_statistics(stream, output.scratch);
         launch<survey_rows<F>>(stream, grid_for(stream, divide_up(shares, turns)), typed,
@@ -162,9 +162,9 @@ bool try_tiles(const Stream& stream, const Floats& input, const QuantState& outp
   const Features& features = stream.device().features();
   const std::size_t rows = layout.block[0];
   const std::size_t columns = layout.block[1];
-  const u32 lanes = std::max(layout.per_word, tmp("TLANES", 4));
-  const std::size_t units = std::min<std::size_t>(
-      {tmp("TUNITS", 512), std::bit_floor(features.max_cube_dim), rows * columns / lanes});
+  const u32 lanes = std::max(layout.per_word, layout.dims[1] % 8 == 0 && columns >= 8 ? 8U : 4U);
+  const std::size_t units =
+      std::min<std::size_t>({512, std::bit_floor(features.max_cube_dim), rows * columns / lanes});
   if (!std::has_single_bit(rows * columns) || columns < lanes || layout.dims[1] % lanes != 0 ||
       units < std::max<std::size_t>(features.plane_dim, columns / lanes) ||
       rows * columns / units > longest_share || (layout.scheme.global_type() && !global)) {

@@ -34,8 +34,10 @@ void for_each_element(const QuantLayout& layout, Visit&& visit) {
       if (is_packed) field = point[axis] % layout.per_word;
     }
     visit(element, block, (word * layout.per_word + field) * bits);
-    for (std::size_t axis = rank; axis-- > 0 && ++point[axis] == layout.shape[axis];)
+    for (std::size_t axis = rank; axis-- > 0;) {
+      if (++point[axis] < layout.shape[axis]) break;
       point[axis] = 0;
+    }
   }
 }
 

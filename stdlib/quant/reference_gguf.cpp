@@ -37,7 +37,7 @@ f32 value_of(Bytes block, std::size_t i, GgufType type) {
   case GgufType::q8_0: return half_at(block, 0) * signed_byte(block[2 + i]);
   case GgufType::q4_0:
     return half_at(block, 0) * number(bits_of(block[2 + i % 16], i / 16 * 4, 4), 8);
-  case GgufType::q4_k: return q4_k(block, i);
+  case GgufType::q4_k: return q4_k(block, i); // NOLINT(bugprone-branch-clone): they differ
   case GgufType::q6_k: return q6_k(block, i);
   default: break;
   }

@@ -74,11 +74,13 @@ int main(int argc, char** argv) try {
   std::vector<u64> seeds;
   bool planted = false;
   bool is_optional = false;
+  bool shrinks = true;
   app.add_option("--device", device_name, "The device to test")->capture_default_str();
   app.add_option("--seed", first, "The first kernel's seed")->capture_default_str();
   app.add_option("--count", count, "The number of kernels")->capture_default_str();
   app.add_option("--also", seeds, "Other seeds, to run first");
   app.add_flag("--plant", planted, "Give the device a wrong signed >>, to see it caught");
+  app.add_flag("!--no-shrink", shrinks, "Only name the seeds that differ");
   app.add_flag("--optional", is_optional, "Exit with 77 if the device is absent");
   CLI11_PARSE(app, argc, argv);
 
@@ -95,7 +97,7 @@ int main(int argc, char** argv) try {
     const std::string problem = problem_with(device, program);
     if (problem.empty()) continue;
     std::cout << "seed " << program.seed << " differs: " << problem << '\n' << std::flush;
-    if (failures++ == 0) report(device, program);
+    if (failures++ == 0 && shrinks) report(device, program);
     if (planted) return 1;
   }
   std::cout << count - failures << " of " << count << " kernels agree on " << device.name() << " ("

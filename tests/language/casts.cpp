@@ -109,6 +109,8 @@ TEST_CASE("narrowing rounds once") {
 TEST_CASE("what an integer was widened from does not change its later use") {
   check_both_ways<f32>([](auto n) { return cast<f32>(cast<u32>(n)); }, {0x1p32F, 5},
                        std::vector<i8>{-3, 5});
+  check_both_ways<u32>([](auto n, auto d) { return cast<u32>(n) % d; }, {0xFFFFFFFDU % 7},
+                       std::vector<i16>{-3}, std::vector{7U});
   const auto doubled = [](auto n) {
     const Var<i64> low = min(cast<i64>(n), 0);
     return cast<i64>(cast<u64>(n) >> 32) - low - low;

@@ -158,6 +158,18 @@ TEST_CASE("an array of vectors can be read as scalars, and as other types") {
              }));
 }
 
+TEST_CASE("an array of narrow elements keeps each one, whatever its words held before") {
+  const auto out = run_body<i32>(one_cube(6), 6, [](Slice<i32> a) {
+    const auto u = unit_pos();
+    Array<i16> few(6);
+    Array<i8> many(600);
+    for (u32 i = 0; i < 6; ++i) few[i] = cast<i16>(u + i);
+    cube_for (i, range<u32>(0, 600)) many[i] = cast<i8>(i % 7);
+    a[u] = cast<i32>(few[5 - u / 2]) * 10 + cast<i32>(many[599 - u]);
+  });
+  CHECK_SAME(out, {54, 63, 62, 71, 70, 86});
+}
+
 TEST_CASE("copying an array copies its elements, and a slice of it does not") {
   const auto out = run_body<i32>(one_cube(), 3, [](Slice<i32> a) {
     Array<i32> original(2);

@@ -26,3 +26,12 @@ cube.kernel @byte(%m: !cube.memory<global, 1>, %at: i32, %x: i8) attributes {cub
 cube.kernel @float_maximum(%m: !cube.memory<global, 4>, %at: i32, %x: f32) attributes {cube_dim = array<i32: 1, 1, 1>} {
   %old = cube.atomic max %x, %m[%at] : f32, !cube.memory<global, 4>, i32
 }
+
+// CHECK-LABEL: @array_of_bytes
+// CHECK: cube.array
+// CHECK-COUNT-2: cube.store %c0_i32, {{.*}} : i32
+// CHECK: cube.load {{.*}} : i32
+cube.kernel @array_of_bytes(%at: i32, %x: i8) attributes {cube_dim = array<i32: 1, 1, 1>} {
+  %a = cube.array 7 : !cube.memory<local, 16>
+  cube.store %x, %a[%at] align 1 : i8, !cube.memory<local, 16>, i32
+}

@@ -45,8 +45,10 @@ void check_permutation(const Shape& shape, const Shape& axes) {
   CHECK_SAME(into_contiguous(device(), tensor).buffer().read(),
              tabulate<T>(count, [&](std::size_t i) {
                std::size_t offset = 0;
-               for (std::size_t axis = shape.size(); axis-- > 0; i /= tensor.shape()[axis])
+               for (std::size_t axis = shape.size(); axis-- > 0;) {
                  offset += i % tensor.shape()[axis] * tensor.strides()[axis];
+                 i /= tensor.shape()[axis];
+               }
                return values[offset];
              }));
 }

@@ -205,6 +205,25 @@ TEST_CASE("every preset gives the reference's bytes, on whole and on partial blo
   check_against_reference<f16>({2, 32, 72}, tiles.with_mode(QuantMode::affine));
 }
 
+TEST_CASE("a quotient beside a tie rounds as the reference's does") {
+  for (const QuantValue value :
+       {QuantValue::q8s, QuantValue::q4s, QuantValue::e4m3, QuantValue::e5m2, QuantValue::e2m1}) {
+    const QuantScheme scheme = blocks(value, {8}, ScaleType::f32);
+    // The ties of all of them have at most eight digits. Each block has one beside its greatest.
+    std::vector<f32> input;
+    for (const f32 scale : random_between<f32>(12, 0.5, 4)) {
+      for (u32 tie = std::bit_cast<u32>(0x1p-18F); std::bit_cast<f32>(tie) < scheme.max_value();
+           tie += 1U << 16U) {
+        const u32 near = std::bit_cast<u32>(std::bit_cast<f32>(tie) * scale);
+        const auto off = static_cast<u32>(input.size() / 8 % 5) - 2;
+        input.insert(input.end(), {scheme.max_value() * scale, -std::bit_cast<f32>(near + off)});
+        input.resize(input.size() + 6);
+      }
+    }
+    check_against_reference(input, {input.size()}, scheme);
+  }
+}
+
 TEST_CASE("random schemes, shapes and awkward values give the reference's bytes") {
   const char* wanted = std::getenv("CUBE_TEST_CASES"); // NOLINT(concurrency-mt-unsafe)
   for (u64 seed = 0; seed < (wanted != nullptr ? std::stoul(wanted) : 60); ++seed) {

@@ -6,7 +6,7 @@ using namespace test;
 
 namespace {
 
-const std::vector<u32> minus_eight_to_seven{0xFEDCBA98, 0x76543210};
+std::vector<u32> minus_eight_to_seven() { return {0xFEDCBA98, 0x76543210}; }
 
 QuantScheme q4() { return QuantScheme{}.with_value(QuantValue::q4f); }
 
@@ -18,8 +18,10 @@ Buffer<u8> bytes_of(const std::vector<T>& values) {
 template <class Scale>
 QuantizedTensor sixteen(const QuantScheme& scheme, const std::vector<Scale>& scales,
                         const std::vector<f32>& global = {}) {
-  return {
-      device(), {bytes_of(minus_eight_to_seven), bytes_of(scales), bytes_of(global)}, {16}, scheme};
+  return {device(),
+          {bytes_of(minus_eight_to_seven()), bytes_of(scales), bytes_of(global)},
+          {16},
+          scheme};
 }
 
 /// Element `i` is `(i - 8) * scale(i)`.
@@ -84,8 +86,9 @@ TEST_CASE_TEMPLATE("one kernel reads a quantized tensor and a plain buffer alike
   const Buffer<F> plain = device().upload(std::vector<F>(elements.begin(), elements.end()));
   for (const u32 width : {8U, 16U}) {
     check_view<F>(width, elements, all_modes, plain.vectorized(width));
-    check_view<F, own_layout<F>>(width, elements, all_modes, device().upload(minus_eight_to_seven),
-                                 device().upload({3.4F}), width);
+    check_view<F, own_layout<F>>(width, elements, all_modes,
+                                 device().upload(minus_eight_to_seven()), device().upload({3.4F}),
+                                 width);
   }
 }
 
@@ -132,7 +135,7 @@ TEST_CASE_TEMPLATE("a lookup reads a table that is not affine in its index", F, 
   const QuantScheme lookup = q4().with_mode(QuantMode::lookup);
   check_everywhere<F>(elements, sixteen<f32>(lookup.with_table(table), {0.5F}).view());
   const auto read = [&](const QuantScheme& scheme, std::size_t entries) {
-    return run<with_table, f32>(one_cube(2), 16, device().upload(minus_eight_to_seven),
+    return run<with_table, f32>(one_cube(2), 16, device().upload(minus_eight_to_seven()),
                                 device().upload(table).slice(0, entries), scheme);
   };
   CHECK_SAME(read(lookup, 16), elements);

@@ -21,7 +21,7 @@ public:
   [[nodiscard]] std::string ir() const { return ir_; }
   /// The kernel after all passes.
   [[nodiscard]] std::string optimized_ir() const { return optimized_ir_; }
-  /// PTX, or the host's assembly.
+  /// PTX, SPIR-V assembly, or the host's assembly.
   [[nodiscard]] std::string code() const { return code_; }
 
 private:
