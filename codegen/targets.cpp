@@ -32,7 +32,7 @@ struct X86Level {
 };
 
 constexpr auto x86_levels = std::to_array<X86Level>(
-    {{"x86-64", 16}, {"x86-64-v2", 16}, {"x86-64-v3", 32}, {"x86-64-v4", 64}});
+    {{"x86-64", 16}, {"x86-64-v2", 16}, {"x86-64-v3", 32}, {"x86-64-v4", 64}, {"sapphirerapids", 64}});
 
 TargetInfo gpu_target(const Gpu& gpu, const std::string& name) {
   TargetInfo target;
@@ -76,6 +76,9 @@ TargetInfo usual_vulkan() {
   return target;
 }
 
+/// With this feature LLVM 22 can abort on a mask whose bits become an f16.
+constexpr const char* no_f16_arithmetic = "-avx512fp16";
+
 bool is_x86() { return llvm::Triple(llvm::sys::getProcessTriple()).isX86(); }
 
 TargetInfo this_cpu() {
@@ -90,6 +93,7 @@ TargetInfo this_cpu() {
   std::vector<std::string> flags;
   for (const auto& [name, present] : features) flags.push_back((present ? "+" : "-") + name.str());
   llvm::sort(flags);
+  if (is_x86()) flags.emplace_back(no_f16_arithmetic);
   target.attributes = llvm::join(flags, ",");
   return target;
 }
@@ -108,7 +112,11 @@ TargetInfo target_named(std::string_view name) {
     return target_for_check(plane_dim);
   for (const X86Level& level : x86_levels) {
     if (!is_x86()) break;
-    if (name == level.name) return cpu_target(name, level.vector_bytes, level.vector_bytes > 16);
+    if (name == level.name) {
+      TargetInfo target = cpu_target(name, level.vector_bytes, level.vector_bytes > 16);
+      target.attributes = no_f16_arithmetic;
+      return target;
+    }
     known += ", " + std::string(level.name);
   }
   for (const Gpu& gpu : gpus) {

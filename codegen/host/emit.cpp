@@ -236,14 +236,7 @@ IrValues HostEmitter::translate(ShuffleOp op) {
   IrValue values = wide(op.getValue());
   if (spreads_[op.getSource()].uniform())
     return {ir_.CreateExtractElement(values, scalar(op.getSource()))};
-  // LLVM turns this into one permutation.
-  IrValue sources = wide(op.getSource());
-  IrValue result = llvm::PoisonValue::get(values->getType());
-  for (uint64_t unit = 0; unit < units_; ++unit) {
-    result = ir_.CreateInsertElement(
-        result, ir_.CreateExtractElement(values, ir_.CreateExtractElement(sources, unit)), unit);
-  }
-  return {result};
+  return {operations_.permute(values, wide(op.getSource()))};
 }
 
 /// The units of a plane run in step, so they need no barrier among themselves.

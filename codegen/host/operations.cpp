@@ -1,6 +1,7 @@
 #include "codegen/host/operations.hpp"
 
 #include <llvm/Analysis/VectorUtils.h>
+#include <llvm/IR/IntrinsicsX86.h>
 #include <llvm/TargetParser/Triple.h>
 
 namespace cube::ir {
@@ -27,6 +28,30 @@ StringRef sleef_suffix(const TargetInfo& target) {
 IrValue HostOperations::emit_native(Operation* op, ArrayRef<IrValue> x, unsigned /*lanes*/) {
   if (!isa<arith::MinNumFOp, arith::MaxNumFOp>(op)) return nullptr;
   return emit_extreme(ir_, isa<arith::MinNumFOp>(op), x[0], x[1]);
+}
+
+// Left to find the instruction itself, LLVM 22 can abort on narrow lanes.
+IrValue HostOperations::permute(IrValue values, IrValue sources) {
+  const unsigned units = target_.features.plane_dim;
+  if (!llvm::Triple(target_.triple).isX86() || units < 8) {
+    IrValue result = llvm::PoisonValue::get(values->getType());
+    for (uint64_t unit = 0; unit < units; ++unit) {
+      result = ir_.CreateInsertElement(
+          result, ir_.CreateExtractElement(values, ir_.CreateExtractElement(sources, unit)), unit);
+    }
+    return result;
+  }
+  const auto id = units == 8 ? llvm::Intrinsic::x86_avx2_permd : llvm::Intrinsic::x86_avx512_permvar_si_512;
+  const unsigned bits = values->getType()->getScalarSizeInBits();
+  llvm::Type* integers = values->getType()->getWithNewType(ir_.getIntNTy(bits));
+  const auto words = [&](IrValue part) {
+    return ir_.CreateZExtOrTrunc(
+        ir_.CreateIntrinsic(id, {ir_.CreateZExtOrTrunc(part, sources->getType()), sources}), integers);
+  };
+  IrValue sent = ir_.CreateBitCast(values, integers);
+  IrValue received = words(sent);
+  if (bits == 64) received = ir_.CreateOr(received, ir_.CreateShl(words(ir_.CreateLShr(sent, 32)), 32));
+  return ir_.CreateBitCast(received, values->getType());
 }
 
 IrValue HostOperations::call_c_library(StringRef name, ArrayRef<IrValue> x) {

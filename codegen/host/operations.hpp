@@ -9,6 +9,9 @@ class HostOperations final : public Operations {
 public:
   using Operations::Operations;
 
+  /// Lane `i` of the result is lane `sources[i]` of `values`.
+  IrValue permute(IrValue values, IrValue sources);
+
 private:
   IrValue emit_native(Operation* op, ArrayRef<IrValue> x, unsigned lanes) override;
   IrValue call_c_library(StringRef name, ArrayRef<IrValue> x);

@@ -26,6 +26,7 @@ public:
     binary_.uses_planes =
         target_.features.plane_dim > 1 && llvm::any_of(collect(kernel_), is_plane_operation);
     read_arguments();
+    operations_.set_unknown_zero(extras_[zero_slot]);
     emit(*kernel_.getBody());
     out_.execution_mode(spirv::ExecutionMode::LocalSize,
                         {static_cast<int32_t>(kernel_.units()), 1, 1});
@@ -56,7 +57,7 @@ private:
       if (is_used)
         binary_.arguments.push_back({static_cast<unsigned>(arguments.size()) + extra, 4});
     };
-    add_if(contains<OpaqueOp>(kernel_), zero_slot);
+    add_if(contains<OpaqueOp, CastOp>(kernel_), zero_slot);
     for (unsigned extra = first_cube_slot; extra < extra_slots; ++extra)
       add_if(kernel_.getSplitGrid(), extra);
     // The widest come first, so that all are aligned.
@@ -128,7 +129,7 @@ private:
         .Case<UnitPosOp, CubePosOp, CubeCountOp, ArrayOp, SharedOp, LoadOp, AtomicOp, BallotOp,
               ShuffleOp>([&](auto known) { return Values{translate(known)}; })
         .Case([&](OpaqueOp hidden) {
-          return Values{operations_.hide(values_[hidden.getValue()], extras_[zero_slot])};
+          return Values{operations_.hide(values_[hidden.getValue()])};
         })
         .Case([&](AddressOp address) { return get(address.getMemory()); })
         .Default([&](Operation* /*op*/) {

@@ -72,13 +72,13 @@ Value SpirvOperations::resized(Value value, Type to) {
   return value.getType() == to ? value : out_.op("UConvert", to, value);
 }
 
-Value SpirvOperations::hide(Value value, Value zero) {
+Value SpirvOperations::hide(Value value) {
   const Type lane = out_.getIntegerType(lane_bits(value.getType()));
   const Type bits = with_width(lane, width_of(value));
   const auto as = [&](Value x, Type type) {
     return x.getType() == type ? x : out_.op("Bitcast", type, x);
   };
-  zero = resized(zero, lane);
+  Value zero = resized(zero_, lane);
   if (bits != lane) zero = out_.op("CompositeConstruct", bits, Values(width_of(bits), zero));
   // A shift keeps the two halves of an i64 from being looked at apart.
   const StringRef name = lane.isInteger(64) ? "ShiftRightLogical" : "BitwiseXor";
@@ -109,16 +109,16 @@ Value SpirvOperations::cast_integer(CastOp op, Value value, Type to) {
   }
   if (to_bits < 32) {
     const Type word = with_width(out_.getI32Type(), width_of(to));
-    const Value low = out_.op("BitwiseAnd", word,
-                              {resized(value, word), out_.number(word, llvm::maxUIntN(to_bits))});
+    Value mask = out_.number(word, llvm::maxUIntN(to_bits));
+    if (getenv("TMP_MASK")) mask = hide(mask);
+    const Value low = out_.op("BitwiseAnd", word, {resized(value, word), mask});
     return to_bits == 1 ? out_.op("INotEqual", to, {low, out_.number(word, 0)}) : low;
   }
   if (!op.getIsSigned()) return resized(value, to);
   if (from_bits >= 32) return out_.op("SConvert", to, value);
-  // NVIDIA 580 takes the result of OpBitFieldSExtract for a small unsigned number.
+  // NVIDIA 580 computes in 16 bits what it sees extended from there, and then fails to wrap.
   const Value spare = out_.number(to, 32 - from_bits);
-  return out_.op("ShiftRightArithmetic", to,
-                 {out_.op("ShiftLeftLogical", to, {value, spare}), spare});
+  return out_.op("ShiftRightArithmetic", to, {out_.op("ShiftLeftLogical", to, {value, hide(spare)}), spare});
 }
 
 /// To or from f32. An f16 lives only between its conversion and a cast of its bits.

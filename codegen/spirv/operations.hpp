@@ -17,8 +17,9 @@ public:
   Value emit(Operation* op, ValueRange x);
   /// An unsigned integer as one of another width.
   Value resized(Value value, Type to);
-  /// `value`, computed with a `zero` that the driver does not know.
-  Value hide(Value value, Value zero);
+  /// `value`, computed with a zero that the driver does not know.
+  Value hide(Value value);
+  void set_unknown_zero(Value zero) { zero_ = zero; }
   /// Tells the device how to round the floats that were used.
   void set_float_modes();
 
@@ -32,6 +33,7 @@ private:
   SpirvWriter& out_;
   const TargetInfo& target_;
   std::set<int32_t> float_widths_;
+  Value zero_;
 };
 
 } // namespace cube::ir

@@ -51,6 +51,12 @@ std::string problem_with(const Device& device, const Program& program) try {
   return error.what();
 }
 
+/// For a machine that is not here.
+void only_compile(const Target& target, Program program) {
+  const auto words = describe<u64>(1);
+  (void)inspect<fuzz::kernel>(target, program.grid, words, words, words, program);
+}
+
 void report(const Device& device, const Program& program) {
   const Program small = fuzz::shrink(
       program, [&](const Program& candidate) { return !problem_with(device, candidate).empty(); });
@@ -69,6 +75,7 @@ int main(int argc, char** argv) try {
   CLI::App app("Compares a device with the check device on random kernels, and shrinks the first "
                "that differs.");
   std::string device_name = "cpu";
+  std::string target_name;
   u64 first = 0;
   u64 count = 100;
   std::vector<u64> seeds;
@@ -76,6 +83,7 @@ int main(int argc, char** argv) try {
   bool is_optional = false;
   bool shrinks = true;
   app.add_option("--device", device_name, "The device to test")->capture_default_str();
+  app.add_option("--target", target_name, "Only compile, and for this target");
   app.add_option("--seed", first, "The first kernel's seed")->capture_default_str();
   app.add_option("--count", count, "The number of kernels")->capture_default_str();
   app.add_option("--also", seeds, "Other seeds, to run first");
@@ -94,12 +102,18 @@ int main(int argc, char** argv) try {
         fuzz::generate(number < seeds.size() ? seeds[number] : first + number - seeds.size());
     program.features = device.features();
     program.planted = planted;
+    if (!target_name.empty()) {
+      std::cout << "seed " << program.seed << '\n' << std::flush;
+      only_compile(Target{target_name}, program);
+      continue;
+    }
     const std::string problem = problem_with(device, program);
     if (problem.empty()) continue;
     std::cout << "seed " << program.seed << " differs: " << problem << '\n' << std::flush;
     if (failures++ == 0 && shrinks) report(device, program);
     if (planted) return 1;
   }
+  if (!target_name.empty()) return 0;
   std::cout << count - failures << " of " << count << " kernels agree on " << device.name() << " ("
             << device.target().name << ")\n";
   return failures == 0 ? 0 : 1;

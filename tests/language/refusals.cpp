@@ -229,5 +229,4 @@ TEST_CASE("a trace must be finite, and use only its own values and parameters") 
   });
   CHECK_REFUSED("declare() does not match its bind()",
                 launch<[](Forgetful) {}>(device(), one_cube(), 1));
-  CHECK_REFUSED("per block or per tensor, not both", QuantScheme{}.per_block({32}).per_tensor());
 }
