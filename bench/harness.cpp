@@ -16,30 +16,23 @@ constexpr std::size_t warm_up_rounds = 12;
 /// A batch lasts this long, so that waiting for its end does not count.
 constexpr double batch_seconds = 0.02;
 
-double seconds_each(const Device& device, const Work& work, int runs) {
-  device.sync();
+double seconds_each(const Peer& peer, int runs) {
+  peer.sync();
   const auto start = std::chrono::steady_clock::now();
-  for (int i = 0; i < runs; ++i) work();
-  device.sync();
+  for (int i = 0; i < runs; ++i) peer.work();
+  peer.sync();
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() / runs;
-}
-
-/// Fills a buffer with numbers that look random.
-void scramble(Slice<f32> out) {
-  Var<u32> bits = cast<u32>(absolute_pos());
-  for (const u32 factor : {0x9E3779B1U, 0x85EBCA77U, 0xC2B2AE3DU})
-    bits = (bits ^ bits >> 15) * factor;
-  cube_if (absolute_pos() < out.len()) out[absolute_pos()] = cast<f32>(bit_cast<i32>(bits));
 }
 
 class Timer {
 public:
-  Timer(const Device& device, const Work& work) : device_(device), work_(work) {
-    work();
-    runs_ = static_cast<int>(std::ceil(batch_seconds / seconds_each(device, work, 2)));
+  Timer(const Device& device, const Peer& peer) : peer_(peer) {
+    if (!peer_.sync) peer_.sync = [device] { device.sync(); };
+    peer_.work();
+    runs_ = static_cast<int>(std::ceil(batch_seconds / seconds_each(peer_, 2)));
   }
 
-  void sample() { samples_.push_back(seconds_each(device_, work_, runs_)); }
+  void sample() { samples_.push_back(seconds_each(peer_, runs_)); }
 
   double median() {
     samples_.erase(samples_.begin(), samples_.end() - rounds);
@@ -48,16 +41,15 @@ public:
   }
 
 private:
-  Device device_;
-  Work work_;
+  Peer peer_;
   int runs_ = 1;
   std::vector<double> samples_;
 };
 
 } // namespace
 
-Result compare(const Device& device, const Work& ours, const std::map<std::string, Work>& peers) {
-  Timer our_timer(device, ours);
+Result compare(const Device& device, const Work& ours, const std::map<std::string, Peer>& peers) {
+  Timer our_timer(device, {ours});
   std::map<std::string, Timer> peer_timers;
   for (const auto& [name, work] : peers) peer_timers.try_emplace(name, device, work);
   for (std::size_t round = 0; round < warm_up_rounds + rounds; ++round) {
@@ -71,10 +63,9 @@ Result compare(const Device& device, const Work& ours, const std::map<std::strin
 }
 
 Result compare_with_copy(const Device& device, std::size_t bytes, const Work& ours) {
-  const Buffer<f32> from = device.empty<f32>(bytes / 2 / sizeof(f32));
-  launch<scramble>(device, Grid::cover(from.size()), from);
+  const Buffer<f32> from = random_buffer<f32>(device, bytes / 2 / sizeof(f32), 0);
   const Buffer<f32> to = device.empty<f32>(from.size());
-  Result result = compare(device, ours, {{"copy", [&] { device.stream().copy(from, to); }}});
+  Result result = compare(device, ours, {{"copy", {[&] { device.stream().copy(from, to); }}}});
   result.bytes = bytes;
   return result;
 }
@@ -84,6 +75,22 @@ std::vector<f32> random_floats(std::size_t count, f32 limit, u64 seed) {
   std::vector<f32> values(count);
   for (f32& value : values) value = static_cast<f32>(static_cast<i32>(random())) * 0x1p-31F * limit;
   return values;
+}
+
+std::vector<u8> random_blocks(GgufType type, std::size_t values) {
+  const BlockFormat format = gguf_format(type);
+  std::mt19937 random(2);
+  std::vector<u8> bytes(values / format.values * format.bytes);
+  for (u8& byte : bytes) byte = static_cast<u8>(random());
+  for (std::size_t block = 0; block < bytes.size(); block += format.bytes) {
+    if (type == GgufType::mxfp4) {
+      bytes[block] = static_cast<u8>(110 + random() % 20);
+    } else {
+      bytes[block + (type == GgufType::q6_k ? 209 : 1)] &= 0xBFU;
+      if (type == GgufType::q4_k) bytes[block + 3] &= 0xBFU;
+    }
+  }
+  return bytes;
 }
 
 } // namespace bench

@@ -9,10 +9,19 @@ namespace bench {
 
 using Work = std::function<void()>;
 
+/// Another library's work, with a way to wait for it if the device's `sync` does not.
+struct Peer {
+  Work work;
+  Work sync = nullptr;
+};
+
 struct Settings {
   cube::Device device;
   /// The bytes in all buffers of a memory benchmark.
   std::size_t working_set;
+  /// What the extents of a matrix product are divided by.
+  std::size_t shrink;
+  bool tunes;
 };
 
 /// Seconds for one run, of our kernel and of each peer.
@@ -21,6 +30,8 @@ struct Result {
   std::map<std::string, double> peers;
   /// Bytes read and written in one run.
   std::size_t bytes = 0;
+  /// Or else the products and sums.
+  double operations = 0;
 };
 
 struct Benchmark {
@@ -31,17 +42,38 @@ struct Benchmark {
 
 std::vector<Benchmark> memory_benchmarks();
 std::vector<Benchmark> quantization_benchmarks();
+std::vector<Benchmark> reduction_benchmarks();
+std::vector<Benchmark> matmul_benchmarks();
 
 /// Times `ours` and the peers in turns, so that a drift in the clocks meets them all, and takes
 /// each one's median.
 Result compare(const cube::Device& device, const Work& ours,
-               const std::map<std::string, Work>& peers);
+               const std::map<std::string, Peer>& peers);
 
 /// `compare` with the peer `copy`: a device copy that moves as many bytes.
 Result compare_with_copy(const cube::Device& device, std::size_t bytes, const Work& ours);
 
 /// Numbers spread evenly from `-limit` to `limit`.
 std::vector<cube::f32> random_floats(std::size_t count, cube::f32 limit, cube::u64 seed);
+
+/// Fills a buffer with such numbers from -1 to 1, on the device.
+template <class T>
+void scramble(cube::Slice<T> out, cube::Var<cube::u32> seed) {
+  using namespace cube;
+  Var<u32> bits = cast<u32>(absolute_pos());
+  for (const u32 factor : {0x9E3779B1U, 0x85EBCA77U, 0xC2B2AE3DU}) bits = (bits ^ bits >> 15 ^ seed) * factor;
+  cube_if (absolute_pos() < out.len()) out[absolute_pos()] = cast<T>(cast<f32>(bit_cast<i32>(bits)) * 0x1p-31F);
+}
+
+template <class T>
+cube::Buffer<T> random_buffer(const cube::Device& device, std::size_t count, cube::u32 seed) {
+  const auto buffer = device.empty<T>(count);
+  cube::launch<scramble<T>>(device, cube::Grid::cover(count), buffer, seed);
+  return buffer;
+}
+
+/// Random blocks, whose scales have exponents that a model could have.
+std::vector<cube::u8> random_blocks(cube::GgufType type, std::size_t values);
 
 /// Throws unless `is_right(i)` for each `i` below `count`.
 template <class IsRight>

@@ -11,8 +11,12 @@ namespace {
 
 void print(const bench::Result& result) {
   std::cout << std::right << std::fixed << std::setprecision(1) << std::setw(10)
-            << result.seconds * 1e6 << " us" << std::setw(9)
-            << static_cast<double>(result.bytes) / result.seconds / 1e9 << " GB/s";
+            << result.seconds * 1e6 << " us" << std::setw(9);
+  if (result.operations != 0) {
+    std::cout << result.operations / result.seconds / 1e12 << " TFLOP/s";
+  } else {
+    std::cout << static_cast<double>(result.bytes) / result.seconds / 1e9 << " GB/s";
+  }
   for (const auto& [name, seconds] : result.peers) {
     std::cout << "   " << std::setprecision(3) << seconds / result.seconds << " x " << name;
   }
@@ -27,6 +31,8 @@ int main(int argc, char** argv) try {
   std::string filter;
   std::string json_path;
   std::size_t megabytes = 1024;
+  std::size_t shrink = 1;
+  bool tunes = false;
   app.add_option("--device", device_name,
                  "cpu, cuda or vulkan; the default is CUBE_DEVICE, else the fastest present");
   app.add_option("--filter", filter, "Run only the benchmarks whose names start with this");
@@ -34,10 +40,14 @@ int main(int argc, char** argv) try {
   app.add_option("--megabytes", megabytes, "The working set of a memory benchmark, in MiB")
       ->check(CLI::Range(1, 1 << 20))
       ->capture_default_str();
+  app.add_option("--shrink", shrink, "Divide the extents of the matrix products by this, for a slow device")
+      ->check(CLI::Range(1, 1024));
+  app.add_flag("--tune", tunes, "Autotune the matrix products");
   CLI11_PARSE(app, argc, argv);
 
   auto benchmarks = bench::memory_benchmarks();
-  for (const auto& benchmark : bench::quantization_benchmarks()) benchmarks.push_back(benchmark);
+  for (const auto& more : {bench::quantization_benchmarks(), bench::reduction_benchmarks(), bench::matmul_benchmarks()})
+    benchmarks.insert(benchmarks.end(), more.begin(), more.end());
   std::erase_if(benchmarks, [&](const bench::Benchmark& benchmark) {
     return !benchmark.name.starts_with(filter);
   });
@@ -48,7 +58,7 @@ int main(int argc, char** argv) try {
 
   const bench::Settings settings{device_name.empty() ? cube::Device::open()
                                                      : cube::Device::open(device_name),
-                                 megabytes << 20U};
+                                 megabytes << 20U, shrink, tunes};
   std::cout << "Device: " << settings.device.name() << " (" << settings.device.model() << ")\n";
   auto results = nlohmann::ordered_json::array();
   for (const bench::Benchmark& benchmark : benchmarks) {

@@ -114,18 +114,7 @@ Result run_gguf(const Settings& settings, GgufType type) {
   const Device& device = settings.device;
   const BlockFormat format = gguf_format(type);
   const Bands bands(settings, sizeof(f32) + static_cast<double>(format.bytes) / format.values);
-  std::mt19937 random(2);
-  std::vector<u8> sample(bands.sample_size() / format.values * format.bytes);
-  for (u8& byte : sample) byte = static_cast<u8>(random());
-  // The scales get exponents that a model could have.
-  for (std::size_t block = 0; block < sample.size(); block += format.bytes) {
-    if (type == GgufType::mxfp4) {
-      sample[block] = static_cast<u8>(110 + random() % 20);
-    } else {
-      sample[block + (type == GgufType::q6_k ? 209 : 1)] &= 0xBFU;
-      if (type == GgufType::q4_k) sample[block + 3] &= 0xBFU;
-    }
-  }
+  const std::vector<u8> sample = random_blocks(type, bands.sample_size());
   const Buffer<u8> blocks = bands.spread(sample);
   const auto in = gguf_view(blocks, bands.shape(), type);
   const Buffer<f32> out = device.zeros<f32>(bands.size());

@@ -17,6 +17,8 @@ struct Binary {
   std::vector<std::string> assertions;
   /// If there are any, the next two are a `PrintLog` and the number of the first of these.
   std::vector<std::string> formats;
+  /// The arguments that are tensor maps.
+  std::vector<int32_t> tensor_maps;
 
   /// The rest is for Vulkan. The arguments that are used lie in a block, one after the other.
   struct Argument {

@@ -48,7 +48,12 @@ TargetInfo gpu_target(const Gpu& gpu, const std::string& name) {
   target.features.f16_arithmetic = target.f16_casts = true;
   target.features.bf16_arithmetic = target.bf16_casts = gpu.capability >= 80;
   target.microscaling_casts = gpu.capability >= 100 && name.ends_with('a');
-  target.features.fp8_casts = gpu.capability >= 89;
+  Features& features = target.features;
+  features.fp8_casts = gpu.capability >= 89;
+  features.mma_f16 = features.mma_bf16 = features.mma_tf32 = features.mma_i8 = gpu.capability >= 80;
+  features.async_copies = features.clusters = gpu.capability >= 90;
+  features.roles = name.ends_with('a');
+  features.async_mma = name == "sm_90a";
   return target;
 }
 
@@ -139,7 +144,7 @@ TargetInfo least_vulkan() {
   target.features = {.plane_dim = 32,
                      .max_cube_dim = 128,
                      .max_shared_bytes = 16 * 1024,
-                     .exact_division = false,
+                     .exact_division = false, .cubes_progress = false,
                      .f64_arithmetic = false,
                      .f64_math = false,
                      .atomics_64 = false,

@@ -30,6 +30,7 @@ def Cube_Sync : Cube_Enum<"Sync", ["plane", "cube", "storage"]>;
 def Cube_Scan : Cube_Enum<"Scan", ["total", "inclusive", "exclusive"]>;
 def Cube_Update : Cube_Enum<"Update", ["load", "store", "swap", "compare_exchange", "add", "sub",
                                        "min", "max", "bit_and", "bit_or", "bit_xor"]>;
+def Cube_Factor : Cube_Enum<"Factor", ["f16", "bf16", "tf32", "s8"]>;
 def Cube_Encoding : Cube_Enum<"Encoding", ["e4m3", "e5m2", "e2m1", "ue8m0"]>;
 def Cube_Builtin : Cube_Enum<"Builtin", ["hypot", "tgamma", "lgamma", "remainder", "mul_exact", "div_exact",
                                          "reverse_bits", "mul_hi", "add_sat", "sub_sat", "dot4",
@@ -72,7 +73,9 @@ def Cube_KernelOp : Cube_Op<"kernel", [IsolatedFromAbove, NoTerminator, SingleBl
     The attributes are the facts that the kernel was specialized on. `index_bits` is the width
     that `index` needs for the grid and the arguments. `unchecked` drops the bounds guards.
     `disjoint` promises that no written buffer overlaps another. `split_grid` says that the grid
-    is run in several launches, each told its place in the whole.
+    is run in several launches, each told its place in the whole. `tensor_maps` numbers the
+    arguments that are the address of one. `cluster` cubes along x run together, and `resident`
+    cubes must fit one multiprocessor.
 
     Passes add the others. `shared_bytes` is the packed size of shared memory. `assertions` has the
     text for each number that the kernel can report through an added argument. `formats` has those
@@ -82,7 +85,9 @@ def Cube_KernelOp : Cube_Op<"kernel", [IsolatedFromAbove, NoTerminator, SingleBl
                        DefaultValuedAttr<I32Attr, "32">:$index_bits,
                        UnitAttr:$unchecked, UnitAttr:$disjoint, UnitAttr:$split_grid,
                        OptionalAttr<I64Attr>:$shared_bytes, OptionalAttr<StrArrayAttr>:$assertions,
-                       OptionalAttr<StrArrayAttr>:$formats);
+                       OptionalAttr<StrArrayAttr>:$formats,
+                       OptionalAttr<DenseI32ArrayAttr>:$tensor_maps,
+                       OptionalAttr<I32Attr>:$cluster, OptionalAttr<I32Attr>:$resident);
   let regions = (region SizedRegion<1>:$region);
   let hasCustomAssemblyFormat = 1;
   let hasRegionVerifier = 1;
@@ -162,7 +167,7 @@ def Cube_SharedOp : Cube_Op<"shared"> {
 }
 
 def Cube_AddressOp : Cube_Op<"address", [Pure]> {
-  let summary = "Where a buffer starts";
+  let summary = "Where a buffer starts, or an allocation in the cube's shared memory";
   let arguments = (ins Cube_MemoryType:$memory);
   let results = (outs I64:$result);
   let assemblyFormat = "$memory attr-dict `:` qualified(type($memory))";
@@ -261,6 +266,18 @@ def Cube_PlaneReduceOp : Cube_Op<"plane_reduce", [AllTypesMatch<["value", "resul
   let hasVerifier = 1;
 }
 
+def Cube_MmaOp : Cube_Op<"mma"> {
+  let summary = "The tensor cores' `a * b + c` of 16 x 8 sums, in a whole plane of 32 units";
+  let description = [{
+    The values are a unit's words of the three matrices, as PTX's `mma.sync` lays them out: four
+    of `a`, two of `b` and four of `c`. A row of `a` is 32 bytes of `factor`s.
+  }];
+  let arguments = (ins Cube_Factor:$factor, Variadic<I32>:$values);
+  let results = (outs Variadic<I32>:$results);
+  let assemblyFormat = "$factor `(` $values `)` attr-dict `:` type($results)";
+  let hasVerifier = 1;
+}
+
 //===----------------------------------------------------------------------===//
 // Reaching outside
 //===----------------------------------------------------------------------===//
@@ -279,9 +296,11 @@ def Cube_FailOp : Cube_Op<"fail"> {
 
 def Cube_InlinePtxOp : Cube_Op<"inline_ptx"> {
   let summary = "PTX in LLVM's syntax: `$0` is the first result, and the operands follow";
-  let arguments = (ins StrAttr:$text, Variadic<Cube_Scalar>:$values);
+  let description = "If it `updates`, the first values are what the results hold before it runs.";
+  let arguments = (ins StrAttr:$text, Variadic<Cube_Scalar>:$values, UnitAttr:$updates);
   let results = (outs Variadic<Cube_Scalar>:$results);
   let assemblyFormat = "$text `(` $values `)` attr-dict `:` functional-type($values, $results)";
+  let hasVerifier = 1;
 }
 
 //===----------------------------------------------------------------------===//

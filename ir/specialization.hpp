@@ -16,6 +16,8 @@ struct Parameter {
   u16 width = 1;
   /// Of a buffer's first byte.
   u16 alignment = 1;
+  /// 1 if this `u64` is the address of a tensor map, which the launch passes by value.
+  u16 tensor_maps = 0;
 };
 
 /// All that a kernel is specialized on, apart from its comptime arguments.
@@ -23,6 +25,7 @@ struct Specialization {
   std::string title;
   std::vector<Parameter> parameters;
   std::array<u32, 3> cube_dim{1, 1, 1};
+  u32 cluster = 1;
   Features features;
   /// Whether `unchecked()` slices keep their guards, for a device that reports them.
   bool keep_guards = false;

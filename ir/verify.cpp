@@ -37,6 +37,11 @@ LogicalResult KernelOp::verifyRegions() {
   if (getIndexBits() != 32 && getIndexBits() != 64) {
     return emitOpError("needs index_bits of 32 or 64");
   }
+  for (const int32_t number : getTensorMaps().value_or(ArrayRef<int32_t>())) {
+    const auto argument = static_cast<unsigned>(number);
+    if (argument >= getBody()->getNumArguments() || !getBody()->getArgument(argument).getType().isInteger(64))
+      return emitOpError("needs an i64 argument for each tensor map");
+  }
   for (const Type type : getBody()->getArgumentTypes()) {
     const auto memory = dyn_cast<MemoryType>(type);
     if (memory ? memory.getSpace() != Space::global : !type.isIntOrIndexOrFloat()) {
@@ -72,6 +77,17 @@ LogicalResult PlaneReduceOp::verify() {
   if (getCombiner() > Combiner::max || lane_bits(getType()) == 1)
     return emitOpError("combines numbers; vote with cube.ballot");
   return success();
+}
+
+LogicalResult MmaOp::verify() {
+  if (getValues().size() == 10 && getNumResults() == 4) return success();
+  return emitOpError("takes ten words and gives four");
+}
+
+LogicalResult InlinePtxOp::verify() {
+  if (!getUpdates() || llvm::equal(getValues().take_front(getNumResults()).getTypes(), getResultTypes()))
+    return success();
+  return emitOpError("updates values that have the types of its results");
 }
 
 LogicalResult EncodeOp::verify() {

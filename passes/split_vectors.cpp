@@ -94,7 +94,8 @@ public:
     for (Operation& op : llvm::make_early_inc_range(block)) {
       Builder ops(&op);
       llvm::TypeSwitch<Operation*>(&op)
-          .Case<GetLaneOp, SetLaneOp, ReduceOp, BitcastOp>(
+          .Case([&](BitcastOp cast) { split_bitcast(ops, cast); })
+          .Case<GetLaneOp, SetLaneOp, ReduceOp>(
               [&](auto whole) { replace(whole, expand(ops, whole)); })
           .Case([&](ExtractOp extract) {
             replace(extract, ops.lanes(extract.getVector(), extract.getStart(), width_of(extract)));
@@ -107,10 +108,29 @@ public:
   }
 
 private:
+  /// A pair of narrow floats that the hardware computes with is a word already.
+  void split_bitcast(Builder& ops, BitcastOp op) const {
+    const Type from = element_of(op.getValue());
+    const Type to = element_of(op);
+    const bool packs = is_paired(from) && lane_bits(to) == 32;
+    if (!packs && !(is_paired(to) && lane_bits(from) == 32)) return replace(op, expand(ops, op));
+    const unsigned step = packs ? 2 : 1;
+    Values parts;
+    for (unsigned start = 0; start < width_of(op.getValue()); start += step)
+      parts.push_back(ops.make<BitcastOp>(with_width(to, 2 / step), ops.lanes(op.getValue(), start, step)));
+    replace(op, ops.concat(parts));
+  }
+
+  [[nodiscard]] bool is_paired(Type element) const {
+    return (element.isF16() && target_.features.f16_arithmetic) ||
+           (element.isBF16() && target_.features.bf16_arithmetic);
+  }
+
   void split_lanewise(Builder& ops, Operation* op) const {
     if (op->getNumResults() != 1) return;
     const Type type = op->getResult(0).getType();
-    const bool paired = is_native_narrow_arithmetic(op, target_) && !isa<arith::CmpFOp>(op);
+    const bool narrows = isa<CastOp>(op) && element_of(op->getOperand(0)).isF32() && is_paired(element_of(type));
+    const bool paired = narrows || (is_native_narrow_arithmetic(op, target_) && !isa<arith::CmpFOp>(op));
     const auto pieces = cut(width_of(type), std::max(target_.max_lanes, paired ? 2U : 1U));
     if (pieces.size() == 1) return;
     Values results;
@@ -150,9 +170,7 @@ private:
   }
 
   [[nodiscard]] SmallVector<Piece> carried_pieces(Type type) const {
-    const bool paired = (element_of(type).isF16() && target_.features.f16_arithmetic) ||
-                        (element_of(type).isBF16() && target_.features.bf16_arithmetic);
-    return cut(width_of(type), std::max(target_.max_lanes, paired ? 2U : 1U));
+    return cut(width_of(type), std::max(target_.max_lanes, is_paired(element_of(type)) ? 2U : 1U));
   }
 
   /// Replaces each of `wholes` by the next few of `pieces`.

@@ -5,8 +5,8 @@ find_path(CUBE_VOLK_INCLUDE volk.c REQUIRED)
 
 cube_public_headers()
 cube_layer(cube_runtime
-  assertions.cpp backend.cpp binder.cpp buffer.cpp device.cpp dump.cpp grid.cpp kernel_name.cpp launch.cpp
-  print.cpp specialize.cpp tensor.cpp
+  assertions.cpp autotune.cpp backend.cpp binder.cpp buffer.cpp device.cpp disk.cpp dump.cpp grid.cpp kernel_name.cpp launch.cpp
+  print.cpp specialize.cpp tensor.cpp tensor_map.cpp trial.cpp
   check/collective.cpp check/device.cpp check/evaluate.cpp check/interpreter.cpp check/memory.cpp
   check/races.cpp
   cpu/device.cpp cpu/host.cpp cpu/loader.cpp

@@ -2,6 +2,8 @@
 
 #include "ir/specialization.hpp"
 
+#include <cube/runtime/binder.hpp>
+
 #include <string>
 #include <vector>
 
@@ -27,6 +29,8 @@ struct Arguments {
   /// The run-time values: a scalar's bits, or a buffer's address and length.
   std::vector<u64> slots;
   std::vector<Span> buffers;
+  /// With the slot of each, in which the device finds a pointer to it.
+  std::vector<std::pair<std::size_t, MappedTensor>> tensor_maps;
   bool wide_index = false;
   /// What is wrong with the first bad argument.
   std::string problem;

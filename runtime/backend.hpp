@@ -62,6 +62,9 @@ public:
   virtual void sync() = 0;
 
   Backend& device;
+  /// What `Stream::scratch` lends, smallest first. A block is free if nothing else owns it.
+  std::vector<Memory> scratch;
+  std::mutex scratch_mutex;
 };
 
 /// A device. It is never destroyed, so buffers and streams may refer to it freely.

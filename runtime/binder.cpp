@@ -1,4 +1,5 @@
 #include "runtime/arguments.hpp"
+#include "runtime/trial.hpp"
 
 #include <cube/runtime/binder.hpp>
 
@@ -27,6 +28,12 @@ void add_parameter(detail::Arguments& arguments, const ir::Parameter& parameter)
   arguments.add_key(parameter);
 }
 
+void add_span(detail::Arguments& arguments, const detail::Memory& memory, bool writable) {
+  if (writable) detail::Trial::will_write(memory);
+  arguments.buffers.push_back({memory.device, memory.address, memory.address + memory.bytes, writable});
+  arguments.wide_index |= memory.bytes >= detail::wide_index_from;
+}
+
 } // namespace
 
 u64 detail::fresh_id() {
@@ -41,6 +48,7 @@ Binder::Binder()
   arguments_->parameters.clear();
   arguments_->slots.clear();
   arguments_->buffers.clear();
+  arguments_->tensor_maps.clear();
   arguments_->wide_index = false;
   arguments_->problem.clear();
 }
@@ -74,9 +82,14 @@ void Binder::add_buffer(const detail::Memory& memory, DType type, u32 width, boo
   add_parameter(*arguments_, {type, true, static_cast<u16>(width), alignment});
   arguments_->slots.push_back(memory.address);
   arguments_->slots.push_back(memory.bytes / (size_of(type) * width));
-  arguments_->buffers.push_back(
-      {memory.device, memory.address, memory.address + memory.bytes, writable});
-  arguments_->wide_index |= memory.bytes >= detail::wide_index_from;
+  add_span(*arguments_, memory, writable);
+}
+
+void Binder::add_tensor_map(const detail::Memory& memory, const detail::MappedTensor& map, bool writable) {
+  add_parameter(*arguments_, {.type = DType::u64, .tensor_maps = 1});
+  arguments_->tensor_maps.emplace_back(arguments_->slots.size(), map);
+  arguments_->slots.push_back(0);
+  add_span(*arguments_, memory, writable);
 }
 
 } // namespace cube

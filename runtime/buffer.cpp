@@ -1,4 +1,5 @@
 #include "runtime/backend.hpp"
+#include "runtime/trial.hpp"
 
 #include <numeric>
 
@@ -18,6 +19,7 @@ void Memory::write(const void* from, std::size_t count, std::size_t element_byte
                 to_string(bytes / element_bytes) + "; write to a part with slice(begin, end)");
   }
   if (bytes == 0) return;
+  Trial::will_write(*this);
   Device(*device).sync();
   queue_of(*device->default_stream).write(address, from, bytes);
 }

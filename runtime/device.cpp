@@ -1,5 +1,6 @@
 #include "runtime/backend.hpp"
 #include "runtime/settings.hpp"
+#include "runtime/trial.hpp"
 
 #include <charconv>
 #include <functional>
@@ -142,6 +143,7 @@ detail::Memory Device::allocate(std::size_t count, std::size_t element_bytes, Co
   detail::Memory memory = backend_->allocate(count * element_bytes);
   if (contents == Contents::zeros) queue_of(stream()).clear(memory.address, memory.bytes);
   if (contents == Contents::copied) queue_of(stream()).write(memory.address, data, memory.bytes);
+  detail::Trial::made(memory);
   return memory;
 }
 
@@ -158,6 +160,25 @@ void Stream::wait_for(const Stream& other) const {
   } else {
     other.sync();
   }
+}
+
+detail::Memory Stream::lend(std::size_t count, std::size_t element_bytes) const {
+  if (count == 0) return {&queue_->device, nullptr, 0, 0};
+  const std::scoped_lock lock(queue_->scratch_mutex);
+  std::vector<detail::Memory>& blocks = queue_->scratch;
+  const auto is_free = [](const detail::Memory& block) { return block.owner.use_count() == 1; };
+  const auto fits = [&](const detail::Memory& block) { return block.bytes / element_bytes >= count; };
+  auto found = std::ranges::find_if(blocks, [&](const auto& block) { return is_free(block) && fits(block); });
+  if (found == blocks.end()) {
+    std::erase_if(blocks, is_free);
+    detail::Memory block = device().allocate(count, element_bytes, Device::Contents::any, nullptr);
+    found = blocks.insert(std::ranges::find_if(blocks, fits), std::move(block));
+  }
+  // Each loan has an owner of its own, which tells it from later loans of the block.
+  const detail::Memory loan{found->device, std::make_shared<std::shared_ptr<void>>(found->owner), found->address,
+                            count * element_bytes};
+  detail::Trial::made(loan);
+  return loan;
 }
 
 Event Stream::record() const { return {queue_->device, queue_->record()}; }
@@ -187,6 +208,7 @@ void Stream::copy_bytes(const detail::Memory& from, const detail::Memory& to) co
   if (from.overlaps(to)) {
     throw Error("a copy needs buffers that do not overlap; copy through a third one");
   }
+  detail::Trial::will_write(to);
   if (from.bytes != 0) queue_->copy(to.address, from.address, from.bytes);
 }
 

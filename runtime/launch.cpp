@@ -12,6 +12,7 @@ namespace {
 /// What a kernel is specialized on, beside its arguments.
 struct Facts {
   std::array<u32, 3> cube_dim;
+  u32 cluster;
   bool wide_index;
   bool unchecked;
   bool disjoint;
@@ -41,10 +42,22 @@ bool is_disjoint(const std::vector<Arguments::Span>& buffers) {
   return true;
 }
 
+void check_cluster(const Call& call, const ir::TargetInfo& target) {
+  constexpr u32 largest = 8;
+  const Grid& grid = call.grid;
+  if (!target.features.clusters)
+    refuse(call, "a cluster needs the feature clusters, which " + target.name + " lacks");
+  if (grid.cluster == 0 || grid.cluster > largest || grid.count.x % grid.cluster != 0 ||
+      grid.count.x > target.max_cube_count[0]) {
+    refuse(call, "a cluster has 1 to 8 cubes and divides the count along x, which is under 2^31; " +
+                     std::to_string(grid.cluster) + " does not suit " + std::to_string(grid.count.x));
+  }
+}
+
 Facts facts_of(const Call& call, const ir::TargetInfo& target) {
   constexpr double most_units = 0x1p62;
   const Arguments& arguments = arguments_of(call.binder);
-  const auto& [count, dim] = call.grid;
+  const auto& [count, dim, cluster] = call.grid;
   if (!arguments.problem.empty()) refuse(call, arguments.problem);
   if (volume(dim) < 1 || volume(dim) > target.features.max_cube_dim) {
     refuse(call, "a cube has 1 to " + std::to_string(target.features.max_cube_dim) + " units on " +
@@ -54,8 +67,11 @@ Facts facts_of(const Call& call, const ir::TargetInfo& target) {
   }
   const double units = volume(count) * volume(dim);
   if (units > most_units) refuse(call, "a grid has at most 2^62 units; use a smaller CubeCount");
+  if (cluster != 1) check_cluster(call, target);
+  if (!arguments.tensor_maps.empty() && !target.features.async_copies)
+    refuse(call, "a TensorMap needs the feature async_copies, which " + target.name + " lacks; use a Slice");
   const auto& most = target.max_cube_count;
-  return {.cube_dim = {dim.x, dim.y, dim.z},
+  return {.cube_dim = {dim.x, dim.y, dim.z}, .cluster = cluster,
           .wide_index = arguments.wide_index || units >= static_cast<double>(wide_index_from),
           .unchecked = !call.checked,
           .disjoint = is_disjoint(arguments.buffers),
@@ -67,6 +83,7 @@ ir::Specialization specialization_of(const Call& call, const Facts& facts,
   return {.title = kernel_name(call.tag),
           .parameters = arguments_of(call.binder).parameters,
           .cube_dim = facts.cube_dim,
+          .cluster = facts.cluster,
           .features = target.features,
           .keep_guards = target.backend == ir::TargetInfo::Backend::interpreter,
           .wide_index = facts.wide_index,
@@ -98,6 +115,7 @@ void launch(const Stream& stream, const Call& call) {
                      buffer.device->name + "; read it and upload it to this device");
   }
   const Program& program = program_for(queue.device, call);
+  for (const auto& [slot, map] : arguments.tensor_maps) arguments.slots[slot] = std::bit_cast<u64>(&map);
   if (program.report != 0) arguments.slots.push_back(program.report);
   if (volume(call.grid.count) != 0) queue.launch(program, call.grid, arguments.slots);
 }

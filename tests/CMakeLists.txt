@@ -39,6 +39,15 @@ cube_test(device/vulkan-emulated cube-tests --device=vulkan
 cube_test(ptxas ${scripts}/assemble.sh ${CUBE_PTXAS} ${CUBE_LIBDEVICE} $<TARGET_FILE:cube-tests>
           $<TARGET_FILE:cube-opt>)
 
+# The library's tuned kernels must suit ptxas. A driver that runs nothing lets them be compiled.
+
+add_library(cube_idle_driver MODULE support/idle_driver.cpp)
+target_link_libraries(cube_idle_driver PRIVATE cube_warnings)
+add_executable(cube-tuned-kernels support/tuned_kernels.cpp)
+target_link_libraries(cube-tuned-kernels PRIVATE cube::cube cube_warnings)
+cube_test(ptxas/tuned ${scripts}/tuned.sh ${CUBE_PTXAS} ${CUBE_LIBDEVICE}
+          $<TARGET_FILE:cube-tuned-kernels> $<TARGET_FILE:cube_idle_driver>)
+
 # Random kernels against the check device.
 
 find_package(CLI11 REQUIRED)
@@ -112,3 +121,7 @@ set_tests_properties(examples/block_format PROPERTIES
   PASS_REGULAR_EXPRESSION "^-1 -0.5 0 0.5 ... 6.5\n$")
 cube_test(demo ${scripts}/demo.sh $<TARGET_FILE:cube-demo>)
 cube_test(bench ${scripts}/bench.sh $<TARGET_FILE:cube-bench>)
+
+add_executable(cube-tuning support/tuning.cpp)
+target_link_libraries(cube-tuning PRIVATE cube::cube cube_warnings)
+cube_test(tuning ${scripts}/tuning.sh $<TARGET_FILE:cube-tuning>)

@@ -42,9 +42,11 @@ public:
       if (const auto memory = dyn_cast<MemoryType>(argument.getType())) {
         parameter->addAttr(llvm::Attribute::getWithAlignment(ir_.getContext(),
                                                              llvm::Align(memory.getAlignment())));
-        if (kernel_.getDisjoint() && (!shares_writes || !is_written(argument))) {
+        if (kernel_.getDisjoint() && (!shares_writes || llvm::all_of(argument.getUsers(), llvm::IsaPred<LoadOp>))) {
           parameter->addAttr(llvm::Attribute::NoAlias);
         }
+      } else if (is_tensor_map(argument.getArgNumber())) {
+        values_[argument] = tensor_map_address(parameter);
       } else if (argument.getType().isInteger(1)) {
         values_[argument] = ir_.CreateIsNotNull(parameter);
       }
@@ -61,11 +63,27 @@ public:
   }
 
 private:
+  bool is_tensor_map(size_t argument) {
+    return llvm::is_contained(kernel_.getTensorMaps().value_or(ArrayRef<int32_t>()), static_cast<int32_t>(argument));
+  }
+
+  /// The map is read where the launch has put it.
+  IrValue tensor_map_address(llvm::Argument* parameter) {
+    llvm::AttrBuilder attributes(ir_.getContext());
+    attributes.addByValAttr(llvm::ArrayType::get(ir_.getInt8Ty(), 128))
+        .addAlignmentAttr(64)
+        .addAttribute("nvvm.grid_constant");
+    parameter->addAttrs(attributes);
+    return ir_.CreatePtrToInt(parameter, ir_.getInt64Ty());
+  }
+
   llvm::Function* declare(llvm::Module& module) {
     SmallVector<llvm::Type*> parameters;
     for (const Type type : kernel_.getBody()->getArgumentTypes()) {
       if (isa<MemoryType>(type)) {
         parameters.push_back(ir_.getPtrTy(global_space));
+      } else if (is_tensor_map(parameters.size())) {
+        parameters.push_back(ir_.getPtrTy());
       } else {
         parameters.push_back(type.isInteger(1) ? ir_.getInt8Ty() : operations_.type(type));
       }
@@ -76,6 +94,8 @@ private:
                                llvm::Function::ExternalLinkage, module.getName(), module);
     function->setCallingConv(llvm::CallingConv::PTX_Kernel);
     function->addFnAttr("nvvm.reqntid", std::to_string(kernel_.units()));
+    if (const auto cubes = kernel_.getCluster()) function->addFnAttr("nvvm.cluster_dim", std::to_string(*cubes) + ",1,1");
+    if (const auto cubes = kernel_.getResident()) function->addFnAttr("nvvm.minctasm", std::to_string(*cubes));
     function->addFnAttr(llvm::Attribute::NoUnwind);
     function->setConvergent();
     return function;
@@ -101,9 +121,9 @@ private:
   IrValues emit(Operation* op) {
     return llvm::TypeSwitch<Operation*, IrValues>(op)
         .Case<scf::IfOp, LoopOp, LoadOp, StoreOp, AtomicOp, BarrierOp, RetireOp, PrintOp,
-              InlinePtxOp>([&](auto known) { return translate(known); })
+              InlinePtxOp, MmaOp>([&](auto known) { return translate(known); })
         .Case<arith::ConstantOp, UnitPosOp, CubePosOp, CubeCountOp, ArrayOp, SharedOp, BallotOp,
-              ShuffleOp, ConcatOp, SplatOp, ExtractOp>(
+              ShuffleOp, ConcatOp, SplatOp, ExtractOp, AddressOp, BitcastOp>(
             [&](auto known) { return IrValues{translate(known)}; })
         .Default([&](Operation* /*op*/) {
           return IrValues{operations_.emit(op, get(op->getOperands()), width_of(op->getResult(0)))};
@@ -171,6 +191,12 @@ private:
   }
 
   IrValues translate(InlinePtxOp op) { return operations_.inline_ptx(op, get(op.getValues())); }
+
+  IrValues translate(MmaOp op) { return operations_.mma(op.getFactor(), get(op.getValues())); }
+
+  IrValue translate(AddressOp op) { return ir_.CreatePtrToInt(values_[op.getMemory()], ir_.getInt64Ty()); }
+
+  IrValue translate(BitcastOp op) { return ir_.CreateBitCast(values_[op.getValue()], operations_.type(op.getType())); }
 
   IrValues translate(AtomicOp op) {
     const bool is_shared = op.getMemory().getType().getSpace() == Space::shared;
@@ -325,6 +351,7 @@ Binary emit_ptx(KernelOp kernel, const TargetInfo& target, Observer observe) {
   link_libdevice(machine.module());
   machine.optimize(observe);
   binary.bytes = avoid_ptxas_faults(machine.assembly());
+  llvm::append_range(binary.tensor_maps, kernel.getTensorMaps().value_or(ArrayRef<int32_t>()));
   if (observe) observe({Stage::Kind::code, "code", "ptx", [&] { return binary.bytes; }});
   return binary;
 }

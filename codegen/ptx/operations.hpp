@@ -16,8 +16,10 @@ public:
   void barrier(Sync scope, IrValue members, bool aligned);
   void print(PrintOp op, ArrayRef<IrValue> values);
   IrValues inline_ptx(InlinePtxOp op, ArrayRef<IrValue> values);
+  IrValues mma(Factor factor, ArrayRef<IrValue> words);
 
 private:
+  IrValues assembly(StringRef text, StringRef constraints, ArrayRef<llvm::Type*> results, ArrayRef<IrValue> operands);
   IrValue encode(EncodeOp op, IrValue value, unsigned lanes);
   IrValue decode(DecodeOp op, IrValue codes, unsigned lanes);
   IrValue call_library(Operation* op, StringRef name, ArrayRef<IrValue> x) override;

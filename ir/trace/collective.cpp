@@ -45,10 +45,27 @@ u32 cube_dim(Axis axis, Where where) {
   return std::array{x, y, z, x * y * z}.at(static_cast<size_t>(axis));
 }
 
+u32 cluster_dim(Where where) { return Tracer::at(where).specialization().cluster; }
+
 Features features(Where where) { return Tracer::at(where).specialization().features; }
 
 void barrier(Sync scope, Where where) {
-  Tracer::at(where).ops.make<BarrierOp>(static_cast<ir::Sync>(scope));
+  Tracer& tracer = Tracer::at(where);
+  if (scope != Sync::plane && tracer.roles.count != 0) {
+    tracer.refuse("the planes of other roles never reach this barrier; use sync_role(), or put it "
+                  "before the first cube_role");
+  }
+  tracer.ops.make<BarrierOp>(static_cast<ir::Sync>(scope));
+}
+
+void mma(DType factor, std::span<const Slot, 6> factors, std::span<const Slot, 4> sums, Where where) {
+  Tracer& tracer = Tracer::at(where);
+  constexpr std::array in_order{DType::f16, DType::bf16, DType::f32, DType::i8};
+  Values words;
+  for (const Slot word : llvm::concat<const Slot>(factors, sums)) words.push_back(tracer.read(tracer.cell(word)));
+  auto op = tracer.ops.make<MmaOp>(ValueRange(words).take_back(sums.size()).getTypes(),
+                                   static_cast<Factor>(llvm::find(in_order, factor) - in_order.begin()), words);
+  for (auto [sum, result] : llvm::zip(sums, op.getResults())) tracer.write(tracer.cell(sum), result);
 }
 
 Slot ballot(Operand vote, Where where) {

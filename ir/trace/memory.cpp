@@ -83,11 +83,11 @@ Cell element_at(Tracer& tracer, const OpenSlice& slice, Value index) {
   return element;
 }
 
-SliceSlots allocation(Tracer& tracer, Space space, DType type, i64 length, i64 width) {
+SliceSlots allocation(Tracer& tracer, Space space, DType type, i64 length, i64 width, unsigned align = array_alignment) {
   Cell memory;
   memory.type = type;
   memory.width = tracer.checked_width(width);
-  memory.align = array_alignment;
+  memory.align = align;
   // The size of shared memory is checked once it is packed.
   const bool is_local = space == Space::local;
   const i64 longest = (is_local ? most_array_bytes : INT32_MAX) / element_bytes(memory);
@@ -134,6 +134,13 @@ SliceSlots array(DType type, i64 length, i64 width, Where where) {
 
 SliceSlots shared(DType type, i64 length, i64 width, Where where) {
   return allocation(Tracer::at(where), Space::shared, type, length, width);
+}
+
+SliceSlots shared_tiles(i64 bytes, Where where) {
+  constexpr unsigned swizzle_period = 1024;
+  Tracer& tracer = Tracer::at(where);
+  return allocation(tracer, Space::shared, DType::u8, bytes, 1,
+                    tracer.specialization().features.async_copies ? swizzle_period : array_alignment);
 }
 
 SliceSlots copy_array(const SliceSlots& source, Where where) {
@@ -231,6 +238,40 @@ Slot member(Slot element, std::size_t offset, DType type) {
   result.position = advanced(tracer.ops, result.position, tracer.index(offset), 1);
   result.align = common_alignment(result.align, static_cast<unsigned>(offset));
   return tracer.add(result);
+}
+
+void guard(Slot element, Operand index, u32 limit, Where where) {
+  Tracer& tracer = Tracer::at(where);
+  const Value position = to_index(tracer, index);
+  const Value is_inside = tracer.ops.make<InBoundsOp>(position, tracer.index(limit));
+  Value& guard = tracer.cell(element).guard;
+  guard = guard ? tracer.ops.both(is_inside, guard) : is_inside;
+}
+
+Slot bounded(Operand index, u32 limit, Where where) {
+  Tracer& tracer = Tracer::at(where);
+  Builder& ops = tracer.ops;
+  if (index.form == Operand::Form::number) {
+    if (index.number.bits >= limit)
+      tracer.refuse("out of bounds: index {0}, where the length is {1}", to_string(index.number), limit);
+    return tracer.define(DType::u32, tracer.value(index, DType::u32));
+  }
+  const Value position = to_index(tracer, index);
+  const Value is_inside = ops.make<InBoundsOp>(position, tracer.index(limit));
+  if (tracer.specialization().keep_guards) {
+    auto outside = ops.make<scf::IfOp>(ops.invert(is_inside), /*withElseRegion=*/false);
+    Builder(outside.thenBlock()->getTerminator())
+        .make<FailOp>("out of bounds: this index is not below " + std::to_string(limit));
+  }
+  return tracer.define(DType::u32, ops.convert(ops.select(is_inside, position, tracer.index(0)), ops.getI32Type()));
+}
+
+Slot address(Slot element, Where where) {
+  Tracer& tracer = Tracer::at(where);
+  Builder& ops = tracer.ops;
+  const Cell& place = tracer.cell(element);
+  const Value start = ops.make<AddressOp>(place.value);
+  return tracer.define(DType::u64, ops.add(start, ops.convert(place.position, start.getType())));
 }
 
 Slot atomic(Update update, Slot element, Operand value, Operand expected, Where where) {

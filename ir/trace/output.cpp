@@ -90,20 +90,24 @@ void fail(std::string_view message, Where where) {
   Tracer::at(where).ops.make<FailOp>(StringRef(message));
 }
 
-Slot inline_ptx(std::string_view text, std::optional<DType> result,
-                std::initializer_list<Operand> values, Where where) {
+void inline_ptx(std::string_view text, std::span<const Slot> results, bool updates,
+                std::span<const Operand> values, Where where) {
   Tracer& tracer = Tracer::at(where);
   if (!tracer.specialization().features.inline_ptx) {
     tracer.refuse("this device lacks the feature inline_ptx; write another way under if "
                   "(!features().inline_ptx)");
   }
   Values operands;
+  SmallVector<Type> types;
+  for (const Slot result : results) {
+    Cell& cell = tracer.cell(result);
+    types.push_back(tracer.type_of(cell.type));
+    if (updates) operands.push_back(tracer.read(cell));
+  }
   for (const Operand& value : values) operands.push_back(tracer.value(value, tracer.dtype(value)));
-  SmallVector<Type> results;
-  if (result) results.push_back(tracer.type_of(*result));
   auto op = tracer.ops.make<InlinePtxOp>(
-      results, llvm_assembly(tracer, text, results.size() + operands.size()), operands);
-  return result ? tracer.define(*result, op.getResult(0)) : Slot();
+      types, llvm_assembly(tracer, text, results.size() + values.size()), operands, updates);
+  for (auto [result, value] : llvm::zip(results, op.getResults())) tracer.write(tracer.cell(result), value);
 }
 
 } // namespace cube::detail::builder

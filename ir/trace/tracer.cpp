@@ -18,7 +18,8 @@ std::atomic<u32> traces_started = 0;
 
 /// Whether `file` is a library through which users' values pass, as they do in `std::swap`.
 bool is_library(StringRef file) {
-  return file.empty() || file.contains("/include/c++/") || file.contains("/boost/hana/") ||
+  const StringRef root = StringRef(__FILE__).drop_back(StringRef("ir/trace/tracer.cpp").size());
+  return file.empty() || file.starts_with((root + "dsl/").str()) || file.contains("/include/c++/") || file.contains("/boost/hana/") ||
          file.contains("/cube/dsl/") || file.contains("/cube/runtime/");
 }
 
@@ -62,14 +63,18 @@ Tracer::Tracer(mlir::MLIRContext& context, const Specialization& specialization)
   kernel_ = ops.make<KernelOp>(specialization.title, dim, specialization.wide_index ? 64U : 32U,
                                specialization.unchecked, specialization.disjoint,
                                specialization.split_grid, mlir::IntegerAttr(), mlir::ArrayAttr(),
-                               mlir::ArrayAttr());
+                               mlir::ArrayAttr(), mlir::DenseI32ArrayAttr(), mlir::IntegerAttr(), mlir::IntegerAttr());
+  if (specialization.cluster > 1) kernel_->setCluster(specialization.cluster);
   Block& body = kernel_->getRegion().emplaceBlock();
+  SmallVector<int32_t> tensor_maps;
   for (const Parameter& parameter : specialization.parameters) {
+    if (parameter.tensor_maps != 0) tensor_maps.push_back(static_cast<int32_t>(body.getNumArguments()));
     if (parameter.is_buffer) {
       body.addArgument(MemoryType::get(&context, Space::global, parameter.alignment), ops.getLoc());
     }
     body.addArgument(type_of(parameter.is_buffer ? DType::usize : parameter.type), ops.getLoc());
   }
+  if (!tensor_maps.empty()) kernel_->setTensorMaps(tensor_maps);
   scope_->block = &body;
   ops.setInsertionPointToEnd(&body);
   active = this;
@@ -105,6 +110,7 @@ void Tracer::move_to(Where where) {
 
 mlir::OwningOpRef<KernelOp> Tracer::finish() {
   if (!failure_.empty()) throw Error(failure_);
+  while (scope_->follows_role) close();
   if (scope_->parent != nullptr) {
     move_to(scope_->where);
     refuse("this block was never closed; do not catch exceptions that leave a traced block");

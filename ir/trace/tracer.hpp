@@ -32,6 +32,20 @@ struct Scope {
   size_t calls_before = 0;
   /// The variable that the right side of `&&` or `||` assigns.
   Slot result;
+  /// Whether this is the rest of the kernel, for the planes that a role has not taken.
+  bool follows_role = false;
+};
+
+/// What the `cube_role`s so far have taken.
+struct Roles {
+  unsigned count = 0;
+  unsigned planes = 0;
+  /// The sum over those planes of the registers that each unit keeps.
+  unsigned registers = 0;
+  /// The planes of the role that is being traced; 0 outside.
+  unsigned open_planes = 0;
+  /// The plane's number in the cube.
+  Value plane;
 };
 
 /// What a `Slot` names.
@@ -126,6 +140,7 @@ public:
 
   /// The next parameter, and its first block argument.
   std::pair<Parameter, unsigned> next_parameter(DType type, bool is_buffer);
+  KernelOp kernel() { return *kernel_; }
   Value argument(unsigned number) { return kernel_->getBody()->getArgument(number); }
 
   void* allocate(size_t bytes) { return arena_.Allocate(bytes, alignof(std::max_align_t)); }
@@ -133,6 +148,7 @@ public:
 
   Builder ops;
   bool fast_math = false;
+  Roles roles;
 
 private:
   void move_to(Where where);

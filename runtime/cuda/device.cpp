@@ -4,6 +4,7 @@
 #include "codegen/compile.hpp"
 #include "codegen/targets.hpp"
 #include "ir/trace/trace.hpp"
+#include "runtime/arguments.hpp"
 #include "runtime/backend.hpp"
 #include "runtime/cuda/driver.hpp"
 #include "runtime/grid_parts.hpp"
@@ -56,6 +57,7 @@ private:
 struct CudaProgram final : Program {
   cuda::Function function = nullptr;
   unsigned shared_bytes = 0;
+  std::vector<int32_t> tensor_maps;
 };
 
 struct CudaMarker final : Marker {
@@ -124,10 +126,14 @@ public:
 
   void launch(const Program& program, const Grid& grid, std::span<u64> slots) override {
     const auto& code = static_cast<const CudaProgram&>(program); // NOLINT(*-static-cast-downcast)
+    llvm::SmallVector<cuda::TensorMap, 4> maps;
+    for (const int32_t slot : code.tensor_maps)
+      encode(maps.emplace_back(), *std::bit_cast<const MappedTensor*>(slots[static_cast<size_t>(slot)]));
     for_each_part(grid.count, gpu_.target, [&](GridPart part) {
       // The driver reads only as many parameters as the kernel has.
       SmallParameters parameters;
       for (u64& slot : llvm::concat<u64>(slots, part.slots)) parameters.push_back(&slot);
+      for (auto [slot, map] : llvm::zip(code.tensor_maps, maps)) parameters[static_cast<size_t>(slot)] = &map;
       call(driver().LaunchKernel, "launch a kernel", code.function, part.cubes[0], part.cubes[1],
            part.cubes[2], grid.dim.x * grid.dim.y * grid.dim.z, 1U, 1U, code.shared_bytes, stream_,
            parameters.data(), nullptr);
@@ -153,6 +159,16 @@ public:
 
 private:
   using SmallParameters = llvm::SmallVector<void*, 64>;
+
+  void encode(cuda::TensorMap& map, const MappedTensor& tensor) {
+    if (driver().TensorMapEncodeTiled == nullptr) throw Error("NVIDIA's driver is too old: it lacks cuTensorMapEncodeTiled");
+    constexpr std::array<unsigned, MappedTensor::max_rank> dense{1, 1, 1, 1, 1};
+    // The driver numbers the unsigned types 0, 1, 2 and 4, and the swizzles from 16 bytes up.
+    const int swizzle = std::countr_zero(tensor.box[0] * tensor.element_bytes / 16);
+    call(driver().TensorMapEncodeTiled, "make a tensor map", &map, static_cast<int>(tensor.element_bytes / 2),
+         tensor.rank, tensor.address, tensor.shape.data(), tensor.stride_bytes.data(), tensor.box.data(),
+         dense.data(), 0, swizzle, cuda::promote_to_256_bytes, 0);
+  }
 
   template <class F, class... Args>
   void call(F* function, const char* action, Args... args) {
@@ -181,6 +197,9 @@ Gpu::Gpu(int ordinal) {
   if (target.backend != ir::TargetInfo::Backend::ptx) {
     throw Error("CUBE_CUDA_TARGET is " + older + ", which is not a GPU; use a name such as sm_80");
   }
+  int processors = 0;
+  check(driver().DeviceGetAttribute(&processors, cuda::attribute_processors, handle), "be opened");
+  target.features.processors = static_cast<u32>(processors);
   check(driver().DevicePrimaryCtxRetain(&context, handle), "be opened");
 }
 
@@ -217,6 +236,7 @@ std::unique_ptr<Program> Gpu::load(const ir::Binary& binary, ir::Module /*module
   auto program = std::make_unique<CudaProgram>();
   check(driver().ModuleGetFunction(&program->function, module, binary.entry.c_str()),
         "load a kernel");
+  program->tensor_maps = binary.tensor_maps;
   program->shared_bytes = static_cast<unsigned>(binary.shared_bytes);
   if (binary.shared_bytes > cuda::shared_bytes_without_asking) {
     check(driver().FuncSetAttribute(program->function, cuda::function_max_shared_bytes,

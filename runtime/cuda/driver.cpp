@@ -17,6 +17,8 @@ Driver load() {
     if (function == nullptr)
       api.problem = std::string("NVIDIA's driver is too old: it lacks ") + symbol;
   };
+  find(api.TensorMapEncodeTiled, "cuTensorMapEncodeTiled");
+  api.problem.clear();
 #define CUBE_FIND(name, version, ...) find(api.name, "cu" #name #version);
   CUBE_CUDA_FUNCTIONS(CUBE_FIND)
 #undef CUBE_FIND

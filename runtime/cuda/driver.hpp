@@ -3,6 +3,7 @@
 // The part of the CUDA Driver API that cube uses. It is declared here and loaded at run time, so
 // that neither building nor running needs the CUDA toolkit.
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <string>
@@ -18,6 +19,7 @@ using StreamHandle = struct StreamTag*;
 using Event = struct EventTag*;
 
 inline constexpr Result out_of_memory = 2;
+inline constexpr int attribute_processors = 16;
 inline constexpr int attribute_capability_major = 75;
 inline constexpr int attribute_capability_minor = 76;
 inline constexpr int function_max_shared_bytes = 8;
@@ -27,6 +29,12 @@ inline constexpr int jit_error_log = 5;
 inline constexpr int jit_error_log_bytes = 6;
 inline constexpr unsigned stream_non_blocking = 1;
 inline constexpr unsigned event_without_timing = 2;
+
+inline constexpr int promote_to_256_bytes = 3;
+
+struct alignas(64) TensorMap {
+  std::array<std::uint64_t, 16> opaque;
+};
 
 // The name in the library, less `cu`; the suffix of the version that we call; the parameters.
 #define CUBE_CUDA_FUNCTIONS(X)                                                                     \
@@ -67,6 +75,9 @@ struct Driver {
 #define CUBE_DECLARE(name, version, ...) Result (*name)(__VA_ARGS__) = nullptr;
   CUBE_CUDA_FUNCTIONS(CUBE_DECLARE)
 #undef CUBE_DECLARE
+  /// Null in a driver that is older than the GPUs which have tensor maps.
+  Result (*TensorMapEncodeTiled)(TensorMap*, int, unsigned, Address, const std::uint64_t*, const std::uint64_t*,
+                                 const unsigned*, const unsigned*, int, int, int, int) = nullptr;
 
   /// Why the driver cannot be used; empty if it can.
   std::string problem;

@@ -57,4 +57,7 @@ void store_scale(const Slice<u8>& scales, const Var<usize>& index, const Var<f32
 /// The scheme's global factor, if it has one.
 std::optional<Var<f32>> load_global(const Slice<const u8>& bytes, const QuantScheme& scheme);
 
+/// One of the scales that these words hold.
+Var<f32> scale_in(const Var<Vector<u32>>& words, u32 number, ScaleType type);
+
 } // namespace cube::detail

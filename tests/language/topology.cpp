@@ -16,7 +16,7 @@ void describe_unit(Slice<u32> out) {
 }
 
 std::vector<u32> describe_grid(const Grid& grid) {
-  const auto& [count, dim] = grid;
+  const auto& [count, dim, cluster] = grid;
   const u32 cubes = count.x * count.y * count.z;
   const u32 plane = device().features().plane_dim;
   std::vector<u32> all;

@@ -4,6 +4,8 @@
 
 #include <cube/dsl/control.hpp>
 
+#include <array>
+
 namespace cube {
 namespace detail {
 
@@ -41,12 +43,13 @@ auto inline_ptx(detail::Text text, const Var<Ts>&... operands) {
   static_assert(!is_vector<Result> && (!is_vector<Ts> && ...) && !std::is_same_v<Result, usize> &&
                     (!std::is_same_v<Ts, usize> && ...),
                 "inline PTX takes scalars of a fixed size; take lanes, and cast a usize");
+  const std::array<detail::Operand, sizeof...(Ts)> values{detail::operand(operands)...};
   if constexpr (std::is_void_v<Result>) {
-    detail::builder::inline_ptx(text.value, std::nullopt, {detail::operand(operands)...},
-                                text.where);
+    detail::builder::inline_ptx(text.value, {}, false, values, text.where);
   } else {
-    return Var<Result>(detail::builder::inline_ptx(text.value, dtype_of<Result>,
-                                                   {detail::operand(operands)...}, text.where));
+    Var<Result> result(text.where);
+    detail::builder::inline_ptx(text.value, std::array{slot_of(result)}, false, values, text.where);
+    return result;
   }
 }
 

@@ -108,6 +108,8 @@ CUBE_API SliceSlots buffer_parameter(DType type);
 
 CUBE_API SliceSlots array(DType type, i64 length, i64 width, Where where);
 CUBE_API SliceSlots shared(DType type, i64 length, i64 width, Where where);
+/// Bytes that start where the hardware's swizzles repeat.
+CUBE_API SliceSlots shared_tiles(i64 bytes, Where where);
 CUBE_API SliceSlots copy_array(const SliceSlots& source, Where where);
 CUBE_API void assign_array(const SliceSlots& to, const SliceSlots& from);
 CUBE_API SliceSlots copy(const SliceSlots& slice, Where where);
@@ -115,6 +117,12 @@ CUBE_API void assign(SliceSlots& to, const SliceSlots& from);
 CUBE_API Slot element(const SliceSlots& slice, Operand index, Where where);
 /// The place of a `type` that lies `offset` bytes into an element.
 CUBE_API Slot member(Slot element, std::size_t offset, DType type);
+/// Adds `index < limit` to the element's guard.
+CUBE_API void guard(Slot element, Operand index, u32 limit, Where where);
+/// `index` as a `u32`, or zero if it is not below `limit`. The check device reports that.
+CUBE_API Slot bounded(Operand index, u32 limit, Where where);
+/// A `u64`: where the element lies in the device's memory, or in the cube's shared memory.
+CUBE_API Slot address(Slot element, Where where);
 CUBE_API Slot atomic(Update update, Slot element, Operand value, Operand expected, Where where);
 CUBE_API SliceSlots subslice(const SliceSlots& slice, Operand begin, Operand end, Where where);
 CUBE_API SliceSlots reinterpret(const SliceSlots& slice, DType type, i64 width, Where where);
@@ -124,6 +132,7 @@ CUBE_API SliceSlots unchecked(const SliceSlots& slice, Where where);
 
 CUBE_API Slot position(Position position, Axis axis, Where where);
 CUBE_API u32 cube_dim(Axis axis, Where where);
+CUBE_API u32 cluster_dim(Where where);
 CUBE_API Features features(Where where);
 
 // Units that work together
@@ -132,14 +141,24 @@ CUBE_API void barrier(Sync scope, Where where);
 CUBE_API Slot ballot(Operand vote, Where where);
 CUBE_API Slot shuffle(Slot value, Slot source, Where where);
 CUBE_API Slot plane_reduce(Scan scan, Reduction reduction, Slot value, Where where);
+/// See `cube.mma`.
+CUBE_API void mma(DType factor, std::span<const Slot, 6> factors, std::span<const Slot, 4> sums, Where where);
 
 // Reaching outside
 
 CUBE_API void print(std::string_view format, std::initializer_list<Operand> values, Where where);
 CUBE_API void fail(std::string_view message, Where where);
-/// Gives a slot only if there is a `result`.
-CUBE_API Slot inline_ptx(std::string_view text, std::optional<DType> result,
-                         std::initializer_list<Operand> values, Where where);
+/// Assigns the variables `results`. If it `updates` them, it reads them too.
+CUBE_API void inline_ptx(std::string_view text, std::span<const Slot> results, bool updates,
+                         std::span<const Operand> values, Where where);
+
+// Roles
+
+CUBE_API void begin_role(i64 planes, i64 registers, Where where);
+CUBE_API void end_role();
+CUBE_API Slot role_plane_pos(Where where);
+CUBE_API void sync_role(Where where);
+CUBE_API void keep_resident(i64 cubes, Where where);
 
 // Control flow
 

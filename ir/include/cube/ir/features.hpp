@@ -16,6 +16,8 @@ struct Features {
   std::uint64_t max_buffer_bytes = UINT64_MAX;
   /// `major * 10 + minor` on a CUDA device, else 0.
   std::uint32_t compute_capability = 0;
+  /// The multiprocessors of a CUDA device, else 1.
+  std::uint32_t processors = 1;
   /// Whether the hardware computes with `f16`.
   bool f16_arithmetic = false;
   /// Whether the hardware computes with `bf16`.
@@ -26,6 +28,8 @@ struct Features {
   bool exact_division = true;
   /// Without it, `inline_ptx` is refused.
   bool inline_ptx = false;
+  /// Whether a cube that has started goes on while others wait for it in a loop.
+  bool cubes_progress = true;
   /// Without it, a kernel that has an `f64` is refused.
   bool f64_arithmetic = true;
   /// Without it, `exp`, `sin` and the other library functions of `f64` are refused.
@@ -37,6 +41,20 @@ struct Features {
   /// Without it, arithmetic and comparisons may take a subnormal `bf16`, `f32` or `f64` for zero.
   /// Casts, `mul_exact` and `div_exact` never do.
   bool subnormals = true;
+
+  /// Whether `mma` has hardware for these operands. Those of `f32` are rounded to tf32.
+  bool mma_f16 = false;
+  bool mma_bf16 = false;
+  bool mma_tf32 = false;
+  bool mma_i8 = false;
+  /// Without it, `copy_async`, `TensorMap` and `Barrier` are refused.
+  bool async_copies = false;
+  /// Without it, `mma_async` is refused.
+  bool async_mma = false;
+  /// Without it, a grid with clusters of several cubes is refused.
+  bool clusters = false;
+  /// Without it, `cube_role` is refused.
+  bool roles = false;
 };
 
 } // namespace cube

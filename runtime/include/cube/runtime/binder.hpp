@@ -8,6 +8,7 @@
 #include <boost/hana/for_each.hpp>
 #include <boost/hana/second.hpp>
 
+#include <array>
 #include <mutex>
 #include <tuple>
 
@@ -26,6 +27,18 @@ struct Parameter;
 namespace detail {
 
 struct Arguments;
+
+/// What a device makes a tensor map of. The innermost axis comes first, and has no stride.
+struct MappedTensor {
+  static constexpr std::size_t max_rank = 5;
+
+  u64 address;
+  u32 element_bytes;
+  u32 rank;
+  std::array<u64, max_rank> shape;
+  std::array<u64, max_rank - 1> stride_bytes;
+  std::array<u32, max_rank> box;
+};
 
 /// A number that no other call has given.
 CUBE_API u64 fresh_id();
@@ -118,6 +131,7 @@ private:
   void add_key(const void* bytes, std::size_t count);
   void add_scalar(DType type, detail::Number value);
   void add_buffer(const detail::Memory& memory, DType type, u32 width, bool writable);
+  void add_tensor_map(const detail::Memory& memory, const detail::MappedTensor& map, bool writable);
   /// Notes that a comptime argument does not fit its parameter.
   void add_misfit(DType type, detail::Number value);
 

@@ -47,6 +47,13 @@ public:
   /// The point after the work that this stream has been given so far.
   [[nodiscard]] Event record() const;
 
+  /// `size` elements with unspecified values, for work on this stream alone. Once the buffer is
+  /// dropped, the stream uses its memory again without waiting.
+  template <class T>
+  [[nodiscard]] Buffer<T> scratch(std::size_t size) const {
+    return Buffer<T>(lend(size, sizeof(T)));
+  }
+
   /// Copies between buffers of one size that do not overlap.
   template <class T>
   void copy(const Buffer<T>& from, const Buffer<T>& to) const {
@@ -56,6 +63,7 @@ public:
 private:
   friend detail::Queue& queue_of(const Stream& stream) { return *stream.queue_; }
 
+  [[nodiscard]] detail::Memory lend(std::size_t count, std::size_t element_bytes) const;
   void copy_bytes(const detail::Memory& from, const detail::Memory& to) const;
 
   std::shared_ptr<detail::Queue> queue_;
@@ -117,6 +125,7 @@ public:
   }
 
 private:
+  friend Stream;
   enum class Contents : u8 { any, zeros, copied };
 
   /// The contents are in place, for every stream, when this returns.

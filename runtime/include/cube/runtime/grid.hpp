@@ -45,6 +45,8 @@ using CubeDim = detail::Box<struct UnitsTag>;
 struct CUBE_API Grid {
   CubeCount count;
   CubeDim dim;
+  /// So many cubes along x run at once and reach each other's barriers and tiles.
+  u32 cluster = 1;
 
   /// A row of cubes with at least `units` units. The last cube may have more than are needed.
   static Grid cover(std::size_t units, CubeDim dim = CubeDim{256});

@@ -15,6 +15,7 @@ public:
 
   [[nodiscard]] const Shape& shape() const { return steps_.back().shape; }
   [[nodiscard]] u32 width() const { return width_; }
+  [[nodiscard]] bool is_plain() const { return steps_.size() == 1 && steps_[0].kind == Kind::plain; }
 
   // Each throws if it does not suit the shape.
   void vectorize(u32 width);
@@ -66,6 +67,9 @@ public:
 
   [[nodiscard]] const Shape& shape() const { return plan_.shape(); }
   [[nodiscard]] u32 width() const { return plan_.width(); }
+  [[nodiscard]] const Source& source() const { return source_; }
+  /// Whether it goes through its source in order, with no layout between them.
+  [[nodiscard]] bool is_whole_source() const { return plan_.is_plain(); }
 
   /// At launch, the width must divide the last extent, or for an index the number of elements.
   [[nodiscard]] ViewArgument vectorized(u32 lanes) const {

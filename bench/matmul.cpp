@@ -1,0 +1,146 @@
+// Products of activations and transposed weights, as a model's layers have them. Ours and the peer's
+// each take turns among several copies of their buffers, so that no cache holds them.
+
+#include "cublas.hpp"
+
+#include <cmath>
+#include <random>
+
+namespace bench {
+
+using namespace cube;
+
+namespace {
+
+/// Four times the L2 cache of an H100.
+constexpr std::size_t rotated_bytes = std::size_t{200} << 20U;
+
+std::size_t sets_for(const Settings& settings, std::size_t bytes) {
+  return settings.shrink > 1 ? 1 : std::max<std::size_t>(rotated_bytes / bytes + 1, 2);
+}
+
+Product shrunk(const Settings& settings, Product product, std::size_t depth_step) {
+  product.m = std::max<std::size_t>(product.m / settings.shrink, 1);
+  product.n = std::max<std::size_t>(product.n / settings.shrink, 1);
+  if (settings.shrink > 1) product.k = std::max<std::size_t>(product.k / settings.shrink / depth_step, 1) * depth_step;
+  return product;
+}
+
+template <class T>
+Buffer<T> copy_of(const Device& device, const Buffer<T>& buffer) {
+  const Buffer<T> copy = device.empty<T>(buffer.size());
+  device.stream().copy(buffer, copy);
+  return copy;
+}
+
+/// Compares random elements, many in the last row and column, with sums in f64. The error may be
+/// `tolerance` times the root of the products' squares, beside the rounding of the result.
+template <class T>
+void check_product(const Product& product, const std::vector<u8>& a_bytes, const std::vector<u8>& b_bytes,
+                   const std::vector<bf16>& c, double tolerance) {
+  const auto element = [](const std::vector<u8>& bytes, std::size_t i) {
+    std::array<u8, sizeof(T)> own{};
+    std::copy_n(&bytes[i * sizeof(T)], sizeof(T), own.begin());
+    return static_cast<f64>(static_cast<f32>(std::bit_cast<T>(own)));
+  };
+  std::mt19937_64 random(1);
+  check(1024, [&](std::size_t sample) {
+    const std::size_t row = sample % 8 == 0 ? product.m - 1 : random() % product.m;
+    const std::size_t column = sample % 8 == 1 ? product.n - 1 : random() % product.n;
+    f64 sum = 0;
+    f64 squares = 0;
+    for (std::size_t k = 0; k < product.k; ++k) {
+      const f64 term = element(a_bytes, row * product.k + k) * element(b_bytes, column * product.k + k);
+      sum += term;
+      squares += term * term;
+    }
+    return std::abs(static_cast<f32>(c[row * product.n + column]) - sum) <= tolerance * std::sqrt(squares) + std::abs(sum) / 256;
+  });
+}
+
+/// `weights()` gives a new copy of the right factor, and `dense` are its values.
+template <class T, class MakeWeights>
+Result run_product(const Settings& settings, const Product& product, const Buffer<T>& dense, std::size_t weight_bytes,
+                   double tolerance, MakeWeights weights) {
+  const Device& device = settings.device;
+  const auto [type, m, n, k] = product;
+  const Buffer<T> a = random_buffer<T>(device, m * k, 1);
+  const std::size_t other_bytes = a.size_bytes() + 2 * m * n;
+  std::vector<Work> sets;
+  Buffer<bf16> c;
+  for (std::size_t i = 0; i < sets_for(settings, weight_bytes + other_bytes); ++i) {
+    c = device.zeros<bf16>(m * n);
+    sets.emplace_back([&settings, left = TensorBuffer(copy_of(device, a), {product.m, product.k}), right = transposed(weights()),
+                       result = TensorBuffer(c, {product.m, product.n})] {
+      matmul(settings.device, left, right, result, {.tune = settings.tunes});
+    });
+  }
+  sets.back()();
+  const std::vector<u8> a_bytes = a.template as<u8>().read();
+  const std::vector<u8> b_bytes = dense.template as<u8>().read();
+  check_product<T>(product, a_bytes, b_bytes, c.read(), tolerance);
+
+  std::size_t turn = 0;
+  Result result = compare(device, [&] { sets[turn++ % sets.size()](); },
+                          device.name() == "cpu" ? std::map<std::string, Peer>()
+                                                 : cublas_peer(product, a_bytes, b_bytes, sets_for(settings, b_bytes.size() + other_bytes)));
+  result.bytes = weight_bytes + other_bytes;
+  if (m > 16) result.operations = 2.0 * static_cast<double>(m * n * k);
+  return result;
+}
+
+template <class T>
+Result run_dense(const Settings& settings, std::size_t m, std::size_t n, std::size_t k) {
+  const Product product = shrunk(settings, {dtype_of<T>, m, n, k}, 1);
+  const Buffer<T> b = random_buffer<T>(settings.device, product.n * product.k, 2);
+  return run_product(settings, product, b, b.size_bytes(), sizeof(T) == 1 ? 2e-3 : 1e-4,
+                     [&] { return TensorBuffer(copy_of(settings.device, b), {product.n, product.k}); });
+}
+
+Product layer(const Settings& settings, std::size_t m) {
+  Product product = shrunk(settings, {DType::bf16, m, 28672, 8192}, 256);
+  product.m = std::min(m, product.n);
+  return product;
+}
+
+/// Each weight may be rounded to bf16 twice, and the reference's once.
+constexpr double weight_tolerance = 0x1p-5;
+
+Result run_quantized(const Settings& settings, const QuantScheme& scheme, std::size_t m) {
+  const Device& device = settings.device;
+  const Product product = layer(settings, m);
+  const Buffer<bf16> floats = random_buffer<bf16>(device, product.n * product.k, 2);
+  const auto weights = [&] { return quantize(device, floats, {product.n, product.k}, scheme); };
+  const QuantizedTensor first = weights();
+  return run_product(settings, product, dequantize<bf16>(device, first), first.values().size() + first.scales().size(),
+                     weight_tolerance, weights);
+}
+
+Result run_gguf(const Settings& settings, GgufType type, std::size_t m) {
+  const Device& device = settings.device;
+  const Product product = layer(settings, m);
+  const Buffer<u8> blocks = device.upload(random_blocks(type, product.n * product.k));
+  const auto weights = [&] { return gguf_view(copy_of(device, blocks), {product.n, product.k}, type); };
+  const Buffer<bf16> dense = device.empty<bf16>(product.n * product.k);
+  dequantize(device, weights(), dense);
+  return run_product(settings, product, dense, blocks.size(), weight_tolerance, weights);
+}
+
+} // namespace
+
+std::vector<Benchmark> matmul_benchmarks() {
+  using std::placeholders::_1;
+  std::vector<Benchmark> all;
+  for (const std::size_t n : {1024U, 4096U, 8192U})
+    all.push_back({"gemm/bf16_" + std::to_string(n), std::bind(run_dense<bf16>, _1, n, n, n)});
+  all.push_back({"gemm/bf16_ragged", std::bind(run_dense<bf16>, _1, 4000, 3000, 5000)});
+  all.push_back({"gemm/fp8_8192", std::bind(run_dense<e4m3>, _1, 8192, 8192, 8192)});
+  for (const std::size_t m : {1U, 16U, 64U, 1024U})
+    all.push_back({"qgemm/int4_m" + std::to_string(m), std::bind(run_quantized, _1, QuantScheme::int4(), m)});
+  for (const auto& [name, scheme] : {std::pair("nvfp4", QuantScheme::nvfp4()), {"mxfp4", QuantScheme::mxfp4()}, {"nf4", QuantScheme::nf4()}})
+    all.push_back({std::string("qgemm/") + name + "_m1", std::bind(run_quantized, _1, scheme, 1)});
+  all.push_back({"qgemm/q4_k_m1", std::bind(run_gguf, _1, GgufType::q4_k, 1)});
+  return all;
+}
+
+} // namespace bench

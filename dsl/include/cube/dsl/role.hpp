@@ -1,0 +1,68 @@
+#pragma once
+
+// How a kernel's planes and cubes divide their work: roles and clusters.
+//
+//   cube_role (4, 40) { ... }    the first 4 planes, whose units keep 40 registers
+//   cube_role (8, 232) { ... }   the next 8
+//
+// A unit ends with its role. Without the second number, registers are left as they are.
+
+#include <cube/dsl/convert.hpp>
+#include <cube/dsl/output.hpp>
+#include <cube/dsl/sync.hpp>
+#include <cube/dsl/topology.hpp>
+
+namespace cube {
+namespace detail {
+
+class RoleBody : public BodyPasses {
+public:
+  explicit RoleBody(Count planes, Count registers = 0, Where where = Where::current())
+      : BodyPasses("cube_role", 1, where) {
+    builder::begin_role(planes.value, registers.value, where);
+  }
+  void next() {
+    --left_;
+    builder::end_role();
+  }
+};
+
+} // namespace detail
+
+/// The plane's number in its role.
+inline Var<u32> role_plane_pos(detail::Where where = detail::Where::current()) {
+  return Var<u32>(detail::builder::role_plane_pos(where));
+}
+
+/// The unit's number in its role.
+inline Var<u32> role_unit_pos(detail::Where where = detail::Where::current()) {
+  return role_plane_pos(where) * plane_dim(where) + unit_pos_plane(where);
+}
+
+/// `sync_cube` for the units of this role, all of which must come.
+inline void sync_role(detail::Where where = detail::Where::current()) { detail::builder::sync_role(where); }
+
+/// On CUDA, takes so few registers that `cubes` fit one multiprocessor.
+inline void keep_resident(detail::Count cubes, detail::Where where = detail::Where::current()) {
+  detail::builder::keep_resident(cubes.value, where);
+}
+
+/// The grid's `cluster`.
+inline u32 cluster_dim(detail::Where where = detail::Where::current()) { return detail::builder::cluster_dim(where); }
+
+/// The cube's number in its cluster.
+inline Var<u32> cube_pos_cluster(detail::Where where = detail::Where::current()) {
+  return cast<u32>(cube_pos_x(where) % cluster_dim(where));
+}
+
+/// `sync_cube` for all cubes of the cluster. Units may come to it from different roles.
+inline void sync_cluster(detail::Where where = detail::Where::current()) {
+  if (!features(where).clusters) return sync_cube(where);
+  inline_ptx({"barrier.cluster.arrive; barrier.cluster.wait;", where});
+}
+
+} // namespace cube
+
+// NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is a name
+#define CUBE_DETAIL_ROLE(body, ...) for (::cube::detail::RoleBody body(__VA_ARGS__); body.more(); body.next())
+#define cube_role(...) CUBE_DETAIL_ROLE(CUBE_DETAIL_NAME(__COUNTER__), __VA_ARGS__)

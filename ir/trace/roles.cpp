@@ -1,0 +1,123 @@
+// Roles: runs of planes that each do a job of their own. They are the branches of one chain of
+// `if` and `else`, since ptxas moves registers between them only then.
+
+#include "ir/trace/tracer.hpp"
+
+namespace cube::detail::builder {
+
+using namespace ir;
+
+namespace {
+
+constexpr unsigned register_file = 65536;
+/// Registers move in steps of 8, between groups of four planes.
+constexpr unsigned register_step = 8;
+constexpr unsigned group_planes = 4;
+/// `sync_cube` has the first of 16 barriers.
+constexpr unsigned most_roles = 15;
+
+unsigned planes_in_cube(Tracer& tracer) {
+  return tracer.kernel().units() / tracer.specialization().features.plane_dim;
+}
+
+void emit_ptx(Tracer& tracer, const std::string& text) {
+  tracer.ops.make<InlinePtxOp>(mlir::TypeRange(), text, ValueRange(), false);
+}
+
+/// The shuffle tells ptxas that all units of a plane have one number.
+Value plane_number(Builder& ops) {
+  const Value own = ops.shift_right(ops.make<UnitPosOp>(), 5);
+  return ops.make<InlinePtxOp>(mlir::TypeRange{own.getType()}, "shfl.sync.idx.b32 $0, $1, 0, 31, -1;", ValueRange{own}, false).getResult(0);
+}
+
+/// What each unit has when the kernel starts.
+unsigned starting_registers(Tracer& tracer) {
+  const unsigned units = tracer.kernel().units() * tracer.kernel().getResident().value_or(1);
+  return std::min(register_file / units, 255U) / register_step * register_step;
+}
+
+void move_registers(Tracer& tracer, unsigned planes, i64 wanted) {
+  constexpr i64 least = 24;
+  constexpr i64 most = 256;
+  if (wanted < least || wanted > most || wanted % register_step != 0)
+    tracer.refuse("a role keeps 24 to 256 registers in steps of 8, or 0 to leave them; not {0}", wanted);
+  if (planes % group_planes != 0 || tracer.roles.planes % group_planes != 0)
+    tracer.refuse("a role that names its registers starts and ends at a multiple of 4 planes");
+  if (!tracer.kernel().getResident()) tracer.kernel().setResident(1);
+  emit_ptx(tracer, llvm::formatv("setmaxnreg.{0}.sync.aligned.u32 {1};",
+                                 wanted > starting_registers(tracer) ? "inc" : "dec", wanted));
+}
+
+/// A role would wait for ever for registers that none gives up.
+void check_registers(Tracer& tracer) {
+  const unsigned each = starting_registers(tracer);
+  if (tracer.roles.registers <= tracer.roles.planes * each) return;
+  tracer.refuse("the roles so far ask for more than {0} registers a unit, which is what they start "
+                "with; put those that need few first, or ask for less", each);
+}
+
+const Roles& open_role(Tracer& tracer, const char* name) {
+  if (tracer.roles.open_planes == 0) tracer.refuse("{0} is not inside a cube_role", name);
+  return tracer.roles;
+}
+
+} // namespace
+
+void keep_resident(i64 cubes, Where where) {
+  Tracer& tracer = Tracer::at(where);
+  if (cubes < 1 || cubes > 32) tracer.refuse("keep_resident takes 1 to 32 cubes, not {0}", cubes);
+  if (tracer.roles.count != 0) tracer.refuse("keep_resident goes before the first cube_role");
+  tracer.kernel().setResident(static_cast<u32>(cubes));
+}
+
+void begin_role(i64 planes, i64 registers, Where where) {
+  Tracer& tracer = Tracer::at(where);
+  Builder& ops = tracer.ops;
+  Roles& roles = tracer.roles;
+  if (!tracer.specialization().features.roles) {
+    tracer.refuse("this device lacks the feature roles; write another way under if "
+                  "(!features().roles)");
+  }
+  if (tracer.scope().parent != nullptr && !tracer.scope().follows_role)
+    tracer.refuse("a cube_role cannot be inside another block; put the block inside the role");
+  const unsigned left = planes_in_cube(tracer) - roles.planes;
+  if (planes < 1 || planes > left)
+    tracer.refuse("this role asks for {0} planes, and the cube has {1} left", planes, left);
+  if (roles.count == most_roles) tracer.refuse("a kernel has at most {0} roles", most_roles);
+
+  if (roles.count++ == 0) roles.plane = plane_number(ops);
+  roles.open_planes = static_cast<unsigned>(planes);
+  const Value is_in = ops.compare(Predicate::ult, roles.plane, roles.planes + roles.open_planes);
+  tracer.open(ops.make<scf::IfOp>(is_in, /*withElseRegion=*/true).thenBlock(), /*is_loop=*/false);
+  if (registers != 0) move_registers(tracer, roles.open_planes, registers);
+  roles.registers += roles.open_planes * (registers != 0 ? static_cast<unsigned>(registers) : starting_registers(tracer));
+  roles.planes += roles.open_planes;
+  check_registers(tracer);
+}
+
+void end_role() {
+  Tracer& tracer = Tracer::resume();
+  auto op = llvm::cast<scf::IfOp>(tracer.scope().block->getParentOp());
+  tracer.close();
+  tracer.open(op.elseBlock(), /*is_loop=*/false);
+  tracer.scope().follows_role = true;
+  tracer.roles.open_planes = 0;
+}
+
+Slot role_plane_pos(Where where) {
+  Tracer& tracer = Tracer::at(where);
+  const Roles& roles = open_role(tracer, "a position in a role");
+  const Value first = tracer.ops.integer(roles.plane.getType(), roles.planes - roles.open_planes);
+  // The minimum changes nothing, but proves the guards of what it indexes.
+  return tracer.define(DType::u32, tracer.ops.combine(Combiner::min, false, tracer.ops.sub(roles.plane, first),
+                                                     tracer.ops.integer(first.getType(), roles.open_planes - 1)));
+}
+
+void sync_role(Where where) {
+  Tracer& tracer = Tracer::at(where);
+  const Roles& roles = open_role(tracer, "sync_role");
+  emit_ptx(tracer, llvm::formatv("barrier.sync {0}, {1};", roles.count,
+                                 roles.open_planes * tracer.specialization().features.plane_dim));
+}
+
+} // namespace cube::detail::builder

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cube/dsl/async.hpp>
+#include <cube/runtime/tensor.hpp>
+
+namespace cube {
+namespace detail {
+
+/// Why the tensor can have no map; null if it can.
+CUBE_API const char* obstacle_to_map(const Memory& memory, const Shape& shape, const Shape& strides, u32 element_bytes);
+
+CUBE_API MappedTensor map_tensor(const Memory& memory, const Shape& shape, const Shape& strides, u32 element_bytes,
+                                 u32 rows, u32 columns);
+
+} // namespace detail
+
+/// The argument for a `TensorMap`; see `tensor_map`.
+template <class T>
+struct TensorMapArgument {
+  Buffer<T> buffer;
+  detail::MappedTensor map;
+  u32 columns;
+};
+
+/// Whether the tensor has 2 to 5 axes, none empty, and rows that are contiguous and start at
+/// multiples of 16 bytes.
+template <class T>
+bool is_mappable(const TensorBuffer<T>& tensor) {
+  return detail::obstacle_to_map(memory_of(tensor.buffer()), tensor.shape(), tensor.strides(), sizeof(T)) == nullptr;
+}
+
+/// A map for copies of `rows` x `columns` along the tensor's last two axes, to or from a `Tile` of
+/// that shape, with its swizzle. `rows` is at most 256.
+template <class T>
+TensorMapArgument<T> tensor_map(const TensorBuffer<T>& tensor, u32 rows, u32 columns) {
+  return {tensor.buffer(),
+          detail::map_tensor(memory_of(tensor.buffer()), tensor.shape(), tensor.strides(), sizeof(T), rows, columns),
+          columns};
+}
+
+template <class T>
+struct Parameter<TensorMap<T>> {
+  using Argument = TensorMapArgument<std::remove_const_t<T>>;
+
+  static void bind(Binder& binder, const Argument& argument) {
+    binder.comptime(std::tuple(argument.map.rank, argument.map.box[1], argument.columns));
+    binder.add_tensor_map(memory_of(argument.buffer), argument.map, !std::is_const_v<T>);
+  }
+  static TensorMap<T> declare(const Argument& argument) {
+    return TensorMap<T>({cube::declare<Var<u64>>(0), argument.map.rank, argument.map.box[1], argument.columns});
+  }
+};
+
+} // namespace cube

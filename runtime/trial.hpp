@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cube/runtime/buffer.hpp>
+
+namespace cube::detail {
+
+/// While it lasts, it keeps a copy of all memory that this thread's work is about to write.
+class Trial {
+public:
+  Trial();
+  /// Restores.
+  ~Trial();
+  Trial(const Trial&) = delete;
+  Trial& operator=(const Trial&) = delete;
+
+  /// Waits for the work, and puts back what the memory held.
+  void restore();
+
+  /// These do nothing outside a trial.
+  static void will_write(const Memory& memory);
+  /// Notes new memory, which nobody needs restored.
+  static void made(const Memory& memory);
+
+private:
+  struct Saved {
+    Memory original;
+    Memory copy;
+  };
+
+  Trial* outer_;
+  std::vector<Saved> saved_;
+  std::vector<std::weak_ptr<void>> made_;
+};
+
+} // namespace cube::detail

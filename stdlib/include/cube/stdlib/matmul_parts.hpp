@@ -1,0 +1,203 @@
+#pragma once
+
+// The options of `matmul`, and its arguments without their types. Its kernels are compiled into the
+// library, and call back for what only the caller's code knows.
+
+#include <cube/stdlib/block_view.hpp>
+#include <cube/stdlib/quantized_tensor.hpp>
+
+#include <variant>
+
+namespace cube {
+
+/// Where an element of the product lies. `batch` counts through all leading axes, row-major.
+struct MatmulPosition {
+  Var<usize> batch;
+  Var<usize> row;
+  Var<usize> column;
+};
+
+enum class MatmulKernel : u32 { // NOLINT(performance-enum-size): a config has no padding
+  /// Sums in the order of the depth with `fma`, so it gives the same bits on every device.
+  plain,
+  /// `mma` on tiles in shared memory.
+  tiled,
+  /// `copy_async` and `mma_async`.
+  hopper,
+  /// For transposed weights and up to 32 rows: `mma` on weights that go straight to registers.
+  few_rows,
+  /// For transposed weights: `mma_async` on weights that go straight to registers.
+  hopper_weights,
+};
+
+struct MatmulConfig {
+  MatmulKernel kernel = MatmulKernel::plain;
+  /// One cube's part of the product.
+  u32 rows = 64;
+  u32 columns = 64;
+  /// The units that compute it, in thirty-twos.
+  u32 planes = 8;
+  /// The steps of depth in shared memory for the Hopper kernels, and the cubes on a multiprocessor
+  /// for `few_rows`.
+  u32 stages = 1;
+  /// The steps of weights that are on their way to registers.
+  u32 lookahead = 1;
+  /// The cubes of a cluster for `hopper`, and the planes that share the depth for `few_rows`.
+  u32 split = 1;
+
+  bool operator==(const MatmulConfig&) const = default;
+};
+
+struct MatmulOptions {
+  /// Lets the tensor cores take `f32` factors, which rounds them to 11 digits.
+  bool tf32 = false;
+  /// Chooses the configuration with `autotune`.
+  bool tune = false;
+  /// Or takes this one.
+  std::optional<MatmulConfig> config = {};
+};
+
+namespace detail {
+
+template <class Weights>
+struct Transposed {
+  Weights stored;
+};
+
+struct AnyMatrix {
+  Buffer<u8> bytes;
+  DType type;
+  Shape shape;
+  Shape strides;
+};
+
+template <class T>
+AnyMatrix any_matrix(const TensorBuffer<T>& tensor) {
+  static_assert(!is_vector<T>, "matmul takes tensors of scalars, and chooses its own vectors");
+  return {tensor.buffer().template as<u8>(), dtype_of<T>, tensor.shape(), tensor.strides()};
+}
+
+/// A view of two axes, for any width.
+class AnyView {
+public:
+  virtual ~AnyView() = default;
+  virtual void bind(Binder& binder, u32 width) const = 0;
+  [[nodiscard]] virtual View<const Vector<f32>, Coordinates> declare(u32 width) const = 0;
+};
+
+template <class F, class Source>
+class BoundView final : public AnyView {
+  using Typed = View<const Vector<std::conditional_t<MakesSource<Source>, f32, F>>, Coordinates>;
+
+public:
+  explicit BoundView(ViewArgument<Source> argument) : argument_(std::move(argument)) {}
+
+  void bind(Binder& binder, u32 width) const override { binder.bind<Typed>(argument_.vectorized(width)); }
+  [[nodiscard]] View<const Vector<f32>, Coordinates> declare(u32 width) const override {
+    return cube::declare<Typed>(argument_.vectorized(width)).template converted<f32>();
+  }
+
+private:
+  ViewArgument<Source> argument_;
+};
+
+/// The right factor. With a `view`, `matrix` has only a shape.
+struct AnyFactor {
+  AnyMatrix matrix;
+  std::shared_ptr<const AnyView> view = {};
+  bool is_transposed = false;
+  /// What the view reads, where a faster way to decode it may be known.
+  std::optional<QuantizedTensor> tensor = {};
+  std::optional<BlockSource> blocks = {};
+};
+
+template <class F, class T>
+AnyFactor any_factor(const TensorBuffer<T>& tensor) {
+  static_assert(std::is_same_v<F, T>, "the factors of matmul have one type; convert one of them");
+  return {any_matrix(tensor)};
+}
+
+template <class F, class Source>
+AnyFactor any_factor(const ViewArgument<Source>& view) {
+  static_assert(std::is_same_v<F, f16> || std::is_same_v<F, bf16> || std::is_same_v<F, f32>,
+                "quantized weights and views multiply f16, bf16 or f32");
+  AnyFactor factor{{{}, dtype_of<F>, view.shape(), {}}, std::make_shared<BoundView<F, Source>>(view)};
+  if constexpr (std::is_same_v<Source, BlockSource>) {
+    if (view.is_whole_source()) factor.blocks = view.source();
+  } else if constexpr (std::is_same_v<Source, QuantizedSource>) {
+    if (view.is_whole_source() && view.shape() == view.source().tensor.shape()) factor.tensor = view.source().tensor;
+  }
+  return factor;
+}
+
+template <class F>
+AnyFactor any_factor(const QuantizedTensor& tensor) {
+  return any_factor<F>(tensor.view());
+}
+
+template <class F, class Weights>
+AnyFactor any_factor(const Transposed<Weights>& weights) {
+  AnyFactor factor = any_factor<F>(weights.stored);
+  std::reverse(factor.matrix.shape.begin(), factor.matrix.shape.end());
+  factor.is_transposed = true;
+  return factor;
+}
+
+/// A sum, or an epilogue's result as a `SumOf` the product's type.
+using AnySum = std::variant<Var<f32>, Var<f64>, Var<i32>>;
+using TracedEpilogue = std::function<AnySum(const AnySum&, const MatmulPosition&)>;
+
+class AnyEpilogue {
+public:
+  virtual ~AnyEpilogue() = default;
+  virtual void bind(Binder& binder) const = 0;
+  [[nodiscard]] virtual TracedEpilogue declare() const = 0;
+};
+
+template <class R, class Sum, class Where, class... Ps, bool NoExcept>
+Signature<std::remove_cvref_t<Ps>...> further_parameters(R (*)(Sum, Where, Ps...) noexcept(NoExcept));
+
+template <class Sum, class C, class Epilogue, class Parameters, class... Arguments>
+class BoundEpilogue;
+
+template <class Sum, class C, class Epilogue, class... Ps, class... Arguments>
+class BoundEpilogue<Sum, C, Epilogue, Signature<Ps...>, Arguments...> final : public AnyEpilogue {
+  static_assert(sizeof...(Ps) == sizeof...(Arguments),
+                "give one argument for each parameter of the epilogue after the sum and the position");
+
+public:
+  explicit BoundEpilogue(const Arguments&... arguments) : arguments_(arguments...) {}
+
+  void bind(Binder& binder) const override {
+    binder.comptime_type<Epilogue>();
+    std::apply([&](const Arguments&... arguments) { (binder.bind<Ps>(arguments), ...); }, arguments_);
+  }
+
+  [[nodiscard]] TracedEpilogue declare() const override {
+    using Declared = boost::hana::basic_tuple<Ps...>;
+    const auto declared = std::apply(
+        [](const Arguments&... arguments) { return std::make_shared<const Declared>(Declared{cube::declare<Ps>(arguments)...}); },
+        arguments_);
+    return [declared](const AnySum& sum, const MatmulPosition& position) {
+      return boost::hana::unpack(*declared, [&](const Ps&... parameters) {
+        const auto result = Epilogue{}(std::get<Var<Sum>>(sum), position, parameters...);
+        // An integer saturates as the narrow type that it is stored in.
+        using Exact = std::conditional_t<std::is_integral_v<C>, C, SumOf<C>>;
+        return AnySum(std::in_place_type<Var<SumOf<C>>>, cast<SumOf<C>>(cast<Exact>(result)));
+      });
+    };
+  }
+
+private:
+  std::tuple<const Arguments&...> arguments_;
+};
+
+CUBE_API void matmul(const Stream& stream, const AnyMatrix& a, const AnyFactor& b, const AnyMatrix& c,
+                     const AnyEpilogue* epilogue, const MatmulOptions& options);
+CUBE_API std::vector<MatmulConfig> matmul_configs(const Device& device, const AnyMatrix& a, const AnyFactor& b,
+                                                  const AnyMatrix& c, const MatmulOptions& options);
+/// With its number of elements.
+CUBE_API std::pair<Shape, std::size_t> product_shape(const Shape& a, const Shape& b);
+
+} // namespace detail
+} // namespace cube

@@ -1,0 +1,126 @@
+#pragma once
+
+// Reading a factor with any strides, or through a view, a tile at a time.
+
+#include "stdlib/matmul/output.hpp"
+
+namespace cube {
+namespace detail {
+
+struct FactorArgument {
+  /// Vectors have up to `most` lanes.
+  FactorArgument(const Lines& all, const AnyFactor* weights, std::size_t most)
+      : lines(all), view(weights != nullptr ? weights->view.get() : nullptr),
+        runs_along(view != nullptr ? weights->is_transposed : all.runs_along()),
+        outer_stride(runs_along ? all.line_stride : all.element_stride),
+        inner_stride(runs_along ? all.element_stride : all.line_stride) {
+    std::size_t lanes = std::gcd(std::min(most, 16 / size_of(all.type)), runs_along ? all.length : all.count);
+    if (view == nullptr) lanes = inner_stride == 1 ? std::gcd(lanes, std::gcd(outer_stride, all.batch_stride)) : 1;
+    width = static_cast<u32>(lanes);
+  }
+
+  const Lines& lines;
+  const AnyView* view;
+  bool runs_along;
+  std::size_t outer_stride;
+  std::size_t inner_stride;
+  u32 width;
+};
+
+/// A factor in a kernel. Its outer and inner axes are its lines and its depth if it `runs_along`,
+/// and else the reverse.
+template <class T>
+struct Factor {
+  bool runs_along;
+  u32 width;
+  /// `inner` counts vectors. Outside, it gives zeros.
+  std::function<Var<Vector<T>>(const Var<usize>& batch, const Var<usize>& outer, const Var<usize>& inner)> read;
+};
+
+/// A tile of a factor on its way to shared memory, in the registers of a whole cube.
+template <class T>
+class Fetched {
+public:
+  Fetched(const Factor<T>& factor, u32 lines, u32 depth)
+      : factor_(factor), across_((factor.runs_along ? depth : lines) / factor.width),
+        vectors_(lines * depth / factor.width / cube_dim(), splat(Var<T>(), factor.width)) {}
+
+  void fetch(const Var<usize>& batch, const Var<usize>& line, const Var<usize>& depth) {
+    const Var<usize>& outer = factor_.runs_along ? line : depth;
+    const Var<usize> inner = (factor_.runs_along ? depth : line) / factor_.width;
+    for (u32 i = 0; i < vectors_.size(); ++i)
+      vectors_[i] = factor_.read(batch, outer + number(i) / across_, inner + number(i) % across_);
+  }
+
+  /// Calls `visit(outer, inner, vector)` with places in the tile.
+  template <class Visit>
+  void for_each(Visit visit) const {
+    for (u32 i = 0; i < vectors_.size(); ++i) visit(number(i) / across_, number(i) % across_, vectors_[i]);
+  }
+
+private:
+  static Var<u32> number(u32 i) { return unit_pos() + i * cube_dim(); }
+
+  const Factor<T>& factor_;
+  u32 across_;
+  std::vector<Var<Vector<T>>> vectors_;
+};
+
+/// The first element of this cube's tile. Rows go fastest.
+inline MatmulPosition tile_of_cube(const Output& out, const MatmulConfig& config) {
+  const Var<usize> down = (out.rows + (config.rows - 1)) / config.rows;
+  const Var<usize> across = (out.columns + (config.columns - 1)) / config.columns;
+  return {cube_pos() / down / across, cube_pos() % down * config.rows, cube_pos() / down % across * config.columns};
+}
+
+/// Launches a kernel of two factors, an output, the depth and `config`, with a cube for each tile
+/// and `step` of depth in shared memory.
+template <auto Kernel>
+void launch_on_tiles(const Stream& stream, const Problem& problem, const MatmulConfig& config, u32 step) {
+  const Lines& c = problem.c;
+  const u32 units = 32 * config.planes;
+  const Grid grid{CubeCount{c.batches * divide_up(c.count, config.rows) * divide_up(c.length, config.columns)}, CubeDim{units}};
+  launch<Kernel>(stream, grid, FactorArgument(problem.a, nullptr, config.rows * step / units),
+                 FactorArgument(problem.b, &problem.weights, config.columns * step / units), problem, problem.depth(), config);
+}
+
+} // namespace detail
+
+template <class T>
+struct Parameter<detail::Factor<T>> {
+  static void bind(Binder& binder, const detail::FactorArgument& factor) {
+    binder.comptime(std::tuple(factor.runs_along, factor.width, factor.view != nullptr));
+    if (factor.view != nullptr) return factor.view->bind(binder, factor.width);
+    binder.bind<Slice<const u8>>(factor.lines.bytes);
+    binder.bind<Sizes>(sizes_of(factor));
+  }
+
+  static detail::Factor<T> declare(const detail::FactorArgument& factor) {
+    using Index = const Var<usize>&;
+    const u32 width = factor.width;
+    if (factor.view != nullptr) {
+      return {factor.runs_along, width, [view = factor.view->declare(width)](Index /*batch*/, Index outer, Index inner) {
+                return cast<T>(view.read_checked({outer, inner}));
+              }};
+    }
+    const auto vectors = cube::declare<Slice<const u8>>(factor.lines.bytes).unchecked().as<T>(width);
+    return {factor.runs_along, width, [vectors, width, sizes = cube::declare<Sizes>(sizes_of(factor))](Index batch, Index outer, Index inner) {
+              Var<Vector<T>> lanes = splat(Var<T>(), width);
+              cube_if ((outer < sizes[0]) & (inner < sizes[1]))
+                lanes = vectors[batch * sizes[2] + outer * sizes[3] + (width > 1 ? inner : inner * sizes[4])];
+              return lanes;
+            }};
+  }
+
+private:
+  using Sizes = std::vector<Var<usize>>;
+
+  /// The two extents and the three strides, in vectors.
+  static std::array<std::size_t, 5> sizes_of(const detail::FactorArgument& factor) {
+    const detail::Lines& lines = factor.lines;
+    return {factor.runs_along ? lines.count : lines.length, (factor.runs_along ? lines.length : lines.count) / factor.width,
+            lines.batch_stride / factor.width, factor.outer_stride / factor.width, factor.inner_stride};
+  }
+};
+
+} // namespace cube

@@ -1,0 +1,91 @@
+// Quantized weights times many rows, on Hopper. Only the left factor of `mma_async` may be in
+// registers, so this computes the product's transpose: consumers decode 64 rows of weights to each
+// four planes, and a producer brings the other factor through a ring.
+
+#include "stdlib/matmul/ring.hpp"
+#include "stdlib/matmul/weights.hpp"
+
+namespace cube::detail {
+namespace {
+
+constexpr u32 stage_depth = weight_step / 2;
+
+/// Small tiles do too little to hide the latency of one cube's loads.
+u32 resident_cubes(const MatmulConfig& config) { return config.rows <= 64 ? 2 : 1; }
+
+template <class F>
+void hopper_weights(TensorMap<const F> arranged, Weights<F> weights, Output out, Var<u32> steps, Var<u32> tiles_down,
+                    Comptime<MatmulConfig> config) {
+  const Var<usize> top = cube_pos() % tiles_down * config->rows;
+  const Tiles<F> tiles(config->stages, config->rows, stage_depth);
+  Ring ring(config->stages, config->planes);
+  weights->prepare();
+  keep_resident(resident_cubes(config));
+  const auto [few, many] = role_registers(config->planes, resident_cubes(config));
+
+  cube_role (producer_planes, few) {
+    cube_if (role_unit_pos() == 0) {
+      cube_for (number, range(2 * steps)) {
+        ring.fill(tiles[0].size_bytes(), [&](const Var<u32>& stage, const Barrier& full) {
+          copy_async(arranged, {top, number * stage_depth}, tiles[stage], full);
+        });
+      }
+    }
+  }
+  cube_role (config->planes, many) {
+    // A unit's two rows of weights are neighbours, so that it can store their sums at once.
+    const Var<usize> column = cube_pos() / tiles_down * config->columns + role_unit_pos() / 4 * 2;
+    WeightQueue<F> queue(*weights, {min(column, out.columns - 1), min(column + 1, out.columns - 1)}, 0, steps, 1, config->lookahead);
+    Matrix<f32> sums(MatrixUse::sums, 16, config->rows);
+    Var<u32> previous;
+    queue.for_each([&](const Matrix<F>& left, const Var<u32>& number) {
+      const Var<u32> stage = ring.take();
+      mma_async(left, tiles[stage].transposed(), sums);
+      mma_wait(sums, 1);
+      ring.release(previous, number != 0);
+      previous = stage;
+    });
+    mma_wait(sums);
+    for (u32 i = 0; i < sums.size() / 2; ++i) {
+      const u32 upper = i / 2 * 4 + i % 2;
+      out.write({weights->scaled(sums.get(upper)), weights->scaled(sums.get(upper + 2))}, out.position(top + sums.column(upper), column));
+    }
+  }
+}
+
+const char* obstacle(const Problem& problem, const MatmulConfig& config, const Features& features) {
+  if (!features.async_mma) return "the device lacks the feature async_mma";
+  if (const char* cause = obstacle_to_weights(problem)) return cause;
+  if (!is_power_within(config.rows, 8, 256)) return "its rows are a power of 2 from 8 to 256";
+  if (!is_power_within(config.columns, 64, 128) || config.planes != config.columns / 16)
+    return "it has 64 or 128 columns, and a plane for each 16";
+  if (config.stages < 2 || config.lookahead < 1 || config.lookahead > 4) return "it has 2 stages or more, and a lookahead of 1 to 4";
+  return nullptr;
+}
+
+std::vector<MatmulConfig> configs(const Problem& problem, const Features& features) {
+  constexpr MatmulKernel kernel = MatmulKernel::hopper_weights;
+  std::vector<MatmulConfig> all;
+  for (const u32 rows : {256U, 128U, 64U}) {
+    if (rows > 64 && rows >= 2 * problem.all_rows()) continue;
+    all.push_back({kernel, rows, 128, 8, 6, 2});
+    if (rows < 256) all.push_back({kernel, rows, 64, 4, 6, 2});
+  }
+  return fastest_first(all, 1, problem.all_rows(), problem.c.length, features);
+}
+
+void run(const Stream& stream, const Problem& problem, const MatmulConfig& config) {
+  const std::size_t steps = divide_up(problem.depth(), weight_step);
+  const std::size_t tiles_down = divide_up(problem.all_rows(), config.rows);
+  const Grid grid{CubeCount{tiles_down * divide_up(problem.c.length, config.columns)}, CubeDim{32 * (producer_planes + config.planes)}};
+  dispatch<f16, bf16>(problem.a.type, [&]<class F>(F /*zero*/) {
+    const TensorBuffer<F> rows(arranged(stream, problem, 0).as<F>(), {problem.all_rows(), steps * weight_step});
+    launch<hopper_weights<F>>(stream, grid, tensor_map(rows, config.rows, stage_depth), problem, problem, steps, tiles_down, config);
+  });
+}
+
+} // namespace
+
+const Method hopper_weights_method{obstacle, configs, run};
+
+} // namespace cube::detail

@@ -1,0 +1,45 @@
+#pragma once
+
+#include "stdlib/matmul/problem.hpp"
+
+namespace cube {
+namespace detail {
+
+/// The sums of neighbouring columns of one row.
+using Run = std::vector<AnySum>;
+
+/// The product, in a kernel: it applies the epilogue, converts and stores. Its argument is a
+/// `Problem`.
+struct Output {
+  /// The run starts at a multiple of its length. What lies outside the product is left out.
+  void write(const Run& sums, const MatmulPosition& first) const;
+  /// The same, to a tile's `row` from `column` on.
+  void write(const Run& sums, const MatmulPosition& first, const Tile<u8>& tile, const Var<u32>& row,
+             const Var<u32>& column) const;
+  /// For a row that is counted through all batches.
+  [[nodiscard]] MatmulPosition position(const Var<usize>& row, const Var<usize>& column) const;
+
+  DType type;
+  /// Whether two columns can be stored at once.
+  bool takes_pairs;
+  bool is_batched;
+  Slice<u8> bytes;
+  Var<usize> first_batch;
+  Var<usize> batches;
+  Var<usize> rows;
+  Var<usize> columns;
+  Var<usize> batch_stride;
+  Var<usize> row_stride;
+  Var<usize> column_stride;
+  TracedEpilogue epilogue;
+};
+
+} // namespace detail
+
+template <>
+struct Parameter<detail::Output> {
+  static void bind(Binder& binder, const detail::Problem& problem);
+  static detail::Output declare(const detail::Problem& problem);
+};
+
+} // namespace cube

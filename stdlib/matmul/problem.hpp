@@ -1,0 +1,83 @@
+#pragma once
+
+// A batch of products, as the kernels take it.
+
+#include "stdlib/shapes.hpp"
+
+#include <cube/stdlib/matmul_parts.hpp>
+
+namespace cube::detail {
+
+/// Matrices in a buffer. A factor's lines are the rows of `a` or the columns of `b`, and the other
+/// axis is its depth. The product's lines are its rows. Strides count elements.
+struct Lines {
+  Buffer<u8> bytes;
+  DType type;
+  std::size_t batches;
+  std::size_t count;
+  std::size_t length;
+  std::size_t batch_stride;
+  std::size_t line_stride;
+  std::size_t element_stride;
+
+  /// Whether neighbours in memory are those along a line, not those across lines.
+  [[nodiscard]] bool runs_along() const { return element_stride <= line_stride || count == 1; }
+  /// Batches, then the two axes as they are stored. There is one batch if all are the same.
+  template <class T>
+  [[nodiscard]] TensorBuffer<T> stored() const {
+    const std::size_t distinct = batch_stride == 0 ? 1 : batches;
+    const TensorBuffer<T> tensor(bytes.as<T>(), {distinct, count, length}, {batch_stride, line_stride, element_stride});
+    return runs_along() ? tensor : tensor.permuted({0, 2, 1});
+  }
+};
+
+struct Problem {
+  Lines a;
+  Lines b;
+  Lines c;
+  /// If it has a view, that stands for the bytes and strides of `b`.
+  const AnyFactor& weights;
+  const AnyEpilogue* epilogue;
+  /// The number of batches before these, for the epilogue.
+  std::size_t first_batch;
+
+  [[nodiscard]] std::size_t all_rows() const { return c.batches * c.count; }
+  [[nodiscard]] std::size_t depth() const { return a.length; }
+};
+
+/// One way to compute products.
+struct Method {
+  /// Why it cannot compute the problem, with this configuration; null if it can.
+  const char* (*obstacle)(const Problem& problem, const MatmulConfig& config, const Features& features);
+  /// Good configurations, the best guess first. Some may meet an obstacle.
+  std::vector<MatmulConfig> (*configs)(const Problem& problem, const Features& features);
+  void (*run)(const Stream& stream, const Problem& problem, const MatmulConfig& config);
+};
+
+extern const Method plain_method;
+extern const Method tiled_method;
+extern const Method hopper_method;
+extern const Method few_rows_method;
+extern const Method hopper_weights_method;
+
+inline bool is_power_within(u32 number, u32 least, u32 most) {
+  return std::has_single_bit(number) && least <= number && number <= most;
+}
+
+/// Sorts by the time that the busiest multiprocessor takes, which is that of its tiles' products
+/// and of reading their factors.
+inline std::vector<MatmulConfig> fastest_first(std::vector<MatmulConfig> configs, std::size_t batches,
+                                               std::size_t rows, std::size_t columns, const Features& features) {
+  constexpr std::size_t reading = 48;
+  const auto cost = [&](const MatmulConfig& config) {
+    const std::size_t tiles = batches * divide_up(rows, std::size_t{config.rows} * config.split) * config.split *
+                              divide_up(columns, config.columns);
+    const std::size_t each = std::size_t{config.rows} * config.columns + reading * (config.rows + config.columns);
+    // Of equal ones, the larger cluster reads less.
+    return std::tuple(divide_up(tiles, features.processors) * each, ~config.split, config.rows);
+  };
+  std::ranges::sort(configs, {}, cost);
+  return configs;
+}
+
+} // namespace cube::detail

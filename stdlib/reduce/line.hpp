@@ -1,0 +1,183 @@
+#pragma once
+
+// A line is the elements along the axis at one position of the others. A group of units shares each
+// line. They combine their results as a balanced tree over their numbers, which does not depend on
+// the width of a plane, so sums have the same bits on every device.
+
+#include "stdlib/shapes.hpp"
+
+#include <cube/stdlib/reduce.hpp>
+
+namespace cube {
+namespace detail {
+
+template <class Use>
+auto with_number_type(DType type, Use use) {
+  return dispatch<f16, bf16, f32, f64, i8, i16, i32, i64, u8, u16, u32, u64>(type, use);
+}
+
+/// Calls `use` with a zero of the type that numbers of `type` are computed in.
+template <class Use>
+void with_wide_type(DType type, Use use) {
+  const DType wide = with_number_type(type, []<class T>(T /*zero*/) {
+    if (sizeof(T) >= 4) return dtype_of<T>;
+    return std::is_integral_v<T> ? (std::is_signed_v<T> ? DType::i32 : DType::u32) : DType::f32;
+  });
+  dispatch<f32, f64, i32, i64, u32, u64>(wide, use);
+}
+
+/// A buffer of any numbers, which a kernel reads or writes as `S`. `Byte` is `u8` or `const u8`.
+template <class S, class Byte>
+struct Numbers {
+  /// Zeros unless they are `wanted`. Nothing waits for the load inside the branch.
+  [[nodiscard]] Var<Vector<S>> read(const Var<usize>& index, u32 width, const Var<bool>& wanted = true) const {
+    return with_number_type(type, [&]<class T>(T /*zero*/) {
+      Var<Vector<T>> stored = splat(Var<T>(), width);
+      cube_if (wanted) stored = bytes.template as<T>(width)[index];
+      return cast<S>(stored);
+    });
+  }
+  void write(const Var<usize>& index, const Var<Vector<S>>& values) const {
+    with_number_type(type, [&]<class T>(T /*zero*/) { bytes.template as<T>(values.width())[index] = cast<T>(values); });
+  }
+
+  DType type;
+  Slice<Byte> bytes;
+};
+
+template <class S>
+using Inputs = Numbers<S, const u8>;
+template <class S>
+using Outputs = Numbers<S, u8>;
+
+/// How a cube's units share lines. Unit `(a * group + member) * spacing + b` works on the cube's
+/// line `a * spacing + b`, so neighbouring units read neighbouring elements along any axis.
+struct LinePlan {
+  u32 width;
+  u32 group;
+  u32 spacing;
+  /// The vectors that a unit holds at once.
+  u32 turns;
+  /// Whether those of a group are the whole line; and whether they are no more than it.
+  bool is_held;
+  bool is_exact;
+  u16 units;
+};
+
+/// A row-major tensor of `outer` x `length` x `inner`.
+struct LineShape {
+  /// Copies the tensor if it is not row-major, or if it overlaps `output` without being it.
+  static LineShape of(const Stream& stream, const AnyAxis& input, const Buffer<u8>& output, bool may_be_in_place);
+
+  [[nodiscard]] std::size_t lines() const { return outer * inner; }
+  [[nodiscard]] LinePlan plan(const Stream& stream, u32 most_turns) const;
+  [[nodiscard]] std::size_t cubes(const LinePlan& plan) const { return divide_up(lines(), plan.units / plan.group); }
+  /// The stretches that a group holds at once.
+  [[nodiscard]] std::size_t stretches(const LinePlan& plan) const {
+    return divide_up(length / plan.width, std::size_t{plan.group} * plan.turns);
+  }
+
+  AnyNumbers numbers;
+  std::size_t outer;
+  std::size_t length;
+  std::size_t inner;
+};
+
+/// Throws unless the buffer that `what` names has so many elements.
+void check_size(const char* what, const AnyNumbers& numbers, std::size_t wanted);
+
+/// A `LineShape` with its plan, in a kernel.
+struct LineSizes {
+  BOOST_HANA_DEFINE_STRUCT(LineSizes, (Comptime<LinePlan>, plan), (Var<usize>, lines), (Var<usize>, vectors), (Var<usize>, inner));
+};
+
+inline auto sizes_of(const LineShape& shape, const LinePlan& plan) {
+  return std::tuple(plan, shape.lines(), shape.length / plan.width, shape.inner);
+}
+
+/// A unit's place in its line. Positions count vectors.
+class Line {
+public:
+  /// `cube` numbers the cubes that have different lines. `exchanged_bytes` is the most that a unit
+  /// gives to `exchange`.
+  Line(const LineSizes& sizes, const Var<usize>& cube, u32 exchanged_bytes)
+      : plan(sizes.plan), vectors(sizes.vectors), member(unit_pos() / plan.spacing % plan.group),
+        number(cube * (plan.units / plan.group) + unit_pos() / (plan.spacing * plan.group) * plan.spacing + unit_pos() % plan.spacing),
+        exists(number < sizes.lines), inner_(plan.spacing == 1 ? Var<usize>(1) : sizes.inner),
+        memory_(plan.spacing * plan.group > plane_dim() ? plan.units * exchanged_bytes : 0) {}
+
+  /// In a tensor like the input, whose lines have so many vectors.
+  [[nodiscard]] Var<usize> index(const Var<usize>& position, const Var<usize>& length) const {
+    return (number / inner_ * length + position) * inner_ + number % inner_;
+  }
+  [[nodiscard]] Var<usize> index(const Var<usize>& position) const { return index(position, vectors); }
+  [[nodiscard]] Var<usize> position(const Var<usize>& stretch, u32 turn) const {
+    return (stretch * plan.turns + turn) * plan.group + member;
+  }
+  [[nodiscard]] Var<bool> has(const Var<usize>& position) const { return plan.is_exact ? exists : exists & (position < vectors); }
+  [[nodiscard]] Var<usize> stretches() const {
+    const u32 each = plan.group * plan.turns;
+    return plan.is_held ? Var<usize>(1) : (vectors + (each - 1)) / each;
+  }
+
+  /// The unit's vectors of a stretch; zeros where there is none.
+  template <class S>
+  [[nodiscard]] std::vector<Var<Vector<S>>> read(const Inputs<S>& input, const Var<usize>& stretch) const {
+    std::vector<Var<Vector<S>>> values;
+    values.reserve(plan.turns);
+    for (u32 turn = 0; turn < plan.turns; ++turn)
+      values.push_back(input.read(index(position(stretch, turn)), plan.width, has(position(stretch, turn))));
+    return values;
+  }
+
+  /// The value of the member whose number differs by the bit `distance`. The whole cube calls it.
+  template <class S>
+  [[nodiscard]] Var<Vector<S>> exchange(const Var<Vector<S>>& value, u32 distance) const {
+    const u32 apart = distance * plan.spacing;
+    if (apart < plane_dim()) return plane_shuffle_xor(value, apart);
+    const Slice<Vector<S>> all = memory_.as<S>(value.width());
+    all[unit_pos()] = value;
+    sync_cube();
+    const Var<Vector<S>> other = all[unit_pos() ^ apart];
+    sync_cube();
+    return other;
+  }
+
+  /// The lanes and then the members combined, for each of them.
+  template <class S, class Combine>
+  [[nodiscard]] Var<S> total(const Var<Vector<S>>& lanes, Combine combine) const {
+    Var<Vector<S>> value = lanes[0];
+    for (u32 lane = 1; lane < lanes.width(); ++lane) value = combine(value, Var<Vector<S>>(lanes[lane]));
+    for (u32 distance = 1; distance < plan.group; distance *= 2) value = combine(value, exchange(value, distance));
+    return value[0];
+  }
+
+  LinePlan plan;
+  Var<usize> vectors;
+  Var<u32> member;
+  Var<usize> number;
+  Var<bool> exists;
+
+private:
+  Var<usize> inner_;
+  Shared<u8> memory_;
+};
+
+inline constexpr auto plus = []<class T>(const Var<T>& a, const Var<T>& b) -> Var<T> { return a + b; };
+inline constexpr auto greater_of = []<class T>(const Var<T>& a, const Var<T>& b) -> Var<T> { return max(a, b); };
+inline constexpr auto lesser_of = []<class T>(const Var<T>& a, const Var<T>& b) -> Var<T> { return min(a, b); };
+
+} // namespace detail
+
+template <class S, class Byte>
+struct Parameter<detail::Numbers<S, Byte>> {
+  static void bind(Binder& binder, const detail::AnyNumbers& numbers) {
+    binder.comptime(numbers.type);
+    binder.bind<Slice<Byte>>(numbers.bytes);
+  }
+  static detail::Numbers<S, Byte> declare(const detail::AnyNumbers& numbers) {
+    return {numbers.type, cube::declare<Slice<Byte>>(numbers.bytes).unchecked()};
+  }
+};
+
+} // namespace cube

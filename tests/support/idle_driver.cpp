@@ -1,0 +1,72 @@
+// Stands in for NVIDIA's driver as an H100 that runs no kernel, so that the library's code for one
+// can be compiled anywhere. Its memory is the host's.
+
+#include <bit>
+#include <cstdint>
+#include <cstdlib>
+#include <cstring>
+
+namespace {
+
+using Address = std::uint64_t;
+
+void* at(Address address) { return std::bit_cast<void*>(address); }
+
+int copy(void* to, const void* from, std::size_t bytes) {
+  std::memcpy(to, from, bytes);
+  return 0;
+}
+
+} // namespace
+
+// NOLINTBEGIN(*-no-malloc)
+extern "C" {
+
+#define SUCCEEDS(name)                                                                             \
+  int cu##name() { return 0; }
+
+// clang-format off
+SUCCEEDS(GetErrorString) SUCCEEDS(Init) SUCCEEDS(DeviceGet) SUCCEEDS(DeviceGetName)
+SUCCEEDS(DevicePrimaryCtxRetain) SUCCEEDS(CtxGetCurrent) SUCCEEDS(CtxPushCurrent_v2)
+SUCCEEDS(CtxPopCurrent_v2) SUCCEEDS(FuncSetAttribute) SUCCEEDS(StreamCreate)
+SUCCEEDS(StreamDestroy_v2) SUCCEEDS(StreamSynchronize) SUCCEEDS(StreamWaitEvent)
+SUCCEEDS(EventCreate) SUCCEEDS(EventRecord) SUCCEEDS(EventSynchronize) SUCCEEDS(EventElapsedTime)
+SUCCEEDS(EventDestroy_v2) SUCCEEDS(ModuleLoadDataEx) SUCCEEDS(ModuleGetFunction)
+SUCCEEDS(LaunchKernel) SUCCEEDS(TensorMapEncodeTiled)
+// clang-format on
+
+int cuDeviceGetCount(int* count) {
+  *count = 1;
+  return 0;
+}
+
+int cuDeviceGetAttribute(int* value, int attribute, int /*device*/) {
+  constexpr int processors = 16;
+  constexpr int capability_major = 75;
+  *value = attribute == processors ? 132 : attribute == capability_major ? 9 : 0;
+  return 0;
+}
+
+int cuMemAlloc_v2(Address* address, std::size_t bytes) {
+  constexpr int out_of_memory = 2;
+  *address = std::bit_cast<Address>(std::calloc(bytes, 1));
+  return *address == 0 ? out_of_memory : 0;
+}
+
+int cuMemHostAlloc(Address* address, std::size_t bytes, unsigned /*flags*/) { return cuMemAlloc_v2(address, bytes); }
+
+int cuMemFree_v2(Address address) {
+  std::free(at(address));
+  return 0;
+}
+
+int cuMemcpyHtoDAsync_v2(Address to, const void* from, std::size_t bytes) { return copy(at(to), from, bytes); }
+int cuMemcpyDtoHAsync_v2(void* to, Address from, std::size_t bytes) { return copy(to, at(from), bytes); }
+int cuMemcpyDtoDAsync_v2(Address to, Address from, std::size_t bytes) { return copy(at(to), at(from), bytes); }
+
+int cuMemsetD8Async(Address to, unsigned char value, std::size_t bytes) {
+  std::memset(at(to), value, bytes);
+  return 0;
+}
+}
+// NOLINTEND(*-no-malloc)

@@ -1,0 +1,48 @@
+// Launches the library's kernels for large inputs, with each configuration that tuning may choose.
+// The buffers are never filled: tuned.sh looks only at the code.
+
+#include <cube/cube.hpp>
+
+#include <iostream>
+
+namespace {
+
+using namespace cube;
+
+template <class T>
+TensorBuffer<T> matrix(const Device& device, std::size_t rows, std::size_t columns) {
+  return {device.empty<T>(rows * columns), {rows, columns}};
+}
+
+template <class T, class B>
+void multiply(const Device& device, std::size_t m, std::size_t n, const B& b, bool in_all_ways) {
+  const auto a = matrix<T>(device, m, 8192);
+  const auto c = matrix<bf16>(device, m, n);
+  matmul(device, a, b, c);
+  if (!in_all_ways) return;
+  for (const MatmulConfig& config : matmul_configs(device, a, b, c)) matmul(device, a, b, c, {.config = config});
+}
+
+} // namespace
+
+int main() try {
+  const Device device = Device::open("cuda");
+  constexpr std::size_t n = 28672;
+  multiply<bf16>(device, 8192, 8192, transposed(matrix<bf16>(device, 8192, 8192)), true);
+  multiply<bf16>(device, 8192, 8192, matrix<bf16>(device, 8192, 8192), false);
+  multiply<e4m3>(device, 8192, 8192, transposed(matrix<e4m3>(device, 8192, 8192)), true);
+  for (const std::size_t m : {1U, 16U, 64U, 1024U})
+    multiply<bf16>(device, m, n, transposed(QuantizedTensor::empty(device, {n, 8192}, QuantScheme::int4())), m != 64);
+  for (const QuantScheme& scheme : {QuantScheme::nvfp4(), QuantScheme::mxfp4(), QuantScheme::nf4()})
+    multiply<bf16>(device, 1, n, transposed(QuantizedTensor::empty(device, {n, 8192}, scheme)), false);
+  multiply<bf16>(device, 1, n, transposed(gguf_view(device.empty<u8>(n * 32 * 144), {n, 8192}, GgufType::q4_k)), false);
+
+  const auto rows = matrix<bf16>(device, 32768, 4096);
+  reduce(device, Reduce::sum, rows, 1);
+  softmax(device, rows, 1);
+  rms_norm(device, rows, 1, {.weight = device.empty<bf16>(4096)});
+  scan(device, matrix<f32>(device, 1, 1U << 27U), 1);
+} catch (const std::exception& error) {
+  std::cerr << error.what() << '\n';
+  return 1;
+}
