@@ -11,7 +11,8 @@ namespace bench {
 namespace {
 
 void* cublas_library() {
-  static void* const library = dlopen(("libcublasLt.so." + std::to_string(CUBLAS_VER_MAJOR)).c_str(), RTLD_NOW);
+  static void* const library =
+      dlopen(("libcublasLt.so." + std::to_string(CUBLAS_VER_MAJOR)).c_str(), RTLD_NOW);
   return library;
 }
 
@@ -23,11 +24,14 @@ void* driver_library() {
 template <class Function, class... Arguments>
 void call(void* library, const char* name, Arguments... arguments) {
   auto* function = reinterpret_cast<Function*>(dlsym(library, name)); // NOLINT(*-reinterpret-cast)
-  if (function == nullptr || function(arguments...) != 0) throw cube::Error(std::string(name) + " failed");
+  if (function == nullptr || function(arguments...) != 0)
+    throw cube::Error(std::string(name) + " failed");
 }
 
-#define CUBLAS(name, ...) call<decltype(cublasLt##name)>(cublas_library(), "cublasLt" #name, __VA_ARGS__)
-#define DRIVER(name, ...) call<decltype(cu##name)>(driver_library(), "cu" #name __VA_OPT__(, ) __VA_ARGS__)
+#define CUBLAS(name, ...)                                                                          \
+  call<decltype(cublasLt##name)>(cublas_library(), "cublasLt" #name, __VA_ARGS__)
+#define DRIVER(name, ...)                                                                          \
+  call<decltype(cu##name)>(driver_library(), "cu" #name __VA_OPT__(, ) __VA_ARGS__)
 
 using Memory = std::shared_ptr<void>;
 
@@ -35,21 +39,24 @@ Memory allocate(std::size_t bytes, const void* contents = nullptr) {
   CUdeviceptr address = 0;
   DRIVER(MemAlloc_v2, &address, bytes);
   if (contents != nullptr) DRIVER(MemcpyHtoD_v2, address, contents, bytes);
-  return {std::bit_cast<void*>(address), [address](void* /*same*/) { DRIVER(MemFree_v2, address); }};
+  return {std::bit_cast<void*>(address),
+          [address](void* /*same*/) { DRIVER(MemFree_v2, address); }};
 }
 
-/// cuBLAS is column-major, so it computes `transposed(c) = b * transposed(a)`. Its small handles last
-/// as long as the process.
+/// cuBLAS is column-major, so it computes `transposed(c) = b * transposed(a)`. Its small handles
+/// last as long as the process.
 class Multiplier {
 public:
-  Multiplier(const Product& product, const std::vector<cube::u8>& a, const std::vector<cube::u8>& b, std::size_t sets) {
+  Multiplier(const Product& product, const std::vector<cube::u8>& a, const std::vector<cube::u8>& b,
+             std::size_t sets) {
     CUcontext context = nullptr;
     DRIVER(Init, 0U);
     DRIVER(DevicePrimaryCtxRetain, &context, 0);
     DRIVER(CtxSetCurrent, context);
     workspace_ = allocate(workspace_bytes);
     for (std::size_t i = 0; i < sets; ++i)
-      sets_.push_back({allocate(b.size(), b.data()), allocate(a.size(), a.data()), allocate(2 * product.m * product.n)});
+      sets_.push_back({allocate(b.size(), b.data()), allocate(a.size(), a.data()),
+                       allocate(2 * product.m * product.n)});
 
     const cudaDataType type = product.type == cube::DType::bf16 ? CUDA_R_16BF : CUDA_R_8F_E4M3;
     const cublasOperation_t turned = CUBLAS_OP_T;
@@ -57,13 +64,17 @@ public:
     CUBLAS(MatmulDescCreate, &operation_, CUBLAS_COMPUTE_32F, CUDA_R_32F);
     CUBLAS(MatmulDescSetAttribute, operation_, CUBLASLT_MATMUL_DESC_TRANSA, &turned, sizeof turned);
     CUBLAS(MatrixLayoutCreate, &left_, type, product.k, product.n, static_cast<int64_t>(product.k));
-    CUBLAS(MatrixLayoutCreate, &right_, type, product.k, product.m, static_cast<int64_t>(product.k));
-    CUBLAS(MatrixLayoutCreate, &result_, CUDA_R_16BF, product.n, product.m, static_cast<int64_t>(product.n));
+    CUBLAS(MatrixLayoutCreate, &right_, type, product.k, product.m,
+           static_cast<int64_t>(product.k));
+    CUBLAS(MatrixLayoutCreate, &result_, CUDA_R_16BF, product.n, product.m,
+           static_cast<int64_t>(product.n));
     cublasLtMatmulPreference_t preference = nullptr;
     int found = 0;
     CUBLAS(MatmulPreferenceCreate, &preference);
-    CUBLAS(MatmulPreferenceSetAttribute, preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, &workspace_bytes, sizeof workspace_bytes);
-    CUBLAS(MatmulAlgoGetHeuristic, handle_, operation_, left_, right_, result_, result_, preference, 1, &choice_, &found);
+    CUBLAS(MatmulPreferenceSetAttribute, preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES,
+           &workspace_bytes, sizeof workspace_bytes);
+    CUBLAS(MatmulAlgoGetHeuristic, handle_, operation_, left_, right_, result_, result_, preference,
+           1, &choice_, &found);
     if (found == 0) throw cube::Error("cuBLAS has no kernel for this product");
   }
 
@@ -71,8 +82,9 @@ public:
     const float one = 1;
     const float zero = 0;
     const auto& [left, right, result] = sets_[turn_++ % sets_.size()];
-    CUBLAS(Matmul, handle_, operation_, &one, left.get(), left_, right.get(), right_, &zero, result.get(), result_,
-           result.get(), result_, &choice_.algo, workspace_.get(), workspace_bytes, nullptr);
+    CUBLAS(Matmul, handle_, operation_, &one, left.get(), left_, right.get(), right_, &zero,
+           result.get(), result_, result.get(), result_, &choice_.algo, workspace_.get(),
+           workspace_bytes, nullptr);
   }
 
 private:
@@ -96,7 +108,8 @@ std::map<std::string, Peer> cublas_peer(const Product& product, const std::vecto
                                         const std::vector<cube::u8>& b, std::size_t sets) {
   if (driver_library() == nullptr) return {};
   if (cublas_library() == nullptr) {
-    std::cerr << "cube-bench: cuBLAS " << CUBLAS_VER_MAJOR << " is not in the library path, so it is left out\n";
+    std::cerr << "cube-bench: cuBLAS " << CUBLAS_VER_MAJOR
+              << " is not in the library path, so it is left out\n";
     return {};
   }
   const auto multiplier = std::make_shared<Multiplier>(product, a, b, sets);
@@ -106,8 +119,10 @@ std::map<std::string, Peer> cublas_peer(const Product& product, const std::vecto
 } // namespace bench
 #else
 
-std::map<std::string, bench::Peer> bench::cublas_peer(const Product& /*product*/, const std::vector<cube::u8>& /*a*/,
-                                                      const std::vector<cube::u8>& /*b*/, std::size_t /*sets*/) {
+std::map<std::string, bench::Peer> bench::cublas_peer(const Product& /*product*/,
+                                                      const std::vector<cube::u8>& /*a*/,
+                                                      const std::vector<cube::u8>& /*b*/,
+                                                      std::size_t /*sets*/) {
   std::cerr << "cube-bench: it was built without cuBLAS's headers, so that peer is left out\n";
   return {};
 }

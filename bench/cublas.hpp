@@ -12,8 +12,9 @@ struct Product {
   std::size_t k;
 };
 
-/// The peer `cublas`, with the kernel that its heuristic chooses. It takes turns among `sets` copies
-/// of the factors. There is none without an NVIDIA GPU, cuBLAS, and its headers at build time.
+/// The peer `cublas`, with the kernel that its heuristic chooses. It takes turns among `sets`
+/// copies of the factors. There is none without an NVIDIA GPU, cuBLAS, and its headers at build
+/// time.
 std::map<std::string, Peer> cublas_peer(const Product& product, const std::vector<cube::u8>& a,
                                         const std::vector<cube::u8>& b, std::size_t sets);
 

@@ -61,8 +61,10 @@ template <class T>
 void scramble(cube::Slice<T> out, cube::Var<cube::u32> seed) {
   using namespace cube;
   Var<u32> bits = cast<u32>(absolute_pos());
-  for (const u32 factor : {0x9E3779B1U, 0x85EBCA77U, 0xC2B2AE3DU}) bits = (bits ^ bits >> 15 ^ seed) * factor;
-  cube_if (absolute_pos() < out.len()) out[absolute_pos()] = cast<T>(cast<f32>(bit_cast<i32>(bits)) * 0x1p-31F);
+  for (const u32 factor : {0x9E3779B1U, 0x85EBCA77U, 0xC2B2AE3DU})
+    bits = (bits ^ bits >> 15 ^ seed) * factor;
+  cube_if (absolute_pos() < out.len())
+    out[absolute_pos()] = cast<T>(cast<f32>(bit_cast<i32>(bits)) * 0x1p-31F);
 }
 
 template <class T>

@@ -40,13 +40,15 @@ int main(int argc, char** argv) try {
   app.add_option("--megabytes", megabytes, "The working set of a memory benchmark, in MiB")
       ->check(CLI::Range(1, 1 << 20))
       ->capture_default_str();
-  app.add_option("--shrink", shrink, "Divide the extents of the matrix products by this, for a slow device")
+  app.add_option("--shrink", shrink,
+                 "Divide the extents of the matrix products by this, for a slow device")
       ->check(CLI::Range(1, 1024));
   app.add_flag("--tune", tunes, "Autotune the matrix products");
   CLI11_PARSE(app, argc, argv);
 
   auto benchmarks = bench::memory_benchmarks();
-  for (const auto& more : {bench::quantization_benchmarks(), bench::reduction_benchmarks(), bench::matmul_benchmarks()})
+  for (const auto& more : {bench::quantization_benchmarks(), bench::reduction_benchmarks(),
+                           bench::matmul_benchmarks()})
     benchmarks.insert(benchmarks.end(), more.begin(), more.end());
   std::erase_if(benchmarks, [&](const bench::Benchmark& benchmark) {
     return !benchmark.name.starts_with(filter);

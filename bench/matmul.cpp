@@ -1,5 +1,5 @@
-// Products of activations and transposed weights, as a model's layers have them. Ours and the peer's
-// each take turns among several copies of their buffers, so that no cache holds them.
+// Products of activations and transposed weights, as a model's layers have them. Ours and the
+// peer's each take turns among several copies of their buffers, so that no cache holds them.
 
 #include "cublas.hpp"
 
@@ -22,7 +22,8 @@ std::size_t sets_for(const Settings& settings, std::size_t bytes) {
 Product shrunk(const Settings& settings, Product product, std::size_t depth_step) {
   product.m = std::max<std::size_t>(product.m / settings.shrink, 1);
   product.n = std::max<std::size_t>(product.n / settings.shrink, 1);
-  if (settings.shrink > 1) product.k = std::max<std::size_t>(product.k / settings.shrink / depth_step, 1) * depth_step;
+  if (settings.shrink > 1)
+    product.k = std::max<std::size_t>(product.k / settings.shrink / depth_step, 1) * depth_step;
   return product;
 }
 
@@ -36,8 +37,8 @@ Buffer<T> copy_of(const Device& device, const Buffer<T>& buffer) {
 /// Compares random elements, many in the last row and column, with sums in f64. The error may be
 /// `tolerance` times the root of the products' squares, beside the rounding of the result.
 template <class T>
-void check_product(const Product& product, const std::vector<u8>& a_bytes, const std::vector<u8>& b_bytes,
-                   const std::vector<bf16>& c, double tolerance) {
+void check_product(const Product& product, const std::vector<u8>& a_bytes,
+                   const std::vector<u8>& b_bytes, const std::vector<bf16>& c, double tolerance) {
   const auto element = [](const std::vector<u8>& bytes, std::size_t i) {
     std::array<u8, sizeof(T)> own{};
     std::copy_n(&bytes[i * sizeof(T)], sizeof(T), own.begin());
@@ -50,18 +51,20 @@ void check_product(const Product& product, const std::vector<u8>& a_bytes, const
     f64 sum = 0;
     f64 squares = 0;
     for (std::size_t k = 0; k < product.k; ++k) {
-      const f64 term = element(a_bytes, row * product.k + k) * element(b_bytes, column * product.k + k);
+      const f64 term =
+          element(a_bytes, row * product.k + k) * element(b_bytes, column * product.k + k);
       sum += term;
       squares += term * term;
     }
-    return std::abs(static_cast<f32>(c[row * product.n + column]) - sum) <= tolerance * std::sqrt(squares) + std::abs(sum) / 256;
+    return std::abs(static_cast<f32>(c[row * product.n + column]) - sum) <=
+           tolerance * std::sqrt(squares) + std::abs(sum) / 256;
   });
 }
 
 /// `weights()` gives a new copy of the right factor, and `dense` are its values.
 template <class T, class MakeWeights>
-Result run_product(const Settings& settings, const Product& product, const Buffer<T>& dense, std::size_t weight_bytes,
-                   double tolerance, MakeWeights weights) {
+Result run_product(const Settings& settings, const Product& product, const Buffer<T>& dense,
+                   std::size_t weight_bytes, double tolerance, MakeWeights weights) {
   const Device& device = settings.device;
   const auto [type, m, n, k] = product;
   const Buffer<T> a = random_buffer<T>(device, m * k, 1);
@@ -70,7 +73,8 @@ Result run_product(const Settings& settings, const Product& product, const Buffe
   Buffer<bf16> c;
   for (std::size_t i = 0; i < sets_for(settings, weight_bytes + other_bytes); ++i) {
     c = device.zeros<bf16>(m * n);
-    sets.emplace_back([&settings, left = TensorBuffer(copy_of(device, a), {product.m, product.k}), right = transposed(weights()),
+    sets.emplace_back([&settings, left = TensorBuffer(copy_of(device, a), {product.m, product.k}),
+                       right = transposed(weights()),
                        result = TensorBuffer(c, {product.m, product.n})] {
       matmul(settings.device, left, right, result, {.tune = settings.tunes});
     });
@@ -81,9 +85,11 @@ Result run_product(const Settings& settings, const Product& product, const Buffe
   check_product<T>(product, a_bytes, b_bytes, c.read(), tolerance);
 
   std::size_t turn = 0;
-  Result result = compare(device, [&] { sets[turn++ % sets.size()](); },
-                          device.name() == "cpu" ? std::map<std::string, Peer>()
-                                                 : cublas_peer(product, a_bytes, b_bytes, sets_for(settings, b_bytes.size() + other_bytes)));
+  Result result = compare(
+      device, [&] { sets[turn++ % sets.size()](); },
+      device.name() == "cpu" ? std::map<std::string, Peer>()
+                             : cublas_peer(product, a_bytes, b_bytes,
+                                           sets_for(settings, b_bytes.size() + other_bytes)));
   result.bytes = weight_bytes + other_bytes;
   if (m > 16) result.operations = 2.0 * static_cast<double>(m * n * k);
   return result;
@@ -93,8 +99,9 @@ template <class T>
 Result run_dense(const Settings& settings, std::size_t m, std::size_t n, std::size_t k) {
   const Product product = shrunk(settings, {dtype_of<T>, m, n, k}, 1);
   const Buffer<T> b = random_buffer<T>(settings.device, product.n * product.k, 2);
-  return run_product(settings, product, b, b.size_bytes(), sizeof(T) == 1 ? 2e-3 : 1e-4,
-                     [&] { return TensorBuffer(copy_of(settings.device, b), {product.n, product.k}); });
+  return run_product(settings, product, b, b.size_bytes(), sizeof(T) == 1 ? 2e-3 : 1e-4, [&] {
+    return TensorBuffer(copy_of(settings.device, b), {product.n, product.k});
+  });
 }
 
 Product layer(const Settings& settings, std::size_t m) {
@@ -112,15 +119,17 @@ Result run_quantized(const Settings& settings, const QuantScheme& scheme, std::s
   const Buffer<bf16> floats = random_buffer<bf16>(device, product.n * product.k, 2);
   const auto weights = [&] { return quantize(device, floats, {product.n, product.k}, scheme); };
   const QuantizedTensor first = weights();
-  return run_product(settings, product, dequantize<bf16>(device, first), first.values().size() + first.scales().size(),
-                     weight_tolerance, weights);
+  return run_product(settings, product, dequantize<bf16>(device, first),
+                     first.values().size() + first.scales().size(), weight_tolerance, weights);
 }
 
 Result run_gguf(const Settings& settings, GgufType type, std::size_t m) {
   const Device& device = settings.device;
   const Product product = layer(settings, m);
   const Buffer<u8> blocks = device.upload(random_blocks(type, product.n * product.k));
-  const auto weights = [&] { return gguf_view(copy_of(device, blocks), {product.n, product.k}, type); };
+  const auto weights = [&] {
+    return gguf_view(copy_of(device, blocks), {product.n, product.k}, type);
+  };
   const Buffer<bf16> dense = device.empty<bf16>(product.n * product.k);
   dequantize(device, weights(), dense);
   return run_product(settings, product, dense, blocks.size(), weight_tolerance, weights);
@@ -136,8 +145,11 @@ std::vector<Benchmark> matmul_benchmarks() {
   all.push_back({"gemm/bf16_ragged", std::bind(run_dense<bf16>, _1, 4000, 3000, 5000)});
   all.push_back({"gemm/fp8_8192", std::bind(run_dense<e4m3>, _1, 8192, 8192, 8192)});
   for (const std::size_t m : {1U, 16U, 64U, 1024U})
-    all.push_back({"qgemm/int4_m" + std::to_string(m), std::bind(run_quantized, _1, QuantScheme::int4(), m)});
-  for (const auto& [name, scheme] : {std::pair("nvfp4", QuantScheme::nvfp4()), {"mxfp4", QuantScheme::mxfp4()}, {"nf4", QuantScheme::nf4()}})
+    all.push_back(
+        {"qgemm/int4_m" + std::to_string(m), std::bind(run_quantized, _1, QuantScheme::int4(), m)});
+  for (const auto& [name, scheme] : {std::pair("nvfp4", QuantScheme::nvfp4()),
+                                     {"mxfp4", QuantScheme::mxfp4()},
+                                     {"nf4", QuantScheme::nf4()}})
     all.push_back({std::string("qgemm/") + name + "_m1", std::bind(run_quantized, _1, scheme, 1)});
   all.push_back({"qgemm/q4_k_m1", std::bind(run_gguf, _1, GgufType::q4_k, 1)});
   return all;

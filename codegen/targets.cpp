@@ -31,8 +31,11 @@ struct X86Level {
   unsigned vector_bytes;
 };
 
-constexpr auto x86_levels = std::to_array<X86Level>(
-    {{"x86-64", 16}, {"x86-64-v2", 16}, {"x86-64-v3", 32}, {"x86-64-v4", 64}, {"sapphirerapids", 64}});
+constexpr auto x86_levels = std::to_array<X86Level>({{"x86-64", 16},
+                                                     {"x86-64-v2", 16},
+                                                     {"x86-64-v3", 32},
+                                                     {"x86-64-v4", 64},
+                                                     {"sapphirerapids", 64}});
 
 TargetInfo gpu_target(const Gpu& gpu, const std::string& name) {
   TargetInfo target;
@@ -81,6 +84,15 @@ TargetInfo usual_vulkan() {
   return target;
 }
 
+TargetInfo nvidia_vulkan() {
+  TargetInfo target = usual_vulkan();
+  target.name = "spirv-nvidia";
+  target.features.max_shared_bytes = 48 * 1024;
+  target.features.fused_fma = target.vulkan.atomic_float_add = true;
+  target.features.mma_f16 = target.features.mma_bf16 = target.features.mma_i8 = true;
+  return target;
+}
+
 /// With this feature LLVM 22 can abort on a mask whose bits become an f16.
 constexpr const char* no_f16_arithmetic = "-avx512fp16";
 
@@ -108,7 +120,7 @@ TargetInfo this_cpu() {
 TargetInfo target_named(std::string_view name) {
   if (name == "host") return this_cpu();
   std::string known = "host";
-  for (const TargetInfo& target : {usual_vulkan(), least_vulkan()}) {
+  for (const TargetInfo& target : {usual_vulkan(), least_vulkan(), nvidia_vulkan()}) {
     if (name == target.name) return target;
     known += ", " + target.name;
   }
@@ -144,7 +156,8 @@ TargetInfo least_vulkan() {
   target.features = {.plane_dim = 32,
                      .max_cube_dim = 128,
                      .max_shared_bytes = 16 * 1024,
-                     .exact_division = false, .cubes_progress = false,
+                     .exact_division = false,
+                     .cubes_progress = false,
                      .f64_arithmetic = false,
                      .f64_math = false,
                      .atomics_64 = false,

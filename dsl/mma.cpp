@@ -9,7 +9,8 @@ using Words = std::vector<Var<u32>>;
 
 /// To nearest, with ties away from zero.
 Words rounded_to_tf32(Words words) {
-  for (Var<u32>& word : words) word = select((word & 0x7FFFFFFF) > 0x7F800000, 0x7FC00000, (word + 0x1000) & 0xFFFFE000);
+  for (Var<u32>& word : words)
+    word = select((word & 0x7FFFFFFF) > 0x7F800000, 0x7FC00000, (word + 0x1000) & 0xFFFFE000);
   return words;
 }
 
@@ -36,7 +37,8 @@ bool has_hardware(DType type) {
 Words gathered(const Var<u32>& low, const Var<u32>& high, const Var<u32>& holder) {
   Words words;
   words.reserve(atom_words);
-  for (u32 i = 0; i < atom_words; ++i) words.push_back(plane_shuffle(i < 4 ? low : high, holder + i % 4));
+  for (u32 i = 0; i < atom_words; ++i)
+    words.push_back(plane_shuffle(i < 4 ? low : high, holder + i % 4));
   return words;
 }
 
@@ -45,22 +47,27 @@ std::vector<Words> lines_of(MatrixUse use, std::span<const Var<u32>> words) {
   std::vector<Words> lines;
   for (std::size_t i = 0; i < words.size() / (use == MatrixUse::left ? 2 : 1); ++i) {
     const std::size_t atom = i / 2;
-    lines.push_back(use == MatrixUse::left
-                        ? gathered(words[4 * atom + i % 2], words[4 * atom + 2 + i % 2], unit_pos_plane() / 4 * 4)
-                        : gathered(words[2 * atom], words[2 * atom + 1], unit_pos_plane() % 4 * 8 + i % 2 * 4));
+    lines.push_back(
+        use == MatrixUse::left
+            ? gathered(words[4 * atom + i % 2], words[4 * atom + 2 + i % 2],
+                       unit_pos_plane() / 4 * 4)
+            : gathered(words[2 * atom], words[2 * atom + 1], unit_pos_plane() % 4 * 8 + i % 2 * 4));
   }
   return lines;
 }
 
 /// One step of depth.
-void multiply_atoms(DType type, std::span<const Var<u32>> a, std::span<const Var<u32>> b, Words& sums) {
+void multiply_atoms(DType type, std::span<const Var<u32>> a, std::span<const Var<u32>> b,
+                    Words& sums) {
   const std::size_t across = b.size() / 2;
   if (has_hardware(type)) {
     for (std::size_t atom = 0; atom < sums.size() / 4; ++atom) {
       const auto x = a.subspan(atom / across * 4);
       const auto y = b.subspan(atom % across * 2);
       const auto z = std::span(sums).subspan(atom * 4);
-      builder::mma(type, std::array{slot_of(x[0]), slot_of(x[1]), slot_of(x[2]), slot_of(x[3]), slot_of(y[0]), slot_of(y[1])},
+      builder::mma(type,
+                   std::array{slot_of(x[0]), slot_of(x[1]), slot_of(x[2]), slot_of(x[3]),
+                              slot_of(y[0]), slot_of(y[1])},
                    std::array{slot_of(z[0]), slot_of(z[1]), slot_of(z[2]), slot_of(z[3])}, Where());
     }
     return;
@@ -70,7 +77,8 @@ void multiply_atoms(DType type, std::span<const Var<u32>> a, std::span<const Var
   for (std::size_t i = 0; i < sums.size(); ++i) {
     const Words& row = rows[i / 4 / across * 2 + i / 2 % 2];
     const Words& column = columns[i / 4 % across * 2 + i % 2];
-    for (u32 word = 0; word < atom_words; ++word) add_products(type, row[word], column[word], sums[i]);
+    for (u32 word = 0; word < atom_words; ++word)
+      add_products(type, row[word], column[word], sums[i]);
   }
 }
 
@@ -80,7 +88,9 @@ void mma(const Fragment& left, const Fragment& right, Fragment& sums, Where wher
   if (left.use != MatrixUse::left || right.use != MatrixUse::right || sums.use != MatrixUse::sums)
     builder::refuse("mma takes matrices whose uses are left, right and sums, in that order", where);
   if (left.columns != right.rows || left.rows != sums.rows || right.columns != sums.columns) {
-    builder::refuse("mma cannot add the product of " + shape_of(left) + " and " + shape_of(right) + " to " + shape_of(sums), where);
+    builder::refuse("mma cannot add the product of " + shape_of(left) + " and " + shape_of(right) +
+                        " to " + shape_of(sums),
+                    where);
   }
   plane_dim(where);
   const Words a = left.type == DType::f32 ? rounded_to_tf32(left.words) : left.words;
@@ -91,13 +101,15 @@ void mma(const Fragment& left, const Fragment& right, Fragment& sums, Where wher
     const auto part = [&](const Words& all, std::size_t step) {
       return std::span(all).subspan(step * all.size() / steps, all.size() / steps);
     };
-    for (std::size_t step = 0; step < steps; ++step) multiply_atoms(left.type, part(a, step), part(b, step), sums.words);
+    for (std::size_t step = 0; step < steps; ++step)
+      multiply_atoms(left.type, part(a, step), part(b, step), sums.words);
     return;
   }
   const std::size_t across = b.size() / depth;
   for (std::size_t word = 0; word < depth; ++word) {
     for (std::size_t i = 0; i < sums.words.size(); ++i)
-      add_products(left.type, a[i / across * depth + word], b[i % across * depth + word], sums.words[i]);
+      add_products(left.type, a[i / across * depth + word], b[i % across * depth + word],
+                   sums.words[i]);
   }
 }
 

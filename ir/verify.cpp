@@ -39,7 +39,8 @@ LogicalResult KernelOp::verifyRegions() {
   }
   for (const int32_t number : getTensorMaps().value_or(ArrayRef<int32_t>())) {
     const auto argument = static_cast<unsigned>(number);
-    if (argument >= getBody()->getNumArguments() || !getBody()->getArgument(argument).getType().isInteger(64))
+    if (argument >= getBody()->getNumArguments() ||
+        !getBody()->getArgument(argument).getType().isInteger(64))
       return emitOpError("needs an i64 argument for each tensor map");
   }
   for (const Type type : getBody()->getArgumentTypes()) {
@@ -85,7 +86,8 @@ LogicalResult MmaOp::verify() {
 }
 
 LogicalResult InlinePtxOp::verify() {
-  if (!getUpdates() || llvm::equal(getValues().take_front(getNumResults()).getTypes(), getResultTypes()))
+  if (!getUpdates() ||
+      llvm::equal(getValues().take_front(getNumResults()).getTypes(), getResultTypes()))
     return success();
   return emitOpError("updates values that have the types of its results");
 }

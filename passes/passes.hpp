@@ -46,8 +46,8 @@ LogicalResult lower_guards(KernelOp kernel, const TargetInfo& target);
 LogicalResult promote_arrays(KernelOp kernel, const TargetInfo& target);
 
 /// Splits operations, accesses and carried values to the target's widths. Afterwards the only
-/// operations on whole vectors are `cube.concat`, `cube.splat` and `cube.extract`. Only pairs of narrow floats that the target computes with are
-/// left to `cube.bitcast`.
+/// operations on whole vectors are `cube.concat`, `cube.splat` and `cube.extract`. Only pairs of
+/// narrow floats that the target computes with are left to `cube.bitcast`.
 LogicalResult split_vectors(KernelOp kernel, const TargetInfo& target);
 
 /// Rewrites what the target cannot do with narrow floats, with one rounding per operation.

@@ -117,7 +117,8 @@ private:
     const unsigned step = packs ? 2 : 1;
     Values parts;
     for (unsigned start = 0; start < width_of(op.getValue()); start += step)
-      parts.push_back(ops.make<BitcastOp>(with_width(to, 2 / step), ops.lanes(op.getValue(), start, step)));
+      parts.push_back(
+          ops.make<BitcastOp>(with_width(to, 2 / step), ops.lanes(op.getValue(), start, step)));
     replace(op, ops.concat(parts));
   }
 
@@ -129,8 +130,10 @@ private:
   void split_lanewise(Builder& ops, Operation* op) const {
     if (op->getNumResults() != 1) return;
     const Type type = op->getResult(0).getType();
-    const bool narrows = isa<CastOp>(op) && element_of(op->getOperand(0)).isF32() && is_paired(element_of(type));
-    const bool paired = narrows || (is_native_narrow_arithmetic(op, target_) && !isa<arith::CmpFOp>(op));
+    const bool narrows =
+        isa<CastOp>(op) && element_of(op->getOperand(0)).isF32() && is_paired(element_of(type));
+    const bool paired =
+        narrows || (is_native_narrow_arithmetic(op, target_) && !isa<arith::CmpFOp>(op));
     const auto pieces = cut(width_of(type), std::max(target_.max_lanes, paired ? 2U : 1U));
     if (pieces.size() == 1) return;
     Values results;

@@ -106,7 +106,8 @@ Outcome unroll_loop(LoopOp loop, uint64_t& budget) {
     const Value done = ops.mul(whole, factor);
     const Value left = ops.sub(trips, done);
     const Value none = ops.zero(trips.getType());
-    if (!known && contains<BallotOp, ShuffleOp, PlaneReduceOp, BarrierOp, InlinePtxOp, MmaOp>(loop)) {
+    if (!known &&
+        contains<BallotOp, ShuffleOp, PlaneReduceOp, BarrierOp, InlinePtxOp, MmaOp>(loop)) {
       // Units with different counts would reach a second loop at different trips, and miss each
       // other.
       const Value partial = ops.convert(ops.compare(Predicate::ne, left, 0), trips.getType());

@@ -44,7 +44,8 @@ void forget_failure(const Stream& stream) {
   }
 }
 
-std::size_t time_all(const Stream& stream, const std::string& title, std::size_t count, const Run& run) {
+std::size_t time_all(const Stream& stream, const std::string& title, std::size_t count,
+                     const Run& run) {
   using Clock = std::chrono::steady_clock;
   const auto speak_from = Clock::now() + std::chrono::seconds(2);
   // What has failed so far is the caller's to hear of.
@@ -53,7 +54,10 @@ std::size_t time_all(const Stream& stream, const std::string& title, std::size_t
   std::string first_problem;
   for (std::size_t i = 0; i < count; ++i) {
     if (Clock::now() > speak_from)
-      std::fputs(llvm::formatv("cube: tuning {0}: candidate {1} of {2}\n", title, i + 1, count).str().c_str(), stderr);
+      std::fputs(llvm::formatv("cube: tuning {0}: candidate {1} of {2}\n", title, i + 1, count)
+                     .str()
+                     .c_str(),
+                 stderr);
     try {
       const std::pair timed(least_seconds(stream, run, i), i);
       best = std::min(best.value_or(timed), timed);
@@ -66,7 +70,8 @@ std::size_t time_all(const Stream& stream, const std::string& title, std::size_t
   return best->second;
 }
 
-std::string key_of(const Device& device, std::string_view name, const Shape& shape, const Binder& candidates) {
+std::string key_of(const Device& device, std::string_view name, const Shape& shape,
+                   const Binder& candidates) {
   std::string key = device.model() + '\0' + device.target().name + '\0' + std::string(name) + '\0';
   for (const std::size_t extent : shape) key += std::to_string(llvm::Log2_64_Ceil(extent)) + ' ';
   return key + '\0' + arguments_of(candidates).key;
@@ -74,8 +79,8 @@ std::string key_of(const Device& device, std::string_view name, const Shape& sha
 
 } // namespace
 
-std::size_t fastest(const Stream& stream, std::string_view name, const Shape& shape, const Binder& key,
-                    std::size_t count, const Run& run) {
+std::size_t fastest(const Stream& stream, std::string_view name, const Shape& shape,
+                    const Binder& key, std::size_t count, const Run& run) {
   struct Winners {
     std::mutex mutex;
     std::map<std::string, std::size_t> all;
@@ -86,7 +91,8 @@ std::size_t fastest(const Stream& stream, std::string_view name, const Shape& sh
   const std::string entry = key_of(stream.device(), name, shape, key);
   {
     const std::scoped_lock lock(winners.mutex);
-    if (const auto known = winners.all.find(entry); known != winners.all.end()) return known->second;
+    if (const auto known = winners.all.find(entry); known != winners.all.end())
+      return known->second;
   }
   std::size_t winner = count;
   if (!llvm::to_integer(disk::load(format, entry).value_or(""), winner, 10) || winner >= count) {

@@ -30,7 +30,8 @@ void add_parameter(detail::Arguments& arguments, const ir::Parameter& parameter)
 
 void add_span(detail::Arguments& arguments, const detail::Memory& memory, bool writable) {
   if (writable) detail::Trial::will_write(memory);
-  arguments.buffers.push_back({memory.device, memory.address, memory.address + memory.bytes, writable});
+  arguments.buffers.push_back(
+      {memory.device, memory.address, memory.address + memory.bytes, writable});
   arguments.wide_index |= memory.bytes >= detail::wide_index_from;
 }
 
@@ -85,7 +86,8 @@ void Binder::add_buffer(const detail::Memory& memory, DType type, u32 width, boo
   add_span(*arguments_, memory, writable);
 }
 
-void Binder::add_tensor_map(const detail::Memory& memory, const detail::MappedTensor& map, bool writable) {
+void Binder::add_tensor_map(const detail::Memory& memory, const detail::MappedTensor& map,
+                            bool writable) {
   add_parameter(*arguments_, {.type = DType::u64, .tensor_maps = 1});
   arguments_->tensor_maps.emplace_back(arguments_->slots.size(), map);
   arguments_->slots.push_back(0);

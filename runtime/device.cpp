@@ -167,16 +167,19 @@ detail::Memory Stream::lend(std::size_t count, std::size_t element_bytes) const 
   const std::scoped_lock lock(queue_->scratch_mutex);
   std::vector<detail::Memory>& blocks = queue_->scratch;
   const auto is_free = [](const detail::Memory& block) { return block.owner.use_count() == 1; };
-  const auto fits = [&](const detail::Memory& block) { return block.bytes / element_bytes >= count; };
-  auto found = std::ranges::find_if(blocks, [&](const auto& block) { return is_free(block) && fits(block); });
+  const auto fits = [&](const detail::Memory& block) {
+    return block.bytes / element_bytes >= count;
+  };
+  auto found = std::ranges::find_if(
+      blocks, [&](const auto& block) { return is_free(block) && fits(block); });
   if (found == blocks.end()) {
     std::erase_if(blocks, is_free);
     detail::Memory block = device().allocate(count, element_bytes, Device::Contents::any, nullptr);
     found = blocks.insert(std::ranges::find_if(blocks, fits), std::move(block));
   }
   // Each loan has an owner of its own, which tells it from later loans of the block.
-  const detail::Memory loan{found->device, std::make_shared<std::shared_ptr<void>>(found->owner), found->address,
-                            count * element_bytes};
+  const detail::Memory loan{found->device, std::make_shared<std::shared_ptr<void>>(found->owner),
+                            found->address, count * element_bytes};
   detail::Trial::made(loan);
   return loan;
 }

@@ -18,7 +18,8 @@ namespace {
 using Path = llvm::SmallString<128>;
 
 std::string hash_of(std::string_view bytes) {
-  return llvm::toHex(llvm::BLAKE3::hash<16>(llvm::arrayRefFromStringRef(bytes)), /*LowerCase=*/true);
+  return llvm::toHex(llvm::BLAKE3::hash<16>(llvm::arrayRefFromStringRef(bytes)),
+                     /*LowerCase=*/true);
 }
 
 /// Empty if the cache is off.
@@ -50,7 +51,9 @@ void store(std::string_view kind, std::string_view key, std::string_view value) 
       llvm::sys::fs::createUniqueFile(path + ".%%%%%%%%", draft)) {
     return;
   }
-  const bool is_written = !(std::ofstream(draft.c_str(), std::ios::binary) << hash_of(value) << '\n' << value << std::flush).fail();
+  const bool is_written = !(std::ofstream(draft.c_str(), std::ios::binary) << hash_of(value) << '\n'
+                                                                           << value << std::flush)
+                               .fail();
   if (!is_written || llvm::sys::fs::rename(draft, path)) std::remove(draft.c_str());
 }
 

@@ -50,7 +50,8 @@ void check_cluster(const Call& call, const ir::TargetInfo& target) {
   if (grid.cluster == 0 || grid.cluster > largest || grid.count.x % grid.cluster != 0 ||
       grid.count.x > target.max_cube_count[0]) {
     refuse(call, "a cluster has 1 to 8 cubes and divides the count along x, which is under 2^31; " +
-                     std::to_string(grid.cluster) + " does not suit " + std::to_string(grid.count.x));
+                     std::to_string(grid.cluster) + " does not suit " +
+                     std::to_string(grid.count.x));
   }
 }
 
@@ -69,9 +70,11 @@ Facts facts_of(const Call& call, const ir::TargetInfo& target) {
   if (units > most_units) refuse(call, "a grid has at most 2^62 units; use a smaller CubeCount");
   if (cluster != 1) check_cluster(call, target);
   if (!arguments.tensor_maps.empty() && !target.features.async_copies)
-    refuse(call, "a TensorMap needs the feature async_copies, which " + target.name + " lacks; use a Slice");
+    refuse(call, "a TensorMap needs the feature async_copies, which " + target.name +
+                     " lacks; use a Slice");
   const auto& most = target.max_cube_count;
-  return {.cube_dim = {dim.x, dim.y, dim.z}, .cluster = cluster,
+  return {.cube_dim = {dim.x, dim.y, dim.z},
+          .cluster = cluster,
           .wide_index = arguments.wide_index || units >= static_cast<double>(wide_index_from),
           .unchecked = !call.checked,
           .disjoint = is_disjoint(arguments.buffers),
@@ -115,7 +118,8 @@ void launch(const Stream& stream, const Call& call) {
                      buffer.device->name + "; read it and upload it to this device");
   }
   const Program& program = program_for(queue.device, call);
-  for (const auto& [slot, map] : arguments.tensor_maps) arguments.slots[slot] = std::bit_cast<u64>(&map);
+  for (const auto& [slot, map] : arguments.tensor_maps)
+    arguments.slots[slot] = std::bit_cast<u64>(&map);
   if (program.report != 0) arguments.slots.push_back(program.report);
   if (volume(call.grid.count) != 0) queue.launch(program, call.grid, arguments.slots);
 }

@@ -2,36 +2,46 @@
 
 namespace cube::detail {
 
-const char* obstacle_to_map(const Memory& memory, const Shape& shape, const Shape& strides, u32 element_bytes) {
+const char* obstacle_to_map(const Memory& memory, const Shape& shape, const Shape& strides,
+                            u32 element_bytes) {
   constexpr std::size_t alignment = 16;
-  if (shape.size() < 2 || shape.size() > MappedTensor::max_rank) return "it does not have 2 to 5 axes";
+  if (shape.size() < 2 || shape.size() > MappedTensor::max_rank)
+    return "it does not have 2 to 5 axes";
   if (shape.back() != 1 && strides.back() != 1) return "its last stride is not 1";
   if (memory.address % alignment != 0) return "it does not start at a multiple of 16 bytes";
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
     if (shape[axis] == 0 || shape[axis] > INT32_MAX) return "an extent is not from 1 to 2^31 - 1";
     const std::size_t bytes = strides[axis] * element_bytes;
-    if (axis + 1 < shape.size() && shape[axis] != 1 && (bytes == 0 || bytes % alignment != 0 || bytes >> 40U != 0))
+    if (axis + 1 < shape.size() && shape[axis] != 1 &&
+        (bytes == 0 || bytes % alignment != 0 || bytes >> 40U != 0))
       return "a stride is not a multiple of 16 bytes from 16 to 2^40";
   }
   return nullptr;
 }
 
-MappedTensor map_tensor(const Memory& memory, const Shape& shape, const Shape& strides, u32 element_bytes, u32 rows,
-                        u32 columns) {
+MappedTensor map_tensor(const Memory& memory, const Shape& shape, const Shape& strides,
+                        u32 element_bytes, u32 rows, u32 columns) {
   if (const char* obstacle = obstacle_to_map(memory, shape, strides, element_bytes)) {
     throw Error("a tensor of shape " + to_string(shape) + " and strides " + to_string(strides) +
                 " has no tensor map, because " + obstacle + "; copy it into padded rows");
   }
-  if (rows == 0 || rows > 256 || rows % 8 != 0 || columns == 0 || columns * element_bytes % 16 != 0) {
-    throw Error("a tensor map copies 8 to 256 rows in steps of 8, each a multiple of 16 bytes; not " +
-                std::to_string(rows) + " x " + std::to_string(columns));
+  if (rows == 0 || rows > 256 || rows % 8 != 0 || columns == 0 ||
+      columns * element_bytes % 16 != 0) {
+    throw Error(
+        "a tensor map copies 8 to 256 rows in steps of 8, each a multiple of 16 bytes; not " +
+        std::to_string(rows) + " x " + std::to_string(columns));
   }
   const auto rank = static_cast<u32>(shape.size());
-  MappedTensor map{memory.address, element_bytes, rank, {}, {},
+  MappedTensor map{memory.address,
+                   element_bytes,
+                   rank,
+                   {},
+                   {},
                    {panel_bytes_for(columns * element_bytes) / element_bytes, rows, 1, 1, 1}};
   std::reverse_copy(shape.begin(), shape.end(), map.shape.begin());
   for (u32 axis = 1; axis < rank; ++axis)
-    map.stride_bytes.at(axis - 1) = map.shape.at(axis) == 1 ? 16 : strides[rank - 1 - axis] * element_bytes;
+    map.stride_bytes.at(axis - 1) =
+        map.shape.at(axis) == 1 ? 16 : strides[rank - 1 - axis] * element_bytes;
   return map;
 }
 

@@ -41,16 +41,19 @@ IrValue HostOperations::permute(IrValue values, IrValue sources) {
     }
     return result;
   }
-  const auto id = units == 8 ? llvm::Intrinsic::x86_avx2_permd : llvm::Intrinsic::x86_avx512_permvar_si_512;
+  const auto id =
+      units == 8 ? llvm::Intrinsic::x86_avx2_permd : llvm::Intrinsic::x86_avx512_permvar_si_512;
   const unsigned bits = values->getType()->getScalarSizeInBits();
   llvm::Type* integers = values->getType()->getWithNewType(ir_.getIntNTy(bits));
   const auto words = [&](IrValue part) {
     return ir_.CreateZExtOrTrunc(
-        ir_.CreateIntrinsic(id, {ir_.CreateZExtOrTrunc(part, sources->getType()), sources}), integers);
+        ir_.CreateIntrinsic(id, {ir_.CreateZExtOrTrunc(part, sources->getType()), sources}),
+        integers);
   };
   IrValue sent = ir_.CreateBitCast(values, integers);
   IrValue received = words(sent);
-  if (bits == 64) received = ir_.CreateOr(received, ir_.CreateShl(words(ir_.CreateLShr(sent, 32)), 32));
+  if (bits == 64)
+    received = ir_.CreateOr(received, ir_.CreateShl(words(ir_.CreateLShr(sent, 32)), 32));
   return ir_.CreateBitCast(received, values->getType());
 }
 

@@ -10,6 +10,7 @@
 #include <llvm/IR/Verifier.h>
 #include <llvm/MC/TargetRegistry.h>
 #include <llvm/Passes/PassBuilder.h>
+#include <llvm/Support/CommandLine.h>
 #include <llvm/Support/TargetSelect.h>
 #include <llvm/Target/TargetMachine.h>
 #include <llvm/Transforms/Utils/Cloning.h>
@@ -57,6 +58,11 @@ void initialize_llvm() {
     LLVMInitializeNVPTXAsmPrinter();
     llvm::InitializeNativeTarget();
     llvm::InitializeNativeTargetAsmPrinter();
+    // Moving a chain of sums down to its use keeps all its terms in registers. This LLVM is ours
+    // alone, so its options are too.
+    constexpr const char* sinking = "instcombine-code-sinking";
+    if (llvm::cl::Option* option = llvm::cl::getRegisteredOptions().lookup(sinking))
+      option->addOccurrence(0, sinking, "false");
   });
 }
 

@@ -42,7 +42,8 @@ public:
       if (const auto memory = dyn_cast<MemoryType>(argument.getType())) {
         parameter->addAttr(llvm::Attribute::getWithAlignment(ir_.getContext(),
                                                              llvm::Align(memory.getAlignment())));
-        if (kernel_.getDisjoint() && (!shares_writes || llvm::all_of(argument.getUsers(), llvm::IsaPred<LoadOp>))) {
+        if (kernel_.getDisjoint() &&
+            (!shares_writes || llvm::all_of(argument.getUsers(), llvm::IsaPred<LoadOp>))) {
           parameter->addAttr(llvm::Attribute::NoAlias);
         }
       } else if (is_tensor_map(argument.getArgNumber())) {
@@ -64,7 +65,8 @@ public:
 
 private:
   bool is_tensor_map(size_t argument) {
-    return llvm::is_contained(kernel_.getTensorMaps().value_or(ArrayRef<int32_t>()), static_cast<int32_t>(argument));
+    return llvm::is_contained(kernel_.getTensorMaps().value_or(ArrayRef<int32_t>()),
+                              static_cast<int32_t>(argument));
   }
 
   /// The map is read where the launch has put it.
@@ -94,8 +96,10 @@ private:
                                llvm::Function::ExternalLinkage, module.getName(), module);
     function->setCallingConv(llvm::CallingConv::PTX_Kernel);
     function->addFnAttr("nvvm.reqntid", std::to_string(kernel_.units()));
-    if (const auto cubes = kernel_.getCluster()) function->addFnAttr("nvvm.cluster_dim", std::to_string(*cubes) + ",1,1");
-    if (const auto cubes = kernel_.getResident()) function->addFnAttr("nvvm.minctasm", std::to_string(*cubes));
+    if (const auto cubes = kernel_.getCluster())
+      function->addFnAttr("nvvm.cluster_dim", std::to_string(*cubes) + ",1,1");
+    if (const auto cubes = kernel_.getResident())
+      function->addFnAttr("nvvm.minctasm", std::to_string(*cubes));
     function->addFnAttr(llvm::Attribute::NoUnwind);
     function->setConvergent();
     return function;
@@ -194,9 +198,13 @@ private:
 
   IrValues translate(MmaOp op) { return operations_.mma(op.getFactor(), get(op.getValues())); }
 
-  IrValue translate(AddressOp op) { return ir_.CreatePtrToInt(values_[op.getMemory()], ir_.getInt64Ty()); }
+  IrValue translate(AddressOp op) {
+    return ir_.CreatePtrToInt(values_[op.getMemory()], ir_.getInt64Ty());
+  }
 
-  IrValue translate(BitcastOp op) { return ir_.CreateBitCast(values_[op.getValue()], operations_.type(op.getType())); }
+  IrValue translate(BitcastOp op) {
+    return ir_.CreateBitCast(values_[op.getValue()], operations_.type(op.getType()));
+  }
 
   IrValues translate(AtomicOp op) {
     const bool is_shared = op.getMemory().getType().getSpace() == Space::shared;

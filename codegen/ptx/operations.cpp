@@ -159,14 +159,17 @@ void PtxOperations::print(PrintOp op, ArrayRef<IrValue> values) {
   ir_.CreateCall(vprintf, {ir_.CreateGlobalString(op.getFormat(), "format"), arguments});
 }
 
-IrValues PtxOperations::assembly(StringRef text, StringRef constraints, ArrayRef<llvm::Type*> results,
-                                 ArrayRef<IrValue> operands) {
+IrValues PtxOperations::assembly(StringRef text, StringRef constraints,
+                                 ArrayRef<llvm::Type*> results, ArrayRef<IrValue> operands) {
   llvm::Type* result = ir_.getVoidTy();
-  if (!results.empty()) result = results.size() == 1 ? results[0] : llvm::StructType::get(ir_.getContext(), results);
-  const auto parameters = llvm::map_to_vector(operands, [](IrValue value) { return value->getType(); });
-  llvm::CallInst* call = ir_.CreateCall(
-      llvm::InlineAsm::get(llvm::FunctionType::get(result, parameters, false), text, constraints, /*hasSideEffects=*/true),
-      operands);
+  if (!results.empty())
+    result = results.size() == 1 ? results[0] : llvm::StructType::get(ir_.getContext(), results);
+  const auto parameters =
+      llvm::map_to_vector(operands, [](IrValue value) { return value->getType(); });
+  llvm::CallInst* call =
+      ir_.CreateCall(llvm::InlineAsm::get(llvm::FunctionType::get(result, parameters, false), text,
+                                          constraints, /*hasSideEffects=*/true),
+                     operands);
   call->setConvergent();
   IrValues values;
   for (unsigned i = 0; i < results.size(); ++i)
@@ -204,7 +207,8 @@ IrValues PtxOperations::mma(Factor factor, ArrayRef<IrValue> words) {
                              "k8.row.col.f32.tf32.tf32.f32", "k32.row.col.s32.s8.s8.s32"};
   return assembly(std::string("mma.sync.aligned.m16n8") + forms.at(static_cast<size_t>(factor)) +
                       " {$0, $1, $2, $3}, {$4, $5, $6, $7}, {$8, $9}, {$10, $11, $12, $13};",
-                  "=r,=r,=r,=r,r,r,r,r,r,r,r,r,r,r", SmallVector<llvm::Type*>(4, ir_.getInt32Ty()), words);
+                  "=r,=r,=r,=r,r,r,r,r,r,r,r,r,r,r", SmallVector<llvm::Type*>(4, ir_.getInt32Ty()),
+                  words);
 }
 
 } // namespace cube::ir

@@ -19,7 +19,8 @@ public:
   IrValues mma(Factor factor, ArrayRef<IrValue> words);
 
 private:
-  IrValues assembly(StringRef text, StringRef constraints, ArrayRef<llvm::Type*> results, ArrayRef<IrValue> operands);
+  IrValues assembly(StringRef text, StringRef constraints, ArrayRef<llvm::Type*> results,
+                    ArrayRef<IrValue> operands);
   IrValue encode(EncodeOp op, IrValue value, unsigned lanes);
   IrValue decode(DecodeOp op, IrValue codes, unsigned lanes);
   IrValue call_library(Operation* op, StringRef name, ArrayRef<IrValue> x) override;

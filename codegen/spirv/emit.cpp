@@ -2,10 +2,13 @@
 // translates operation for operation. Branches and loops pass values on in variables.
 
 #include "codegen/spirv/binary.hpp"
+#include "codegen/spirv/matrices.hpp"
 #include "codegen/spirv/operations.hpp"
 #include "codegen/spirv/spirv.hpp"
 #include "passes/passes.hpp"
 #include "passes/regions.hpp"
+
+#include <llvm/Support/ScopedPrinter.h>
 
 namespace cube::ir {
 namespace {
@@ -128,9 +131,8 @@ private:
         .Case<scf::IfOp, LoopOp, StoreOp, BarrierOp>([&](auto known) { return translate(known); })
         .Case<UnitPosOp, CubePosOp, CubeCountOp, ArrayOp, SharedOp, LoadOp, AtomicOp, BallotOp,
               ShuffleOp>([&](auto known) { return Values{translate(known)}; })
-        .Case([&](OpaqueOp hidden) {
-          return Values{operations_.hide(values_[hidden.getValue()])};
-        })
+        .Case([&](OpaqueOp hidden) { return Values{operations_.hide(values_[hidden.getValue()])}; })
+        .Case([&](MmaOp mma) { return emit_mma(out_, mma.getFactor(), get(mma.getValues())); })
         .Case([&](AddressOp address) { return get(address.getMemory()); })
         .Default([&](Operation* /*op*/) {
           return Values{operations_.emit(op, get(op->getOperands()))};
@@ -392,8 +394,13 @@ Binary emit_spirv(KernelOp kernel, const TargetInfo& target, Observer observe) {
   Binary binary;
   binary.entry = entry_name(kernel);
   SpirvEmitter emitter(kernel, target, binary);
-  binary.bytes = serialize_spirv(emitter.emit());
-  if (observe) {
+  Operation* module = emitter.emit();
+  binary.bytes = serialize_spirv(module);
+  if (!observe) return binary;
+  // SPIRV-Tools from before 2025 cannot read cooperative matrices of all types.
+  if (contains<MmaOp>(kernel) && disassemble_spirv(binary.bytes).empty()) {
+    observe({Stage::Kind::code, "code", "mlir", [&] { return llvm::to_string(*module) + '\n'; }});
+  } else {
     observe({Stage::Kind::code, "code", "spvasm", [&] { return disassemble_spirv(binary.bytes); }});
     validate_spirv(binary.bytes);
   }

@@ -118,7 +118,8 @@ Value SpirvOperations::cast_integer(CastOp op, Value value, Type to) {
   if (from_bits >= 32) return out_.op("SConvert", to, value);
   // NVIDIA 580 computes in 16 bits what it sees extended from there, and then fails to wrap.
   const Value spare = out_.number(to, 32 - from_bits);
-  return out_.op("ShiftRightArithmetic", to, {out_.op("ShiftLeftLogical", to, {value, hide(spare)}), spare});
+  return out_.op("ShiftRightArithmetic", to,
+                 {out_.op("ShiftLeftLogical", to, {value, hide(spare)}), spare});
 }
 
 /// To or from f32. An f16 lives only between its conversion and a cast of its bits.

@@ -83,7 +83,8 @@ Cell element_at(Tracer& tracer, const OpenSlice& slice, Value index) {
   return element;
 }
 
-SliceSlots allocation(Tracer& tracer, Space space, DType type, i64 length, i64 width, unsigned align = array_alignment) {
+SliceSlots allocation(Tracer& tracer, Space space, DType type, i64 length, i64 width,
+                      unsigned align = array_alignment) {
   Cell memory;
   memory.type = type;
   memory.width = tracer.checked_width(width);
@@ -140,7 +141,8 @@ SliceSlots shared_tiles(i64 bytes, Where where) {
   constexpr unsigned swizzle_period = 1024;
   Tracer& tracer = Tracer::at(where);
   return allocation(tracer, Space::shared, DType::u8, bytes, 1,
-                    tracer.specialization().features.async_copies ? swizzle_period : array_alignment);
+                    tracer.specialization().features.async_copies ? swizzle_period
+                                                                  : array_alignment);
 }
 
 SliceSlots copy_array(const SliceSlots& source, Where where) {
@@ -253,7 +255,8 @@ Slot bounded(Operand index, u32 limit, Where where) {
   Builder& ops = tracer.ops;
   if (index.form == Operand::Form::number) {
     if (index.number.bits >= limit)
-      tracer.refuse("out of bounds: index {0}, where the length is {1}", to_string(index.number), limit);
+      tracer.refuse("out of bounds: index {0}, where the length is {1}", to_string(index.number),
+                    limit);
     return tracer.define(DType::u32, tracer.value(index, DType::u32));
   }
   const Value position = to_index(tracer, index);
@@ -263,7 +266,8 @@ Slot bounded(Operand index, u32 limit, Where where) {
     Builder(outside.thenBlock()->getTerminator())
         .make<FailOp>("out of bounds: this index is not below " + std::to_string(limit));
   }
-  return tracer.define(DType::u32, ops.convert(ops.select(is_inside, position, tracer.index(0)), ops.getI32Type()));
+  return tracer.define(
+      DType::u32, ops.convert(ops.select(is_inside, position, tracer.index(0)), ops.getI32Type()));
 }
 
 Slot address(Slot element, Where where) {

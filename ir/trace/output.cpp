@@ -107,7 +107,8 @@ void inline_ptx(std::string_view text, std::span<const Slot> results, bool updat
   for (const Operand& value : values) operands.push_back(tracer.value(value, tracer.dtype(value)));
   auto op = tracer.ops.make<InlinePtxOp>(
       types, llvm_assembly(tracer, text, results.size() + values.size()), operands, updates);
-  for (auto [result, value] : llvm::zip(results, op.getResults())) tracer.write(tracer.cell(result), value);
+  for (auto [result, value] : llvm::zip(results, op.getResults()))
+    tracer.write(tracer.cell(result), value);
 }
 
 } // namespace cube::detail::builder

@@ -27,7 +27,10 @@ void emit_ptx(Tracer& tracer, const std::string& text) {
 /// The shuffle tells ptxas that all units of a plane have one number.
 Value plane_number(Builder& ops) {
   const Value own = ops.shift_right(ops.make<UnitPosOp>(), 5);
-  return ops.make<InlinePtxOp>(mlir::TypeRange{own.getType()}, "shfl.sync.idx.b32 $0, $1, 0, 31, -1;", ValueRange{own}, false).getResult(0);
+  return ops
+      .make<InlinePtxOp>(mlir::TypeRange{own.getType()}, "shfl.sync.idx.b32 $0, $1, 0, 31, -1;",
+                         ValueRange{own}, false)
+      .getResult(0);
 }
 
 /// What each unit has when the kernel starts.
@@ -40,7 +43,8 @@ void move_registers(Tracer& tracer, unsigned planes, i64 wanted) {
   constexpr i64 least = 24;
   constexpr i64 most = 256;
   if (wanted < least || wanted > most || wanted % register_step != 0)
-    tracer.refuse("a role keeps 24 to 256 registers in steps of 8, or 0 to leave them; not {0}", wanted);
+    tracer.refuse("a role keeps 24 to 256 registers in steps of 8, or 0 to leave them; not {0}",
+                  wanted);
   if (planes % group_planes != 0 || tracer.roles.planes % group_planes != 0)
     tracer.refuse("a role that names its registers starts and ends at a multiple of 4 planes");
   if (!tracer.kernel().getResident()) tracer.kernel().setResident(1);
@@ -53,7 +57,8 @@ void check_registers(Tracer& tracer) {
   const unsigned each = starting_registers(tracer);
   if (tracer.roles.registers <= tracer.roles.planes * each) return;
   tracer.refuse("the roles so far ask for more than {0} registers a unit, which is what they start "
-                "with; put those that need few first, or ask for less", each);
+                "with; put those that need few first, or ask for less",
+                each);
 }
 
 const Roles& open_role(Tracer& tracer, const char* name) {
@@ -90,7 +95,8 @@ void begin_role(i64 planes, i64 registers, Where where) {
   const Value is_in = ops.compare(Predicate::ult, roles.plane, roles.planes + roles.open_planes);
   tracer.open(ops.make<scf::IfOp>(is_in, /*withElseRegion=*/true).thenBlock(), /*is_loop=*/false);
   if (registers != 0) move_registers(tracer, roles.open_planes, registers);
-  roles.registers += roles.open_planes * (registers != 0 ? static_cast<unsigned>(registers) : starting_registers(tracer));
+  roles.registers += roles.open_planes * (registers != 0 ? static_cast<unsigned>(registers)
+                                                         : starting_registers(tracer));
   roles.planes += roles.open_planes;
   check_registers(tracer);
 }
@@ -109,8 +115,9 @@ Slot role_plane_pos(Where where) {
   const Roles& roles = open_role(tracer, "a position in a role");
   const Value first = tracer.ops.integer(roles.plane.getType(), roles.planes - roles.open_planes);
   // The minimum changes nothing, but proves the guards of what it indexes.
-  return tracer.define(DType::u32, tracer.ops.combine(Combiner::min, false, tracer.ops.sub(roles.plane, first),
-                                                     tracer.ops.integer(first.getType(), roles.open_planes - 1)));
+  return tracer.define(
+      DType::u32, tracer.ops.combine(Combiner::min, false, tracer.ops.sub(roles.plane, first),
+                                     tracer.ops.integer(first.getType(), roles.open_planes - 1)));
 }
 
 void sync_role(Where where) {

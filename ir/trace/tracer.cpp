@@ -19,7 +19,8 @@ std::atomic<u32> traces_started = 0;
 /// Whether `file` is a library through which users' values pass, as they do in `std::swap`.
 bool is_library(StringRef file) {
   const StringRef root = StringRef(__FILE__).drop_back(StringRef("ir/trace/tracer.cpp").size());
-  return file.empty() || file.starts_with((root + "dsl/").str()) || file.contains("/include/c++/") || file.contains("/boost/hana/") ||
+  return file.empty() || file.starts_with((root + "dsl/").str()) ||
+         file.contains("/include/c++/") || file.contains("/boost/hana/") ||
          file.contains("/cube/dsl/") || file.contains("/cube/runtime/");
 }
 
@@ -60,15 +61,16 @@ Tracer::Tracer(mlir::MLIRContext& context, const Specialization& specialization)
     : ops(mlir::UnknownLoc::get(&context), &context), specialization_(specialization),
       outer_(active), serial_(++traces_started), scope_(&scopes_.emplace_back()) {
   const SmallVector<int32_t> dim(specialization.cube_dim.begin(), specialization.cube_dim.end());
-  kernel_ = ops.make<KernelOp>(specialization.title, dim, specialization.wide_index ? 64U : 32U,
-                               specialization.unchecked, specialization.disjoint,
-                               specialization.split_grid, mlir::IntegerAttr(), mlir::ArrayAttr(),
-                               mlir::ArrayAttr(), mlir::DenseI32ArrayAttr(), mlir::IntegerAttr(), mlir::IntegerAttr());
+  kernel_ = ops.make<KernelOp>(
+      specialization.title, dim, specialization.wide_index ? 64U : 32U, specialization.unchecked,
+      specialization.disjoint, specialization.split_grid, mlir::IntegerAttr(), mlir::ArrayAttr(),
+      mlir::ArrayAttr(), mlir::DenseI32ArrayAttr(), mlir::IntegerAttr(), mlir::IntegerAttr());
   if (specialization.cluster > 1) kernel_->setCluster(specialization.cluster);
   Block& body = kernel_->getRegion().emplaceBlock();
   SmallVector<int32_t> tensor_maps;
   for (const Parameter& parameter : specialization.parameters) {
-    if (parameter.tensor_maps != 0) tensor_maps.push_back(static_cast<int32_t>(body.getNumArguments()));
+    if (parameter.tensor_maps != 0)
+      tensor_maps.push_back(static_cast<int32_t>(body.getNumArguments()));
     if (parameter.is_buffer) {
       body.addArgument(MemoryType::get(&context, Space::global, parameter.alignment), ops.getLoc());
     }

@@ -22,11 +22,14 @@ bool misleads(mlir::OpOperand& operand, const VulkanFeatures& vulkan) {
   if (const char* v = getenv("TMP_HIDE"); v && !isa<MemoryType>(type) && lane_bits(type) > 1) {
     Operation* from = operand.get().getDefiningOp();
     if (from && from->getName().stripDialect() == v) return true;
-    if (auto access = Access::of(operand.getOwner()); access && StringRef(v) == "offset" && access->offset == operand.get()) return true;
+    if (auto access = Access::of(operand.getOwner());
+        access && StringRef(v) == "offset" && access->offset == operand.get())
+      return true;
   }
   if (!vulkan.is_mesa_software) return false;
   // Mesa's software driver takes `c ? -1 : 0` for `-f32(c)`, `x * 0` for 0 and `x + 0` for `x`.
-  if (isa<arith::SelectOp>(operand.getOwner())) return is_float(type) && operand.getOperandNumber() == 1;
+  if (isa<arith::SelectOp>(operand.getOwner()))
+    return is_float(type) && operand.getOperandNumber() == 1;
   if (isa<scf::YieldOp>(operand.getOwner())) return is_float(type);
   APFloat known(0.0);
   mlir::matchPattern(operand.get(), mlir::m_ConstantFloat(&known));

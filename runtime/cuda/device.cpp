@@ -128,12 +128,14 @@ public:
     const auto& code = static_cast<const CudaProgram&>(program); // NOLINT(*-static-cast-downcast)
     llvm::SmallVector<cuda::TensorMap, 4> maps;
     for (const int32_t slot : code.tensor_maps)
-      encode(maps.emplace_back(), *std::bit_cast<const MappedTensor*>(slots[static_cast<size_t>(slot)]));
+      encode(maps.emplace_back(),
+             *std::bit_cast<const MappedTensor*>(slots[static_cast<size_t>(slot)]));
     for_each_part(grid.count, gpu_.target, [&](GridPart part) {
       // The driver reads only as many parameters as the kernel has.
       SmallParameters parameters;
       for (u64& slot : llvm::concat<u64>(slots, part.slots)) parameters.push_back(&slot);
-      for (auto [slot, map] : llvm::zip(code.tensor_maps, maps)) parameters[static_cast<size_t>(slot)] = &map;
+      for (auto [slot, map] : llvm::zip(code.tensor_maps, maps))
+        parameters[static_cast<size_t>(slot)] = &map;
       call(driver().LaunchKernel, "launch a kernel", code.function, part.cubes[0], part.cubes[1],
            part.cubes[2], grid.dim.x * grid.dim.y * grid.dim.z, 1U, 1U, code.shared_bytes, stream_,
            parameters.data(), nullptr);
@@ -161,13 +163,15 @@ private:
   using SmallParameters = llvm::SmallVector<void*, 64>;
 
   void encode(cuda::TensorMap& map, const MappedTensor& tensor) {
-    if (driver().TensorMapEncodeTiled == nullptr) throw Error("NVIDIA's driver is too old: it lacks cuTensorMapEncodeTiled");
+    if (driver().TensorMapEncodeTiled == nullptr)
+      throw Error("NVIDIA's driver is too old: it lacks cuTensorMapEncodeTiled");
     constexpr std::array<unsigned, MappedTensor::max_rank> dense{1, 1, 1, 1, 1};
     // The driver numbers the unsigned types 0, 1, 2 and 4, and the swizzles from 16 bytes up.
     const int swizzle = std::countr_zero(tensor.box[0] * tensor.element_bytes / 16);
-    call(driver().TensorMapEncodeTiled, "make a tensor map", &map, static_cast<int>(tensor.element_bytes / 2),
-         tensor.rank, tensor.address, tensor.shape.data(), tensor.stride_bytes.data(), tensor.box.data(),
-         dense.data(), 0, swizzle, cuda::promote_to_256_bytes, 0);
+    call(driver().TensorMapEncodeTiled, "make a tensor map", &map,
+         static_cast<int>(tensor.element_bytes / 2), tensor.rank, tensor.address,
+         tensor.shape.data(), tensor.stride_bytes.data(), tensor.box.data(), dense.data(), 0,
+         swizzle, cuda::promote_to_256_bytes, 0);
   }
 
   template <class F, class... Args>

@@ -76,8 +76,9 @@ struct Driver {
   CUBE_CUDA_FUNCTIONS(CUBE_DECLARE)
 #undef CUBE_DECLARE
   /// Null in a driver that is older than the GPUs which have tensor maps.
-  Result (*TensorMapEncodeTiled)(TensorMap*, int, unsigned, Address, const std::uint64_t*, const std::uint64_t*,
-                                 const unsigned*, const unsigned*, int, int, int, int) = nullptr;
+  Result (*TensorMapEncodeTiled)(TensorMap*, int, unsigned, Address, const std::uint64_t*,
+                                 const std::uint64_t*, const unsigned*, const unsigned*, int, int,
+                                 int, int) = nullptr;
 
   /// Why the driver cannot be used; empty if it can.
   std::string problem;

@@ -1,6 +1,7 @@
 #include "runtime/vulkan/context.hpp"
 #include "codegen/targets.hpp"
 #include "runtime/settings.hpp"
+#include "runtime/vulkan/matrices.hpp"
 
 #include <cube/ir/error.hpp>
 
@@ -32,6 +33,9 @@ struct FeatureChain {
     link(sizes, VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME);
     link(float_atomics, VK_EXT_SHADER_ATOMIC_FLOAT_EXTENSION_NAME);
     link(uniform_flow, VK_KHR_SHADER_SUBGROUP_UNIFORM_CONTROL_FLOW_EXTENSION_NAME);
+    if (instance().newest_version < matrices_version) return;
+    link(matrices, MatrixFeatures::extension);
+    link(bfloats, BfloatFeatures::extension);
   }
 
   VkPhysicalDeviceFeatures2 all =
@@ -47,6 +51,8 @@ struct FeatureChain {
   VkPhysicalDeviceShaderSubgroupUniformControlFlowFeaturesKHR uniform_flow =
       empty<decltype(uniform_flow)>(
           VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_SUBGROUP_UNIFORM_CONTROL_FLOW_FEATURES_KHR);
+  MatrixFeatures matrices;
+  BfloatFeatures bfloats;
   std::vector<const char*> extensions;
 };
 
@@ -69,6 +75,7 @@ public:
     take_memory();
     take_floats();
     take_planes();
+    take_matrices(adapter);
     if (!disabled_.empty()) {
       throw Error("CUBE_VULKAN_DISABLE names " + disabled_[0].str() + ", but it may name only " +
                   llvm::join(optional_, ", "));
@@ -165,6 +172,24 @@ private:
     }
     features.max_cube_dim = units / features.plane_dim * features.plane_dim;
     target.vulkan.planes_reconverge = CUBE_TAKE(uniform_flow, shaderSubgroupUniformControlFlow);
+  }
+
+  /// Only NVIDIA's driver is known to lay a matrix out as `cube.mma` does.
+  void take_matrices(const Adapter& adapter) {
+    Features& features = target.features;
+    if (!CUBE_TAKE(matrices, cooperativeMatrix) ||
+        v12_.driverID != VK_DRIVER_ID_NVIDIA_PROPRIETARY || features.plane_dim != 32)
+      return;
+    const auto has = [shapes = matrix_shapes(adapter.handle)](uint32_t depth, int32_t factor,
+                                                              int32_t sum) {
+      return llvm::is_contained(shapes, MatrixShape{16, 8, depth, factor, factor, sum, sum});
+    };
+    features.mma_f16 =
+        used.v12.shaderFloat16 != VK_FALSE && has(16, MatrixShape::float16, MatrixShape::float32);
+    features.mma_i8 = CUBE_TAKE(v12, shaderInt8) && has(32, MatrixShape::int8, MatrixShape::int32);
+    features.mma_bf16 = CUBE_TAKE(bfloats, shaderBFloat16Type) &&
+                        CUBE_TAKE(bfloats, shaderBFloat16CooperativeMatrix) &&
+                        has(16, MatrixShape::bfloat16, MatrixShape::float32);
   }
 
 #undef CUBE_TAKE

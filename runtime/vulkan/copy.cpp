@@ -14,7 +14,8 @@ Binary copy_kernel(const TargetInfo& target) {
   Builder ops(mlir::UnknownLoc::get(&context), &context);
   const mlir::OwningOpRef<KernelOp> kernel =
       ops.make<KernelOp>("copy", ArrayRef<int32_t>{units, 1, 1}, 32U, true, true, false,
-                         mlir::IntegerAttr(), mlir::ArrayAttr(), mlir::ArrayAttr(), mlir::DenseI32ArrayAttr(), mlir::IntegerAttr(), mlir::IntegerAttr());
+                         mlir::IntegerAttr(), mlir::ArrayAttr(), mlir::ArrayAttr(),
+                         mlir::DenseI32ArrayAttr(), mlir::IntegerAttr(), mlir::IntegerAttr());
   Block& body = kernel.get().getRegion().emplaceBlock();
   const Type memory = MemoryType::get(&context, Space::global, align);
   const Value to = body.addArgument(memory, ops.getLoc());

@@ -10,6 +10,8 @@
 namespace cube::detail::vulkan {
 namespace {
 
+constexpr const char* validation_layer = "VK_LAYER_KHRONOS_validation";
+
 struct Messages {
   std::mutex mutex;
   std::string text;
@@ -35,7 +37,6 @@ VkResult create_instance(VkInstance& handle, bool validates) {
   auto info = empty<VkInstanceCreateInfo>(VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO);
   info.pApplicationInfo = &application;
 
-  const char* layer = "VK_LAYER_KHRONOS_validation";
   const std::array extensions{VK_EXT_DEBUG_UTILS_EXTENSION_NAME,
                               VK_EXT_VALIDATION_FEATURES_EXTENSION_NAME};
   const auto synchronization = VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT;
@@ -45,7 +46,7 @@ VkResult create_instance(VkInstance& handle, bool validates) {
   if (validates) {
     info.pNext = &checks;
     info.enabledLayerCount = 1;
-    info.ppEnabledLayerNames = &layer;
+    info.ppEnabledLayerNames = &validation_layer;
     info.enabledExtensionCount = extensions.size();
     info.ppEnabledExtensionNames = extensions.data();
   }
@@ -70,8 +71,9 @@ Instance load() {
   if (volkGetInstanceVersion() < VK_API_VERSION_1_2)
     return {{}, "Vulkan's loader is older than 1.2"};
   VkInstance handle = VK_NULL_HANDLE;
-  const std::string validates = setting("CUBE_VULKAN_VALIDATE");
-  const VkResult result = create_instance(handle, !validates.empty() && validates != "0");
+  const std::string wanted = setting("CUBE_VULKAN_VALIDATE");
+  const bool validates = !wanted.empty() && wanted != "0";
+  const VkResult result = create_instance(handle, validates);
   if (result == VK_ERROR_LAYER_NOT_PRESENT)
     return {{}, "CUBE_VULKAN_VALIDATE is set, but Vulkan's validation layers are not installed"};
   if (result != VK_SUCCESS) return {{}, "Vulkan does not start: " + describe(result)};
@@ -80,6 +82,11 @@ Instance load() {
     vkEnumeratePhysicalDevices(handle, count, all);
   });
   Instance found;
+  for (const VkLayerProperties& layer :
+       listed<VkLayerProperties>(vkEnumerateInstanceLayerProperties)) {
+    if (validates && std::string_view(std::data(layer.layerName)) == validation_layer)
+      found.newest_version = layer.specVersion;
+  }
   for (const auto type :
        {VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU, VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU,
         VK_PHYSICAL_DEVICE_TYPE_VIRTUAL_GPU, VK_PHYSICAL_DEVICE_TYPE_OTHER,

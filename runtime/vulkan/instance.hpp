@@ -19,6 +19,9 @@ struct Instance {
   std::vector<Adapter> adapters;
   /// Why there is none.
   std::string problem;
+  /// The newest Vulkan whose extensions may be used: validation layers refuse those after their
+  /// own.
+  uint32_t newest_version = UINT32_MAX;
 };
 
 /// Made on first use.

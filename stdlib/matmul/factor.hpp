@@ -14,8 +14,10 @@ struct FactorArgument {
         runs_along(view != nullptr ? weights->is_transposed : all.runs_along()),
         outer_stride(runs_along ? all.line_stride : all.element_stride),
         inner_stride(runs_along ? all.element_stride : all.line_stride) {
-    std::size_t lanes = std::gcd(std::min(most, 16 / size_of(all.type)), runs_along ? all.length : all.count);
-    if (view == nullptr) lanes = inner_stride == 1 ? std::gcd(lanes, std::gcd(outer_stride, all.batch_stride)) : 1;
+    std::size_t lanes =
+        std::gcd(std::min(most, 16 / size_of(all.type)), runs_along ? all.length : all.count);
+    if (view == nullptr)
+      lanes = inner_stride == 1 ? std::gcd(lanes, std::gcd(outer_stride, all.batch_stride)) : 1;
     width = static_cast<u32>(lanes);
   }
 
@@ -34,7 +36,9 @@ struct Factor {
   bool runs_along;
   u32 width;
   /// `inner` counts vectors. Outside, it gives zeros.
-  std::function<Var<Vector<T>>(const Var<usize>& batch, const Var<usize>& outer, const Var<usize>& inner)> read;
+  std::function<Var<Vector<T>>(const Var<usize>& batch, const Var<usize>& outer,
+                               const Var<usize>& inner)>
+      read;
 };
 
 /// A tile of a factor on its way to shared memory, in the registers of a whole cube.
@@ -55,7 +59,8 @@ public:
   /// Calls `visit(outer, inner, vector)` with places in the tile.
   template <class Visit>
   void for_each(Visit visit) const {
-    for (u32 i = 0; i < vectors_.size(); ++i) visit(number(i) / across_, number(i) % across_, vectors_[i]);
+    for (u32 i = 0; i < vectors_.size(); ++i)
+      visit(number(i) / across_, number(i) % across_, vectors_[i]);
   }
 
 private:
@@ -70,18 +75,23 @@ private:
 inline MatmulPosition tile_of_cube(const Output& out, const MatmulConfig& config) {
   const Var<usize> down = (out.rows + (config.rows - 1)) / config.rows;
   const Var<usize> across = (out.columns + (config.columns - 1)) / config.columns;
-  return {cube_pos() / down / across, cube_pos() % down * config.rows, cube_pos() / down % across * config.columns};
+  return {cube_pos() / down / across, cube_pos() % down * config.rows,
+          cube_pos() / down % across * config.columns};
 }
 
 /// Launches a kernel of two factors, an output, the depth and `config`, with a cube for each tile
 /// and `step` of depth in shared memory.
 template <auto Kernel>
-void launch_on_tiles(const Stream& stream, const Problem& problem, const MatmulConfig& config, u32 step) {
+void launch_on_tiles(const Stream& stream, const Problem& problem, const MatmulConfig& config,
+                     u32 step) {
   const Lines& c = problem.c;
   const u32 units = 32 * config.planes;
-  const Grid grid{CubeCount{c.batches * divide_up(c.count, config.rows) * divide_up(c.length, config.columns)}, CubeDim{units}};
+  const Grid grid{
+      CubeCount{c.batches * divide_up(c.count, config.rows) * divide_up(c.length, config.columns)},
+      CubeDim{units}};
   launch<Kernel>(stream, grid, FactorArgument(problem.a, nullptr, config.rows * step / units),
-                 FactorArgument(problem.b, &problem.weights, config.columns * step / units), problem, problem.depth(), config);
+                 FactorArgument(problem.b, &problem.weights, config.columns * step / units),
+                 problem, problem.depth(), config);
 }
 
 } // namespace detail
@@ -99,15 +109,20 @@ struct Parameter<detail::Factor<T>> {
     using Index = const Var<usize>&;
     const u32 width = factor.width;
     if (factor.view != nullptr) {
-      return {factor.runs_along, width, [view = factor.view->declare(width)](Index /*batch*/, Index outer, Index inner) {
+      return {factor.runs_along, width,
+              [view = factor.view->declare(width)](Index /*batch*/, Index outer, Index inner) {
                 return cast<T>(view.read_checked({outer, inner}));
               }};
     }
-    const auto vectors = cube::declare<Slice<const u8>>(factor.lines.bytes).unchecked().as<T>(width);
-    return {factor.runs_along, width, [vectors, width, sizes = cube::declare<Sizes>(sizes_of(factor))](Index batch, Index outer, Index inner) {
+    const auto vectors =
+        cube::declare<Slice<const u8>>(factor.lines.bytes).unchecked().as<T>(width);
+    return {factor.runs_along, width,
+            [vectors, width, sizes = cube::declare<Sizes>(sizes_of(factor))](
+                Index batch, Index outer, Index inner) {
               Var<Vector<T>> lanes = splat(Var<T>(), width);
               cube_if ((outer < sizes[0]) & (inner < sizes[1]))
-                lanes = vectors[batch * sizes[2] + outer * sizes[3] + (width > 1 ? inner : inner * sizes[4])];
+                lanes = vectors[batch * sizes[2] + outer * sizes[3] +
+                                (width > 1 ? inner : inner * sizes[4])];
               return lanes;
             }};
   }
@@ -118,8 +133,10 @@ private:
   /// The two extents and the three strides, in vectors.
   static std::array<std::size_t, 5> sizes_of(const detail::FactorArgument& factor) {
     const detail::Lines& lines = factor.lines;
-    return {factor.runs_along ? lines.count : lines.length, (factor.runs_along ? lines.length : lines.count) / factor.width,
-            lines.batch_stride / factor.width, factor.outer_stride / factor.width, factor.inner_stride};
+    return {factor.runs_along ? lines.count : lines.length,
+            (factor.runs_along ? lines.length : lines.count) / factor.width,
+            lines.batch_stride / factor.width, factor.outer_stride / factor.width,
+            factor.inner_stride};
   }
 };
 

@@ -7,7 +7,8 @@ namespace cube::detail {
 namespace {
 
 template <class F>
-void few_rows(Slice<const u16> arranged, Weights<F> weights, Output out, Var<u32> steps, Comptime<MatmulConfig> config) {
+void few_rows(Slice<const u16> arranged, Weights<F> weights, Output out, Var<u32> steps,
+              Comptime<MatmulConfig> config) {
   const auto [kernel, rows, columns, planes, stages, lookahead, split] = *config;
   const u32 groups = planes / split;
   const u32 share = columns / groups;
@@ -17,7 +18,8 @@ void few_rows(Slice<const u16> arranged, Weights<F> weights, Output out, Var<u32
 
   std::vector<Var<usize>> lines;
   for (u32 i = 0; i < share; i += 8)
-    lines.push_back(min(cube_pos() * columns + group * share + unit_pos_plane() / 4 + i, out.columns - 1));
+    lines.push_back(
+        min(cube_pos() * columns + group * share + unit_pos_plane() / 4 + i, out.columns - 1));
   WeightQueue<F> queue(*weights, lines, slice, steps, split, lookahead);
   weights->prepare();
 
@@ -27,44 +29,57 @@ void few_rows(Slice<const u16> arranged, Weights<F> weights, Output out, Var<u32
     Matrix<F> right(MatrixUse::right, left.columns(), sums.columns());
     const u32 vectors = right.size() / 8;
     for (u32 i = 0; i < vectors; ++i)
-      right.set(8 * i, arranged.unchecked().as<F>(8)[(Var<usize>(number) * vectors + i) * 32 + unit_pos_plane()]);
+      right.set(8 * i, arranged.unchecked().as<F>(
+                           8)[(Var<usize>(number) * vectors + i) * 32 + unit_pos_plane()]);
     mma(left, right, sums);
   });
 
   sync_cube();
   const u32 stride = columns + 4;
   const Shared<f32> partial(split * rows * stride);
-  sums.store(partial.slice(slice * (rows * stride) + group * share, partial.len()), stride, MatrixOrder::column_major);
+  sums.store(partial.slice(slice * (rows * stride) + group * share, partial.len()), stride,
+             MatrixOrder::column_major);
   sync_cube();
   cube_for (i, range(unit_pos(), cast<u32>(out.batches * out.rows) * columns, cube_dim())) {
     Var<f32> sum;
-    for (u32 part = 0; part < split; ++part) sum += partial[(part * rows + i / columns) * stride + i % columns];
-    out.write({weights->scaled(sum)}, out.position(i / columns, cube_pos() * columns + i % columns));
+    for (u32 part = 0; part < split; ++part)
+      sum += partial[(part * rows + i / columns) * stride + i % columns];
+    out.write({weights->scaled(sum)},
+              out.position(i / columns, cube_pos() * columns + i % columns));
   }
 }
 
 const char* obstacle(const Problem& problem, const MatmulConfig& config, const Features& features) {
   if (const char* cause = obstacle_to_weights(problem)) return cause;
-  if (features.plane_dim != 32 || features.max_shared_bytes < 48 * 1024) return "it needs planes of 32 units, and 48 KB of shared memory";
+  if (features.plane_dim != 32 || features.max_shared_bytes < 48 * 1024)
+    return "it needs planes of 32 units, and 48 KB of shared memory";
   if (!is_power_within(config.rows, 8, 32) || config.rows < problem.all_rows())
     return "it has 8, 16 or 32 rows, which are all of the product's";
-  if (!is_power_within(config.planes, 1, features.max_cube_dim / 32) || !is_power_within(config.split, 1, config.planes))
+  if (!is_power_within(config.planes, 1, features.max_cube_dim / 32) ||
+      !is_power_within(config.split, 1, config.planes))
     return "its planes and its split are powers of 2, and the planes must fit a cube";
   const u32 groups = config.planes / config.split;
-  if (!is_power_within(config.columns, 16 * groups, 64 * groups)) return "each plane has 16, 32 or 64 columns";
-  if (config.lookahead < 1 || config.lookahead > 4 || config.stages < 1 || config.stages * config.planes > 32)
+  if (!is_power_within(config.columns, 16 * groups, 64 * groups))
+    return "each plane has 16, 32 or 64 columns";
+  if (config.lookahead < 1 || config.lookahead > 4 || config.stages < 1 ||
+      config.stages * config.planes > 32)
     return "its lookahead is 1 to 4, and its resident cubes have 32 planes at most";
   return nullptr;
 }
 
 std::vector<MatmulConfig> configs(const Problem& problem, const Features& /*features*/) {
   constexpr MatmulKernel kernel = MatmulKernel::few_rows;
-  const auto rows = static_cast<u32>(std::bit_ceil(std::clamp<std::size_t>(problem.all_rows(), 8, 32)));
-  return {{kernel, rows, 64, 8, 2, 2, 4}, {kernel, rows, 32, 8, 2, 2, 8}, {kernel, rows, 32, 4, 4, 2, 4}, {kernel, rows, 16, 8, 3, 2, 8}};
+  const auto rows =
+      static_cast<u32>(std::bit_ceil(std::clamp<std::size_t>(problem.all_rows(), 8, 32)));
+  return {{kernel, rows, 64, 8, 2, 2, 4},
+          {kernel, rows, 32, 8, 2, 2, 8},
+          {kernel, rows, 32, 4, 4, 2, 4},
+          {kernel, rows, 16, 8, 3, 2, 8}};
 }
 
 void run(const Stream& stream, const Problem& problem, const MatmulConfig& config) {
-  const Grid grid{CubeCount{divide_up(problem.c.length, config.columns)}, CubeDim{32 * config.planes}};
+  const Grid grid{CubeCount{divide_up(problem.c.length, config.columns)},
+                  CubeDim{32 * config.planes}};
   dispatch<f16, bf16>(problem.a.type, [&]<class F>(F /*zero*/) {
     launch<few_rows<F>>(stream, grid, arranged(stream, problem, config.rows), problem, problem,
                         divide_up(problem.depth(), weight_step), config);

@@ -18,7 +18,8 @@ constexpr bool adds_apart(DType type) { return type == DType::e4m3 || type == DT
 /// A factor, and its stages in shared memory.
 template <class T>
 struct Mapped {
-  BOOST_HANA_DEFINE_STRUCT(Mapped, (TensorMap<const T>, map), (Var<u32>, last_batch), (Comptime<bool>, runs_along));
+  BOOST_HANA_DEFINE_STRUCT(Mapped, (TensorMap<const T>, map), (Var<u32>, last_batch),
+                           (Comptime<bool>, runs_along));
 };
 
 template <class T>
@@ -27,55 +28,63 @@ class Stages {
 
 public:
   Stages(const Mapped<T>& factor, u32 stages, u32 lines)
-      : factor_(factor), tiles_(stages, factor.runs_along ? lines : step, factor.runs_along ? step : lines) {}
+      : factor_(factor),
+        tiles_(stages, factor.runs_along ? lines : step, factor.runs_along ? step : lines) {}
 
   /// Lines by depth.
   Tile<T> operator[](const Var<u32>& stage) const { return turned(tiles_[stage]); }
 
   /// Copies this cube's part, of as many as there are `cubes`, to them all.
-  void copy(const Var<u32>& stage, const Barrier& full, const Var<usize>& batch, const Var<usize>& line,
-            const Var<u32>& number, u32 cubes) const {
+  void copy(const Var<u32>& stage, const Barrier& full, const Var<usize>& batch,
+            const Var<usize>& line, const Var<u32>& number, u32 cubes) const {
     const u32 lines = (*this)[stage].rows() / cubes;
     const Var<u32> own = cube_pos_cluster() % cubes;
     const Tile<T> part = turned((*this)[stage].part(lines, step, own));
     const Var<usize> first = line + own * lines;
     const Var<usize> depth = number * step;
-    const auto& [outer, inner] = factor_.runs_along ? std::tie(first, depth) : std::tie(depth, first);
+    const auto& [outer, inner] =
+        factor_.runs_along ? std::tie(first, depth) : std::tie(depth, first);
     const Var<usize> matrix = min(batch, factor_.last_batch);
     if (cubes == 1) return copy_async(factor_.map, {matrix, outer, inner}, part, full);
     copy_async(factor_.map, {matrix, outer, inner}, part, full, (1U << cubes) - 1);
   }
 
 private:
-  [[nodiscard]] Tile<T> turned(const Tile<T>& tile) const { return factor_.runs_along ? tile : tile.transposed(); }
+  [[nodiscard]] Tile<T> turned(const Tile<T>& tile) const {
+    return factor_.runs_along ? tile : tile.transposed();
+  }
 
   const Mapped<T>& factor_;
   Tiles<T> tiles_;
 };
 
-/// Calls `visit` with the first element of each of this cube's tiles. The tiles that run at one time
-/// are a squarish patch, so that their factors stay in the L2 cache.
+/// Calls `visit` with the first element of each of this cube's tiles. The tiles that run at one
+/// time are a squarish patch, so that their factors stay in the L2 cache.
 template <class Visit>
 void for_each_tile(const Output& out, const MatmulConfig& config, Visit visit) {
   const u32 rows = config.rows * cluster_dim();
   const u32 band = 2048 / rows;
   const Var<usize> down = (out.rows + (rows - 1)) / rows;
   const Var<usize> across = (out.columns + (config.columns - 1)) / config.columns;
-  cube_for (number, range(cube_pos() / cluster_dim(), out.batches * down * across, cube_count() / cluster_dim())) {
+  cube_for (number, range(cube_pos() / cluster_dim(), out.batches * down * across,
+                          cube_count() / cluster_dim())) {
     const Var<usize> in_batch = number % (down * across);
     const Var<usize> top = in_batch / (band * across) * band;
     const Var<usize> in_band = in_batch - top * across;
     const Var<usize> height = min(down - top, band);
-    visit(MatmulPosition{number / (down * across), (top + in_band % height) * rows + cube_pos_cluster() * config.rows,
+    visit(MatmulPosition{number / (down * across),
+                         (top + in_band % height) * rows + cube_pos_cluster() * config.rows,
                          in_band / height * config.columns});
   }
 }
 
 template <class T>
-Matrix<SumOf<T>> multiply(const Stages<T>& a, const Stages<T>& b, Ring& ring, const Var<u32>& steps, u32 columns) {
+Matrix<SumOf<T>> multiply(const Stages<T>& a, const Stages<T>& b, Ring& ring, const Var<u32>& steps,
+                          u32 columns) {
   Matrix<SumOf<T>> sums(MatrixUse::sums, 16, columns);
   const auto start = [&](const Var<u32>& stage, Matrix<SumOf<T>>& into, bool adds) {
-    mma_async(a[stage].part(64, a[stage].columns(), role_plane_pos() / 4), b[stage].transposed(), into, adds);
+    mma_async(a[stage].part(64, a[stage].columns(), role_plane_pos() / 4), b[stage].transposed(),
+              into, adds);
   };
   if constexpr (adds_apart(dtype_of<T>)) {
     Matrix<f32> latest = sums;
@@ -107,7 +116,8 @@ public:
   explicit Pieces(u32 planes) : tiles_(2 * planes, 16, panel_bytes) {}
 
   template <class Sum>
-  void write(const Matrix<Sum>& sums, const MatmulPosition& first, const Output& out, const TensorMap<u8>& bytes) {
+  void write(const Matrix<Sum>& sums, const MatmulPosition& first, const Output& out,
+             const TensorMap<u8>& bytes) {
     const auto size = static_cast<u32>(size_of(out.type));
     const u32 columns = panel_bytes / size;
     for (u32 left = 0; left < sums.columns(); left += columns) {
@@ -117,11 +127,13 @@ public:
       sync_plane();
       for (u32 i = 0; i < columns / 2; i += 2) {
         out.write({sums.get(left / 2 + i), sums.get(left / 2 + i + 1)},
-                  {first.batch, first.row + sums.row(i), first.column + left + sums.column(i)}, tile, sums.row(i), sums.column(i));
+                  {first.batch, first.row + sums.row(i), first.column + left + sums.column(i)},
+                  tile, sums.row(i), sums.column(i));
       }
       publish_tiles();
       sync_plane();
-      cube_if (unit_pos_plane() == 0) copy_async(tile, bytes, {first.batch, first.row, (first.column + left) * size});
+      cube_if (unit_pos_plane() == 0)
+        copy_async(tile, bytes, {first.batch, first.row, (first.column + left) * size});
     }
   }
 
@@ -131,8 +143,8 @@ private:
 };
 
 template <class T>
-void hopper(Mapped<T> left, Mapped<T> right, std::optional<TensorMap<u8>> product, Output out, Var<u32> steps,
-            Comptime<MatmulConfig> config) {
+void hopper(Mapped<T> left, Mapped<T> right, std::optional<TensorMap<u8>> product, Output out,
+            Var<u32> steps, Comptime<MatmulConfig> config) {
   const Stages<T> a(left, config->stages, config->rows);
   const Stages<T> b(right, config->stages, config->columns);
   Pieces pieces(config->planes);
@@ -143,10 +155,11 @@ void hopper(Mapped<T> left, Mapped<T> right, std::optional<TensorMap<u8>> produc
     cube_if (role_unit_pos() == 0) {
       for_each_tile(out, config, [&](const MatmulPosition& tile) {
         cube_for (step, range(steps)) {
-          ring.fill((config->rows + config->columns) * panel_bytes, [&](const Var<u32>& stage, const Barrier& full) {
-            a.copy(stage, full, tile.batch, tile.row, step, 1);
-            b.copy(stage, full, tile.batch, tile.column, step, cluster_dim());
-          });
+          ring.fill((config->rows + config->columns) * panel_bytes,
+                    [&](const Var<u32>& stage, const Barrier& full) {
+                      a.copy(stage, full, tile.batch, tile.row, step, 1);
+                      b.copy(stage, full, tile.batch, tile.column, step, cluster_dim());
+                    });
         }
       });
     }
@@ -158,7 +171,8 @@ void hopper(Mapped<T> left, Mapped<T> right, std::optional<TensorMap<u8>> produc
       const MatmulPosition first{tile.batch, tile.row + 16 * role_plane_pos(), tile.column};
       if (product) return pieces.write(sums, first, out, *product);
       for (u32 i = 0; i < sums.size(); i += 2)
-        out.write({sums.get(i), sums.get(i + 1)}, {first.batch, first.row + sums.row(i), first.column + sums.column(i)});
+        out.write({sums.get(i), sums.get(i + 1)},
+                  {first.batch, first.row + sums.row(i), first.column + sums.column(i)});
     });
     copy_wait();
     // The other cubes' consumers may still arrive at this one's barriers.
@@ -174,12 +188,14 @@ bool is_mappable(const Lines& lines) {
 
 u32 most_stages(u32 rows, u32 columns, const Features& features) {
   const u32 pieces = rows * 2 * panel_bytes;
-  return std::min((features.max_shared_bytes - pieces - 1024) / ((rows + columns) * panel_bytes), 8U);
+  return std::min((features.max_shared_bytes - pieces - 1024) / ((rows + columns) * panel_bytes),
+                  8U);
 }
 
 const char* obstacle(const Problem& problem, const MatmulConfig& config, const Features& features) {
   if (!features.async_mma) return "the device lacks the feature async_mma";
-  if (problem.weights.view || size_of(problem.a.type) > 2) return "it takes tensors of 8 or 16 bits";
+  if (problem.weights.view || size_of(problem.a.type) > 2)
+    return "it takes tensors of 8 or 16 bits";
   if (!is_mappable(problem.a) || !is_mappable(problem.b))
     return "its factors need tensor maps, and those of 8 bits must be stored along their depth";
   if (!is_power_within(config.rows, 64, 128) || config.planes != config.rows / 16)
@@ -198,11 +214,13 @@ const char* obstacle(const Problem& problem, const MatmulConfig& config, const F
 std::vector<MatmulConfig> configs(const Problem& problem, const Features& features) {
   std::vector<MatmulConfig> all;
   if (!features.async_mma) return all;
-  for (const auto& [rows, columns] : {std::pair(128U, 256U), {128, 192}, {128, 128}, {128, 64}, {64, 128}, {64, 64}}) {
+  for (const auto& [rows, columns] :
+       {std::pair(128U, 256U), {128, 192}, {128, 128}, {128, 64}, {64, 128}, {64, 64}}) {
     // Small tiles finish before a cluster has paid for its start.
     for (const u32 split : {2U, 1U}) {
       if (split == 1 || rows * columns >= 128 * 128)
-        all.push_back({MatmulKernel::hopper, rows, columns, rows / 16, most_stages(rows, columns, features), 1, split});
+        all.push_back({MatmulKernel::hopper, rows, columns, rows / 16,
+                       most_stages(rows, columns, features), 1, split});
     }
   }
   return fastest_first(all, problem.c.batches, problem.c.count, problem.c.length, features);
@@ -212,7 +230,8 @@ std::vector<MatmulConfig> configs(const Problem& problem, const Features& featur
 std::optional<TensorMapArgument<u8>> product_map(const Lines& c, u32 columns) {
   const std::size_t size = size_of(c.type);
   if (c.element_stride != 1 || columns * size % panel_bytes != 0) return std::nullopt;
-  const TensorBuffer<u8> bytes(c.bytes, {c.batches, c.count, c.length * size}, {c.batch_stride * size, c.line_stride * size, 1});
+  const TensorBuffer<u8> bytes(c.bytes, {c.batches, c.count, c.length * size},
+                               {c.batch_stride * size, c.line_stride * size, 1});
   // The engine writes whole runs of 16 bytes.
   if (!cube::is_mappable(bytes) || c.length * size % 16 != 0) return std::nullopt;
   return tensor_map(bytes, 16, panel_bytes);
@@ -220,18 +239,25 @@ std::optional<TensorMapArgument<u8>> product_map(const Lines& c, u32 columns) {
 
 void run(const Stream& stream, const Problem& problem, const MatmulConfig& config) {
   const Lines& c = problem.c;
-  const std::size_t tiles = c.batches * divide_up(c.count, std::size_t{config.rows} * config.split) * divide_up(c.length, config.columns);
-  const std::size_t clusters = std::clamp<std::size_t>(stream.device().features().processors / config.split, 1, tiles);
-  const Grid grid{CubeCount{clusters * config.split}, CubeDim{32 * (producer_planes + config.planes)}, config.split};
+  const std::size_t tiles = c.batches *
+                            divide_up(c.count, std::size_t{config.rows} * config.split) *
+                            divide_up(c.length, config.columns);
+  const std::size_t clusters =
+      std::clamp<std::size_t>(stream.device().features().processors / config.split, 1, tiles);
+  const Grid grid{CubeCount{clusters * config.split},
+                  CubeDim{32 * (producer_planes + config.planes)}, config.split};
   dispatch<f16, bf16, i8, e4m3, e5m2>(problem.a.type, [&]<class T>(T /*zero*/) {
     constexpr u32 step = panel_bytes / sizeof(T);
     const auto mapped = [](const Lines& factor, u32 lines) {
       const TensorBuffer<T> stored = factor.stored<T>();
-      return std::tuple(factor.runs_along() ? tensor_map(stored, lines, step) : tensor_map(stored, step, lines),
+      return std::tuple(factor.runs_along() ? tensor_map(stored, lines, step)
+                                            : tensor_map(stored, step, lines),
                         stored.shape()[0] - 1, factor.runs_along());
     };
-    launch<hopper<T>>(stream, grid, mapped(problem.a, config.rows), mapped(problem.b, config.columns / config.split),
-                      product_map(c, config.columns), problem, divide_up(problem.depth(), step), config);
+    launch<hopper<T>>(stream, grid, mapped(problem.a, config.rows),
+                      mapped(problem.b, config.columns / config.split),
+                      product_map(c, config.columns), problem, divide_up(problem.depth(), step),
+                      config);
   });
 }
 

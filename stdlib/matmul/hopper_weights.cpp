@@ -14,8 +14,8 @@ constexpr u32 stage_depth = weight_step / 2;
 u32 resident_cubes(const MatmulConfig& config) { return config.rows <= 64 ? 2 : 1; }
 
 template <class F>
-void hopper_weights(TensorMap<const F> arranged, Weights<F> weights, Output out, Var<u32> steps, Var<u32> tiles_down,
-                    Comptime<MatmulConfig> config) {
+void hopper_weights(TensorMap<const F> arranged, Weights<F> weights, Output out, Var<u32> steps,
+                    Var<u32> tiles_down, Comptime<MatmulConfig> config) {
   const Var<usize> top = cube_pos() % tiles_down * config->rows;
   const Tiles<F> tiles(config->stages, config->rows, stage_depth);
   Ring ring(config->stages, config->planes);
@@ -35,7 +35,8 @@ void hopper_weights(TensorMap<const F> arranged, Weights<F> weights, Output out,
   cube_role (config->planes, many) {
     // A unit's two rows of weights are neighbours, so that it can store their sums at once.
     const Var<usize> column = cube_pos() / tiles_down * config->columns + role_unit_pos() / 4 * 2;
-    WeightQueue<F> queue(*weights, {min(column, out.columns - 1), min(column + 1, out.columns - 1)}, 0, steps, 1, config->lookahead);
+    WeightQueue<F> queue(*weights, {min(column, out.columns - 1), min(column + 1, out.columns - 1)},
+                         0, steps, 1, config->lookahead);
     Matrix<f32> sums(MatrixUse::sums, 16, config->rows);
     Var<u32> previous;
     queue.for_each([&](const Matrix<F>& left, const Var<u32>& number) {
@@ -48,7 +49,8 @@ void hopper_weights(TensorMap<const F> arranged, Weights<F> weights, Output out,
     mma_wait(sums);
     for (u32 i = 0; i < sums.size() / 2; ++i) {
       const u32 upper = i / 2 * 4 + i % 2;
-      out.write({weights->scaled(sums.get(upper)), weights->scaled(sums.get(upper + 2))}, out.position(top + sums.column(upper), column));
+      out.write({weights->scaled(sums.get(upper)), weights->scaled(sums.get(upper + 2))},
+                out.position(top + sums.column(upper), column));
     }
   }
 }
@@ -59,7 +61,8 @@ const char* obstacle(const Problem& problem, const MatmulConfig& config, const F
   if (!is_power_within(config.rows, 8, 256)) return "its rows are a power of 2 from 8 to 256";
   if (!is_power_within(config.columns, 64, 128) || config.planes != config.columns / 16)
     return "it has 64 or 128 columns, and a plane for each 16";
-  if (config.stages < 2 || config.lookahead < 1 || config.lookahead > 4) return "it has 2 stages or more, and a lookahead of 1 to 4";
+  if (config.stages < 2 || config.lookahead < 1 || config.lookahead > 4)
+    return "it has 2 stages or more, and a lookahead of 1 to 4";
   return nullptr;
 }
 
@@ -77,10 +80,13 @@ std::vector<MatmulConfig> configs(const Problem& problem, const Features& featur
 void run(const Stream& stream, const Problem& problem, const MatmulConfig& config) {
   const std::size_t steps = divide_up(problem.depth(), weight_step);
   const std::size_t tiles_down = divide_up(problem.all_rows(), config.rows);
-  const Grid grid{CubeCount{tiles_down * divide_up(problem.c.length, config.columns)}, CubeDim{32 * (producer_planes + config.planes)}};
+  const Grid grid{CubeCount{tiles_down * divide_up(problem.c.length, config.columns)},
+                  CubeDim{32 * (producer_planes + config.planes)}};
   dispatch<f16, bf16>(problem.a.type, [&]<class F>(F /*zero*/) {
-    const TensorBuffer<F> rows(arranged(stream, problem, 0).as<F>(), {problem.all_rows(), steps * weight_step});
-    launch<hopper_weights<F>>(stream, grid, tensor_map(rows, config.rows, stage_depth), problem, problem, steps, tiles_down, config);
+    const TensorBuffer<F> rows(arranged(stream, problem, 0).as<F>(),
+                               {problem.all_rows(), steps * weight_step});
+    launch<hopper_weights<F>>(stream, grid, tensor_map(rows, config.rows, stage_depth), problem,
+                              problem, steps, tiles_down, config);
   });
 }
 

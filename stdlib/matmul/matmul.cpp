@@ -6,8 +6,10 @@ namespace cube::detail {
 namespace {
 
 const Method& method_of(MatmulKernel kernel) {
-  const std::array all{&plain_method, &tiled_method, &hopper_method, &few_rows_method, &hopper_weights_method};
-  if (static_cast<std::size_t>(kernel) >= all.size()) throw Error("this number is not a MatmulKernel");
+  const std::array all{&plain_method, &tiled_method, &hopper_method, &few_rows_method,
+                       &hopper_weights_method};
+  if (static_cast<std::size_t>(kernel) >= all.size())
+    throw Error("this number is not a MatmulKernel");
   return *all.at(static_cast<std::size_t>(kernel));
 }
 
@@ -16,13 +18,17 @@ void check(const AnyMatrix& a, const AnyFactor& b, const AnyMatrix& c) {
   dispatch<f16, bf16, f32, f64, i8, e4m3, e5m2>(a.type, check_type);
   dispatch<f16, bf16, f32, f64, i8, u8, i32, e4m3, e5m2>(c.type, check_type);
   if (b.view && b.matrix.shape.size() != 2)
-    throw Error("matmul takes quantized weights and views of two axes, not " + to_string(b.matrix.shape));
+    throw Error("matmul takes quantized weights and views of two axes, not " +
+                to_string(b.matrix.shape));
   const Shape wanted = product_shape(a.shape, b.matrix.shape).first;
-  const auto fits = [](std::size_t ours, std::size_t theirs) { return ours == theirs || ours == 1; };
-  if (c.shape.size() < wanted.size() || !std::equal(wanted.end() - 2, wanted.end(), c.shape.end() - 2) ||
+  const auto fits = [](std::size_t ours, std::size_t theirs) {
+    return ours == theirs || ours == 1;
+  };
+  if (c.shape.size() < wanted.size() ||
+      !std::equal(wanted.end() - 2, wanted.end(), c.shape.end() - 2) ||
       !std::equal(wanted.rbegin(), wanted.rend(), c.shape.rbegin(), fits)) {
-    throw Error("the product of " + to_string(a.shape) + " and " + to_string(b.matrix.shape) + " is " +
-                to_string(wanted) + ", not " + to_string(c.shape));
+    throw Error("the product of " + to_string(a.shape) + " and " + to_string(b.matrix.shape) +
+                " is " + to_string(wanted) + ", not " + to_string(c.shape));
   }
   if (c.bytes.overlaps(a.bytes) || c.bytes.overlaps(b.matrix.bytes))
     throw Error("matmul needs a product that does not overlap a factor; slice their buffers apart");
@@ -47,7 +53,9 @@ std::vector<BatchAxis> batch_axes(const AnyMatrix& a, const AnyMatrix& b, const 
       return back > rank || matrix.shape[rank - back] == 1 ? 0 : matrix.strides[rank - back];
     };
     const BatchAxis axis{c.shape[c.shape.size() - back], {stride(a), stride(b), stride(c)}};
-    const auto continues = [&](std::size_t outer, std::size_t inner) { return outer == inner * axes.back().extent; };
+    const auto continues = [&](std::size_t outer, std::size_t inner) {
+      return outer == inner * axes.back().extent;
+    };
     if (axis.extent == 1) continue;
     if (!axes.empty() && std::ranges::equal(axis.strides, axes.back().strides, continues)) {
       axes.back().extent *= axis.extent;
@@ -59,31 +67,43 @@ std::vector<BatchAxis> batch_axes(const AnyMatrix& a, const AnyMatrix& b, const 
   return axes;
 }
 
-Lines lines_of(const AnyMatrix& matrix, bool are_columns, std::size_t batches, std::size_t batch_stride,
-               std::size_t skipped) {
+Lines lines_of(const AnyMatrix& matrix, bool are_columns, std::size_t batches,
+               std::size_t batch_stride, std::size_t skipped) {
   const std::size_t line = matrix.shape.size() - (are_columns ? 1 : 2);
   const std::size_t element = matrix.shape.size() - (are_columns ? 2 : 1);
-  const auto stride = [&](std::size_t axis) { return matrix.strides.empty() ? 0 : matrix.strides[axis]; };
+  const auto stride = [&](std::size_t axis) {
+    return matrix.strides.empty() ? 0 : matrix.strides[axis];
+  };
   const std::size_t start = std::min(skipped * size_of(matrix.type), matrix.bytes.size());
-  return {matrix.bytes.slice(start, matrix.bytes.size()), matrix.type, batches, matrix.shape[line],
-          matrix.shape[element], batch_stride, stride(line), stride(element)};
+  return {matrix.bytes.slice(start, matrix.bytes.size()),
+          matrix.type,
+          batches,
+          matrix.shape[line],
+          matrix.shape[element],
+          batch_stride,
+          stride(line),
+          stride(element)};
 }
 
 /// None if the product is empty.
-std::vector<Problem> problems_of(const AnyMatrix& a, const AnyFactor& b, const AnyMatrix& c, const AnyEpilogue* epilogue) {
+std::vector<Problem> problems_of(const AnyMatrix& a, const AnyFactor& b, const AnyMatrix& c,
+                                 const AnyEpilogue* epilogue) {
   check(a, b, c);
   if (volume(c.shape) == 0) return {};
   const std::vector<BatchAxis> axes = batch_axes(a, b.matrix, c);
   const auto& [batches, strides] = axes.front();
   std::vector<Problem> problems;
-  for (std::size_t first = 0; first < volume({c.shape.begin(), c.shape.end() - 2}); first += batches) {
+  for (std::size_t first = 0; first < volume({c.shape.begin(), c.shape.end() - 2});
+       first += batches) {
     std::array<std::size_t, 3> skipped{};
     std::size_t rest = first;
     for (const BatchAxis& axis : axes) {
-      for (std::size_t i = 0; i < skipped.size(); ++i) skipped.at(i) += rest % axis.extent * axis.strides.at(i);
+      for (std::size_t i = 0; i < skipped.size(); ++i)
+        skipped.at(i) += rest % axis.extent * axis.strides.at(i);
       rest /= axis.extent;
     }
-    problems.push_back({lines_of(a, false, batches, strides[0], skipped[0]), lines_of(b.matrix, true, batches, strides[1], skipped[1]),
+    problems.push_back({lines_of(a, false, batches, strides[0], skipped[0]),
+                        lines_of(b.matrix, true, batches, strides[1], skipped[1]),
                         lines_of(c, false, batches, strides[2], skipped[2]), b, epilogue, first});
   }
   return problems;
@@ -95,14 +115,16 @@ bool has_tensor_cores(DType type, const Features& features, const MatmulOptions&
   return type == DType::i8 ? features.mma_i8 : type != DType::f64 && features.mma_f16;
 }
 
-std::vector<MatmulConfig> configs_for(const Problem& problem, const Features& features, const MatmulOptions& options) {
+std::vector<MatmulConfig> configs_for(const Problem& problem, const Features& features,
+                                      const MatmulOptions& options) {
   std::vector<MatmulConfig> configs;
   const auto add = [&](const Method& method) {
     for (const MatmulConfig& config : method.configs(problem, features))
       if (method.obstacle(problem, config, features) == nullptr) configs.push_back(config);
   };
   if (has_tensor_cores(problem.a.type, features, options)) {
-    for (const Method* method : {&few_rows_method, &hopper_weights_method, &hopper_method}) add(*method);
+    for (const Method* method : {&few_rows_method, &hopper_weights_method, &hopper_method})
+      add(*method);
     if (configs.empty()) add(tiled_method);
   }
   if (configs.empty()) add(plain_method);
@@ -112,7 +134,8 @@ std::vector<MatmulConfig> configs_for(const Problem& problem, const Features& fe
 void run(const Stream& stream, const Problem& problem, const MatmulConfig& config) {
   const Method& method = method_of(config.kernel);
   if (const char* obstacle = method.obstacle(problem, config, stream.device().features()))
-    throw Error(std::string("this MatmulConfig cannot compute the product: ") + obstacle + "; see matmul_configs");
+    throw Error(std::string("this MatmulConfig cannot compute the product: ") + obstacle +
+                "; see matmul_configs");
   method.run(stream, problem, config);
 }
 
@@ -123,7 +146,8 @@ std::string tuning_name(const Problem& problem) {
     name += ' ' + std::string(name_of(lines->type)) + (lines->runs_along() ? "" : "'");
   const AnyFactor& weights = problem.weights;
   if (weights.tensor) return name + ", " + weights.tensor->scheme().name();
-  if (weights.blocks) return name + ", blocks of " + std::to_string(weights.blocks->format.bytes) + " bytes";
+  if (weights.blocks)
+    return name + ", blocks of " + std::to_string(weights.blocks->format.bytes) + " bytes";
   return weights.view ? name + ", a view" : name;
 }
 
@@ -134,7 +158,8 @@ std::pair<Shape, std::size_t> product_shape(const Shape& a, const Shape& b) {
     throw Error("matmul cannot multiply " + to_string(a) + " by " + to_string(b) + ": " + cause);
   };
   if (a.size() < 2 || b.size() < 2) refuse("each needs two axes or more");
-  if (a.back() != b[b.size() - 2]) refuse("the columns of the first must be the rows of the second; is one transposed?");
+  if (a.back() != b[b.size() - 2])
+    refuse("the columns of the first must be the rows of the second; is one transposed?");
   Shape shape = a.size() > b.size() ? a : b;
   for (std::size_t back = 3; back <= std::min(a.size(), b.size()); ++back) {
     const std::size_t left = a[a.size() - back];
@@ -147,8 +172,9 @@ std::pair<Shape, std::size_t> product_shape(const Shape& a, const Shape& b) {
   return {shape, volume(shape)};
 }
 
-std::vector<MatmulConfig> matmul_configs(const Device& device, const AnyMatrix& a, const AnyFactor& b,
-                                         const AnyMatrix& c, const MatmulOptions& options) {
+std::vector<MatmulConfig> matmul_configs(const Device& device, const AnyMatrix& a,
+                                         const AnyFactor& b, const AnyMatrix& c,
+                                         const MatmulOptions& options) {
   const std::vector<Problem> problems = problems_of(a, b, c, nullptr);
   if (problems.empty()) return {MatmulConfig{}};
   return configs_for(problems.front(), device.features(), options);
@@ -157,10 +183,12 @@ std::vector<MatmulConfig> matmul_configs(const Device& device, const AnyMatrix& 
 void matmul(const Stream& stream, const AnyMatrix& a, const AnyFactor& b, const AnyMatrix& c,
             const AnyEpilogue* epilogue, const MatmulOptions& options) {
   for (const Problem& problem : problems_of(a, b, c, epilogue)) {
-    const auto configs = options.config ? std::vector{*options.config} : configs_for(problem, stream.device().features(), options);
+    const auto configs = options.config ? std::vector{*options.config}
+                                        : configs_for(problem, stream.device().features(), options);
     if (options.tune) {
-      autotune(stream, tuning_name(problem), {problem.c.batches, problem.c.count, problem.c.length, problem.depth()},
-               configs, [&](const MatmulConfig& config) { run(stream, problem, config); });
+      autotune(stream, tuning_name(problem),
+               {problem.c.batches, problem.c.count, problem.c.length, problem.depth()}, configs,
+               [&](const MatmulConfig& config) { run(stream, problem, config); });
     } else {
       run(stream, problem, configs.at(0));
     }

@@ -17,7 +17,8 @@ Var<bool> contains(const Output& out, const MatmulPosition& at) {
 
 /// The epilogue sees only elements that exist. `is_inside` promises that all do.
 template <class C>
-Var<Vector<C>> finished(const Output& out, const Run& sums, const MatmulPosition& first, bool is_inside) {
+Var<Vector<C>> finished(const Output& out, const Run& sums, const MatmulPosition& first,
+                        bool is_inside) {
   if (!out.epilogue) {
     return std::visit(
         [&]<class Sum>(const Sum& /*first*/) {
@@ -32,7 +33,8 @@ Var<Vector<C>> finished(const Output& out, const Run& sums, const MatmulPosition
   for (std::size_t i = 0; i < sums.size(); ++i) {
     const Var<usize> column = first.column + i;
     cube_if (is_inside | contains(out, {first.batch, first.row, column}))
-      lanes[i] = std::get<Var<SumOf<C>>>(out.epilogue(sums[i], {out.first_batch + first.batch, first.row, column}));
+      lanes[i] = std::get<Var<SumOf<C>>>(
+          out.epilogue(sums[i], {out.first_batch + first.batch, first.row, column}));
   }
   return cast<C>(concat(lanes));
 }
@@ -48,18 +50,21 @@ void Output::write(const Run& sums, const MatmulPosition& first) const {
   with_type(type, [&]<class C>(C /*zero*/) {
     for (std::size_t i = 0; i < sums.size(); i += width) {
       const MatmulPosition at{first.batch, first.row, first.column + i};
-      const Var<usize> index = at.batch * batch_stride + at.row * row_stride + (takes_pairs ? at.column : at.column * column_stride);
+      const Var<usize> index = at.batch * batch_stride + at.row * row_stride +
+                               (takes_pairs ? at.column : at.column * column_stride);
       const auto part = sums.begin() + static_cast<std::ptrdiff_t>(i);
       cube_if (contains(*this, at))
-        bytes.as<C>(width)[index / width] = finished<C>(*this, {part, part + static_cast<std::ptrdiff_t>(width)}, at, true);
+        bytes.as<C>(width)[index / width] =
+            finished<C>(*this, {part, part + static_cast<std::ptrdiff_t>(width)}, at, true);
     }
   });
 }
 
-void Output::write(const Run& sums, const MatmulPosition& first, const Tile<u8>& tile, const Var<u32>& row,
-                   const Var<u32>& column) const {
+void Output::write(const Run& sums, const MatmulPosition& first, const Tile<u8>& tile,
+                   const Var<u32>& row, const Var<u32>& column) const {
   with_type(type, [&]<class C>(C /*zero*/) {
-    tile.as<C>().vector(row, column / sums.size(), sums.size()) = finished<C>(*this, sums, first, false);
+    tile.as<C>().vector(row, column / sums.size(), sums.size()) =
+        finished<C>(*this, sums, first, false);
   });
 }
 
@@ -72,7 +77,8 @@ void Parameter<Output>::bind(Binder& binder, const Problem& problem) {
   const Lines& c = problem.c;
   binder.comptime(std::tuple(c.type, takes_pairs(c), c.batches > 1, problem.epilogue != nullptr));
   binder.bind<Slice<u8>>(c.bytes);
-  for (const std::size_t size : {problem.first_batch, c.batches, c.count, c.length, c.batch_stride, c.line_stride, c.element_stride})
+  for (const std::size_t size : {problem.first_batch, c.batches, c.count, c.length, c.batch_stride,
+                                 c.line_stride, c.element_stride})
     binder.bind<Var<usize>>(size);
   if (problem.epilogue != nullptr) problem.epilogue->bind(binder);
 }
@@ -80,9 +86,12 @@ void Parameter<Output>::bind(Binder& binder, const Problem& problem) {
 Output Parameter<Output>::declare(const Problem& problem) {
   const Lines& c = problem.c;
   const auto size = [] { return cube::declare<Var<usize>>(0); };
-  return {c.type, takes_pairs(c), c.batches > 1, cube::declare<Slice<u8>>(c.bytes).unchecked(),
-          size(), size(), size(), size(), size(), size(), size(),
-          problem.epilogue != nullptr ? problem.epilogue->declare() : nullptr};
+  return {c.type,        takes_pairs(c),
+          c.batches > 1, cube::declare<Slice<u8>>(c.bytes).unchecked(),
+          size(),        size(),
+          size(),        size(),
+          size(),        size(),
+          size(),        problem.epilogue != nullptr ? problem.epilogue->declare() : nullptr};
 }
 
 } // namespace cube

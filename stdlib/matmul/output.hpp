@@ -14,8 +14,8 @@ struct Output {
   /// The run starts at a multiple of its length. What lies outside the product is left out.
   void write(const Run& sums, const MatmulPosition& first) const;
   /// The same, to a tile's `row` from `column` on.
-  void write(const Run& sums, const MatmulPosition& first, const Tile<u8>& tile, const Var<u32>& row,
-             const Var<u32>& column) const;
+  void write(const Run& sums, const MatmulPosition& first, const Tile<u8>& tile,
+             const Var<u32>& row, const Var<u32>& column) const;
   /// For a row that is counted through all batches.
   [[nodiscard]] MatmulPosition position(const Var<usize>& row, const Var<usize>& column) const;
 

@@ -15,7 +15,8 @@ template <class T>
 class Staged {
 public:
   Staged(const Factor<T>& factor, u32 lines)
-      : next(factor, lines, step), runs_along_(factor.runs_along), stride_(lines + 1), values_(step * stride_) {}
+      : next(factor, lines, step), runs_along_(factor.runs_along), stride_(lines + 1),
+        values_(step * stride_) {}
 
   void take_next() const {
     next.for_each([&](const Var<u32>& outer, const Var<u32>& inner, const Var<Vector<T>>& vector) {
@@ -25,7 +26,9 @@ public:
       }
     });
   }
-  [[nodiscard]] Var<SumOf<T>>& at(const Var<u32>& line, const Var<u32>& depth) const { return values_[depth * stride_ + line]; }
+  [[nodiscard]] Var<SumOf<T>>& at(const Var<u32>& line, const Var<u32>& depth) const {
+    return values_[depth * stride_ + line];
+  }
 
   Fetched<T> next;
 
@@ -58,15 +61,18 @@ void plain(Factor<T> a, Factor<T> b, Output out, Var<usize> depth, Comptime<Matm
     sync_cube();
     fetch(first + step);
     cube_for (k, range<u32>(0, step).unroll()) {
-      for (u32 i = 0; i < sums.size(); ++i) sums[i] += left.at(row(i / columns), k) * right.at(column(i % columns), k);
+      for (u32 i = 0; i < sums.size(); ++i)
+        sums[i] += left.at(row(i / columns), k) * right.at(column(i % columns), k);
     }
     sync_cube();
   }
   for (u32 i = 0; i < sums.size(); ++i)
-    out.write({sums[i]}, {tile.batch, tile.row + row(i / columns), tile.column + column(i % columns)});
+    out.write({sums[i]},
+              {tile.batch, tile.row + row(i / columns), tile.column + column(i % columns)});
 }
 
-const char* obstacle(const Problem& /*problem*/, const MatmulConfig& config, const Features& features) {
+const char* obstacle(const Problem& /*problem*/, const MatmulConfig& config,
+                     const Features& features) {
   if (!is_power_within(config.rows, 16, 128) || !is_power_within(config.columns, 16, 128))
     return "its rows and columns are powers of 2 from 16 to 128";
   if (!is_power_within(config.planes, 2, std::min(8U, features.max_cube_dim / 32)))
@@ -76,10 +82,13 @@ const char* obstacle(const Problem& /*problem*/, const MatmulConfig& config, con
 
 std::vector<MatmulConfig> configs(const Problem& problem, const Features& features) {
   const u32 planes = features.max_cube_dim >= 256 ? 8 : 4;
-  std::vector<MatmulConfig> all{{MatmulKernel::plain, 64, 64, planes}, {MatmulKernel::plain, 16, 64, 4},
-                                {MatmulKernel::plain, 64, 16, 4}, {MatmulKernel::plain, 16, 16, 2}};
+  std::vector<MatmulConfig> all{{MatmulKernel::plain, 64, 64, planes},
+                                {MatmulKernel::plain, 16, 64, 4},
+                                {MatmulKernel::plain, 64, 16, 4},
+                                {MatmulKernel::plain, 16, 16, 2}};
   // Large blocks need a GPU's registers.
-  if (features.processors > 1 && problem.a.type != DType::f64) all.push_back({MatmulKernel::plain, 128, 128, planes});
+  if (features.processors > 1 && problem.a.type != DType::f64)
+    all.push_back({MatmulKernel::plain, 128, 128, planes});
   return fastest_first(all, problem.c.batches, problem.c.count, problem.c.length, features);
 }
 

@@ -26,7 +26,8 @@ struct Lines {
   template <class T>
   [[nodiscard]] TensorBuffer<T> stored() const {
     const std::size_t distinct = batch_stride == 0 ? 1 : batches;
-    const TensorBuffer<T> tensor(bytes.as<T>(), {distinct, count, length}, {batch_stride, line_stride, element_stride});
+    const TensorBuffer<T> tensor(bytes.as<T>(), {distinct, count, length},
+                                 {batch_stride, line_stride, element_stride});
     return runs_along() ? tensor : tensor.permuted({0, 2, 1});
   }
 };
@@ -48,7 +49,8 @@ struct Problem {
 /// One way to compute products.
 struct Method {
   /// Why it cannot compute the problem, with this configuration; null if it can.
-  const char* (*obstacle)(const Problem& problem, const MatmulConfig& config, const Features& features);
+  const char* (*obstacle)(const Problem& problem, const MatmulConfig& config,
+                          const Features& features);
   /// Good configurations, the best guess first. Some may meet an obstacle.
   std::vector<MatmulConfig> (*configs)(const Problem& problem, const Features& features);
   void (*run)(const Stream& stream, const Problem& problem, const MatmulConfig& config);
@@ -66,13 +68,15 @@ inline bool is_power_within(u32 number, u32 least, u32 most) {
 
 /// Sorts by the time that the busiest multiprocessor takes, which is that of its tiles' products
 /// and of reading their factors.
-inline std::vector<MatmulConfig> fastest_first(std::vector<MatmulConfig> configs, std::size_t batches,
-                                               std::size_t rows, std::size_t columns, const Features& features) {
+inline std::vector<MatmulConfig> fastest_first(std::vector<MatmulConfig> configs,
+                                               std::size_t batches, std::size_t rows,
+                                               std::size_t columns, const Features& features) {
   constexpr std::size_t reading = 48;
   const auto cost = [&](const MatmulConfig& config) {
-    const std::size_t tiles = batches * divide_up(rows, std::size_t{config.rows} * config.split) * config.split *
-                              divide_up(columns, config.columns);
-    const std::size_t each = std::size_t{config.rows} * config.columns + reading * (config.rows + config.columns);
+    const std::size_t tiles = batches * divide_up(rows, std::size_t{config.rows} * config.split) *
+                              config.split * divide_up(columns, config.columns);
+    const std::size_t each =
+        std::size_t{config.rows} * config.columns + reading * (config.rows + config.columns);
     // Of equal ones, the larger cluster reads less.
     return std::tuple(divide_up(tiles, features.processors) * each, ~config.split, config.rows);
   };

@@ -14,14 +14,16 @@ inline std::pair<u32, u32> role_registers(u32 consumer_planes, u32 resident) {
   const u32 planes = consumer_planes + producer_planes;
   const u32 each = std::min(2048 / planes / resident, 248U) / 8 * 8;
   const u32 producer = resident == 1 ? 40 : 24;
-  return {producer, std::min((each * planes - producer * producer_planes) / consumer_planes / 8 * 8, 232U)};
+  return {producer,
+          std::min((each * planes - producer * producer_planes) / consumer_planes / 8 * 8, 232U)};
 }
 
 /// Stages that a producer fills and consumers drain, in turn. Each unit keeps its own place.
 class Ring {
 public:
   /// A stage is free once `readers` planes of each cube in the cluster have released it.
-  Ring(u32 stages, u32 readers) : stages_(stages), full_(stages, 1), free_(stages, readers * cluster_dim()) {}
+  Ring(u32 stages, u32 readers)
+      : stages_(stages), full_(stages, 1), free_(stages, readers * cluster_dim()) {}
 
   /// Waits for a free stage, and calls `copy(stage, barrier)` to bring so many bytes.
   template <class Copy>

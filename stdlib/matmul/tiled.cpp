@@ -26,11 +26,14 @@ public:
       const u32 width = std::min<u32>(vector.width(), 16 / sizeof(Held<T>));
       const u32 parts = vector.width() / width;
       for (u32 part = 0; part < parts; ++part)
-        tiles_[stage].vector(outer, inner * parts + part, width) = cast<Held<T>>(lanes_of(vector, part * width, width));
+        tiles_[stage].vector(outer, inner * parts + part, width) =
+            cast<Held<T>>(lanes_of(vector, part * width, width));
     });
   }
   /// Lines by depth.
-  Tile<Held<T>> operator[](const Var<u32>& stage) const { return runs_along_ ? tiles_[stage] : tiles_[stage].transposed(); }
+  Tile<Held<T>> operator[](const Var<u32>& stage) const {
+    return runs_along_ ? tiles_[stage] : tiles_[stage].transposed();
+  }
 
   Fetched<T> next;
 
@@ -71,8 +74,8 @@ void tiled(Factor<T> a, Factor<T> b, Output out, Var<usize> depth, Comptime<Matm
     }
   }
   for (u32 i = 0; i < sums.size(); i += 2) {
-    out.write({sums.get(i), sums.get(i + 1)},
-              {tile.batch, tile.row + down * rows + sums.row(i), tile.column + across * columns + sums.column(i)});
+    out.write({sums.get(i), sums.get(i + 1)}, {tile.batch, tile.row + down * rows + sums.row(i),
+                                               tile.column + across * columns + sums.column(i)});
   }
 }
 
@@ -81,15 +84,17 @@ const char* obstacle(const Problem& problem, const MatmulConfig& config, const F
   if (features.plane_dim != 32) return "it needs planes of 32 units";
   if (!is_power_within(config.planes, 2, std::min(8U, features.max_cube_dim / 32)))
     return "its planes are 2, 4 or 8, and must fit a cube";
-  if (!is_power_within(config.rows, 32, 128) || !is_power_within(config.columns, 8 * config.planes, 128))
+  if (!is_power_within(config.rows, 32, 128) ||
+      !is_power_within(config.columns, 8 * config.planes, 128))
     return "its rows and columns are powers of 2 up to 128, with 16 x 16 or more for each plane";
   return nullptr;
 }
 
 std::vector<MatmulConfig> configs(const Problem& problem, const Features& features) {
   constexpr MatmulKernel kernel = MatmulKernel::tiled;
-  return fastest_first({{kernel, 128, 128, 8}, {kernel, 64, 128, 4}, {kernel, 64, 64, 4}, {kernel, 32, 64, 4}},
-                       problem.c.batches, problem.c.count, problem.c.length, features);
+  return fastest_first(
+      {{kernel, 128, 128, 8}, {kernel, 64, 128, 4}, {kernel, 64, 64, 4}, {kernel, 32, 64, 4}},
+      problem.c.batches, problem.c.count, problem.c.length, features);
 }
 
 void run(const Stream& stream, const Problem& problem, const MatmulConfig& config) {

@@ -14,15 +14,19 @@ constexpr u32 run = 32;
 
 Reading reading_for(const Problem& problem) {
   const AnyFactor& weights = problem.weights;
-  if (weights.blocks && weights.blocks->format.decode == gguf_format(GgufType::q4_k).decode && problem.depth() % 256 == 0)
+  if (weights.blocks && weights.blocks->format.decode == gguf_format(GgufType::q4_k).decode &&
+      problem.depth() % 256 == 0)
     return Reading::q4_k;
   if (!weights.tensor || problem.depth() % weight_step != 0) return Reading::view;
   const QuantScheme& scheme = weights.tensor->scheme();
   const Shape block = scheme.block();
-  const bool is_plain = scheme.bits() == 4 && scheme.packed_axis() == 0 && scheme.mode() != QuantMode::affine &&
-                        block.size() == 1 && block[0] >= 16 && std::has_single_bit(block[0]) && problem.depth() % block[0] == 0;
+  const bool is_plain = scheme.bits() == 4 && scheme.packed_axis() == 0 &&
+                        scheme.mode() != QuantMode::affine && block.size() == 1 && block[0] >= 16 &&
+                        std::has_single_bit(block[0]) && problem.depth() % block[0] == 0;
   // Without their global factor, other scales could leave the range of f16.
-  return is_plain && (!scheme.global_type() || scheme.scale_type() == ScaleType::ue4m3) ? Reading::nibbles : Reading::view;
+  return is_plain && (!scheme.global_type() || scheme.scale_type() == ScaleType::ue4m3)
+             ? Reading::nibbles
+             : Reading::view;
 }
 
 /// The unit's number among the four that share a row.
@@ -33,7 +37,8 @@ class ViewReader final : public WeightReader<F> {
   using Words = typename WeightReader<F>::Words;
 
 public:
-  ViewReader(const View<const Vector<f32>, Coordinates>& view, bool has_whole_steps) : view_(view), has_whole_steps_(has_whole_steps) {}
+  ViewReader(const View<const Vector<f32>, Coordinates>& view, bool has_whole_steps)
+      : view_(view), has_whole_steps_(has_whole_steps) {}
 
   [[nodiscard]] Words fetch(const Var<usize>& row, const Var<u32>& step) const override {
     const u32 parts = run / view_.width();
@@ -48,7 +53,8 @@ public:
     return words;
   }
 
-  [[nodiscard]] Var<Vector<F>> decode(const Words& fetched, const Var<u32>& /*step*/, u32 half) const override {
+  [[nodiscard]] Var<Vector<F>> decode(const Words& fetched, const Var<u32>& /*step*/,
+                                      u32 half) const override {
     return lanes_of(bit_cast<F>(concat(fetched)), 16 * half, 16);
   }
 
@@ -58,7 +64,7 @@ private:
 };
 
 /// The two numbers of each byte of nibbles, in shared memory. Each unit of a plane has a copy in a
-/// bank of its own, so a pair of weights costs a shift, a mask and a load, whatever the format.
+/// bank of its own, so a pair of weights costs an address and a load, whatever the format.
 template <class F>
 class PairTable {
 public:
@@ -69,7 +75,8 @@ public:
     for (u32 nibble = 0; nibble < numbers.size(); ++nibble)
       own = select(unit_pos_plane() == nibble, u32{F(numbers.at(nibble)).bits()}, own);
     cube_for (i, range(unit_pos(), 256 * 8, cube_dim()))
-      words_.template as<u32>(4)[i] = plane_shuffle(own, i / 8 % 16) | plane_shuffle(own, i / 128) << 16;
+      words_.template as<u32>(4)[i] = plane_shuffle(own, i / 8 % 16) | plane_shuffle(own, i / 128)
+                                                                           << 16;
     sync_cube();
   }
 
@@ -77,8 +84,14 @@ public:
   [[nodiscard]] Var<Vector<F>> look_up(const Var<u32>& first, const Var<u32>& second) const {
     std::vector<Var<u32>> pairs;
     pairs.reserve(8);
-    for (u32 byte = 0; byte < 8; ++byte)
-      pairs.push_back(words_[((byte < 4 ? first : second) >> (byte % 4 * 8) & 255) << 5 | unit_pos_plane()]);
+    for (u32 byte = 0; byte < 8; ++byte) {
+      const Var<u32>& word = byte < 4 ? first : second;
+      // On CUDA, one instruction picks the byte, scales it and adds the unit's number.
+      pairs.push_back(
+          words_.unchecked()[features().inline_ptx
+                                 ? dot4(word, 32U << (byte % 4 * 8), unit_pos_plane())
+                                 : (word >> (byte % 4 * 8) & 255) * 32 + unit_pos_plane()]);
+    }
     return bit_cast<F>(concat(pairs));
   }
 
@@ -89,7 +102,8 @@ private:
 std::array<f32, 16> numbers_of(const QuantScheme& scheme) {
   std::array<f32, 16> numbers{};
   for (u8 nibble = 0; nibble < 16; ++nibble) {
-    const f32 own = scheme.is_integer() ? static_cast<f32>((nibble ^ 8) - 8) : static_cast<f32>(e2m1::from_bits(nibble));
+    const f32 own = scheme.is_integer() ? static_cast<f32>((nibble ^ 8) - 8)
+                                        : static_cast<f32>(e2m1::from_bits(nibble));
     numbers.at(nibble) = scheme.mode() == QuantMode::lookup ? scheme.table()[nibble] : own;
   }
   return numbers;
@@ -101,9 +115,11 @@ class NibbleReader final : public WeightReader<F> {
   using Words = typename WeightReader<F>::Words;
 
 public:
-  NibbleReader(const QuantScheme& scheme, const std::vector<Slice<const u8>>& parts, const Var<usize>& depth)
+  NibbleReader(const QuantScheme& scheme, const std::vector<Slice<const u8>>& parts,
+               const Var<usize>& depth)
       : scheme_(scheme), values_(parts[0].unchecked()), scales_(parts[1].unchecked()),
-        global_(load_global(parts[2], scheme)), runs_(depth / run), block_(static_cast<u32>(scheme.block()[0])) {}
+        global_(load_global(parts[2], scheme)), runs_(depth / run),
+        block_(static_cast<u32>(scheme.block()[0])) {}
 
   void prepare() override { table_.fill(numbers_of(scheme_)); }
 
@@ -115,16 +131,21 @@ public:
     const u32 bytes = bytes_of(scheme_.scale_type()) * scales_in_run();
     if (bytes == 1) words.emplace_back(scales_[index]);
     if (bytes == 2) words.emplace_back(scales_.template as<u16>()[index]);
-    for (u32 i = 0; i < bytes / 4; ++i) words.push_back(scales_.template as<u32>()[index * (bytes / 4) + i]);
+    for (u32 i = 0; i < bytes / 4; ++i)
+      words.push_back(scales_.template as<u32>()[index * (bytes / 4) + i]);
     return words;
   }
 
-  [[nodiscard]] Var<Vector<F>> decode(const Words& fetched, const Var<u32>& /*step*/, u32 half) const override {
-    const Var<f32> scale = scale_in(concat(Words(fetched.begin() + 4, fetched.end())), half % scales_in_run(), scheme_.scale_type());
+  [[nodiscard]] Var<Vector<F>> decode(const Words& fetched, const Var<u32>& /*step*/,
+                                      u32 half) const override {
+    const Var<f32> scale = scale_in(concat(Words(fetched.begin() + 4, fetched.end())),
+                                    half % scales_in_run(), scheme_.scale_type());
     return table_.look_up(fetched[std::size_t{2} * half], fetched[2 * half + 1]) * cast<F>(scale);
   }
 
-  [[nodiscard]] Var<f32> scaled(const Var<f32>& sum) const override { return global_ ? Var<f32>(sum * *global_) : sum; }
+  [[nodiscard]] Var<f32> scaled(const Var<f32>& sum) const override {
+    return global_ ? Var<f32>(sum * *global_) : sum;
+  }
 
 private:
   [[nodiscard]] u32 scales_in_run() const { return std::max(run / block_, 1U); }
@@ -144,7 +165,8 @@ class Q4kReader final : public WeightReader<F> {
   using Words = typename WeightReader<F>::Words;
 
 public:
-  Q4kReader(const Slice<const u8>& bytes, const Var<usize>& depth) : quads_(bytes.unchecked().as<u32>(4)), blocks_(depth / 256) {}
+  Q4kReader(const Slice<const u8>& bytes, const Var<usize>& depth)
+      : quads_(bytes.unchecked().as<u32>(4)), blocks_(depth / 256) {}
 
   /// Centred, so that rounding the scale and the minimum costs less.
   void prepare() override { table_.fill({-8, -7, -6, -5, -4, -3, -2, -1, 0, 1, 2, 3, 4, 5, 6, 7}); }
@@ -156,18 +178,24 @@ public:
     return {nibbles[0], nibbles[1], nibbles[2], nibbles[3], head[0], head[1], head[2], head[3]};
   }
 
-  [[nodiscard]] Var<Vector<F>> decode(const Words& fetched, const Var<u32>& step, u32 half) const override {
+  [[nodiscard]] Var<Vector<F>> decode(const Words& fetched, const Var<u32>& step,
+                                      u32 half) const override {
     const Var<Vector<f32>> factors = bit_cast<f16>(fetched[4]);
     const auto six_bits = [&](u32 which) {
       const Var<u32>& bytes = fetched[5 + which];
-      const Var<u32> four = select(step % 2 == 0, bytes & 0x3F3F3F3F, (fetched[7] >> (4 * which) & 0x0F0F0F0F) | (bytes >> 2 & 0x30303030));
+      const Var<u32> four =
+          select(step % 2 == 0, bytes & 0x3F3F3F3F,
+                 (fetched[7] >> (4 * which) & 0x0F0F0F0F) | (bytes >> 2 & 0x30303030));
       const Var<u32> two = four >> (quarter() / 2 * 16);
       return cast<f32>(cast<i32>(concat(std::vector<Var<u32>>{two & 255, two >> 8 & 255})));
     };
     const Var<Vector<f32>> scales = factors[0] * six_bits(0);
     const Var<Vector<f32>> minimums = factors[1] * six_bits(1);
-    const auto repeated = [](const Var<Vector<f32>>& pair) { return concat(std::vector(8, cast<F>(pair))); };
-    return fma(table_.look_up(fetched[std::size_t{2} * half], fetched[2 * half + 1]), repeated(scales), repeated(scales * 8 - minimums));
+    const auto repeated = [](const Var<Vector<f32>>& pair) {
+      return concat(std::vector(8, cast<F>(pair)));
+    };
+    return fma(table_.look_up(fetched[std::size_t{2} * half], fetched[2 * half + 1]),
+               repeated(scales), repeated(scales * 8 - minimums));
   }
 
 private:
@@ -185,8 +213,8 @@ Var<u32> place_in_step(const Var<u32>& held, Reading reading) {
 }
 
 /// A unit gathers eight numbers.
-void arrange(Factor<u16> a, Slice<Vector<u16>> out, Extent rows, Var<usize> all_rows, Extent vectors_in_row,
-             Comptime<Reading> reading, Comptime<u32> fragment_rows) {
+void arrange(Factor<u16> a, Slice<Vector<u16>> out, Extent rows, Var<usize> all_rows,
+             Extent vectors_in_row, Comptime<Reading> reading, Comptime<u32> fragment_rows) {
   const Var<usize> i = absolute_pos();
   cube_if (i >= out.len()) cube_terminate;
   std::vector<Var<u16>> lanes(8);
@@ -199,7 +227,8 @@ void arrange(Factor<u16> a, Slice<Vector<u16>> out, Extent rows, Var<usize> all_
       row = atom % across * 8 + i % 32 / 4;
       held = atom / across * 16 + lane / 2 % 2 * 8 + i % 4 * 2 + lane % 2;
     }
-    const Var<usize> depth = held / weight_step * weight_step + place_in_step(cast<u32>(held % weight_step), reading);
+    const Var<usize> depth =
+        held / weight_step * weight_step + place_in_step(cast<u32>(held % weight_step), reading);
     // Past the last row, the last batch's rows are out of bounds and read as zero.
     const Var<usize> batch = min(row, all_rows - 1) / rows;
     const Var<usize> line = row - batch * rows.value();
@@ -208,16 +237,22 @@ void arrange(Factor<u16> a, Slice<Vector<u16>> out, Extent rows, Var<usize> all_
   out[i] = concat(lanes);
 }
 
-u32 view_width(const Problem& problem) { return static_cast<u32>(std::gcd<std::size_t>(problem.depth(), run)); }
+u32 view_width(const Problem& problem) {
+  return static_cast<u32>(std::gcd<std::size_t>(problem.depth(), run));
+}
 
-std::array<Buffer<u8>, 3> parts_of(const QuantizedTensor& tensor) { return {tensor.values(), tensor.scales(), tensor.buffers().global}; }
+std::array<Buffer<u8>, 3> parts_of(const QuantizedTensor& tensor) {
+  return {tensor.values(), tensor.scales(), tensor.buffers().global};
+}
 
 } // namespace
 
 const char* detail::obstacle_to_weights(const Problem& problem) {
-  if (!problem.weights.is_transposed) return "it takes quantized weights or a view that are transposed";
+  if (!problem.weights.is_transposed)
+    return "it takes quantized weights or a view that are transposed";
   if (size_of(problem.a.type) != 2) return "it takes a left factor of f16 or bf16";
-  if (problem.depth() == 0 || problem.depth() > INT32_MAX / 2 || problem.all_rows() > INT32_MAX) return "its depth is from 1 to 2^30";
+  if (problem.depth() == 0 || problem.depth() > INT32_MAX / 2 || problem.all_rows() > INT32_MAX)
+    return "its depth is from 1 to 2^30";
   return nullptr;
 }
 
@@ -226,9 +261,10 @@ Buffer<u16> detail::arranged(const Stream& stream, const Problem& problem, u32 f
   const std::size_t rows = fragment_rows != 0 ? fragment_rows : problem.all_rows();
   const Buffer<u16> result = stream.scratch<u16>(rows * depth);
   const std::size_t vectors = result.size() / 8;
-  launch<arrange>(stream, grid_for(stream, vectors), FactorArgument(problem.a, nullptr, 1), result.vectorized(8),
-                  ExtentArgument(problem.a.count, rows, 1), problem.all_rows(), ExtentArgument(depth / 8, vectors, 1),
-                  reading_for(problem), fragment_rows);
+  launch<arrange>(stream, grid_for(stream, vectors), FactorArgument(problem.a, nullptr, 1),
+                  result.vectorized(8), ExtentArgument(problem.a.count, rows, 1),
+                  problem.all_rows(), ExtentArgument(depth / 8, vectors, 1), reading_for(problem),
+                  fragment_rows);
   return result;
 }
 
@@ -253,13 +289,15 @@ Weights<F> Parameter<Weights<F>>::declare(const Problem& problem) {
   const AnyFactor& weights = problem.weights;
   const Reading reading = reading_for(problem);
   if (reading == Reading::view)
-    return std::make_shared<ViewReader<F>>(weights.view->declare(view_width(problem)), problem.depth() % weight_step == 0);
+    return std::make_shared<ViewReader<F>>(weights.view->declare(view_width(problem)),
+                                           problem.depth() % weight_step == 0);
   if (reading == Reading::q4_k) {
     const auto bytes = cube::declare<Slice<const u8>>(weights.blocks->bytes);
     return std::make_shared<Q4kReader<F>>(bytes, cube::declare<Var<usize>>(0));
   }
   const auto parts = cube::declare<std::vector<Slice<const u8>>>(parts_of(*weights.tensor));
-  return std::make_shared<NibbleReader<F>>(weights.tensor->scheme(), parts, cube::declare<Var<usize>>(0));
+  return std::make_shared<NibbleReader<F>>(weights.tensor->scheme(), parts,
+                                           cube::declare<Var<usize>>(0));
 }
 // NOLINTEND(*-optional-access)
 

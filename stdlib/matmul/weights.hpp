@@ -26,7 +26,8 @@ public:
   /// Only loads, if it can, so that nothing waits for memory yet.
   [[nodiscard]] virtual Words fetch(const Var<usize>& row, const Var<u32>& step) const = 0;
   /// The first or the second 16.
-  [[nodiscard]] virtual Var<Vector<F>> decode(const Words& fetched, const Var<u32>& step, u32 half) const = 0;
+  [[nodiscard]] virtual Var<Vector<F>> decode(const Words& fetched, const Var<u32>& step,
+                                              u32 half) const = 0;
   /// Applies what the decoded weights lack to a sum of their products.
   [[nodiscard]] virtual Var<f32> scaled(const Var<f32>& sum) const { return sum; }
 };
@@ -41,11 +42,13 @@ template <class F>
 class WeightQueue {
 public:
   /// It goes from step `first` up to `end`, by `stride`.
-  WeightQueue(const WeightReader<F>& reader, std::vector<Var<usize>> rows, const Var<u32>& first, const Var<u32>& end,
-              u32 stride, u32 lookahead)
-      : reader_(reader), rows_(std::move(rows)), first_(first), end_(end), stride_(stride), slots_(lookahead) {
+  WeightQueue(const WeightReader<F>& reader, std::vector<Var<usize>> rows, const Var<u32>& first,
+              const Var<u32>& end, u32 stride, u32 lookahead)
+      : reader_(reader), rows_(std::move(rows)), first_(first), end_(end), stride_(stride),
+        slots_(lookahead) {
     for (u32 slot = 0; slot < lookahead; ++slot) {
-      for (const Var<usize>& row : rows_) slots_[slot].push_back(reader.fetch(row, min(first + slot * stride, end - 1)));
+      for (const Var<usize>& row : rows_)
+        slots_[slot].push_back(reader.fetch(row, min(first + slot * stride, end - 1)));
     }
   }
 
@@ -97,8 +100,9 @@ private:
 const char* obstacle_to_weights(const Problem& problem);
 
 /// The rows of all batches of the left factor, as 16-bit numbers with their depth in the weights'
-/// order and padded with zeros to whole steps. They are row-major if `fragment_rows` is 0. Else each
-/// 64 of depth is a right `Matrix` of so many columns: 8 elements of each unit, then the next 8.
+/// order and padded with zeros to whole steps. They are row-major if `fragment_rows` is 0. Else
+/// each 64 of depth is a right `Matrix` of so many columns: 8 elements of each unit, then the
+/// next 8.
 Buffer<u16> arranged(const Stream& stream, const Problem& problem, u32 fragment_rows);
 
 } // namespace detail

@@ -109,7 +109,8 @@ void store_scale(const Slice<u8>& scales, const Var<usize>& index, const Var<f32
 }
 
 Var<f32> scale_in(const Var<Vector<u32>>& words, u32 number, ScaleType type) {
-  return with_element(type, [&]<class S>(S /*zero*/) { return cast<f32>(bit_cast<S>(words)[number]); });
+  return with_element(type,
+                      [&]<class S>(S /*zero*/) { return cast<f32>(bit_cast<S>(words)[number]); });
 }
 
 std::optional<Var<f32>> load_global(const Slice<const u8>& bytes, const QuantScheme& scheme) {

@@ -18,7 +18,8 @@ bool is_row_major(const AnyAxis& input) {
 
 Shape shape_without(const AnyAxis& input) {
   if (input.axis >= input.shape.size())
-    throw Error("a tensor of shape " + to_string(input.shape) + " has no axis " + std::to_string(input.axis));
+    throw Error("a tensor of shape " + to_string(input.shape) + " has no axis " +
+                std::to_string(input.axis));
   Shape shape = input.shape;
   shape.erase(shape.begin() + static_cast<std::ptrdiff_t>(input.axis));
   return shape;
@@ -27,19 +28,23 @@ Shape shape_without(const AnyAxis& input) {
 void check_size(const char* what, const AnyNumbers& numbers, std::size_t wanted) {
   const std::size_t size = numbers.bytes.size() / size_of(numbers.type);
   if (size == wanted) return;
-  throw Error(std::string("the ") + what + " needs " + std::to_string(wanted) + " elements, but its buffer has " + std::to_string(size));
+  throw Error(std::string("the ") + what + " needs " + std::to_string(wanted) +
+              " elements, but its buffer has " + std::to_string(size));
 }
 
-LineShape LineShape::of(const Stream& stream, const AnyAxis& input, const Buffer<u8>& output, bool may_be_in_place) {
+LineShape LineShape::of(const Stream& stream, const AnyAxis& input, const Buffer<u8>& output,
+                        bool may_be_in_place) {
   const Shape others = shape_without(input);
   const auto axis = others.begin() + static_cast<std::ptrdiff_t>(input.axis);
-  LineShape shape{input.numbers, volume({others.begin(), axis}), input.shape[input.axis], volume({axis, others.end()})};
+  LineShape shape{input.numbers, volume({others.begin(), axis}), input.shape[input.axis],
+                  volume({axis, others.end()})};
   const std::size_t element_bytes = size_of(input.numbers.type);
   const std::size_t bytes = volume(input.shape) * element_bytes;
   Buffer<u8>& source = shape.numbers.bytes;
   if (is_row_major(input)) {
     source = source.slice(0, bytes);
-    const bool is_in_place = bytes != 0 && output.size() == bytes && source.slice(0, 1).overlaps(output.slice(0, 1));
+    const bool is_in_place =
+        bytes != 0 && output.size() == bytes && source.slice(0, 1).overlaps(output.slice(0, 1));
     if (!source.overlaps(output) || (may_be_in_place && is_in_place)) return shape;
   }
   const Buffer<u8> copy = stream.scratch<u8>(bytes);
@@ -52,14 +57,21 @@ LinePlan LineShape::plan(const Stream& stream, u32 most_turns) const {
   constexpr std::size_t usual_turns = 4;
   constexpr std::size_t widest_read = 32;
   const std::size_t units = grid_for(stream, 1).dim.x;
-  const std::size_t width = inner == 1 ? std::gcd(length, std::min<std::size_t>(16 / size_of(numbers.type), 8)) : 1;
+  const std::size_t width =
+      inner == 1 ? std::gcd(length, std::min<std::size_t>(16 / size_of(numbers.type), 8)) : 1;
   const std::size_t vectors = length / width;
   const std::size_t spacing = std::min(std::bit_ceil(inner), widest_read);
   const std::size_t least_group = std::min(std::bit_ceil(vectors), widest_read / spacing);
-  const std::size_t group = std::clamp(std::bit_ceil(divide_up(vectors, usual_turns)), least_group, units / spacing);
+  const std::size_t group =
+      std::clamp(std::bit_ceil(divide_up(vectors, usual_turns)), least_group, units / spacing);
   const std::size_t turns = std::clamp<std::size_t>(divide_up(vectors, group), 1, most_turns);
-  return {static_cast<u32>(width), static_cast<u32>(group), static_cast<u32>(spacing), static_cast<u32>(turns),
-          vectors <= group * turns, vectors != 0 && vectors % (group * turns) == 0, static_cast<u16>(units)};
+  return {static_cast<u32>(width),
+          static_cast<u32>(group),
+          static_cast<u32>(spacing),
+          static_cast<u32>(turns),
+          vectors <= group * turns,
+          vectors != 0 && vectors % (group * turns) == 0 && lines() % (units / group) == 0,
+          static_cast<u16>(units)};
 }
 
 } // namespace cube::detail

@@ -30,7 +30,8 @@ void with_wide_type(DType type, Use use) {
 template <class S, class Byte>
 struct Numbers {
   /// Zeros unless they are `wanted`. Nothing waits for the load inside the branch.
-  [[nodiscard]] Var<Vector<S>> read(const Var<usize>& index, u32 width, const Var<bool>& wanted = true) const {
+  [[nodiscard]] Var<Vector<S>> read(const Var<usize>& index, u32 width,
+                                    const Var<bool>& wanted = true) const {
     return with_number_type(type, [&]<class T>(T /*zero*/) {
       Var<Vector<T>> stored = splat(Var<T>(), width);
       cube_if (wanted) stored = bytes.template as<T>(width)[index];
@@ -38,7 +39,9 @@ struct Numbers {
     });
   }
   void write(const Var<usize>& index, const Var<Vector<S>>& values) const {
-    with_number_type(type, [&]<class T>(T /*zero*/) { bytes.template as<T>(values.width())[index] = cast<T>(values); });
+    with_number_type(type, [&]<class T>(T /*zero*/) {
+      bytes.template as<T>(values.width())[index] = cast<T>(values);
+    });
   }
 
   DType type;
@@ -58,8 +61,9 @@ struct LinePlan {
   u32 spacing;
   /// The vectors that a unit holds at once.
   u32 turns;
-  /// Whether those of a group are the whole line; and whether they are no more than it.
+  /// Whether those of a group are the whole line.
   bool is_held;
+  /// Whether every unit has all its vectors.
   bool is_exact;
   u16 units;
 };
@@ -67,11 +71,14 @@ struct LinePlan {
 /// A row-major tensor of `outer` x `length` x `inner`.
 struct LineShape {
   /// Copies the tensor if it is not row-major, or if it overlaps `output` without being it.
-  static LineShape of(const Stream& stream, const AnyAxis& input, const Buffer<u8>& output, bool may_be_in_place);
+  static LineShape of(const Stream& stream, const AnyAxis& input, const Buffer<u8>& output,
+                      bool may_be_in_place);
 
   [[nodiscard]] std::size_t lines() const { return outer * inner; }
   [[nodiscard]] LinePlan plan(const Stream& stream, u32 most_turns) const;
-  [[nodiscard]] std::size_t cubes(const LinePlan& plan) const { return divide_up(lines(), plan.units / plan.group); }
+  [[nodiscard]] std::size_t cubes(const LinePlan& plan) const {
+    return divide_up(lines(), plan.units / plan.group);
+  }
   /// The stretches that a group holds at once.
   [[nodiscard]] std::size_t stretches(const LinePlan& plan) const {
     return divide_up(length / plan.width, std::size_t{plan.group} * plan.turns);
@@ -88,7 +95,8 @@ void check_size(const char* what, const AnyNumbers& numbers, std::size_t wanted)
 
 /// A `LineShape` with its plan, in a kernel.
 struct LineSizes {
-  BOOST_HANA_DEFINE_STRUCT(LineSizes, (Comptime<LinePlan>, plan), (Var<usize>, lines), (Var<usize>, vectors), (Var<usize>, inner));
+  BOOST_HANA_DEFINE_STRUCT(LineSizes, (Comptime<LinePlan>, plan), (Var<usize>, lines),
+                           (Var<usize>, vectors), (Var<usize>, inner));
 };
 
 inline auto sizes_of(const LineShape& shape, const LinePlan& plan) {
@@ -102,7 +110,8 @@ public:
   /// gives to `exchange`.
   Line(const LineSizes& sizes, const Var<usize>& cube, u32 exchanged_bytes)
       : plan(sizes.plan), vectors(sizes.vectors), member(unit_pos() / plan.spacing % plan.group),
-        number(cube * (plan.units / plan.group) + unit_pos() / (plan.spacing * plan.group) * plan.spacing + unit_pos() % plan.spacing),
+        number(cube * (plan.units / plan.group) +
+               unit_pos() / (plan.spacing * plan.group) * plan.spacing + unit_pos() % plan.spacing),
         exists(number < sizes.lines), inner_(plan.spacing == 1 ? Var<usize>(1) : sizes.inner),
         memory_(plan.spacing * plan.group > plane_dim() ? plan.units * exchanged_bytes : 0) {}
 
@@ -110,11 +119,15 @@ public:
   [[nodiscard]] Var<usize> index(const Var<usize>& position, const Var<usize>& length) const {
     return (number / inner_ * length + position) * inner_ + number % inner_;
   }
-  [[nodiscard]] Var<usize> index(const Var<usize>& position) const { return index(position, vectors); }
+  [[nodiscard]] Var<usize> index(const Var<usize>& position) const {
+    return index(position, vectors);
+  }
   [[nodiscard]] Var<usize> position(const Var<usize>& stretch, u32 turn) const {
     return (stretch * plan.turns + turn) * plan.group + member;
   }
-  [[nodiscard]] Var<bool> has(const Var<usize>& position) const { return plan.is_exact ? exists : exists & (position < vectors); }
+  [[nodiscard]] Var<bool> has(const Var<usize>& position) const {
+    return plan.is_exact ? Var<bool>(true) : exists & (position < vectors);
+  }
   [[nodiscard]] Var<usize> stretches() const {
     const u32 each = plan.group * plan.turns;
     return plan.is_held ? Var<usize>(1) : (vectors + (each - 1)) / each;
@@ -122,11 +135,13 @@ public:
 
   /// The unit's vectors of a stretch; zeros where there is none.
   template <class S>
-  [[nodiscard]] std::vector<Var<Vector<S>>> read(const Inputs<S>& input, const Var<usize>& stretch) const {
+  [[nodiscard]] std::vector<Var<Vector<S>>> read(const Inputs<S>& input,
+                                                 const Var<usize>& stretch) const {
     std::vector<Var<Vector<S>>> values;
     values.reserve(plan.turns);
     for (u32 turn = 0; turn < plan.turns; ++turn)
-      values.push_back(input.read(index(position(stretch, turn)), plan.width, has(position(stretch, turn))));
+      values.push_back(
+          input.read(index(position(stretch, turn)), plan.width, has(position(stretch, turn))));
     return values;
   }
 
@@ -147,8 +162,10 @@ public:
   template <class S, class Combine>
   [[nodiscard]] Var<S> total(const Var<Vector<S>>& lanes, Combine combine) const {
     Var<Vector<S>> value = lanes[0];
-    for (u32 lane = 1; lane < lanes.width(); ++lane) value = combine(value, Var<Vector<S>>(lanes[lane]));
-    for (u32 distance = 1; distance < plan.group; distance *= 2) value = combine(value, exchange(value, distance));
+    for (u32 lane = 1; lane < lanes.width(); ++lane)
+      value = combine(value, Var<Vector<S>>(lanes[lane]));
+    for (u32 distance = 1; distance < plan.group; distance *= 2)
+      value = combine(value, exchange(value, distance));
     return value[0];
   }
 
@@ -163,9 +180,15 @@ private:
   Shared<u8> memory_;
 };
 
-inline constexpr auto plus = []<class T>(const Var<T>& a, const Var<T>& b) -> Var<T> { return a + b; };
-inline constexpr auto greater_of = []<class T>(const Var<T>& a, const Var<T>& b) -> Var<T> { return max(a, b); };
-inline constexpr auto lesser_of = []<class T>(const Var<T>& a, const Var<T>& b) -> Var<T> { return min(a, b); };
+inline constexpr auto plus = []<class T>(const Var<T>& a, const Var<T>& b) -> Var<T> {
+  return a + b;
+};
+inline constexpr auto greater_of = []<class T>(const Var<T>& a, const Var<T>& b) -> Var<T> {
+  return max(a, b);
+};
+inline constexpr auto lesser_of = []<class T>(const Var<T>& a, const Var<T>& b) -> Var<T> {
+  return min(a, b);
+};
 
 } // namespace detail
 

@@ -29,7 +29,8 @@ public:
   void for_each(Visit visit) const {
     const auto visit_all = [&](const std::vector<Lanes>& values, const Var<usize>& stretch) {
       for (u32 turn = 0; turn < values.size(); ++turn) {
-        cube_if (line_.has(line_.position(stretch, turn))) visit(values[turn], line_.position(stretch, turn));
+        cube_if (line_.has(line_.position(stretch, turn)))
+          visit(values[turn], line_.position(stretch, turn));
       }
     };
     if (line_.plan.is_held) return visit_all(held_, 0);
@@ -56,15 +57,18 @@ private:
 };
 
 template <class S>
-void normalize_lines(Inputs<S> input, Outputs<S> output, std::optional<Inputs<S>> weight, std::optional<Inputs<S>> bias,
-                     LineSizes sizes, Var<S> epsilon, Comptime<Normalization> kind) {
+void normalize_lines(Inputs<S> input, Outputs<S> output, std::optional<Inputs<S>> weight,
+                     std::optional<Inputs<S>> bias, LineSizes sizes, Var<S> epsilon,
+                     Comptime<Normalization> kind) {
   using Lanes = Var<Vector<S>>;
   const Line line(sizes, cube_pos(), sizeof(S));
   const Var<S> length = cast<S>(line.vectors * line.plan.width);
+  if (line.plan.turns * line.plan.width * sizeof(S) <= 128) keep_resident(4);
   Values<S> values(line, input);
   Var<S> factor;
   if (kind == Normalization::softmax) {
-    const Var<S> greatest = values.total(-std::numeric_limits<S>::infinity(), greater_of, greater_of);
+    const Var<S> greatest =
+        values.total(-std::numeric_limits<S>::infinity(), greater_of, greater_of);
     values.change([greatest](const Lanes& x) { return exp(x - greatest); });
     factor = 1 / values.total(0, plus, plus);
   } else {
@@ -85,22 +89,27 @@ void normalize_lines(Inputs<S> input, Outputs<S> output, std::optional<Inputs<S>
 
 } // namespace
 
-void normalize(const Stream& stream, Normalization kind, const AnyAxis& input, const AnyNumbers& output,
-               const std::optional<AnyNumbers>& weight, const std::optional<AnyNumbers>& bias, f32 epsilon) {
-  if (!is_real(input.numbers.type)) throw Error("softmax and the norms need floats; convert the integers");
+void normalize(const Stream& stream, Normalization kind, const AnyAxis& input,
+               const AnyNumbers& output, const std::optional<AnyNumbers>& weight,
+               const std::optional<AnyNumbers>& bias, f32 epsilon) {
+  if (!is_real(input.numbers.type))
+    throw Error("softmax and the norms need floats; convert the integers");
   check_size("result", output, volume(input.shape));
   const LineShape shape = LineShape::of(stream, input, output.bytes, true);
   for (const auto& [name, numbers] : {std::pair("weight", weight), {"bias", bias}}) {
     if (!numbers) continue;
     check_size(name, *numbers, shape.length);
-    if (numbers->bytes.overlaps(output.bytes)) throw Error(std::string("the ") + name + " must not overlap the result");
+    if (numbers->bytes.overlaps(output.bytes))
+      throw Error(std::string("the ") + name + " must not overlap the result");
   }
   if (output.bytes.size() == 0) return;
   const LinePlan plan = shape.plan(stream, most_turns);
-  dispatch<f32, f64>(input.numbers.type == DType::f64 ? DType::f64 : DType::f32, [&]<class S>(S /*zero*/) {
-    launch<normalize_lines<S>>(stream, {CubeCount{shape.cubes(plan)}, CubeDim{plan.units}}, shape.numbers, output, weight, bias,
-                               sizes_of(shape, plan), epsilon, kind);
-  });
+  dispatch<f32, f64>(
+      input.numbers.type == DType::f64 ? DType::f64 : DType::f32, [&]<class S>(S /*zero*/) {
+        launch<normalize_lines<S>>(stream, {CubeCount{shape.cubes(plan)}, CubeDim{plan.units}},
+                                   shape.numbers, output, weight, bias, sizes_of(shape, plan),
+                                   epsilon, kind);
+      });
 }
 
 } // namespace cube::detail

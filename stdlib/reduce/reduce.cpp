@@ -14,7 +14,8 @@ void for_each_in_part(const Line& line, const Inputs<S>& input, Visit visit) {
   cube_for (stretch, range(cube_pos_y(), line.stretches(), cube_count_y())) {
     const auto values = line.read(input, stretch);
     for (u32 turn = 0; turn < values.size(); ++turn) {
-      cube_if (line.has(line.position(stretch, turn))) visit(values[turn], line.position(stretch, turn));
+      cube_if (line.has(line.position(stretch, turn)))
+        visit(values[turn], line.position(stretch, turn));
     }
   }
 }
@@ -28,16 +29,23 @@ S ignored(bool for_max) {
 
 /// A mean is divided by `count`.
 template <class S>
-void reduce_lines(Inputs<S> input, Outputs<S> output, LineSizes sizes, Var<usize> count, Comptime<Reduce> kind) {
+void reduce_lines(Inputs<S> input, Outputs<S> output, LineSizes sizes, Var<usize> count,
+                  Comptime<Reduce> kind) {
   const Line line(sizes, cube_pos_x(), sizeof(S));
   const auto combine = [&](const Var<Vector<S>>& a, const Var<Vector<S>>& b) {
-    return kind == Reduce::min ? lesser_of(a, b) : kind == Reduce::max ? greater_of(a, b) : plus(a, b);
+    return kind == Reduce::min   ? lesser_of(a, b)
+           : kind == Reduce::max ? greater_of(a, b)
+                                 : plus(a, b);
   };
-  Var<Vector<S>> lanes = splat<S>(*kind <= Reduce::mean ? S() : ignored<S>(kind == Reduce::max), line.plan.width);
-  for_each_in_part(line, input, [&](const Var<Vector<S>>& x, const Var<usize>& /*position*/) { lanes = combine(lanes, x); });
+  Var<Vector<S>> lanes =
+      splat<S>(*kind <= Reduce::mean ? S() : ignored<S>(kind == Reduce::max), line.plan.width);
+  for_each_in_part(line, input, [&](const Var<Vector<S>>& x, const Var<usize>& /*position*/) {
+    lanes = combine(lanes, x);
+  });
   Var<S> total = line.total(lanes, combine);
   if (kind == Reduce::mean) total /= cast<S>(count);
-  cube_if (line.exists & (line.member == 0)) output.write(line.index(cube_pos_y(), cube_count_y()), total);
+  cube_if (line.exists & (line.member == 0))
+    output.write(line.index(cube_pos_y(), cube_count_y()), total);
 }
 
 /// The greatest number so far, and its first position.
@@ -45,7 +53,8 @@ template <class S>
 struct Best {
   void include(const Var<S>& other, const Var<i64>& at) {
     const Var<bool> has_none = value != value;
-    const Var<bool> wins = (other > value) | (has_none & (other == other)) | ((other == value) & (at < position));
+    const Var<bool> wins =
+        (other > value) | (has_none & (other == other)) | ((other == value) & (at < position));
     value = select(wins, other, value);
     position = select(wins, at, position);
   }
@@ -57,13 +66,14 @@ struct Best {
 
 /// The first launch of two also gives `greatest`, and the second takes `earlier` positions.
 template <class S>
-void argmax_lines(Inputs<S> input, std::optional<Slice<const i64>> earlier, std::optional<Slice<S>> greatest,
-                  Slice<i64> positions, LineSizes sizes) {
+void argmax_lines(Inputs<S> input, std::optional<Slice<const i64>> earlier,
+                  std::optional<Slice<S>> greatest, Slice<i64> positions, LineSizes sizes) {
   const Line line(sizes, cube_pos_x(), sizeof(i64));
   Best<S> best;
   for_each_in_part(line, input, [&](const Var<Vector<S>>& x, const Var<usize>& position) {
     for (u32 lane = 0; lane < x.width(); ++lane)
-      best.include(x[lane], earlier ? (*earlier)[line.index(position) * x.width() + lane] : cast<i64>(position * x.width() + lane));
+      best.include(x[lane], earlier ? (*earlier)[line.index(position) * x.width() + lane]
+                                    : cast<i64>(position * x.width() + lane));
   });
   for (u32 distance = 1; distance < line.plan.group; distance *= 2) {
     const Var<S> other = line.exchange<S>(best.value, distance)[0];
@@ -72,14 +82,16 @@ void argmax_lines(Inputs<S> input, std::optional<Slice<const i64>> earlier, std:
   cube_if (line.exists & (line.member == 0)) {
     const Var<usize> index = line.index(cube_pos_y(), cube_count_y());
     if (greatest) (*greatest)[index] = best.value;
-    positions[index] = greatest ? best.position : select(best.position == Best<S>::nowhere, 0, best.position);
+    positions[index] =
+        greatest ? best.position : select(best.position == Best<S>::nowhere, 0, best.position);
   }
 }
 
 /// The numbers are those of any device, so that sums do not depend on it.
 std::size_t parts_for(const LineShape& shape, const LinePlan& plan) {
   constexpr std::size_t enough_cubes = 1024;
-  return std::max<std::size_t>(std::min(enough_cubes / shape.cubes(plan), shape.stretches(plan) / 4), 1);
+  return std::max<std::size_t>(
+      std::min(enough_cubes / shape.cubes(plan), shape.stretches(plan) / 4), 1);
 }
 
 Grid grid_of(const LineShape& shape, const LinePlan& plan, std::size_t parts) {
@@ -87,25 +99,29 @@ Grid grid_of(const LineShape& shape, const LinePlan& plan, std::size_t parts) {
 }
 
 /// Gives nothing if there are no lines.
-std::optional<LineShape> checked(const Stream& stream, const AnyAxis& input, const AnyNumbers& output, bool needs_elements) {
+std::optional<LineShape> checked(const Stream& stream, const AnyAxis& input,
+                                 const AnyNumbers& output, bool needs_elements) {
   check_size("result", output, volume(shape_without(input)));
   if (output.bytes.size() == 0) return std::nullopt;
   if (needs_elements && input.shape[input.axis] == 0)
-    throw Error("axis " + std::to_string(input.axis) + " of " + to_string(input.shape) + " is empty, so it has no least or greatest element");
+    throw Error("axis " + std::to_string(input.axis) + " of " + to_string(input.shape) +
+                " is empty, so it has no least or greatest element");
   return LineShape::of(stream, input, output.bytes, false);
 }
 
 } // namespace
 
 void reduce(const Stream& stream, Reduce kind, const AnyAxis& input, const AnyNumbers& output) {
-  if (kind == Reduce::mean && is_integer(input.numbers.type)) throw Error("a mean needs floats; convert the integers, or take their sum");
+  if (kind == Reduce::mean && is_integer(input.numbers.type))
+    throw Error("a mean needs floats; convert the integers, or take their sum");
   std::optional<LineShape> shape = checked(stream, input, output, kind > Reduce::mean);
   if (!shape) return;
   const std::size_t count = shape->length;
   with_wide_type(input.numbers.type, [&]<class S>(S /*zero*/) {
     const auto run = [&](const AnyNumbers& to, std::size_t parts, Reduce how) {
       const LinePlan plan = shape->plan(stream, turns);
-      launch<reduce_lines<S>>(stream, grid_of(*shape, plan, parts), shape->numbers, to, sizes_of(*shape, plan), count, how);
+      launch<reduce_lines<S>>(stream, grid_of(*shape, plan, parts), shape->numbers, to,
+                              sizes_of(*shape, plan), count, how);
     };
     if (const std::size_t parts = parts_for(*shape, shape->plan(stream, turns)); parts > 1) {
       const Buffer<S> partial = stream.scratch<S>(shape->lines() * parts);
@@ -121,9 +137,11 @@ void argmax(const Stream& stream, const AnyAxis& input, const Buffer<i64>& outpu
   if (!shape) return;
   with_wide_type(input.numbers.type, [&]<class S>(S /*zero*/) {
     std::optional<Buffer<i64>> earlier;
-    const auto run = [&](const std::optional<Buffer<S>>& greatest, const Buffer<i64>& to, std::size_t parts) {
+    const auto run = [&](const std::optional<Buffer<S>>& greatest, const Buffer<i64>& to,
+                         std::size_t parts) {
       const LinePlan plan = shape->plan(stream, turns);
-      launch<argmax_lines<S>>(stream, grid_of(*shape, plan, parts), shape->numbers, earlier, greatest, to, sizes_of(*shape, plan));
+      launch<argmax_lines<S>>(stream, grid_of(*shape, plan, parts), shape->numbers, earlier,
+                              greatest, to, sizes_of(*shape, plan));
     };
     if (const std::size_t parts = parts_for(*shape, shape->plan(stream, turns)); parts > 1) {
       const Buffer<S> greatest = stream.scratch<S>(shape->lines() * parts);

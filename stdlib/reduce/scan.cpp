@@ -2,8 +2,8 @@
 //
 // A few long rows would leave the device idle, so there each stretch gets a cube. It posts its
 // total, and adds up the totals before it: those of its own 256 stretches, and one for each earlier
-// 256. No total waits for more than one other, and their order is fixed, so the bits do not depend on
-// timing. Where cubes may not wait for each other, the three steps are three launches.
+// 256. No total waits for more than one other, and their order is fixed, so the bits do not depend
+// on timing. Where cubes may not wait for each other, the three steps are three launches.
 
 #include "stdlib/reduce/line.hpp"
 
@@ -17,7 +17,8 @@ constexpr u32 chapter = 256;
 /// The sums within a stretch, before each of a unit's vectors.
 template <class S>
 struct Stretch {
-  Stretch(const Line& line, const Inputs<S>& input, const Var<usize>& stretch) : number(stretch), values(line.read(input, stretch)) {
+  Stretch(const Line& line, const Inputs<S>& input, const Var<usize>& stretch)
+      : number(stretch), values(line.read(input, stretch)) {
     std::vector<Var<S>> own;
     for (const Var<Vector<S>>& x : values) own.push_back(reduce_sum(x));
     Var<Vector<S>> totals = concat(own);
@@ -33,17 +34,18 @@ struct Stretch {
     }
   }
 
-  void write(const Line& line, const Outputs<S>& output, const Var<S>& earlier, ScanKind kind) const {
+  void write(const Line& line, const Outputs<S>& output, const Var<S>& earlier,
+             ScanKind kind) const {
     for (u32 turn = 0; turn < values.size(); ++turn) {
       Var<Vector<S>> sums = values[turn];
-      Var<S> sum = before[turn];
+      Var<S> sum = earlier + before[turn];
       for (u32 lane = 0; lane < sums.width(); ++lane) {
         const Var<S> next = sum + values[turn][lane];
         sums[lane] = kind == ScanKind::inclusive ? next : sum;
         sum = next;
       }
       const Var<usize> position = line.position(number, turn);
-      cube_if (line.has(position)) output.write(line.index(position), sums + earlier);
+      cube_if (line.has(position)) output.write(line.index(position), sums);
     }
   }
 
@@ -84,7 +86,8 @@ public:
   }
 
   /// The sum of so many from `first` on, for the whole group.
-  [[nodiscard]] Var<S> sum(const Line& line, const Var<usize>& first, const Var<usize>& count) const {
+  [[nodiscard]] Var<S> sum(const Line& line, const Var<usize>& first,
+                           const Var<usize>& count) const {
     Var<S> own;
     cube_for (i, range(line.member, count, line.plan.group)) own += read(first + i);
     return line.total<S>(own, plus);
@@ -95,7 +98,9 @@ private:
     std::vector<Var<u64>> words(halves);
     for (u32 i = 0; i < halves; ++i) {
       if (!waits_) words[i] = words_[index * halves + i];
-      if (waits_) cube_while (words[i] == 0) words[i] = words_.template as<Atomic<u64>>()[index * halves + i].load();
+      if (waits_)
+        cube_while (words[i] == 0)
+          words[i] = words_.template as<Atomic<u64>>()[index * halves + i].load();
     }
     return bit_cast<S>(cast<u32>(concat(words)))[0];
   }
@@ -107,8 +112,9 @@ private:
 /// The first of `state` counts the cubes that have started. A cube takes its stretch from that, so
 /// it waits only for cubes that are running.
 template <class S>
-void scan_stretches(Inputs<S> input, Outputs<S> output, Slice<u64> state, LineSizes sizes, Var<usize> stretches,
-                    Comptime<ScanKind> kind, Comptime<Steps> steps) {
+void scan_stretches(Inputs<S> input, Outputs<S> output, Slice<u64> state, LineSizes sizes,
+                    Var<usize> stretches, Comptime<ScanKind> kind, Comptime<Steps> steps) {
+  keep_resident(3);
   Var<usize> own = cube_pos();
   if (steps == Steps::all) {
     const Shared<u32> ticket(1);
@@ -123,7 +129,8 @@ void scan_stretches(Inputs<S> input, Outputs<S> output, Slice<u64> state, LineSi
 
   const bool reads = steps != Steps::chapter_totals;
   const auto stretch = reads ? std::make_optional<Stretch<S>>(line, input, number) : std::nullopt;
-  if (stretch && steps != Steps::sums) cube_if (unit_pos() == 0) posts.post(own, stretch->total);
+  if (stretch && steps != Steps::sums)
+    cube_if (unit_pos() == 0) posts.post(own, stretch->total);
   if (steps == Steps::stretch_totals) return;
   if (steps != Steps::sums) {
     cube_if (number % chapter == chapter - 1) {
@@ -147,20 +154,21 @@ void scan(const Stream& stream, ScanKind kind, const AnyAxis& input, const AnyNu
     const LinePlan plan = shape.plan(stream, sizeof(S) == 4 ? 8 : 4);
     const std::size_t stretches = shape.stretches(plan);
     if (shape.inner != 1 || stretches < 4 || shape.cubes(plan) >= enough_cubes) {
-      return launch<scan_lines<S>>(stream, {CubeCount{shape.cubes(plan)}, CubeDim{plan.units}}, shape.numbers, output,
-                                   sizes_of(shape, plan), kind);
+      return launch<scan_lines<S>>(stream, {CubeCount{shape.cubes(plan)}, CubeDim{plan.units}},
+                                   shape.numbers, output, sizes_of(shape, plan), kind);
     }
     const std::size_t cubes = shape.lines() * stretches;
     const Buffer<u64> state = stream.scratch<u64>(1 + 2 * cubes * sizeof(S) / 4);
     const auto run = [&](Steps steps) {
-      launch<scan_stretches<S>>(stream, {CubeCount{cubes}, CubeDim{plan.units}}, shape.numbers, output, state,
-                                sizes_of(shape, plan), stretches, kind, steps);
+      launch<scan_stretches<S>>(stream, {CubeCount{cubes}, CubeDim{plan.units}}, shape.numbers,
+                                output, state, sizes_of(shape, plan), stretches, kind, steps);
     };
     if (stream.device().features().cubes_progress) {
       fill(stream, state, 0);
       return run(Steps::all);
     }
-    for (const Steps steps : {Steps::stretch_totals, Steps::chapter_totals, Steps::sums}) run(steps);
+    for (const Steps steps : {Steps::stretch_totals, Steps::chapter_totals, Steps::sums})
+      run(steps);
   });
 }
 

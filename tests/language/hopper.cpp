@@ -17,7 +17,8 @@ void shift(TensorMap<const i32> from, TensorMap<i32> to) {
     copy_async(from, {cube_pos(), -3, 8}, tile, arrived);
   }
   arrived.wait(0);
-  cube_for (i, range(unit_pos(), tile.rows() * tile.columns(), cube_dim())) tile(i / tile.columns(), i % tile.columns()) *= 2;
+  cube_for (i, range(unit_pos(), tile.rows() * tile.columns(), cube_dim()))
+    tile(i / tile.columns(), i % tile.columns()) *= 2;
   publish_tiles();
   sync_cube();
   cube_if (unit_pos() == 0) {
@@ -37,7 +38,8 @@ void gather(Slice<i32> out, TensorMap<const i32> from) {
     copy_async(from, {8 * cube_pos(), 0}, tile.part(8, 32, cube_pos_cluster()), arrived, ~0U);
   }
   arrived.wait(0);
-  for (u32 row = 0; row < tile.rows(); ++row) out[(cube_pos() * tile.rows() + row) * 32 + unit_pos()] = tile(row, unit_pos());
+  for (u32 row = 0; row < tile.rows(); ++row)
+    out[(cube_pos() * tile.rows() + row) * 32 + unit_pos()] = tile(row, unit_pos());
   cube_if (unit_pos() < cluster_dim()) done.arrive_at(unit_pos());
   done.wait(0);
   sync_cluster();
@@ -96,32 +98,39 @@ void product(Slice<SumOf<T>> c, Slice<const T> a, Slice<const T> b, Comptime<For
   sums.fill(7);
   Matrix<T> own(MatrixUse::left, 16, depth);
   own.load(left.part(16, depth, plane_pos()));
-  for (const bool adds : {false, true}) form->left_in_registers != 0 ? mma_async(own, right, sums, adds) : mma_async(left, right, sums, adds);
+  for (const bool adds : {false, true})
+    form->left_in_registers != 0 ? mma_async(own, right, sums, adds)
+                                 : mma_async(left, right, sums, adds);
   mma_wait(sums);
   sums.store(c.slice(plane_pos() * (16 * form->columns), c.len()), form->columns);
 }
 
 template <class T>
 void check_product(const Form& form) {
-  INFO(form.columns, " columns, depth ", form.depth, ", ", +form.turns_left, +form.turns_right, form.left_in_registers);
+  INFO(form.columns, " columns, depth ", form.depth, ", ", +form.turns_left, +form.turns_right,
+       form.left_in_registers);
   const auto numbers = [&](std::size_t lines) {
     std::mt19937_64 random(lines + 1);
-    return tabulate<T>(lines * form.depth, [&](std::size_t) { return static_cast<f32>(random() % 7) - 3; });
+    return tabulate<T>(lines * form.depth,
+                       [&](std::size_t) { return static_cast<f32>(random() % 7) - 3; });
   };
   const auto a = numbers(64);
   const auto b = numbers(form.columns + 1);
-  const auto got = run<product<T>, SumOf<T>>(one_cube(128), std::size_t{64} * form.columns, device().upload(a), device().upload(b), form);
+  const auto got = run<product<T>, SumOf<T>>(one_cube(128), std::size_t{64} * form.columns,
+                                             device().upload(a), device().upload(b), form);
   CHECK_SAME(got, tabulate<SumOf<T>>(got.size(), [&](std::size_t i) {
                f32 sum = 0;
                for (u32 k = 0; k < form.depth; ++k)
-                 sum += static_cast<f32>(a[i / form.columns * form.depth + k]) * static_cast<f32>(b[i % form.columns * form.depth + k]);
+                 sum += static_cast<f32>(a[i / form.columns * form.depth + k]) *
+                        static_cast<f32>(b[i % form.columns * form.depth + k]);
                return 2 * sum;
              }));
 }
 
 template <class Body>
 std::string refusal_on_hopper(Body /*body*/) {
-  return refusal([] { inspect<body_kernel<Body, i32>>(Target{"sm_90a"}, one_cube(384), describe<i32>(1)); });
+  return refusal(
+      [] { inspect<body_kernel<Body, i32>>(Target{"sm_90a"}, one_cube(384), describe<i32>(1)); });
 }
 
 } // namespace
@@ -135,14 +144,18 @@ TEST_CASE("the copy engine reads zeros outside a tensor, and writes only inside"
   for (const u32 width : {4U, 8U, 16U, 64U, 24U}) {
     CAPTURE(width);
     const TensorBuffer to(device().zeros<i32>(values.size()), from.shape());
-    const auto run = [&] { launch<shift>(device(), {CubeCount{2}, CubeDim{64}}, tensor_map(from, 16, width), tensor_map(to, 16, width)); };
+    const auto run = [&] {
+      launch<shift>(device(), {CubeCount{2}, CubeDim{64}}, tensor_map(from, 16, width),
+                    tensor_map(to, 16, width));
+    };
     if (!HAS(async_copies)) {
       CHECK_REFUSED("needs the feature async_copies", run());
       return;
     }
     run();
     CHECK_SAME(to.buffer().read(), tabulate<i32>(values.size(), [&](std::size_t i) {
-                 const bool is_copied = i / columns % rows >= 5 && i % columns < std::min<std::size_t>(width, columns - 8);
+                 const bool is_copied = i / columns % rows >= 5 &&
+                                        i % columns < std::min<std::size_t>(width, columns - 8);
                  return is_copied ? 2 * values[i - 5 * columns + 8] : 0;
                }));
   }
@@ -151,20 +164,28 @@ TEST_CASE("the copy engine reads zeros outside a tensor, and writes only inside"
 TEST_CASE("one copy reaches all cubes of a cluster") {
   constexpr std::size_t each = std::size_t{8} * 32;
   const TensorBuffer from(device().upload(iota<i32>(4 * each)), {32, 32});
-  const auto got = [&] { return run<gather, i32>({CubeCount{4}, CubeDim{32}, 2}, 8 * each, tensor_map(from, 8, 32)); };
+  const auto got = [&] {
+    return run<gather, i32>({CubeCount{4}, CubeDim{32}, 2}, 8 * each, tensor_map(from, 8, 32));
+  };
   if (!HAS(clusters)) {
     CHECK_REFUSED("needs the feature clusters", got());
     return;
   }
-  CHECK_SAME(got(), tabulate<i32>(8 * each, [](std::size_t i) { return i / (4 * each) * (2 * each) + i % (2 * each); }));
+  CHECK_SAME(got(), tabulate<i32>(8 * each, [](std::size_t i) {
+               return i / (4 * each) * (2 * each) + i % (2 * each);
+             }));
 }
 
 TEST_CASE("roles hand work over through barriers") {
   if (!HAS(roles)) {
-    CHECK_REFUSED("lacks the feature roles", run_body<i32>(one_cube(32), 1, [](Slice<i32>) { cube_role (1) {} }));
+    CHECK_REFUSED("lacks the feature roles", run_body<i32>(one_cube(32), 1, [](Slice<i32>) {
+                    cube_role (1) {
+                    }
+                  }));
     return;
   }
-  CHECK_SAME((run<hand_over, u32>(one_cube(384), 256)), tabulate<u32>(256, [](std::size_t i) { return 15255 - i; }));
+  CHECK_SAME((run<hand_over, u32>(one_cube(384), 256)),
+             tabulate<u32>(256, [](std::size_t i) { return 15255 - i; }));
 }
 
 TEST_CASE("mma_async multiplies tiles in any order, and a matrix in registers") {
@@ -175,8 +196,13 @@ TEST_CASE("mma_async multiplies tiles in any order, and a matrix in registers") 
                   }));
     return;
   }
-  for (const Form form : {Form{8, 16, 0, 0, 0}, {40, 32, 0, 0, 0}, {256, 128, 0, 0, 0}, {128, 32, 1, 1, 0}, {32, 16, 0, 1, 0},
-                          {48, 48, 1, 1, 1}, {64, 64, 0, 0, 1}})
+  for (const Form form : {Form{8, 16, 0, 0, 0},
+                          {40, 32, 0, 0, 0},
+                          {256, 128, 0, 0, 0},
+                          {128, 32, 1, 1, 0},
+                          {32, 16, 0, 1, 0},
+                          {48, 48, 1, 1, 1},
+                          {64, 64, 0, 0, 1}})
     check_product<bf16>(form);
   check_product<f16>({64, 64, 1, 0, 0});
   check_product<e4m3>({16, 128, 0, 0, 0});
@@ -185,12 +211,36 @@ TEST_CASE("mma_async multiplies tiles in any order, and a matrix in registers") 
 }
 
 TEST_CASE("what would hang or misread on Hopper is refused") {
-  CHECK_CONTAINS(refusal_on_hopper([](Slice<i32>) { cube_role (4) sync_cube(); }), "use sync_role()");
-  CHECK_CONTAINS(refusal_on_hopper([](Slice<i32>) { cube_role (13) {} }), "the cube has 12 left");
-  CHECK_CONTAINS(refusal_on_hopper([](Slice<i32>) { cube_role (8, 232) {} }), "put those that need few first");
-  CHECK_CONTAINS(refusal_on_hopper([](Slice<i32>) { cube_role (3, 40) {} }), "a multiple of 4 planes");
-  CHECK_CONTAINS(refusal_on_hopper([](Slice<i32>) { cube_role (4, 42) {} }), "in steps of 8");
-  CHECK_CONTAINS(refusal_on_hopper([](Slice<i32> a) { cube_if (a[0] > 0) cube_role (4) {} }), "inside another block");
+  CHECK_CONTAINS(refusal_on_hopper([](Slice<i32>) {
+                   cube_role (4) sync_cube();
+                 }),
+                 "use sync_role()");
+  CHECK_CONTAINS(refusal_on_hopper([](Slice<i32>) {
+                   cube_role (13) {
+                   }
+                 }),
+                 "the cube has 12 left");
+  CHECK_CONTAINS(refusal_on_hopper([](Slice<i32>) {
+                   cube_role (8, 232) {
+                   }
+                 }),
+                 "put those that need few first");
+  CHECK_CONTAINS(refusal_on_hopper([](Slice<i32>) {
+                   cube_role (3, 40) {
+                   }
+                 }),
+                 "a multiple of 4 planes");
+  CHECK_CONTAINS(refusal_on_hopper([](Slice<i32>) {
+                   cube_role (4, 42) {
+                   }
+                 }),
+                 "in steps of 8");
+  CHECK_CONTAINS(refusal_on_hopper([](Slice<i32> a) {
+                   cube_if (a[0] > 0)
+                     cube_role (4) {
+                     }
+                 }),
+                 "inside another block");
   CHECK_CONTAINS(refusal_on_hopper([](Slice<i32>) { sync_role(); }), "not inside a cube_role");
   CHECK_CONTAINS(refusal_on_hopper([](Slice<i32>) { const Barrier barrier(0); }), "arrivals");
   CHECK_CONTAINS(refusal_on_hopper([](Slice<i32>) {
@@ -203,7 +253,9 @@ TEST_CASE("what would hang or misread on Hopper is refused") {
                    mma_async(Tile<f16>(32, 32), Tile<f16>(32, 32), sums);
                  }),
                  "takes a Tile of 64 x K");
-  CHECK_REFUSED("divides the count along x", inspect<hand_over>(Target{"sm_90a"}, {CubeCount{3}, CubeDim{384}, 2}, describe<u32>(1)));
+  CHECK_REFUSED(
+      "divides the count along x",
+      inspect<hand_over>(Target{"sm_90a"}, {CubeCount{3}, CubeDim{384}, 2}, describe<u32>(1)));
 
   const TensorBuffer tensor(device().zeros<i32>(80), {8, 10});
   CHECK_FALSE(is_mappable(tensor));
@@ -211,5 +263,6 @@ TEST_CASE("what would hang or misread on Hopper is refused") {
   const TensorBuffer padded(tensor.buffer(), {6, 10}, {12, 1});
   CHECK_REFUSED("not 8 x 3", tensor_map(padded, 8, 3));
   CHECK_REFUSED("has 2 axes, and the corner 3",
-                inspect<shift>(Target{"sm_90a"}, one_cube(32), tensor_map(padded, 8, 4), tensor_map(padded, 8, 4)));
+                inspect<shift>(Target{"sm_90a"}, one_cube(32), tensor_map(padded, 8, 4),
+                               tensor_map(padded, 8, 4)));
 }

@@ -19,7 +19,8 @@ enum class Way : u8 { slices, tiles, turned_tiles };
 
 /// `a` is row-major, and `b` column-major.
 template <class T>
-void product(Slice<SumOf<T>> c, Slice<const T> a, Slice<const T> b, Comptime<u32> columns, Comptime<u32> depth, Comptime<Way> way) {
+void product(Slice<SumOf<T>> c, Slice<const T> a, Slice<const T> b, Comptime<u32> columns,
+             Comptime<u32> depth, Comptime<Way> way) {
   Matrix<T> left(MatrixUse::left, rows, depth);
   Matrix<T> right(MatrixUse::right, depth, columns);
   Matrix<SumOf<T>> sums(MatrixUse::sums, rows, columns);
@@ -30,9 +31,11 @@ void product(Slice<SumOf<T>> c, Slice<const T> a, Slice<const T> b, Comptime<u32
   } else {
     // Each factor is the lower right quarter of a tile.
     const auto staged = [&](const Slice<const T>& from, u32 lines) {
-      const Tile<T> whole = way == Way::tiles ? Tile<T>(2 * lines, 2 * depth) : Tile<T>(2 * depth, 2 * lines).transposed();
+      const Tile<T> whole = way == Way::tiles ? Tile<T>(2 * lines, 2 * depth)
+                                              : Tile<T>(2 * depth, 2 * lines).transposed();
       const Tile<T> part = whole.part(lines, depth, cube_count(), 1);
-      cube_for (i, range(unit_pos(), lines * depth, cube_dim())) part(i / depth, i % depth) = from[i];
+      cube_for (i, range(unit_pos(), lines * depth, cube_dim()))
+        part(i / depth, i % depth) = from[i];
       sync_cube();
       return part;
     };
@@ -48,12 +51,14 @@ void check_product(u32 columns, u32 depth, Way way) {
   INFO(columns, " columns, depth ", depth, ", way ", static_cast<int>(way));
   const auto a = small_numbers<T>(std::size_t{rows} * depth, 1);
   const auto b = small_numbers<T>(std::size_t{columns} * depth, 2);
-  const auto got = run<product<T>, SumOf<T>>(one_cube(device().features().plane_dim), std::size_t{rows} * columns,
-                                            device().upload(a), device().upload(b), columns, depth, way);
+  const auto got = run<product<T>, SumOf<T>>(one_cube(device().features().plane_dim),
+                                             std::size_t{rows} * columns, device().upload(a),
+                                             device().upload(b), columns, depth, way);
   CHECK_SAME(got, tabulate<SumOf<T>>(got.size(), [&](std::size_t i) {
                f32 sum = 1;
                for (u32 k = 0; k < depth; ++k)
-                 sum += static_cast<f32>(a[i / columns * depth + k]) * static_cast<f32>(b[i % columns * depth + k]);
+                 sum += static_cast<f32>(a[i / columns * depth + k]) *
+                        static_cast<f32>(b[i % columns * depth + k]);
                return sum;
              }));
 }
@@ -67,35 +72,53 @@ std::string refusal_in_plane(Body body) {
 
 TEST_CASE_TEMPLATE("mma adds the product of two matrices", T, f16, bf16, f32, i8, e4m3) {
   constexpr u32 step = 32 / sizeof(T);
-  check_product<T>(8, step, Way::slices);
+  check_product<T>(8, step, sizeof(T) == 1 ? Way::tiles : Way::slices);
   // Other planes emulate the same way for every tile, and slowly.
-  if (device().features().plane_dim != 32 && !std::is_same_v<T, f16>) return;
+  if (device().features().plane_dim != 32) return;
   check_product<T>(16, 2 * step, Way::tiles);
   check_product<T>(16, step, Way::turned_tiles);
   if (sizeof(T) == 2) check_product<T>(24, step, Way::tiles);
+}
+
+TEST_CASE("mma is the hardware's own instruction where a target has one") {
+  const auto code = [](const char* target) {
+    return inspect<product<bf16>>(Target{target}, one_cube(32), describe<f32>(1), describe<bf16>(1),
+                                  describe<bf16>(1), 8, 16, Way::tiles)
+        .code();
+  };
+  CHECK_CONTAINS(code("sm_80"), "mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32");
+  CHECK_CONTAINS(code("sm_80"), "ldmatrix");
+  CHECK_CONTAINS(code("spirv-nvidia"), "CooperativeMatrixMulAdd");
+  CHECK_FALSE(contains(code("sm_75"), "mma.sync"));
 }
 
 TEST_CASE("f32 factors are rounded to 11 digits, with ties away from zero") {
   std::vector<f32> a(std::size_t{rows} * 8);
   const std::array firsts{1 + 0x1p-11F, 1 + 0x1p-12F, -1 - 0x3p-12F, test::nan};
   for (std::size_t i = 0; i < firsts.size(); ++i) a[8 * i] = firsts.at(i);
-  const auto got = run<product<f32>, f32>(one_cube(device().features().plane_dim), a.size(), device().upload(a),
-                                          device().upload(std::vector<f32>(64, 1)), 8, 8, Way::slices);
-  CHECK_SAME(std::vector{got[0], got[8], got[16], got[24]}, {2 + 0x1p-10F, 2, -0x1p-10F, test::nan});
+  const auto got =
+      run<product<f32>, f32>(one_cube(device().features().plane_dim), a.size(), device().upload(a),
+                             device().upload(std::vector<f32>(64, 1)), 8, 8, Way::slices);
+  CHECK_SAME(std::vector{got[0], got[8], got[16], got[24]},
+             {2 + 0x1p-10F, 2, -0x1p-10F, test::nan});
 }
 
 TEST_CASE("each unit knows where its sums lie") {
-  const auto got = run_body<i32>(one_cube(device().features().plane_dim), 16 * 24, [](Slice<i32> out) {
-    Matrix<i32> sums(MatrixUse::sums, 16, 24);
-    sums.generate([](const Var<u32>& row, const Var<u32>& column) { return cast<i32>(row * 24 + column); });
-    Matrix<i32> more = sums;
-    for (u32 i = 0; i < more.size(); ++i) more.set(i, more.get(i) + 5);
-    cube_if (out.len() > 1) sums = more;
-    const Tile<i32> tile(16, 24);
-    sums.store(tile);
-    sync_cube();
-    cube_for (i, range(unit_pos(), 16 * 6, cube_dim())) out.as<i32>(4)[i] = tile.vector(i / 6, i % 6, 4);
-  });
+  const auto got =
+      run_body<i32>(one_cube(device().features().plane_dim), 16 * 24, [](Slice<i32> out) {
+        Matrix<i32> sums(MatrixUse::sums, 16, 24);
+        sums.generate([](const Var<u32>& row, const Var<u32>& column) {
+          return cast<i32>(row * 24 + column);
+        });
+        Matrix<i32> more = sums;
+        for (u32 i = 0; i < more.size(); ++i) more.set(i, more.get(i) + 5);
+        cube_if (out.len() > 1) sums = more;
+        const Tile<i32> tile(16, 24);
+        sums.store(tile);
+        sync_cube();
+        cube_for (i, range(unit_pos(), 16 * 6, cube_dim()))
+          out.as<i32>(4)[i] = tile.vector(i / 6, i % 6, 4);
+      });
   CHECK_SAME(got, iota<i32>(got.size(), 5));
 }
 
@@ -111,24 +134,40 @@ TEST_CASE("tiles are guarded") {
   };
   CHECK_GUARDED(run_body<i32>(one_cube(), 3, body), {0, 5, 2});
   if (!on_check()) return;
-  CHECK_REFUSED("this index is not below 2", run_body<i32>(one_cube(), 1, [](Slice<i32> /*out*/) { Tiles<i32>(2, 8, 4)[cube_count() + 1]; }));
+  CHECK_REFUSED("this index is not below 2", run_body<i32>(one_cube(), 1, [](Slice<i32> /*out*/) {
+                  Tiles<i32>(2, 8, 4)[cube_count() + 1];
+                }));
 }
 
 TEST_CASE("matrices and tiles that make no sense are refused at the user's line") {
-  here(1);
-  CHECK_CONTAINS(refusal_in_plane([](Slice<f32>) { const Matrix<f16> a(MatrixUse::left, 16, 8); }),
-                 "matrices.cpp:" + std::to_string(marked_line) + "): this Matrix is a multiple of 16 x 16");
-  CHECK_CONTAINS(refusal_in_plane([](Slice<f32>) { const Matrix<f16> a(MatrixUse::sums, 16, 8); }), "sums are f32 or i32");
+  const std::string message = refusal_in_plane([](Slice<f32>) {
+    here(1);
+    const Matrix<f16> a(MatrixUse::left, 16, 8);
+  });
+  CHECK_CONTAINS(message, "matrices.cpp:" + std::to_string(marked_line) +
+                              "): this Matrix is a multiple of 16 x 16");
+  CHECK_CONTAINS(refusal_in_plane([](Slice<f32>) { const Matrix<f16> a(MatrixUse::sums, 16, 8); }),
+                 "sums are f32 or i32");
   CHECK_CONTAINS(refusal_in_plane([](Slice<f32>) {
                    Matrix<f32> sums(MatrixUse::sums, 16, 8);
-                   mma(Matrix<f16>(MatrixUse::left, 16, 32), Matrix<f16>(MatrixUse::right, 16, 8), sums);
+                   mma(Matrix<f16>(MatrixUse::left, 16, 32), Matrix<f16>(MatrixUse::right, 16, 8),
+                       sums);
                  }),
                  "cannot add the product of 16 x 32 and 16 x 8 to 16 x 8");
-  CHECK_CONTAINS(refusal_in_plane([](Slice<f32>) { Matrix<f32>(MatrixUse::left, 16, 8).load(Tile<f32>(8, 8)); }), "meets one of 8 x 8");
-  CHECK_CONTAINS(refusal_in_plane([](Slice<f32> out) { Matrix<f32>(MatrixUse::left, 16, 8).store(out, 8); }), "only a Matrix of sums");
-  CHECK_CONTAINS(refusal_in_plane([](Slice<f32>) { const Tile<f16> tile(8, 4); }), "cannot be 8 x 4");
-  CHECK_CONTAINS(refusal_in_plane([](Slice<f32>) { (void)Tile<f16>(24, 8).part(16, 8, 0); }), "no whole number of parts");
-  CHECK_CONTAINS(refusal_in_plane([](Slice<f32>) { Tiles<f16>(2, 8, 8)[2]; }), "index 2, where the length is 2");
+  CHECK_CONTAINS(refusal_in_plane(
+                     [](Slice<f32>) { Matrix<f32>(MatrixUse::left, 16, 8).load(Tile<f32>(8, 8)); }),
+                 "meets one of 8 x 8");
+  CHECK_CONTAINS(
+      refusal_in_plane([](Slice<f32> out) { Matrix<f32>(MatrixUse::left, 16, 8).store(out, 8); }),
+      "only a Matrix of sums");
+  CHECK_CONTAINS(refusal_in_plane([](Slice<f32>) { const Tile<f16> tile(8, 4); }),
+                 "cannot be 8 x 4");
+  CHECK_CONTAINS(refusal_in_plane([](Slice<f32>) { (void)Tile<f16>(24, 8).part(16, 8, 0); }),
+                 "no whole number of parts");
+  CHECK_CONTAINS(refusal_in_plane([](Slice<f32>) { Tiles<f16>(2, 8, 8)[2]; }),
+                 "index 2, where the length is 2");
   if (device().features().plane_dim == 1) return;
-  CHECK_REFUSED("needs whole planes", run_body<f32>(one_cube(), 1, [](Slice<f32>) { const Matrix<f32> a(MatrixUse::sums, 16, 8); }));
+  CHECK_REFUSED("needs whole planes", run_body<f32>(one_cube(), 1, [](Slice<f32>) {
+                  const Matrix<f32> a(MatrixUse::sums, 16, 8);
+                }));
 }

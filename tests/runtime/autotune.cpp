@@ -25,7 +25,8 @@ public:
   CacheFolder(const CacheFolder&) = delete;
   CacheFolder& operator=(const CacheFolder&) = delete;
 
-  std::filesystem::path path = std::filesystem::temp_directory_path() / ("cube-test-" + std::to_string(getpid()));
+  std::filesystem::path path =
+      std::filesystem::temp_directory_path() / ("cube-test-" + std::to_string(getpid()));
 };
 
 } // namespace
@@ -66,7 +67,8 @@ TEST_CASE("tuning without a candidate that works says why, and changes nothing")
     launch<increment>(device(), one_cube(), x, 2);
     launch<increment>(device(), one_cube(), x, kind);
   };
-  CHECK_REFUSED("the first says: kernel", autotune(device(), "hopeless", {}, std::vector<u32>{0, 1}, run));
+  CHECK_REFUSED("the first says: kernel",
+                autotune(device(), "hopeless", {}, std::vector<u32>{0, 1}, run));
   CHECK_SAME(x.read(), {0});
   CHECK_REFUSED("no candidate", autotune(device(), "hopeless", {}, std::vector<u32>{}, run));
 }

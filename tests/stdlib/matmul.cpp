@@ -18,15 +18,22 @@ f64 number(T x) {
 /// A matrix on the host and on the device. Its rows or columns have `padding` between them.
 template <class T>
 struct Operand {
-  Operand(std::size_t rows, std::size_t columns, bool is_transposed = false, std::size_t padding = 0, std::size_t batches = 1)
-      : stride((is_transposed ? rows : columns) + padding), each(stride * (is_transposed ? columns : rows)),
-        host(random_between<T>(batches * each, std::is_integral_v<T> ? -127 : -2, std::is_integral_v<T> ? 127 : 2, rows + 3 * columns)),
-        tensor(device().upload(host), {batches, rows, columns}, is_transposed ? Shape{each, 1, stride} : Shape{each, stride, 1}) {}
+  Operand(std::size_t rows, std::size_t columns, bool is_transposed = false,
+          std::size_t padding = 0, std::size_t batches = 1)
+      : stride((is_transposed ? rows : columns) + padding),
+        each(stride * (is_transposed ? columns : rows)),
+        host(random_between<T>(batches * each, std::is_integral_v<T> ? -127 : -2,
+                               std::is_integral_v<T> ? 127 : 2, rows + 3 * columns)),
+        tensor(device().upload(host), {batches, rows, columns},
+               is_transposed ? Shape{each, 1, stride} : Shape{each, stride, 1}) {}
 
   [[nodiscard]] std::size_t index(std::size_t batch, std::size_t row, std::size_t column) const {
-    return batch % tensor.shape()[0] * each + row * tensor.strides()[1] + column * tensor.strides()[2];
+    return batch % tensor.shape()[0] * each + row * tensor.strides()[1] +
+           column * tensor.strides()[2];
   }
-  f64 operator()(std::size_t batch, std::size_t row, std::size_t column) const { return number(host[index(batch, row, column)]); }
+  f64 operator()(std::size_t batch, std::size_t row, std::size_t column) const {
+    return number(host[index(batch, row, column)]);
+  }
 
   std::size_t stride;
   std::size_t each;
@@ -39,7 +46,10 @@ struct Operand {
 template <class T, class B, class C>
 void check_result(const Operand<T>& a, const B& b, const Operand<C>& c, f64 tolerance,
                   const std::function<f64(f64, const Shape&)>& epilogue = nullptr) {
-  const f64 rounding = std::is_integral_v<C> ? 0 : sizeof(C) == 2 ? 0x1p-8 : sizeof(C) == 4 ? 0x1p-23 : 0x1p-52;
+  const f64 rounding = std::is_integral_v<C> ? 0
+                       : sizeof(C) == 2      ? 0x1p-8
+                       : sizeof(C) == 4      ? 0x1p-23
+                                             : 0x1p-52;
   std::vector<C> got = c.tensor.buffer().read();
   const Shape& shape = c.tensor.shape();
   std::string wrong;
@@ -56,7 +66,8 @@ void check_result(const Operand<T>& a, const B& b, const Operand<C>& c, f64 tole
         squares += term * term;
       }
       if (epilogue) sum = epilogue(sum, at);
-      if (!(std::abs(number(got[index]) - sum) <= tolerance * std::sqrt(squares) + rounding * std::abs(sum)))
+      if (!(std::abs(number(got[index]) - sum) <=
+            tolerance * std::sqrt(squares) + rounding * std::abs(sum)))
         wrong = detail::to_string(at) + " is " + show(got[index]) + ", not " + show(sum);
     }
     got[index] = c.host[index];
@@ -66,17 +77,23 @@ void check_result(const Operand<T>& a, const B& b, const Operand<C>& c, f64 tole
 }
 
 template <class T>
-constexpr f64 tolerance_of = std::is_integral_v<T> ? 0 : sizeof(T) == 1 ? 2e-3 : sizeof(T) == 8 ? 1e-14 : 1e-5;
+constexpr f64 tolerance_of = std::is_integral_v<T> ? 0
+                             : sizeof(T) == 1      ? 2e-3
+                             : sizeof(T) == 8      ? 1e-14
+                                                   : 1e-5;
 
 std::string name_of(const std::optional<MatmulConfig>& config) {
   if (!config) return "the default";
-  return "kernel " + show(static_cast<u32>(config->kernel)) + ' ' + detail::to_string({config->rows, config->columns, config->planes, config->split});
+  return "kernel " + show(static_cast<u32>(config->kernel)) + ' ' +
+         detail::to_string({config->rows, config->columns, config->planes, config->split});
 }
 
 /// `turned` has a bit for each of `a`, `b` and `c` that is stored transposed.
 template <class T, class C = T>
-void check_dense(const Shape& size, unsigned turned = 0, std::size_t padding = 0, const MatmulOptions& options = {}) {
-  INFO(detail::to_string(size), ", turned ", turned, ", padding ", padding, ", ", name_of(options.config));
+void check_dense(const Shape& size, unsigned turned = 0, std::size_t padding = 0,
+                 const MatmulOptions& options = {}) {
+  INFO(detail::to_string(size), ", turned ", turned, ", padding ", padding, ", ",
+       name_of(options.config));
   const Operand<T> a(size[0], size[2], (turned & 1U) != 0, padding);
   const Operand<T> b(size[2], size[1], (turned & 2U) != 0, padding);
   const Operand<C> c(size[0], size[1], (turned & 4U) != 0, padding);
@@ -87,29 +104,41 @@ void check_dense(const Shape& size, unsigned turned = 0, std::size_t padding = 0
 /// `weights` are N x K, and `values` what they decode to.
 template <class F, class Weights>
 void check_weights(const Weights& weights, const std::vector<f32>& values, std::size_t rows,
-                   const std::optional<MatmulConfig>& config = std::nullopt, std::size_t batches = 1) {
+                   const std::optional<MatmulConfig>& config = std::nullopt,
+                   std::size_t batches = 1) {
   INFO(rows, " rows by ", detail::to_string(weights.shape()), ", ", name_of(config));
   const std::size_t depth = weights.shape()[1];
   const Operand<F> a(rows, depth, false, 0, batches);
   const Operand<f32> c(rows, weights.shape()[0], false, 0, batches);
   matmul(device(), a.tensor, transposed(weights), c.tensor, {.config = config});
-  check_result(a, [&](std::size_t /*batch*/, std::size_t k, std::size_t column) { return f64{values[column * depth + k]}; }, c,
-               sizeof(F) == 4 ? 1e-5 : std::is_same_v<F, f16> ? 0x1p-8 : 0x1p-5);
+  check_result(
+      a,
+      [&](std::size_t /*batch*/, std::size_t k, std::size_t column) {
+        return f64{values[column * depth + k]};
+      },
+      c,
+      sizeof(F) == 4           ? 1e-5
+      : std::is_same_v<F, f16> ? 0x1p-8
+                               : 0x1p-5);
 }
 
 template <class F>
-void check_scheme(const QuantScheme& scheme, const Shape& size, const std::optional<MatmulConfig>& config = std::nullopt,
+void check_scheme(const QuantScheme& scheme, const Shape& size,
+                  const std::optional<MatmulConfig>& config = std::nullopt,
                   std::size_t batches = 1) {
   INFO(scheme.name());
   const Shape shape{size[1], size[2]};
   std::vector<f32> floats = random_between<f32>(size[1] * size[2], -1, 1);
   // Neighbouring blocks get different scales.
-  for (std::size_t i = 0; i < floats.size(); ++i) floats[i] *= static_cast<f32>(1 + i / 16 % 5 + i / 128 % 3);
+  for (std::size_t i = 0; i < floats.size(); ++i)
+    floats[i] *= static_cast<f32>(1 + i / 16 % 5 + i / 128 % 3);
   const QuantizedBytes bytes = reference::quantize(floats, shape, scheme);
-  check_weights<F>(QuantizedTensor::upload(device(), bytes, shape, scheme), reference::dequantize(bytes, shape, scheme), size[0], config, batches);
+  check_weights<F>(QuantizedTensor::upload(device(), bytes, shape, scheme),
+                   reference::dequantize(bytes, shape, scheme), size[0], config, batches);
 }
 
-void check_gguf(GgufType type, std::size_t rows, const std::optional<MatmulConfig>& config = std::nullopt) {
+void check_gguf(GgufType type, std::size_t rows,
+                const std::optional<MatmulConfig>& config = std::nullopt) {
   INFO("GGUF type ", static_cast<int>(type));
   const Shape shape{19, 512};
   const BlockFormat format = gguf_format(type);
@@ -119,7 +148,8 @@ void check_gguf(GgufType type, std::size_t rows, const std::optional<MatmulConfi
     if (type != GgufType::mxfp4) bytes[block + (type == GgufType::q6_k ? 209 : 1)] = 0x24;
     if (type == GgufType::q4_k) bytes[block + 3] = 0x28;
   }
-  check_weights<bf16>(gguf_view(device().upload(bytes), shape, type), reference::dequantize(bytes, type), rows, config);
+  check_weights<bf16>(gguf_view(device().upload(bytes), shape, type),
+                      reference::dequantize(bytes, type), rows, config);
 }
 
 constexpr MatmulConfig small_tiles{MatmulKernel::tiled, 32, 32, 4};
@@ -144,9 +174,11 @@ TEST_CASE("the plain kernel sums in order, so it has the same bits on every devi
   if (!HAS(fused_fma)) return;
   const Operand<f32> a(3, 50);
   const Operand<f32> b(50, 5);
-  CHECK_SAME(matmul(device(), a.tensor, b.tensor).buffer().read(), tabulate<f32>(15, [&](std::size_t i) {
+  CHECK_SAME(matmul(device(), a.tensor, b.tensor).buffer().read(),
+             tabulate<f32>(15, [&](std::size_t i) {
                f32 sum = 0;
-               for (std::size_t k = 0; k < 50; ++k) sum = std::fma(a.host[i / 5 * 50 + k], b.host[k * 5 + i % 5], sum);
+               for (std::size_t k = 0; k < 50; ++k)
+                 sum = std::fma(a.host[i / 5 * 50 + k], b.host[k * 5 + i % 5], sum);
                return sum;
              }));
 }
@@ -157,23 +189,31 @@ TEST_CASE("matmul broadcasts batches, and its epilogue sees each element once") 
   const Operand<f32> c(10, 16, false, 0, 6);
   const auto bias = iota<f32>(16);
   const Buffer<u32> calls = device().zeros<u32>(1);
-  const auto epilogue = [](Var<f32> sum, MatmulPosition at, Slice<const f32> offsets, Var<f32> gain, Slice<Atomic<u32>> count) {
+  const auto epilogue = [](Var<f32> sum, MatmulPosition at, Slice<const f32> offsets, Var<f32> gain,
+                           Slice<Atomic<u32>> count) {
     count[0].fetch_add(1);
     return max(sum + offsets[at.column], 0) + gain * cast<f32>(at.batch * 10 + at.row);
   };
-  matmul(device(), TensorBuffer(a.tensor.buffer(), {2, 3, 10, 24}), b.tensor, TensorBuffer(c.tensor.buffer(), {2, 3, 10, 16}),
-         epilogue, device().upload(bias), 2, calls);
-  check_result(a, b, c, 1e-5, [&](f64 sum, const Shape& at) { return std::max(sum + bias[at[2]], 0.0) + 2.0 * static_cast<f64>(at[0] * 10 + at[1]); });
+  matmul(device(), TensorBuffer(a.tensor.buffer(), {2, 3, 10, 24}), b.tensor,
+         TensorBuffer(c.tensor.buffer(), {2, 3, 10, 16}), epilogue, device().upload(bias), 2,
+         calls);
+  check_result(a, b, c, 1e-5, [&](f64 sum, const Shape& at) {
+    return std::max(sum + bias[at[2]], 0.0) + 2.0 * static_cast<f64>(at[0] * 10 + at[1]);
+  });
   CHECK_SAME(calls.read(), {960});
-  CHECK(matmul(device(), TensorBuffer(a.tensor.buffer(), {6, 1, 10, 24}), b.tensor).shape() == Shape{6, 3, 10, 16});
+  CHECK(matmul(device(), TensorBuffer(a.tensor.buffer(), {6, 1, 10, 24}), b.tensor).shape() ==
+        Shape{6, 3, 10, 16});
 }
 
 TEST_CASE("an epilogue may change the type of integer sums") {
   const Operand<i8> a(5, 32);
   const Operand<i8> b(32, 16, true);
   const Operand<i8> c(5, 16);
-  matmul(device(), a.tensor, b.tensor, c.tensor, [](Var<i32> sum, MatmulPosition /*at*/) { return cast<f32>(sum) / 64; });
-  check_result(a, b, c, 0, [](f64 sum, const Shape& /*at*/) { return std::clamp(std::trunc(sum / 64), -128.0, 127.0); });
+  matmul(device(), a.tensor, b.tensor, c.tensor,
+         [](Var<i32> sum, MatmulPosition /*at*/) { return cast<f32>(sum) / 64; });
+  check_result(a, b, c, 0, [](f64 sum, const Shape& /*at*/) {
+    return std::clamp(std::trunc(sum / 64), -128.0, 127.0);
+  });
 }
 
 TEST_CASE("the tiled kernel takes any shape and any strides") {
@@ -189,10 +229,12 @@ TEST_CASE("the tiled kernel takes any shape and any strides") {
 
 TEST_CASE("every configuration of a large product gives its sums") {
   if (!has(has_tensor_cores(), "mma_f16")) return;
-  const auto in_all_ways = [&]<class T, class C>(T /*factor*/, C /*product*/, const Shape& size, unsigned turned, std::size_t padding) {
+  const auto in_all_ways = [&]<class T, class C>(T /*factor*/, C /*product*/, const Shape& size,
+                                                 unsigned turned, std::size_t padding) {
     const Operand<T> a(size[0], size[2], (turned & 1U) != 0, padding);
     const Operand<T> b(size[2], size[1], (turned & 2U) != 0, padding);
-    for (const MatmulConfig& config : matmul_configs(device(), a.tensor, b.tensor, Operand<C>(size[0], size[1]).tensor))
+    for (const MatmulConfig& config :
+         matmul_configs(device(), a.tensor, b.tensor, Operand<C>(size[0], size[1]).tensor))
       check_dense<T, C>(size, turned, padding, {.config = config});
   };
   in_all_ways(bf16(), bf16(), {392, 264, 648}, 2, 8);
@@ -211,39 +253,54 @@ TEST_CASE("tuning a product leaves one result") {
   const Operand<bf16> a(20, 32);
   const Operand<bf16> b(32, 24);
   const Operand<f32> c(20, 24);
-  const auto accumulate = [](Var<f32> sum, MatmulPosition at, Slice<const f32> old) { return sum + old[at.row * 24 + at.column]; };
+  const auto accumulate = [](Var<f32> sum, MatmulPosition at, Slice<const f32> old) {
+    return sum + old[at.row * 24 + at.column];
+  };
   matmul(device(), a.tensor, b.tensor, c.tensor, {.tune = true}, accumulate, c.tensor.buffer());
   check_result(a, b, c, 1e-5, [&](f64 sum, const Shape& at) { return sum + c(0, at[1], at[2]); });
 }
 
 TEST_CASE("matmul decodes any scheme and any GGUF type") {
-  for (const auto& [name, scheme] : QuantScheme::presets()) check_scheme<bf16>(scheme, {3, 20, 256});
+  for (const auto& [name, scheme] : QuantScheme::presets())
+    check_scheme<bf16>(scheme, {3, 20, 256});
   check_scheme<f32>(QuantScheme::int4().with_mode(QuantMode::affine), {4, 9, 70});
   check_scheme<f16>(QuantScheme{}.with_value(QuantValue::q2s).per_block({2, 8}), {40, 10, 44});
-  for (const GgufType type : {GgufType::q8_0, GgufType::q4_0, GgufType::q4_k, GgufType::q6_k, GgufType::mxfp4}) check_gguf(type, 2);
+  for (const GgufType type :
+       {GgufType::q8_0, GgufType::q4_0, GgufType::q4_k, GgufType::q6_k, GgufType::mxfp4})
+    check_gguf(type, 2);
 
-  const QuantizedTensor upright = quantize(device(), device().upload(random_between<f32>(240, -1, 1)), {6, 40}, QuantScheme::mxfp4());
+  const QuantizedTensor upright = quantize(
+      device(), device().upload(random_between<f32>(240, -1, 1)), {6, 40}, QuantScheme::mxfp4());
   const Operand<f32> a(2, 6);
   const Operand<f32> c(2, 40);
   matmul(device(), a.tensor, upright, c.tensor);
-  check_result(a, [values = dequantize(device(), upright).read()](std::size_t, std::size_t k, std::size_t n) { return f64{values[k * 40 + n]}; }, c, 1e-5);
+  check_result(
+      a,
+      [values = dequantize(device(), upright).read()](std::size_t, std::size_t k, std::size_t n) {
+        return f64{values[k * 40 + n]};
+      },
+      c, 1e-5);
 }
 
 TEST_CASE("weights that go straight to registers meet the right activations") {
   if (!has_wide_planes()) return;
-  for (const QuantScheme& scheme : {QuantScheme::int4(), QuantScheme::nvfp4(), QuantScheme::mxfp4(), QuantScheme::nf4()})
+  for (const QuantScheme& scheme :
+       {QuantScheme::int4(), QuantScheme::nvfp4(), QuantScheme::mxfp4(), QuantScheme::nf4()})
     check_scheme<bf16>(scheme, {3, 35, 640}, few_rows);
   check_scheme<f16>(QuantScheme::nf4().per_block({16}), {2, 7, 128}, few_rows, 3);
-  check_scheme<f16>(QuantScheme::int4().with_mode(QuantMode::affine), {9, 33, 140}, MatmulConfig{MatmulKernel::few_rows, 16, 32, 2, 1, 1, 2});
+  check_scheme<f16>(QuantScheme::int4().with_mode(QuantMode::affine), {9, 33, 140},
+                    MatmulConfig{MatmulKernel::few_rows, 16, 32, 2, 1, 1, 2});
   check_gguf(GgufType::q4_k, 8, few_rows);
   check_gguf(GgufType::q6_k, 1, few_rows);
 }
 
 TEST_CASE("every configuration of a quantized product gives its sums") {
   if (!has(has_tensor_cores(), "mma_f16")) return;
-  const auto weights = transposed(QuantizedTensor::empty(device(), {150, 896}, QuantScheme::int4()));
+  const auto weights =
+      transposed(QuantizedTensor::empty(device(), {150, 896}, QuantScheme::int4()));
   for (const std::size_t rows : {13U, 300U}) {
-    for (const MatmulConfig& config : matmul_configs(device(), Operand<bf16>(rows, 896).tensor, weights, Operand<f32>(rows, 150).tensor))
+    for (const MatmulConfig& config : matmul_configs(device(), Operand<bf16>(rows, 896).tensor,
+                                                     weights, Operand<f32>(rows, 150).tensor))
       check_scheme<bf16>(QuantScheme::int4(), {rows, 150, 896}, config);
   }
   check_scheme<bf16>(QuantScheme::nvfp4(), {35, 77, 384}, std::nullopt, 2);
@@ -257,12 +314,20 @@ TEST_CASE("a product that makes no sense is refused") {
   const Operand<f32> b(6, 4);
   const Operand<f32> c(4, 4);
   CHECK_REFUSED("is one transposed?", matmul(device(), a.tensor, a.tensor));
-  CHECK_REFUSED("is [1, 4, 4], not [1, 4, 6]", matmul(device(), a.tensor, b.tensor, Operand<f32>(4, 6).tensor));
-  CHECK_REFUSED("leading axes must be equal or 1", matmul(device(), a.tensor.broadcast_to({2, 4, 6}), b.tensor.broadcast_to({3, 6, 4})));
-  CHECK_REFUSED("two axes or more", matmul(device(), TensorBuffer(a.tensor.buffer(), {24}), b.tensor));
+  CHECK_REFUSED("is [1, 4, 4], not [1, 4, 6]",
+                matmul(device(), a.tensor, b.tensor, Operand<f32>(4, 6).tensor));
+  CHECK_REFUSED(
+      "leading axes must be equal or 1",
+      matmul(device(), a.tensor.broadcast_to({2, 4, 6}), b.tensor.broadcast_to({3, 6, 4})));
+  CHECK_REFUSED("two axes or more",
+                matmul(device(), TensorBuffer(a.tensor.buffer(), {24}), b.tensor));
   CHECK_REFUSED("does not overlap a factor", matmul(device(), c.tensor, c.tensor, c.tensor));
-  CHECK_REFUSED("is broadcast", matmul(device(), a.tensor, b.tensor, c.tensor.broadcast_to({2, 4, 4})));
-  CHECK_REFUSED("powers of 2", matmul(device(), a.tensor, b.tensor, c.tensor, {.config = MatmulConfig{.rows = 48}}));
-  CHECK_REFUSED("that are transposed", matmul(device(), a.tensor, b.tensor, c.tensor, {.config = few_rows}));
-  CHECK_REFUSED("of two axes", matmul(device(), a.tensor, QuantizedTensor::empty(device(), {1, 6, 4}, QuantScheme{})));
+  CHECK_REFUSED("is broadcast",
+                matmul(device(), a.tensor, b.tensor, c.tensor.broadcast_to({2, 4, 4})));
+  CHECK_REFUSED("powers of 2", matmul(device(), a.tensor, b.tensor, c.tensor,
+                                      {.config = MatmulConfig{.rows = 48}}));
+  CHECK_REFUSED("that are transposed",
+                matmul(device(), a.tensor, b.tensor, c.tensor, {.config = few_rows}));
+  CHECK_REFUSED("of two axes", matmul(device(), a.tensor,
+                                      QuantizedTensor::empty(device(), {1, 6, 4}, QuantScheme{})));
 }

@@ -17,8 +17,10 @@ f64 number(T x) {
 /// A random tensor of `outer` x `length` x `inner`, whose lines lie along axis 1.
 template <class T>
 struct Input {
-  explicit Input(const Shape& size) : Input(size, random_between<T>(size[0] * size[1] * size[2], -4, 4, size[1])) {}
-  Input(const Shape& size, const std::vector<T>& values) : shape(size), host(values), tensor(device().upload(host), shape) {}
+  explicit Input(const Shape& size)
+      : Input(size, random_between<T>(size[0] * size[1] * size[2], -4, 4, size[1])) {}
+  Input(const Shape& size, const std::vector<T>& values)
+      : shape(size), host(values), tensor(device().upload(host), shape) {}
 
   /// Compares each line of `got` with `expected(line)`, within `relative` and `absolute`.
   template <class U, class Expected>
@@ -27,13 +29,17 @@ struct Input {
     const std::size_t lines = shape[0] * shape[2];
     std::string wrong;
     for (std::size_t n = 0; n < lines && wrong.empty(); ++n) {
-      const auto index = [&](std::size_t i, std::size_t length) { return (n / shape[2] * length + i) * shape[2] + n % shape[2]; };
-      const Line wanted = expected(tabulate<f64>(shape[1], [&](std::size_t i) { return number(host[index(i, shape[1])]); }));
+      const auto index = [&](std::size_t i, std::size_t length) {
+        return (n / shape[2] * length + i) * shape[2] + n % shape[2];
+      };
+      const Line wanted = expected(
+          tabulate<f64>(shape[1], [&](std::size_t i) { return number(host[index(i, shape[1])]); }));
       REQUIRE(values.size() == lines * wanted.size());
       for (std::size_t i = 0; i < wanted.size() && wrong.empty(); ++i) {
         const f64 value = number(values[index(i, wanted.size())]);
         if (!(std::abs(value - wanted[i]) <= relative * std::abs(wanted[i]) + absolute))
-          wrong = detail::to_string(shape) + ", line " + show(n) + ": element " + show(i) + " is " + show(value) + ", not " + show(wanted[i]);
+          wrong = detail::to_string(shape) + ", line " + show(n) + ": element " + show(i) + " is " +
+                  show(value) + ", not " + show(wanted[i]);
       }
     }
     CHECK(wrong == "");
@@ -62,31 +68,40 @@ Line normalized(Line line, bool centres) {
   const auto length = static_cast<f64>(line.size());
   const f64 mean = centres ? sum_of(line) / length : 0;
   for (f64& x : line) x -= mean;
-  const f64 root = std::sqrt(std::inner_product(line.begin(), line.end(), line.begin(), 0.0) / length + 1e-5);
+  const f64 root =
+      std::sqrt(std::inner_product(line.begin(), line.end(), line.begin(), 0.0) / length + 1e-5);
   for (f64& x : line) x /= root;
   return line;
 }
 
 /// Tiny and ragged; held in registers; across the rows; long, along and across.
-std::vector<Shape> shapes() { return {{1, 1, 1}, {37, 7, 1}, {3, 1024, 1}, {2, 45, 37}, {2, 20001, 1}, {1, 1100, 3}}; }
+std::vector<Shape> shapes() {
+  return {{1, 1, 1}, {37, 7, 1}, {3, 1024, 1}, {2, 45, 37}, {2, 20001, 1}, {1, 1100, 3}};
+}
 
 } // namespace
 
 TEST_CASE("reductions go along any axis") {
   for (const Shape& shape : shapes()) {
     const Input<f32> input(shape);
-    input.check(reduce(device(), Reduce::sum, input.tensor, 1).buffer(), [](const Line& x) { return Line{sum_of(x)}; }, 0, 1e-3);
-    input.check(argmax(device(), input.tensor, 1).buffer(),
-                [](const Line& x) { return Line{static_cast<f64>(std::ranges::max_element(x) - x.begin())}; });
+    input.check(
+        reduce(device(), Reduce::sum, input.tensor, 1).buffer(),
+        [](const Line& x) { return Line{sum_of(x)}; }, 0, 1e-3);
+    input.check(argmax(device(), input.tensor, 1).buffer(), [](const Line& x) {
+      return Line{static_cast<f64>(std::ranges::max_element(x) - x.begin())};
+    });
   }
   const Input<bf16> halves({2, 40008, 1});
   const Buffer<f32> means = device().empty<f32>(2);
   reduce(device(), Reduce::mean, halves.tensor, 1, means);
-  halves.check(means, [](const Line& x) { return Line{sum_of(x) / static_cast<f64>(x.size())}; }, 0, 1e-6);
+  halves.check(
+      means, [](const Line& x) { return Line{sum_of(x) / static_cast<f64>(x.size())}; }, 0, 1e-6);
   const Input<i8> bytes({5, 9, 2});
-  bytes.check(reduce(device(), Reduce::min, bytes.tensor, 1).buffer(), [](const Line& x) { return Line{std::ranges::min(x)}; });
+  bytes.check(reduce(device(), Reduce::min, bytes.tensor, 1).buffer(),
+              [](const Line& x) { return Line{std::ranges::min(x)}; });
   const Input<f64> doubles({3, 300, 1});
-  doubles.check(reduce(device(), Reduce::max, doubles.tensor, 1).buffer(), [](const Line& x) { return Line{std::ranges::max(x)}; });
+  doubles.check(reduce(device(), Reduce::max, doubles.tensor, 1).buffer(),
+                [](const Line& x) { return Line{std::ranges::max(x)}; });
 }
 
 TEST_CASE("a transposed tensor reduces as its copy does") {
@@ -94,22 +109,28 @@ TEST_CASE("a transposed tensor reduces as its copy does") {
   const TensorBuffer<i64> sums = reduce(device(), Reduce::sum, tensor.permuted({1, 0}), 1);
   CHECK(sums.shape() == Shape{3});
   CHECK_SAME(sums.buffer().read(), {3, 5, 7});
-  CHECK_SAME(scan(device(), tensor.permuted({1, 0}), 0, ScanKind::exclusive).buffer().read(), {0, 0, 0, 3, 1, 7});
+  CHECK_SAME(scan(device(), tensor.permuted({1, 0}), 0, ScanKind::exclusive).buffer().read(),
+             {0, 0, 0, 3, 1, 7});
 }
 
 TEST_CASE("extremes ignore NaN, and argmax takes the first") {
-  const TensorBuffer tensor(device().upload({test::nan, 2.0F, 2.0F, test::nan, test::nan, test::nan, test::nan, -infinity, -infinity}), {3, 3});
+  const TensorBuffer tensor(device().upload({test::nan, 2.0F, 2.0F, test::nan, test::nan, test::nan,
+                                             test::nan, -infinity, -infinity}),
+                            {3, 3});
   CHECK_SAME(reduce(device(), Reduce::max, tensor, 1).buffer().read(), {2, test::nan, -infinity});
   CHECK_SAME(argmax(device(), tensor, 1).buffer().read(), {1, 0, 1});
-  CHECK_SAME(argmax(device(), TensorBuffer(device().zeros<u32>(50000), {50000}), 0).buffer().read(), {0});
+  CHECK_SAME(argmax(device(), TensorBuffer(device().zeros<u32>(50000), {50000}), 0).buffer().read(),
+             {0});
 }
 
 TEST_CASE("sums have the same bits on every device") {
   const Input<f32> input({1, 70000, 1});
   const Device other = Device::open("check:2");
   const TensorBuffer there(other.upload(input.host), input.shape);
-  CHECK_SAME(reduce(device(), Reduce::sum, input.tensor, 1).buffer().read(), reduce(other, Reduce::sum, there, 1).buffer().read());
-  CHECK_SAME(scan(device(), input.tensor, 1).buffer().read(), scan(other, there, 1).buffer().read());
+  CHECK_SAME(reduce(device(), Reduce::sum, input.tensor, 1).buffer().read(),
+             reduce(other, Reduce::sum, there, 1).buffer().read());
+  CHECK_SAME(scan(device(), input.tensor, 1).buffer().read(),
+             scan(other, there, 1).buffer().read());
 }
 
 TEST_CASE("running sums go along any axis") {
@@ -131,16 +152,23 @@ TEST_CASE("softmax and the norms go along any axis") {
   for (const Shape& shape : shapes()) {
     const Input<f32> input(shape);
     input.check(softmax(device(), input.tensor, 1).buffer(), softmax_of, 3e-6);
-    input.check(layer_norm(device(), input.tensor, 1).buffer(), [](const Line& x) { return normalized(x, true); }, 2e-6, 1e-6);
+    input.check(
+        layer_norm(device(), input.tensor, 1).buffer(),
+        [](const Line& x) { return normalized(x, true); }, 2e-6, 1e-6);
   }
   const Input<bf16> halves({3, 4096, 1});
   const Input<bf16> weight({1, 4096, 1});
-  rms_norm(device(), halves.tensor, 1, halves.tensor.buffer(), {.weight = weight.tensor.buffer(), .bias = weight.tensor.buffer()});
-  halves.check(halves.tensor.buffer(), [&](const Line& x) {
-    Line line = normalized(x, false);
-    for (std::size_t i = 0; i < line.size(); ++i) line[i] = (line[i] + 1) * number(weight.host[i]);
-    return line;
-  }, 0x1p-8, 1e-5);
+  rms_norm(device(), halves.tensor, 1, halves.tensor.buffer(),
+           {.weight = weight.tensor.buffer(), .bias = weight.tensor.buffer()});
+  halves.check(
+      halves.tensor.buffer(),
+      [&](const Line& x) {
+        Line line = normalized(x, false);
+        for (std::size_t i = 0; i < line.size(); ++i)
+          line[i] = (line[i] + 1) * number(weight.host[i]);
+        return line;
+      },
+      0x1p-8, 1e-5);
 }
 
 TEST_CASE("softmax takes huge and masked numbers, and layer norm a large mean") {
@@ -159,7 +187,10 @@ TEST_CASE("empty tensors give empty results, and what makes no sense is refused"
   CHECK_REFUSED("is empty, so it has no least or greatest", argmax(device(), empty, 1));
   CHECK_REFUSED("has no axis 2", softmax(device(), empty, 2));
   const Input<f32> input({2, 3, 1});
-  CHECK_REFUSED("the result needs 2 elements, but its buffer has 6", reduce(device(), Reduce::sum, input.tensor, 1, input.tensor.buffer()));
-  CHECK_REFUSED("the weight needs 3 elements", rms_norm(device(), input.tensor, 1, {.weight = input.tensor.buffer()}));
-  CHECK_REFUSED("a mean needs floats", reduce(device(), Reduce::mean, Input<i32>({1, 1, 1}).tensor, 1));
+  CHECK_REFUSED("the result needs 2 elements, but its buffer has 6",
+                reduce(device(), Reduce::sum, input.tensor, 1, input.tensor.buffer()));
+  CHECK_REFUSED("the weight needs 3 elements",
+                rms_norm(device(), input.tensor, 1, {.weight = input.tensor.buffer()}));
+  CHECK_REFUSED("a mean needs floats",
+                reduce(device(), Reduce::mean, Input<i32>({1, 1, 1}).tensor, 1));
 }

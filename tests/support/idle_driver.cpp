@@ -33,9 +33,9 @@ SUCCEEDS(StreamDestroy_v2) SUCCEEDS(StreamSynchronize) SUCCEEDS(StreamWaitEvent)
 SUCCEEDS(EventCreate) SUCCEEDS(EventRecord) SUCCEEDS(EventSynchronize) SUCCEEDS(EventElapsedTime)
 SUCCEEDS(EventDestroy_v2) SUCCEEDS(ModuleLoadDataEx) SUCCEEDS(ModuleGetFunction)
 SUCCEEDS(LaunchKernel) SUCCEEDS(TensorMapEncodeTiled)
-// clang-format on
+    // clang-format on
 
-int cuDeviceGetCount(int* count) {
+    int cuDeviceGetCount(int* count) {
   *count = 1;
   return 0;
 }
@@ -53,16 +53,24 @@ int cuMemAlloc_v2(Address* address, std::size_t bytes) {
   return *address == 0 ? out_of_memory : 0;
 }
 
-int cuMemHostAlloc(Address* address, std::size_t bytes, unsigned /*flags*/) { return cuMemAlloc_v2(address, bytes); }
+int cuMemHostAlloc(Address* address, std::size_t bytes, unsigned /*flags*/) {
+  return cuMemAlloc_v2(address, bytes);
+}
 
 int cuMemFree_v2(Address address) {
   std::free(at(address));
   return 0;
 }
 
-int cuMemcpyHtoDAsync_v2(Address to, const void* from, std::size_t bytes) { return copy(at(to), from, bytes); }
-int cuMemcpyDtoHAsync_v2(void* to, Address from, std::size_t bytes) { return copy(to, at(from), bytes); }
-int cuMemcpyDtoDAsync_v2(Address to, Address from, std::size_t bytes) { return copy(at(to), at(from), bytes); }
+int cuMemcpyHtoDAsync_v2(Address to, const void* from, std::size_t bytes) {
+  return copy(at(to), from, bytes);
+}
+int cuMemcpyDtoHAsync_v2(void* to, Address from, std::size_t bytes) {
+  return copy(to, at(from), bytes);
+}
+int cuMemcpyDtoDAsync_v2(Address to, Address from, std::size_t bytes) {
+  return copy(at(to), at(from), bytes);
+}
 
 int cuMemsetD8Async(Address to, unsigned char value, std::size_t bytes) {
   std::memset(at(to), value, bytes);

@@ -35,7 +35,7 @@ bool test::has(bool is_there, const std::string& feature, std::source_location w
 
 int main(int argc, char** argv) try {
   // The tests leave the user's cache alone.
-  setenv("CUBE_CACHE", "off", 1); // NOLINT(concurrency-mt-unsafe)
+  setenv("CUBE_CACHE", "off", 1);                   // NOLINT(concurrency-mt-unsafe)
   const char* setting = std::getenv("CUBE_DEVICE"); // NOLINT(concurrency-mt-unsafe)
   const std::string required = setting != nullptr ? setting : "";
   std::vector<std::string> names{"cpu", "check", "cuda", "vulkan"};

@@ -20,7 +20,8 @@ void multiply(const Device& device, std::size_t m, std::size_t n, const B& b, bo
   const auto c = matrix<bf16>(device, m, n);
   matmul(device, a, b, c);
   if (!in_all_ways) return;
-  for (const MatmulConfig& config : matmul_configs(device, a, b, c)) matmul(device, a, b, c, {.config = config});
+  for (const MatmulConfig& config : matmul_configs(device, a, b, c))
+    matmul(device, a, b, c, {.config = config});
 }
 
 } // namespace
@@ -32,10 +33,15 @@ int main() try {
   multiply<bf16>(device, 8192, 8192, matrix<bf16>(device, 8192, 8192), false);
   multiply<e4m3>(device, 8192, 8192, transposed(matrix<e4m3>(device, 8192, 8192)), true);
   for (const std::size_t m : {1U, 16U, 64U, 1024U})
-    multiply<bf16>(device, m, n, transposed(QuantizedTensor::empty(device, {n, 8192}, QuantScheme::int4())), m != 64);
+    multiply<bf16>(device, m, n,
+                   transposed(QuantizedTensor::empty(device, {n, 8192}, QuantScheme::int4())),
+                   m != 64);
   for (const QuantScheme& scheme : {QuantScheme::nvfp4(), QuantScheme::mxfp4(), QuantScheme::nf4()})
-    multiply<bf16>(device, 1, n, transposed(QuantizedTensor::empty(device, {n, 8192}, scheme)), false);
-  multiply<bf16>(device, 1, n, transposed(gguf_view(device.empty<u8>(n * 32 * 144), {n, 8192}, GgufType::q4_k)), false);
+    multiply<bf16>(device, 1, n, transposed(QuantizedTensor::empty(device, {n, 8192}, scheme)),
+                   false);
+  multiply<bf16>(device, 1, n,
+                 transposed(gguf_view(device.empty<u8>(n * 32 * 144), {n, 8192}, GgufType::q4_k)),
+                 false);
 
   const auto rows = matrix<bf16>(device, 32768, 4096);
   reduce(device, Reduce::sum, rows, 1);

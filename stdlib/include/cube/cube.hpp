@@ -5,9 +5,9 @@
 #include <cube/core.hpp>
 #include <cube/stdlib/block_view.hpp>
 #include <cube/stdlib/matmul.hpp>
-#include <cube/stdlib/reduce.hpp>
 #include <cube/stdlib/quant_reference.hpp>
 #include <cube/stdlib/quantize.hpp>
+#include <cube/stdlib/reduce.hpp>
 #include <cube/stdlib/rounding.hpp>
 #include <cube/stdlib/tensor_ops.hpp>
 #include <cube/stdlib/view_argument.hpp>

@@ -21,11 +21,12 @@ using Corner = std::initializer_list<Index>;
 
 CUBE_API void copy_in(const MapBytes& map, Corner corner, const TileBytes& tile, u32 element_bytes,
                       const Barrier& barrier, const Var<u32>* cubes, Where where);
-CUBE_API void copy_out(const TileBytes& tile, u32 element_bytes, const MapBytes& map, Corner corner, Where where);
+CUBE_API void copy_out(const TileBytes& tile, u32 element_bytes, const MapBytes& map, Corner corner,
+                       Where where);
 
 /// One of `in_tile` and `in_registers` is the left factor.
-CUBE_API void mma_async(DType type, const TileBytes* in_tile, const Fragment* in_registers, const TileBytes& right,
-                        Fragment& sums, const Var<bool>& adds, Where where);
+CUBE_API void mma_async(DType type, const TileBytes* in_tile, const Fragment* in_registers,
+                        const TileBytes& right, Fragment& sums, const Var<bool>& adds, Where where);
 CUBE_API void mma_wait(Fragment& sums, Count pending, Where where);
 
 } // namespace detail
@@ -62,7 +63,8 @@ private:
 class CUBE_API Barriers {
 public:
   /// All units of the cluster must come to this line.
-  Barriers(detail::Count count, detail::Count arrivals, detail::Where where = detail::Where::current());
+  Barriers(detail::Count count, detail::Count arrivals,
+           detail::Where where = detail::Where::current());
 
   /// Out of bounds, the first.
   Barrier operator[](detail::Index number) const;
@@ -93,15 +95,17 @@ private:
 /// multiple of 16 bytes. What lies outside the tensor is read as zero. `barrier` counts all of the
 /// tile's bytes. One unit calls this.
 template <class T>
-void copy_async(const TensorMap<T>& from, detail::Corner corner, const Tile<std::remove_const_t<T>>& to,
-                const Barrier& barrier, detail::Where where = detail::Where::current()) {
+void copy_async(const TensorMap<T>& from, detail::Corner corner,
+                const Tile<std::remove_const_t<T>>& to, const Barrier& barrier,
+                detail::Where where = detail::Where::current()) {
   detail::copy_in(bytes_of(from), corner, bytes_of(to), sizeof(T), barrier, nullptr, where);
 }
 
 /// The same to the tile and the barrier of each cube of the cluster that has a bit in `cubes`.
 template <class T>
-void copy_async(const TensorMap<T>& from, detail::Corner corner, const Tile<std::remove_const_t<T>>& to,
-                const Barrier& barrier, const Var<u32>& cubes, detail::Where where = detail::Where::current()) {
+void copy_async(const TensorMap<T>& from, detail::Corner corner,
+                const Tile<std::remove_const_t<T>>& to, const Barrier& barrier,
+                const Var<u32>& cubes, detail::Where where = detail::Where::current()) {
   detail::copy_in(bytes_of(from), corner, bytes_of(to), sizeof(T), barrier, &cubes, where);
 }
 
@@ -124,22 +128,25 @@ CUBE_API void publish_tiles(detail::Where where = detail::Where::current());
 /// multiple of 4 on, do this together: `left` has 64 rows, and each plane's `sums` are 16 of them.
 /// 8-bit factors are stored along their depth, so `right` is then a transposed tile.
 template <class T>
-void mma_async(const Tile<T>& left, const Tile<T>& right, Matrix<SumOf<T>>& sums, const Var<bool>& adds = true,
-               detail::Where where = detail::Where::current()) {
-  detail::mma_async(dtype_of<T>, &bytes_of(left), nullptr, bytes_of(right), fragment_of(sums), adds, where);
+void mma_async(const Tile<T>& left, const Tile<T>& right, Matrix<SumOf<T>>& sums,
+               const Var<bool>& adds = true, detail::Where where = detail::Where::current()) {
+  detail::mma_async(dtype_of<T>, &bytes_of(left), nullptr, bytes_of(right), fragment_of(sums), adds,
+                    where);
 }
 
 /// The same with each plane's 16 rows of `left` in its registers.
 template <class T>
-void mma_async(const Matrix<T>& left, const Tile<T>& right, Matrix<SumOf<T>>& sums, const Var<bool>& adds = true,
-               detail::Where where = detail::Where::current()) {
-  detail::mma_async(dtype_of<T>, nullptr, &fragment_of(left), bytes_of(right), fragment_of(sums), adds, where);
+void mma_async(const Matrix<T>& left, const Tile<T>& right, Matrix<SumOf<T>>& sums,
+               const Var<bool>& adds = true, detail::Where where = detail::Where::current()) {
+  detail::mma_async(dtype_of<T>, nullptr, &fragment_of(left), bytes_of(right), fragment_of(sums),
+                    adds, where);
 }
 
 /// Waits until all but the last `pending` of the plane's `mma_async`s have finished. Until its own
 /// has, only another `mma_async` may use `sums`, and its tiles must not change.
 template <class T>
-void mma_wait(Matrix<T>& sums, detail::Count pending = 0, detail::Where where = detail::Where::current()) {
+void mma_wait(Matrix<T>& sums, detail::Count pending = 0,
+              detail::Where where = detail::Where::current()) {
   detail::mma_wait(fragment_of(sums), pending, where);
 }
 

@@ -25,7 +25,7 @@ struct CUBE_API Fragment {
   [[nodiscard]] std::pair<Var<u32>, Var<u32>> position(u32 i, Where where) const;
   void check_element(u32 i, Where where) const;
   void check_shape(u32 other_rows, u32 other_columns, Where where) const;
-  /// Gives false if the device has no instruction for it.
+  /// Gives false if each element must be loaded apart.
   bool load_at_once(const TileBytes& tile, Where where);
 
   DType type;
@@ -41,15 +41,18 @@ CUBE_API void mma(const Fragment& left, const Fragment& right, Fragment& sums, W
 
 /// The type that products of `T` are summed in.
 template <class T>
-using SumOf = std::conditional_t<std::is_integral_v<T>, i32, std::conditional_t<std::is_same_v<T, f64>, f64, f32>>;
+using SumOf = std::conditional_t<std::is_integral_v<T>, i32,
+                                 std::conditional_t<std::is_same_v<T, f64>, f64, f32>>;
 
 /// A matrix that a whole plane holds, each unit some of its elements. For sums of M x N, M is a
 /// multiple of 16 and N of 8; the depth K of the factors is a multiple of 32 bytes.
 template <class T>
 class Matrix {
-  static_assert(std::is_same_v<T, f16> || std::is_same_v<T, bf16> || std::is_same_v<T, f32> || std::is_same_v<T, i8> ||
-                    std::is_same_v<T, i32> || std::is_same_v<T, e4m3> || std::is_same_v<T, e5m2>,
-                "a Matrix holds factors of f16, bf16, f32, i8, e4m3 or e5m2, or sums of f32 or i32");
+  static_assert(
+      std::is_same_v<T, f16> || std::is_same_v<T, bf16> || std::is_same_v<T, f32> ||
+          std::is_same_v<T, i8> || std::is_same_v<T, i32> || std::is_same_v<T, e4m3> ||
+          std::is_same_v<T, e5m2>,
+      "a Matrix holds factors of f16, bf16, f32, i8, e4m3 or e5m2, or sums of f32 or i32");
   using Where = detail::Where;
   static constexpr u32 per_word = 4 / sizeof(T);
 
@@ -63,7 +66,8 @@ public:
   /// Takes the elements of a matrix of the same use and shape.
   Matrix& operator=(const Matrix& other) & {
     if (this == &other) return *this;
-    if (own_.use != other.own_.use) detail::builder::refuse("a Matrix is assigned one of another use", Where());
+    if (own_.use != other.own_.use)
+      detail::builder::refuse("a Matrix is assigned one of another use", Where());
     own_.check_shape(other.rows(), other.columns(), Where());
     std::copy(other.own_.words.begin(), other.own_.words.end(), own_.words.begin());
     return *this;
@@ -75,8 +79,12 @@ public:
   /// The number of elements that each unit holds.
   [[nodiscard]] u32 size() const { return own_.size(); }
   /// Where the unit's element `i` lies.
-  [[nodiscard]] Var<u32> row(u32 i, Where where = Where::current()) const { return own_.position(i, where).first; }
-  [[nodiscard]] Var<u32> column(u32 i, Where where = Where::current()) const { return own_.position(i, where).second; }
+  [[nodiscard]] Var<u32> row(u32 i, Where where = Where::current()) const {
+    return own_.position(i, where).first;
+  }
+  [[nodiscard]] Var<u32> column(u32 i, Where where = Where::current()) const {
+    return own_.position(i, where).second;
+  }
 
   [[nodiscard]] Var<T> get(u32 i, Where where = Where::current()) const {
     own_.check_element(i, where);
@@ -104,7 +112,8 @@ public:
   void generate(Make make, Where where = Where::current()) {
     for (u32 first = 0; first < size(); first += per_word) {
       std::vector<Var<T>> lanes;
-      for (u32 i = first; i < first + per_word; ++i) lanes.emplace_back(make(row(i, where), column(i, where)));
+      for (u32 i = first; i < first + per_word; ++i)
+        lanes.emplace_back(make(row(i, where), column(i, where)));
       set(first, concat(lanes), where);
     }
   }
@@ -118,40 +127,51 @@ public:
   }
 
   /// `stride` counts the elements from one row, or column, to the next.
-  void load(const Slice<const T>& from, const Var<usize>& stride, MatrixOrder order = MatrixOrder::row_major,
-            Where where = Where::current()) {
-    generate([&](const Var<u32>& y, const Var<u32>& x) -> Var<T> { return from[{index(y, x, stride, order), where}]; }, where);
+  void load(const Slice<const T>& from, const Var<usize>& stride,
+            MatrixOrder order = MatrixOrder::row_major, Where where = Where::current()) {
+    generate([&](const Var<u32>& y,
+                 const Var<u32>& x) -> Var<T> { return from[{index(y, x, stride, order), where}]; },
+             where);
   }
   /// From a tile of the same shape. All units of the plane must be active.
   void load(const Tile<T>& from, Where where = Where::current()) {
     own_.check_shape(from.rows(), from.columns(), where);
     if (own_.load_at_once(bytes_of(from), where)) return;
-    generate([&](const Var<u32>& y, const Var<u32>& x) -> Var<T> { return from({y, where}, x); }, where);
+    generate([&](const Var<u32>& y, const Var<u32>& x) -> Var<T> { return from({y, where}, x); },
+             where);
   }
 
   /// Only sums are stored. Each is converted as by `cast<U>`.
   template <class U>
-  void store(const Slice<U>& to, const Var<usize>& stride, MatrixOrder order = MatrixOrder::row_major,
-             Where where = Where::current()) const {
+  void store(const Slice<U>& to, const Var<usize>& stride,
+             MatrixOrder order = MatrixOrder::row_major, Where where = Where::current()) const {
     check_sums(where);
-    for_each([&](const Var<u32>& y, const Var<u32>& x, const Var<T>& sum) { to[{index(y, x, stride, order), where}] = cast<U>(sum, where); }, where);
+    for_each(
+        [&](const Var<u32>& y, const Var<u32>& x, const Var<T>& sum) {
+          to[{index(y, x, stride, order), where}] = cast<U>(sum, where);
+        },
+        where);
   }
   template <class U>
   void store(const Tile<U>& to, Where where = Where::current()) const {
     check_sums(where);
     own_.check_shape(to.rows(), to.columns(), where);
-    for_each([&](const Var<u32>& y, const Var<u32>& x, const Var<T>& sum) { to({y, where}, x) = cast<U>(sum, where); }, where);
+    for_each([&](const Var<u32>& y, const Var<u32>& x,
+                 const Var<T>& sum) { to({y, where}, x) = cast<U>(sum, where); },
+             where);
   }
 
 private:
   friend const detail::Fragment& fragment_of(const Matrix& matrix) { return matrix.own_; }
   friend detail::Fragment& fragment_of(Matrix& matrix) { return matrix.own_; }
 
-  static Var<usize> index(const Var<u32>& y, const Var<u32>& x, const Var<usize>& stride, MatrixOrder order) {
+  static Var<usize> index(const Var<u32>& y, const Var<u32>& x, const Var<usize>& stride,
+                          MatrixOrder order) {
     return order == MatrixOrder::row_major ? y * stride + x : x * stride + y;
   }
   void check_sums(Where where) const {
-    if (own_.use != MatrixUse::sums) detail::builder::refuse("only a Matrix of sums is stored", where);
+    if (own_.use != MatrixUse::sums)
+      detail::builder::refuse("only a Matrix of sums is stored", where);
   }
 
   detail::Fragment own_;

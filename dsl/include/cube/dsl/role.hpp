@@ -40,7 +40,9 @@ inline Var<u32> role_unit_pos(detail::Where where = detail::Where::current()) {
 }
 
 /// `sync_cube` for the units of this role, all of which must come.
-inline void sync_role(detail::Where where = detail::Where::current()) { detail::builder::sync_role(where); }
+inline void sync_role(detail::Where where = detail::Where::current()) {
+  detail::builder::sync_role(where);
+}
 
 /// On CUDA, takes so few registers that `cubes` fit one multiprocessor.
 inline void keep_resident(detail::Count cubes, detail::Where where = detail::Where::current()) {
@@ -48,7 +50,9 @@ inline void keep_resident(detail::Count cubes, detail::Where where = detail::Whe
 }
 
 /// The grid's `cluster`.
-inline u32 cluster_dim(detail::Where where = detail::Where::current()) { return detail::builder::cluster_dim(where); }
+inline u32 cluster_dim(detail::Where where = detail::Where::current()) {
+  return detail::builder::cluster_dim(where);
+}
 
 /// The cube's number in its cluster.
 inline Var<u32> cube_pos_cluster(detail::Where where = detail::Where::current()) {
@@ -64,5 +68,6 @@ inline void sync_cluster(detail::Where where = detail::Where::current()) {
 } // namespace cube
 
 // NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is a name
-#define CUBE_DETAIL_ROLE(body, ...) for (::cube::detail::RoleBody body(__VA_ARGS__); body.more(); body.next())
+#define CUBE_DETAIL_ROLE(body, ...)                                                                \
+  for (::cube::detail::RoleBody body(__VA_ARGS__); body.more(); body.next())
 #define cube_role(...) CUBE_DETAIL_ROLE(CUBE_DETAIL_NAME(__COUNTER__), __VA_ARGS__)

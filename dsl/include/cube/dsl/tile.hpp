@@ -18,7 +18,8 @@ struct CUBE_API TileBytes {
 
   /// Of `count` tiles like this, one after the other.
   [[nodiscard]] TileBytes among(u32 count, const Index& number) const;
-  [[nodiscard]] TileBytes part(Count part_rows, Count part_columns, u32 element_bytes, const Index& down, const Index& across) const;
+  [[nodiscard]] TileBytes part(Count part_rows, Count part_columns, u32 element_bytes,
+                               const Index& down, const Index& across) const;
   /// The place of vector `index` in a row.
   [[nodiscard]] Slot element(DType type, const Index& row, const Index& index, Count width) const;
 
@@ -48,7 +49,8 @@ struct CUBE_API TileBytes {
 /// rows come in eights, and each is a multiple of 16 bytes. Copies name the same memory.
 template <class T>
 class Tile {
-  static_assert(Element<T> && !is_vector<T> && detail::Stored<T>::lanes == 1, "a Tile holds scalars");
+  static_assert(Element<T> && !is_vector<T> && detail::Stored<T>::lanes == 1,
+                "a Tile holds scalars");
   using Where = detail::Where;
   using Index = detail::Index;
   using Count = detail::Count;
@@ -63,7 +65,9 @@ public:
   Tile& operator=(const Tile&) = delete;
 
   [[nodiscard]] u32 rows() const { return bytes_.is_transposed ? stored_columns() : bytes_.rows; }
-  [[nodiscard]] u32 columns() const { return bytes_.is_transposed ? bytes_.rows : stored_columns(); }
+  [[nodiscard]] u32 columns() const {
+    return bytes_.is_transposed ? bytes_.rows : stored_columns();
+  }
   [[nodiscard]] u32 size_bytes() const { return bytes_.rows * bytes_.row_bytes; }
 
   /// An element's place, guarded as a slice's is.
@@ -109,7 +113,8 @@ class Tiles {
 
 public:
   Tiles(Count count, Count rows, Count columns, detail::Where where = detail::Where::current())
-      : first_(detail::TileBytes::allocate(count, rows, columns, sizeof(T), where)), count_(static_cast<u32>(count.value)) {}
+      : first_(detail::TileBytes::allocate(count, rows, columns, sizeof(T), where)),
+        count_(static_cast<u32>(count.value)) {}
 
   /// Out of bounds, the first.
   Tile<T> operator[](detail::Index number) const { return Tile<T>(first_.among(count_, number)); }

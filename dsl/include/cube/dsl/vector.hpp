@@ -32,7 +32,8 @@ Var<Vector<Lane<T>>> concat(const std::vector<Var<T>>& parts,
 
 /// `count` lanes of a vector, from lane `first` on.
 template <class T>
-Var<Vector<T>> lanes_of(const Var<Vector<T>>& vector, u32 first, u32 count, detail::Where where = detail::Where::current()) {
+Var<Vector<T>> lanes_of(const Var<Vector<T>>& vector, u32 first, u32 count,
+                        detail::Where where = detail::Where::current()) {
   std::vector<Var<T>> lanes;
   lanes.reserve(count);
   for (u32 lane = first; lane - first < count; ++lane) lanes.push_back(vector[{lane, where}]);

@@ -142,7 +142,8 @@ CUBE_API Slot ballot(Operand vote, Where where);
 CUBE_API Slot shuffle(Slot value, Slot source, Where where);
 CUBE_API Slot plane_reduce(Scan scan, Reduction reduction, Slot value, Where where);
 /// See `cube.mma`.
-CUBE_API void mma(DType factor, std::span<const Slot, 6> factors, std::span<const Slot, 4> sums, Where where);
+CUBE_API void mma(DType factor, std::span<const Slot, 6> factors, std::span<const Slot, 4> sums,
+                  Where where);
 
 // Reaching outside
 

@@ -9,8 +9,9 @@ namespace cube {
 namespace detail {
 
 /// The number of the fastest of `count` candidates, which `key` holds.
-CUBE_API std::size_t fastest(const Stream& stream, std::string_view name, const Shape& shape, const Binder& key,
-                             std::size_t count, const std::function<void(std::size_t)>& run);
+CUBE_API std::size_t fastest(const Stream& stream, std::string_view name, const Shape& shape,
+                             const Binder& key, std::size_t count,
+                             const std::function<void(std::size_t)>& run);
 
 } // namespace detail
 

@@ -7,10 +7,11 @@ namespace cube {
 namespace detail {
 
 /// Why the tensor can have no map; null if it can.
-CUBE_API const char* obstacle_to_map(const Memory& memory, const Shape& shape, const Shape& strides, u32 element_bytes);
+CUBE_API const char* obstacle_to_map(const Memory& memory, const Shape& shape, const Shape& strides,
+                                     u32 element_bytes);
 
-CUBE_API MappedTensor map_tensor(const Memory& memory, const Shape& shape, const Shape& strides, u32 element_bytes,
-                                 u32 rows, u32 columns);
+CUBE_API MappedTensor map_tensor(const Memory& memory, const Shape& shape, const Shape& strides,
+                                 u32 element_bytes, u32 rows, u32 columns);
 
 } // namespace detail
 
@@ -26,7 +27,8 @@ struct TensorMapArgument {
 /// multiples of 16 bytes.
 template <class T>
 bool is_mappable(const TensorBuffer<T>& tensor) {
-  return detail::obstacle_to_map(memory_of(tensor.buffer()), tensor.shape(), tensor.strides(), sizeof(T)) == nullptr;
+  return detail::obstacle_to_map(memory_of(tensor.buffer()), tensor.shape(), tensor.strides(),
+                                 sizeof(T)) == nullptr;
 }
 
 /// A map for copies of `rows` x `columns` along the tensor's last two axes, to or from a `Tile` of
@@ -34,7 +36,8 @@ bool is_mappable(const TensorBuffer<T>& tensor) {
 template <class T>
 TensorMapArgument<T> tensor_map(const TensorBuffer<T>& tensor, u32 rows, u32 columns) {
   return {tensor.buffer(),
-          detail::map_tensor(memory_of(tensor.buffer()), tensor.shape(), tensor.strides(), sizeof(T), rows, columns),
+          detail::map_tensor(memory_of(tensor.buffer()), tensor.shape(), tensor.strides(),
+                             sizeof(T), rows, columns),
           columns};
 }
 
@@ -47,7 +50,8 @@ struct Parameter<TensorMap<T>> {
     binder.add_tensor_map(memory_of(argument.buffer), argument.map, !std::is_const_v<T>);
   }
   static TensorMap<T> declare(const Argument& argument) {
-    return TensorMap<T>({cube::declare<Var<u64>>(0), argument.map.rank, argument.map.box[1], argument.columns});
+    return TensorMap<T>(
+        {cube::declare<Var<u64>>(0), argument.map.rank, argument.map.box[1], argument.columns});
   }
 };
 

@@ -16,21 +16,24 @@ TensorBuffer<T> transposed(const TensorBuffer<T>& tensor) {
 }
 
 /// Weights that are stored as N x K, as a model's are, for the K x N factor of `matmul`.
-inline detail::Transposed<QuantizedTensor> transposed(const QuantizedTensor& weights) { return {weights}; }
+inline detail::Transposed<QuantizedTensor> transposed(const QuantizedTensor& weights) {
+  return {weights};
+}
 template <class Source>
 detail::Transposed<ViewArgument<Source>> transposed(const ViewArgument<Source>& weights) {
   return {weights};
 }
 
-/// `c = a * b`, for `a` of M x K, `b` of K x N and `c` of M x N, each with any strides. Leading axes
-/// are batches, and those of `a` and `b` are broadcast to `c`'s.
+/// `c = a * b`, for `a` of M x K, `b` of K x N and `c` of M x N, each with any strides. Leading
+/// axes are batches, and those of `a` and `b` are broadcast to `c`'s.
 ///
 /// `b` is a `TensorBuffer` of `a`'s type, or else a `QuantizedTensor` or a view of two axes, which
 /// is decoded as it is read. Products are summed in `SumOf<T>`, and converted as by `cast<C>`.
 template <class T, class B, class C>
 void matmul(const Stream& stream, const TensorBuffer<T>& a, const B& b, const TensorBuffer<C>& c,
             const MatmulOptions& options = {}) {
-  detail::matmul(stream, detail::any_matrix(a), detail::any_factor<T>(b), detail::any_matrix(c), nullptr, options);
+  detail::matmul(stream, detail::any_matrix(a), detail::any_factor<T>(b), detail::any_matrix(c),
+                 nullptr, options);
 }
 
 /// The same, but each element is `epilogue(sum, position, parameters...)`. The epilogue is a lambda
@@ -41,13 +44,17 @@ void matmul(const Stream& stream, const TensorBuffer<T>& a, const B& b, const Te
 ///     }, bias);
 template <class T, class B, class C, class Epilogue, class... Arguments>
 void matmul(const Stream& stream, const TensorBuffer<T>& a, const B& b, const TensorBuffer<C>& c,
-            const MatmulOptions& options, const Epilogue& /*epilogue*/, const Arguments&... arguments) {
-  static_assert(std::is_empty_v<Epilogue> && requires { +Epilogue{}; },
-                "an epilogue is a lambda without captures or auto parameters; pass what it needs "
-                "as further arguments");
-  const detail::BoundEpilogue<SumOf<T>, C, Epilogue, decltype(detail::further_parameters(+Epilogue{})), Arguments...>
+            const MatmulOptions& options, const Epilogue& /*epilogue*/,
+            const Arguments&... arguments) {
+  static_assert(
+      std::is_empty_v<Epilogue> && requires { +Epilogue{}; },
+      "an epilogue is a lambda without captures or auto parameters; pass what it needs "
+      "as further arguments");
+  const detail::BoundEpilogue<SumOf<T>, C, Epilogue,
+                              decltype(detail::further_parameters(+Epilogue{})), Arguments...>
       bound(arguments...);
-  detail::matmul(stream, detail::any_matrix(a), detail::any_factor<T>(b), detail::any_matrix(c), &bound, options);
+  detail::matmul(stream, detail::any_matrix(a), detail::any_factor<T>(b), detail::any_matrix(c),
+                 &bound, options);
 }
 
 template <class T, class B, class C, class Epilogue, class... Arguments>
@@ -61,7 +68,8 @@ void matmul(const Stream& stream, const TensorBuffer<T>& a, const B& b, const Te
 template <class T, class B>
 auto matmul(const Stream& stream, const TensorBuffer<T>& a, const B& b) {
   using C = std::conditional_t<sizeof(T) == 1, SumOf<T>, T>;
-  const auto [shape, size] = detail::product_shape(a.shape(), detail::any_factor<T>(b).matrix.shape);
+  const auto [shape, size] =
+      detail::product_shape(a.shape(), detail::any_factor<T>(b).matrix.shape);
   TensorBuffer<C> c(stream.device().template empty<C>(size), shape);
   matmul(stream, a, b, c);
   return c;
@@ -71,8 +79,10 @@ auto matmul(const Stream& stream, const TensorBuffer<T>& a, const B& b) {
 /// them all.
 template <class T, class B, class C>
 std::vector<MatmulConfig> matmul_configs(const Device& device, const TensorBuffer<T>& a, const B& b,
-                                         const TensorBuffer<C>& c, const MatmulOptions& options = {}) {
-  return detail::matmul_configs(device, detail::any_matrix(a), detail::any_factor<T>(b), detail::any_matrix(c), options);
+                                         const TensorBuffer<C>& c,
+                                         const MatmulOptions& options = {}) {
+  return detail::matmul_configs(device, detail::any_matrix(a), detail::any_factor<T>(b),
+                                detail::any_matrix(c), options);
 }
 
 } // namespace cube

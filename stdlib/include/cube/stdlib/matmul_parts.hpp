@@ -92,7 +92,9 @@ class BoundView final : public AnyView {
 public:
   explicit BoundView(ViewArgument<Source> argument) : argument_(std::move(argument)) {}
 
-  void bind(Binder& binder, u32 width) const override { binder.bind<Typed>(argument_.vectorized(width)); }
+  void bind(Binder& binder, u32 width) const override {
+    binder.bind<Typed>(argument_.vectorized(width));
+  }
   [[nodiscard]] View<const Vector<f32>, Coordinates> declare(u32 width) const override {
     return cube::declare<Typed>(argument_.vectorized(width)).template converted<f32>();
   }
@@ -121,11 +123,13 @@ template <class F, class Source>
 AnyFactor any_factor(const ViewArgument<Source>& view) {
   static_assert(std::is_same_v<F, f16> || std::is_same_v<F, bf16> || std::is_same_v<F, f32>,
                 "quantized weights and views multiply f16, bf16 or f32");
-  AnyFactor factor{{{}, dtype_of<F>, view.shape(), {}}, std::make_shared<BoundView<F, Source>>(view)};
+  AnyFactor factor{{{}, dtype_of<F>, view.shape(), {}},
+                   std::make_shared<BoundView<F, Source>>(view)};
   if constexpr (std::is_same_v<Source, BlockSource>) {
     if (view.is_whole_source()) factor.blocks = view.source();
   } else if constexpr (std::is_same_v<Source, QuantizedSource>) {
-    if (view.is_whole_source() && view.shape() == view.source().tensor.shape()) factor.tensor = view.source().tensor;
+    if (view.is_whole_source() && view.shape() == view.source().tensor.shape())
+      factor.tensor = view.source().tensor;
   }
   return factor;
 }
@@ -155,28 +159,33 @@ public:
 };
 
 template <class R, class Sum, class Where, class... Ps, bool NoExcept>
-Signature<std::remove_cvref_t<Ps>...> further_parameters(R (*)(Sum, Where, Ps...) noexcept(NoExcept));
+Signature<std::remove_cvref_t<Ps>...> further_parameters(R (*)(Sum, Where,
+                                                               Ps...) noexcept(NoExcept));
 
 template <class Sum, class C, class Epilogue, class Parameters, class... Arguments>
 class BoundEpilogue;
 
 template <class Sum, class C, class Epilogue, class... Ps, class... Arguments>
 class BoundEpilogue<Sum, C, Epilogue, Signature<Ps...>, Arguments...> final : public AnyEpilogue {
-  static_assert(sizeof...(Ps) == sizeof...(Arguments),
-                "give one argument for each parameter of the epilogue after the sum and the position");
+  static_assert(
+      sizeof...(Ps) == sizeof...(Arguments),
+      "give one argument for each parameter of the epilogue after the sum and the position");
 
 public:
   explicit BoundEpilogue(const Arguments&... arguments) : arguments_(arguments...) {}
 
   void bind(Binder& binder) const override {
     binder.comptime_type<Epilogue>();
-    std::apply([&](const Arguments&... arguments) { (binder.bind<Ps>(arguments), ...); }, arguments_);
+    std::apply([&](const Arguments&... arguments) { (binder.bind<Ps>(arguments), ...); },
+               arguments_);
   }
 
   [[nodiscard]] TracedEpilogue declare() const override {
     using Declared = boost::hana::basic_tuple<Ps...>;
     const auto declared = std::apply(
-        [](const Arguments&... arguments) { return std::make_shared<const Declared>(Declared{cube::declare<Ps>(arguments)...}); },
+        [](const Arguments&... arguments) {
+          return std::make_shared<const Declared>(Declared{cube::declare<Ps>(arguments)...});
+        },
         arguments_);
     return [declared](const AnySum& sum, const MatmulPosition& position) {
       return boost::hana::unpack(*declared, [&](const Ps&... parameters) {
@@ -192,10 +201,11 @@ private:
   std::tuple<const Arguments&...> arguments_;
 };
 
-CUBE_API void matmul(const Stream& stream, const AnyMatrix& a, const AnyFactor& b, const AnyMatrix& c,
-                     const AnyEpilogue* epilogue, const MatmulOptions& options);
-CUBE_API std::vector<MatmulConfig> matmul_configs(const Device& device, const AnyMatrix& a, const AnyFactor& b,
-                                                  const AnyMatrix& c, const MatmulOptions& options);
+CUBE_API void matmul(const Stream& stream, const AnyMatrix& a, const AnyFactor& b,
+                     const AnyMatrix& c, const AnyEpilogue* epilogue, const MatmulOptions& options);
+CUBE_API std::vector<MatmulConfig> matmul_configs(const Device& device, const AnyMatrix& a,
+                                                  const AnyFactor& b, const AnyMatrix& c,
+                                                  const MatmulOptions& options);
 /// With its number of elements.
 CUBE_API std::pair<Shape, std::size_t> product_shape(const Shape& a, const Shape& b);
 

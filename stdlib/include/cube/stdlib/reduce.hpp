@@ -1,7 +1,8 @@
 #pragma once
 
 // Kernels that work along one axis of a tensor. Their outputs are row-major. Floats under 32 bits
-// are computed with as `f32`, and integers as 32 bits or more; each result is converted as by `cast`.
+// are computed with as `f32`, and integers as 32 bits or more; each result is converted as by
+// `cast`.
 
 #include <cube/core.hpp>
 
@@ -48,16 +49,20 @@ struct AnyAxis {
 enum class Normalization : u8 { softmax, rms, layer };
 
 CUBE_API Shape shape_without(const AnyAxis& input);
-CUBE_API void reduce(const Stream& stream, Reduce kind, const AnyAxis& input, const AnyNumbers& output);
+CUBE_API void reduce(const Stream& stream, Reduce kind, const AnyAxis& input,
+                     const AnyNumbers& output);
 CUBE_API void argmax(const Stream& stream, const AnyAxis& input, const Buffer<i64>& output);
-CUBE_API void scan(const Stream& stream, ScanKind kind, const AnyAxis& input, const AnyNumbers& output);
-CUBE_API void normalize(const Stream& stream, Normalization kind, const AnyAxis& input, const AnyNumbers& output,
-                        const std::optional<AnyNumbers>& weight, const std::optional<AnyNumbers>& bias, f32 epsilon);
+CUBE_API void scan(const Stream& stream, ScanKind kind, const AnyAxis& input,
+                   const AnyNumbers& output);
+CUBE_API void normalize(const Stream& stream, Normalization kind, const AnyAxis& input,
+                        const AnyNumbers& output, const std::optional<AnyNumbers>& weight,
+                        const std::optional<AnyNumbers>& bias, f32 epsilon);
 
 /// A new row-major tensor that `fill(buffer)` writes.
 template <class T, class Fill>
 TensorBuffer<T> filled(const Stream& stream, const Shape& shape, Fill fill) {
-  const auto buffer = stream.device().empty<T>(std::accumulate(shape.begin(), shape.end(), std::size_t{1}, std::multiplies()));
+  const auto buffer = stream.device().empty<T>(
+      std::accumulate(shape.begin(), shape.end(), std::size_t{1}, std::multiplies()));
   fill(buffer);
   return {buffer, shape};
 }
@@ -67,76 +72,92 @@ TensorBuffer<T> filled(const Stream& stream, const Shape& shape, Fill fill) {
 /// `output` has an element for each position of the other axes. Of an empty axis, the sum is 0, the
 /// mean is NaN, and the others are refused.
 template <class T, class U>
-void reduce(const Stream& stream, Reduce kind, const TensorBuffer<T>& input, std::size_t axis, const Buffer<U>& output) {
+void reduce(const Stream& stream, Reduce kind, const TensorBuffer<T>& input, std::size_t axis,
+            const Buffer<U>& output) {
   detail::reduce(stream, kind, {input, axis}, output);
 }
 
 template <class T>
-TensorBuffer<T> reduce(const Stream& stream, Reduce kind, const TensorBuffer<T>& input, std::size_t axis) {
-  return detail::filled<T>(stream, detail::shape_without({input, axis}),
-                           [&](const Buffer<T>& output) { reduce(stream, kind, input, axis, output); });
+TensorBuffer<T> reduce(const Stream& stream, Reduce kind, const TensorBuffer<T>& input,
+                       std::size_t axis) {
+  return detail::filled<T>(
+      stream, detail::shape_without({input, axis}),
+      [&](const Buffer<T>& output) { reduce(stream, kind, input, axis, output); });
 }
 
 /// The first position of the greatest number; 0 if all are NaN.
 template <class T>
-void argmax(const Stream& stream, const TensorBuffer<T>& input, std::size_t axis, const Buffer<i64>& output) {
+void argmax(const Stream& stream, const TensorBuffer<T>& input, std::size_t axis,
+            const Buffer<i64>& output) {
   detail::argmax(stream, {input, axis}, output);
 }
 
 template <class T>
 TensorBuffer<i64> argmax(const Stream& stream, const TensorBuffer<T>& input, std::size_t axis) {
-  return detail::filled<i64>(stream, detail::shape_without({input, axis}),
-                             [&](const Buffer<i64>& output) { argmax(stream, input, axis, output); });
+  return detail::filled<i64>(
+      stream, detail::shape_without({input, axis}),
+      [&](const Buffer<i64>& output) { argmax(stream, input, axis, output); });
 }
 
 // The rest give an element for each of the input's. The output may be the input's own buffer.
 
 /// Running sums.
 template <class T, class U>
-void scan(const Stream& stream, const TensorBuffer<T>& input, std::size_t axis, const Buffer<U>& output,
-          ScanKind kind = ScanKind::inclusive) {
+void scan(const Stream& stream, const TensorBuffer<T>& input, std::size_t axis,
+          const Buffer<U>& output, ScanKind kind = ScanKind::inclusive) {
   detail::scan(stream, kind, {input, axis}, output);
 }
 
 template <class T>
-TensorBuffer<T> scan(const Stream& stream, const TensorBuffer<T>& input, std::size_t axis, ScanKind kind = ScanKind::inclusive) {
-  return detail::filled<T>(stream, input.shape(), [&](const Buffer<T>& output) { scan(stream, input, axis, output, kind); });
+TensorBuffer<T> scan(const Stream& stream, const TensorBuffer<T>& input, std::size_t axis,
+                     ScanKind kind = ScanKind::inclusive) {
+  return detail::filled<T>(stream, input.shape(), [&](const Buffer<T>& output) {
+    scan(stream, input, axis, output, kind);
+  });
 }
 
 template <class T, class U>
-void softmax(const Stream& stream, const TensorBuffer<T>& input, std::size_t axis, const Buffer<U>& output) {
+void softmax(const Stream& stream, const TensorBuffer<T>& input, std::size_t axis,
+             const Buffer<U>& output) {
   detail::normalize(stream, detail::Normalization::softmax, {input, axis}, output, {}, {}, 0);
 }
 
 template <class T>
 TensorBuffer<T> softmax(const Stream& stream, const TensorBuffer<T>& input, std::size_t axis) {
-  return detail::filled<T>(stream, input.shape(), [&](const Buffer<T>& output) { softmax(stream, input, axis, output); });
+  return detail::filled<T>(stream, input.shape(),
+                           [&](const Buffer<T>& output) { softmax(stream, input, axis, output); });
 }
 
 /// `x / sqrt(mean(x * x) + epsilon) * weight + bias`.
 template <class T, class U>
-void rms_norm(const Stream& stream, const TensorBuffer<T>& input, std::size_t axis, const Buffer<U>& output,
-              const NormOptions<std::type_identity_t<T>>& options = {}) {
-  detail::normalize(stream, detail::Normalization::rms, {input, axis}, output, options.weight, options.bias, options.epsilon);
+void rms_norm(const Stream& stream, const TensorBuffer<T>& input, std::size_t axis,
+              const Buffer<U>& output, const NormOptions<std::type_identity_t<T>>& options = {}) {
+  detail::normalize(stream, detail::Normalization::rms, {input, axis}, output, options.weight,
+                    options.bias, options.epsilon);
 }
 
 template <class T>
 TensorBuffer<T> rms_norm(const Stream& stream, const TensorBuffer<T>& input, std::size_t axis,
                          const NormOptions<std::type_identity_t<T>>& options = {}) {
-  return detail::filled<T>(stream, input.shape(), [&](const Buffer<T>& output) { rms_norm(stream, input, axis, output, options); });
+  return detail::filled<T>(stream, input.shape(), [&](const Buffer<T>& output) {
+    rms_norm(stream, input, axis, output, options);
+  });
 }
 
 /// `rms_norm` of `x - mean(x)`.
 template <class T, class U>
-void layer_norm(const Stream& stream, const TensorBuffer<T>& input, std::size_t axis, const Buffer<U>& output,
-                const NormOptions<std::type_identity_t<T>>& options = {}) {
-  detail::normalize(stream, detail::Normalization::layer, {input, axis}, output, options.weight, options.bias, options.epsilon);
+void layer_norm(const Stream& stream, const TensorBuffer<T>& input, std::size_t axis,
+                const Buffer<U>& output, const NormOptions<std::type_identity_t<T>>& options = {}) {
+  detail::normalize(stream, detail::Normalization::layer, {input, axis}, output, options.weight,
+                    options.bias, options.epsilon);
 }
 
 template <class T>
 TensorBuffer<T> layer_norm(const Stream& stream, const TensorBuffer<T>& input, std::size_t axis,
                            const NormOptions<std::type_identity_t<T>>& options = {}) {
-  return detail::filled<T>(stream, input.shape(), [&](const Buffer<T>& output) { layer_norm(stream, input, axis, output, options); });
+  return detail::filled<T>(stream, input.shape(), [&](const Buffer<T>& output) {
+    layer_norm(stream, input, axis, output, options);
+  });
 }
 
 } // namespace cube

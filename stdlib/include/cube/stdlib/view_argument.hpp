@@ -15,7 +15,9 @@ public:
 
   [[nodiscard]] const Shape& shape() const { return steps_.back().shape; }
   [[nodiscard]] u32 width() const { return width_; }
-  [[nodiscard]] bool is_plain() const { return steps_.size() == 1 && steps_[0].kind == Kind::plain; }
+  [[nodiscard]] bool is_plain() const {
+    return steps_.size() == 1 && steps_[0].kind == Kind::plain;
+  }
 
   // Each throws if it does not suit the shape.
   void vectorize(u32 width);

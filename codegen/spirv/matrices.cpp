@@ -1,0 +1,74 @@
+#include "codegen/spirv/matrices.hpp"
+
+#include <cube/ir/error.hpp>
+
+namespace cube::ir {
+namespace {
+
+using spirv::Capability;
+using Use = spirv::CooperativeMatrixUseKHR;
+
+Type element_for(SpirvWriter& out, Factor factor) {
+  if (factor == Factor::tf32) throw InternalError("Vulkan has no tf32");
+  if (factor == Factor::s8) {
+    out.need(Capability::Int8);
+    return out.getI8Type();
+  }
+  if (factor == Factor::f16) {
+    out.need(Capability::Float16);
+    return out.getF16Type();
+  }
+  out.need(spirv::Extension::SPV_KHR_bfloat16);
+  out.need(Capability::BFloat16TypeKHR);
+  out.need(Capability::BFloat16CooperativeMatrixKHR);
+  return out.getBF16Type();
+}
+
+Value as(SpirvWriter& out, Value value, Type type) {
+  return value.getType() == type ? value : out.op("Bitcast", type, value);
+}
+
+Value matrix_of(SpirvWriter& out, ValueRange words, Type element, unsigned rows, unsigned columns,
+                Use use) {
+  const Type type =
+      spirv::CooperativeMatrixType::get(element, rows, columns, spirv::Scope::Subgroup, use);
+  const unsigned per_word = 32 / lane_bits(element);
+  Value matrix;
+  int32_t next = 0;
+  for (const Value word : words) {
+    const Value lanes = as(out, word, with_width(element, per_word));
+    for (unsigned i = 0; i < per_word; ++i, ++next) {
+      const Value lane = per_word == 1 ? lanes : out.lane(lanes, i);
+      matrix = matrix ? out.op("CompositeInsert", type, {lane, matrix},
+                               {{"indices", out.getI32ArrayAttr(next)}})
+                      : out.op("CompositeConstruct", type, lane);
+    }
+  }
+  return matrix;
+}
+
+} // namespace
+
+Values emit_mma(SpirvWriter& out, Factor factor, ValueRange words) {
+  out.need(Capability::CooperativeMatrixKHR);
+  out.need(spirv::Extension::SPV_KHR_cooperative_matrix);
+  const Type element = element_for(out, factor);
+  const Type sum = is_float(element) ? Type(out.getF32Type()) : out.getI32Type();
+  const unsigned depth = 256 / lane_bits(element);
+  const Values matrices{matrix_of(out, words.take_front(4), element, 16, depth, Use::MatrixA),
+                        matrix_of(out, words.slice(4, 2), element, depth, 8, Use::MatrixB),
+                        matrix_of(out, words.take_back(4), sum, 16, 8, Use::MatrixAcc)};
+  SmallVector<mlir::NamedAttribute, 1> signs;
+  if (!is_float(element)) {
+    using enum spirv::CooperativeMatrixOperandsKHR;
+    signs.push_back(out.attribute<spirv::CooperativeMatrixOperandsKHRAttr>(
+        "matrix_operands", ASigned | BSigned | CSigned | ResultSigned));
+  }
+  const Value sums = out.op("KHR.CooperativeMatrixMulAdd", matrices[2].getType(), matrices, signs);
+  return llvm::map_to_vector<6>(llvm::seq(4), [&](int32_t i) {
+    return as(out, out.op("CompositeExtract", sum, sums, {{"indices", out.getI32ArrayAttr(i)}}),
+              out.getI32Type());
+  });
+}
+
+} // namespace cube::ir
