@@ -58,7 +58,9 @@ public:
       sets_.push_back({allocate(b.size(), b.data()), allocate(a.size(), a.data()),
                        allocate(2 * product.m * product.n)});
 
-    const cudaDataType type = product.type == cube::DType::bf16 ? CUDA_R_16BF : CUDA_R_8F_E4M3;
+    // cuBLAS gives no bf16 from f16.
+    const cudaDataType result = product.type == cube::DType::f16 ? CUDA_R_16F : CUDA_R_16BF;
+    const cudaDataType type = product.type == cube::DType::e4m3 ? CUDA_R_8F_E4M3 : result;
     const cublasOperation_t turned = CUBLAS_OP_T;
     CUBLAS(Create, &handle_);
     CUBLAS(MatmulDescCreate, &operation_, CUBLAS_COMPUTE_32F, CUDA_R_32F);
@@ -66,7 +68,7 @@ public:
     CUBLAS(MatrixLayoutCreate, &left_, type, product.k, product.n, static_cast<int64_t>(product.k));
     CUBLAS(MatrixLayoutCreate, &right_, type, product.k, product.m,
            static_cast<int64_t>(product.k));
-    CUBLAS(MatrixLayoutCreate, &result_, CUDA_R_16BF, product.n, product.m,
+    CUBLAS(MatrixLayoutCreate, &result_, result, product.n, product.m,
            static_cast<int64_t>(product.n));
     cublasLtMatmulPreference_t preference = nullptr;
     int found = 0;

@@ -142,6 +142,7 @@ std::vector<Benchmark> matmul_benchmarks() {
   std::vector<Benchmark> all;
   for (const std::size_t n : {1024U, 4096U, 8192U})
     all.push_back({"gemm/bf16_" + std::to_string(n), std::bind(run_dense<bf16>, _1, n, n, n)});
+  all.push_back({"gemm/f16_4096", std::bind(run_dense<f16>, _1, 4096, 4096, 4096)});
   all.push_back({"gemm/bf16_ragged", std::bind(run_dense<bf16>, _1, 4000, 3000, 5000)});
   all.push_back({"gemm/fp8_8192", std::bind(run_dense<e4m3>, _1, 8192, 8192, 8192)});
   for (const std::size_t m : {1U, 16U, 64U, 1024U})

@@ -3,6 +3,8 @@
 #include <cube/dsl/async.hpp>
 #include <cube/dsl/role.hpp>
 
+#include <ranges>
+
 namespace cube {
 
 using namespace detail;
@@ -82,8 +84,8 @@ void copy_panels(const MapBytes& map, Corner corner, const TileBytes& tile, u32 
         where);
   }
   std::vector<Var<i32>> inner_first;
-  for (auto axis = std::rbegin(corner); axis != std::rend(corner); ++axis)
-    inner_first.emplace_back(builder::cast(DType::i32, axis->value, where));
+  for (const Index& axis : std::views::reverse(corner))
+    inner_first.emplace_back(builder::cast(DType::i32, axis.value, where));
   for (u32 byte = 0; byte < tile.row_bytes; byte += tile.panel_bytes) {
     Assembly ptx;
     const std::string panel = '[' + ptx.name(tile.address(tile.offset(byte))) + ']';

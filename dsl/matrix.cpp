@@ -43,7 +43,7 @@ void check_kind(DType type, MatrixUse use, i64 rows, i64 columns, Where where) {
   constexpr i64 longest = 256;
   if (use == MatrixUse::sums ? size_of(type) != 4 : type == DType::i32)
     builder::refuse("sums are f32 or i32, and factors are not i32", where);
-  const i64 depth = 4 * atom_words / static_cast<i64>(size_of(type));
+  const i64 depth = i64{4} * atom_words / static_cast<i64>(size_of(type));
   const i64 row_step = use == MatrixUse::right ? depth : atom_rows;
   const i64 column_step = use == MatrixUse::left ? depth : atom_columns;
   if (std::min(rows, columns) < 1 || std::max(rows, columns) > longest || rows % row_step != 0 ||
@@ -95,7 +95,7 @@ void Fragment::check_shape(u32 other_rows, u32 other_columns, Where where) const
 bool Fragment::load_at_once(const TileBytes& tile, Where where) {
   const bool is_left = use == MatrixUse::left;
   const bool turns = is_left == tile.is_transposed;
-  if (use == MatrixUse::sums || (turns && !(features(where).inline_ptx && per_word() == 2)))
+  if (use == MatrixUse::sums || (turns && (!features(where).inline_ptx || per_word() != 2)))
     return false;
   if (!features(where).inline_ptx) {
     const auto size = static_cast<u32>(size_of(type));

@@ -113,7 +113,8 @@ private:
     const Type from = element_of(op.getValue());
     const Type to = element_of(op);
     const bool packs = is_paired(from) && lane_bits(to) == 32;
-    if (!packs && !(is_paired(to) && lane_bits(from) == 32)) return replace(op, expand(ops, op));
+    const bool unpacks = is_paired(to) && lane_bits(from) == 32;
+    if (!packs && !unpacks) return replace(op, expand(ops, op));
     const unsigned step = packs ? 2 : 1;
     Values parts;
     for (unsigned start = 0; start < width_of(op.getValue()); start += step)

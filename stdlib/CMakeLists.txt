@@ -1,8 +1,8 @@
 cube_public_headers()
 cube_layer(cube_stdlib
   contiguous.cpp rounding.cpp
-  matmul/few_rows.cpp matmul/hopper.cpp matmul/hopper_weights.cpp matmul/matmul.cpp
-  matmul/output.cpp matmul/plain.cpp matmul/tiled.cpp matmul/weights.cpp
+  matmul/few_rows.cpp matmul/hopper.cpp matmul/hopper_few_rows.cpp matmul/hopper_weights.cpp
+  matmul/matmul.cpp matmul/output.cpp matmul/plain.cpp matmul/tiled.cpp matmul/weights.cpp
   reduce/line.cpp reduce/normalize.cpp reduce/reduce.cpp reduce/scan.cpp
   quant/blocks.cpp quant/calibrate.cpp quant/codec.cpp quant/dequantize.cpp quant/fused.cpp
   quant/gguf.cpp quant/layout.cpp quant/parts.cpp quant/quantize.cpp quant/reference.cpp

@@ -2,6 +2,8 @@
 
 #include <cube/stdlib/tensor_ops.hpp>
 
+#include <ranges>
+
 namespace cube::detail {
 namespace {
 
@@ -24,8 +26,8 @@ std::vector<Axis> merged_axes(const Shape& shape, const Shape& strides) {
   }
   if (axes.empty()) axes.push_back({1, 1});
   std::size_t stride = 1;
-  for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis)
-    axis->output_stride = std::exchange(stride, stride * axis->extent);
+  for (auto& axis : std::views::reverse(axes))
+    axis.output_stride = std::exchange(stride, stride * axis.extent);
   return axes;
 }
 

@@ -59,7 +59,8 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   cube_test(fuzz/avx512 cube-fuzz --target sapphirerapids --count 0 --also 20364 20466 21019 21401)
 endif()
 # Mesa's or NVIDIA's driver miscompiled these seeds.
-cube_test(fuzz/vulkan cube-fuzz --optional --device vulkan:0 --count 30 --also 25 34 46 96 128 194 215 216 284 342 538 849)
+cube_test(fuzz/vulkan cube-fuzz --optional --device vulkan:0 --count 30
+          --also 25 34 46 96 128 194 215 216 284 342 538 849 3478 3653 3940)
 cube_test(fuzz/vulkan-minimal cube-fuzz --optional --device vulkan:0 --seed 40 --count 20)
 # ptxas miscompiled these seeds' 16-bit registers and loops.
 cube_test(fuzz/cuda cube-fuzz --optional --device cuda:0 --count 100 --also 716 751 1337 2696 3399 3682)

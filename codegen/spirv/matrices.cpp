@@ -55,9 +55,21 @@ Values emit_mma(SpirvWriter& out, Factor factor, ValueRange words) {
   const Type element = element_for(out, factor);
   const Type sum = is_float(element) ? Type(out.getF32Type()) : out.getI32Type();
   const unsigned depth = 256 / lane_bits(element);
-  const Values matrices{matrix_of(out, words.take_front(4), element, 16, depth, Use::MatrixA),
-                        matrix_of(out, words.slice(4, 2), element, depth, 8, Use::MatrixB),
-                        matrix_of(out, words.take_back(4), sum, 16, 8, Use::MatrixAcc)};
+  // The driver holds the left factor row by row.
+  const Values left{words[0], words[2], words[1], words[3]};
+  Values right(words.slice(4, 2));
+  Values addend(words.take_back(4));
+  // It has bf16 only with 16 columns. Then both halves are the same product, and we take the upper
+  // rows of the first and the lower rows of the second.
+  const bool doubles = factor == Factor::bf16;
+  if (doubles) {
+    right.append({words[4], words[5]});
+    addend.insert(addend.begin() + 2, 4, out.word(0));
+  }
+  const unsigned columns = doubles ? 16 : 8;
+  const Values matrices{matrix_of(out, left, element, 16, depth, Use::MatrixA),
+                        matrix_of(out, right, element, depth, columns, Use::MatrixB),
+                        matrix_of(out, addend, sum, 16, columns, Use::MatrixAcc)};
   SmallVector<mlir::NamedAttribute, 1> signs;
   if (!is_float(element)) {
     using enum spirv::CooperativeMatrixOperandsKHR;
@@ -65,7 +77,7 @@ Values emit_mma(SpirvWriter& out, Factor factor, ValueRange words) {
         "matrix_operands", ASigned | BSigned | CSigned | ResultSigned));
   }
   const Value sums = out.op("KHR.CooperativeMatrixMulAdd", matrices[2].getType(), matrices, signs);
-  return llvm::map_to_vector<6>(llvm::seq(4), [&](int32_t i) {
+  return llvm::map_to_vector<6>(std::array{0, 1, doubles ? 6 : 2, doubles ? 7 : 3}, [&](int32_t i) {
     return as(out, out.op("CompositeExtract", sum, sums, {{"indices", out.getI32ArrayAttr(i)}}),
               out.getI32Type());
   });

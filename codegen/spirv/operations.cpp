@@ -110,7 +110,8 @@ Value SpirvOperations::cast_integer(CastOp op, Value value, Type to) {
   if (to_bits < 32) {
     const Type word = with_width(out_.getI32Type(), width_of(to));
     Value mask = out_.number(word, llvm::maxUIntN(to_bits));
-    if (getenv("TMP_MASK")) mask = hide(mask);
+    // NVIDIA 580 mixes up the bytes of what it sees to be 16 bits from the middle of a word.
+    if (to_bits == 16 && op.getValue().getDefiningOp<arith::ShRUIOp>()) mask = hide(mask);
     const Value low = out_.op("BitwiseAnd", word, {resized(value, word), mask});
     return to_bits == 1 ? out_.op("INotEqual", to, {low, out_.number(word, 0)}) : low;
   }

@@ -136,6 +136,16 @@ void exit(Exit kind, Where where) {
   tracer.ops.make<ExitOp>(static_cast<ir::Exit>(kind));
 }
 
+void drop(Slot slot) noexcept {
+  Tracer* tracer = Tracer::current();
+  const Cell* cell = tracer != nullptr ? tracer->find(slot) : nullptr;
+  if (cell == nullptr || cell->reader == nullptr || !cell->reader->open) return;
+  tracer->fail_later(cell->reader->where,
+                     "this loop reads a Var from before it and then destroys it, as replacing or "
+                     "growing a std::vector does, so each trip would see the first value; assign "
+                     "the elements one by one");
+}
+
 void abandon(const char* construct, Where where) noexcept {
   Tracer* tracer = Tracer::current();
   if (tracer == nullptr) return;

@@ -66,6 +66,8 @@ struct Cell {
   /// A variable is only a name for `value` until a nested block assigns it or a nested loop reads
   /// it. From then on it lives in this `cube.var`.
   Value storage;
+  /// The outermost loop inside `scope` that last read the variable.
+  const Scope* reader = nullptr;
   /// An element's byte offset, or a lane's number.
   Value position;
   Value guard;

@@ -62,7 +62,12 @@ Value Tracer::read(Cell& cell) {
     return is_bool ? ops.compare(Predicate::ne, loaded, 0) : loaded;
   }
   // The rest of the loop's body may yet assign the variable, for the next trip to see.
-  if (cell.scope->loop_depth < scope_->loop_depth) give_storage(cell);
+  if (cell.scope->loop_depth < scope_->loop_depth) {
+    give_storage(cell);
+    cell.reader = scope_;
+    while (cell.reader->parent->loop_depth > cell.scope->loop_depth)
+      cell.reader = cell.reader->parent;
+  }
   return cell.storage ? ops.make<GetOp>(cell.value.getType(), cell.storage) : cell.value;
 }
 

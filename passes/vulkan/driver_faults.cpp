@@ -19,13 +19,11 @@ bool misleads(mlir::OpOperand& operand, const VulkanFeatures& vulkan) {
         (is_float(type) && is_float(from) && lane_bits(type) < lane_bits(from)))
       return true;
   }
-  if (const char* v = getenv("TMP_HIDE"); v && !isa<MemoryType>(type) && lane_bits(type) > 1) {
-    Operation* from = operand.get().getDefiningOp();
-    if (from && from->getName().stripDialect() == v) return true;
-    if (auto access = Access::of(operand.getOwner());
-        access && StringRef(v) == "offset" && access->offset == operand.get())
-      return true;
-  }
+  // NVIDIA 580 takes the wrong element of an array at a multiple of the last bit of an i64.
+  if (auto bit = operand.get().getDefiningOp<arith::AndIOp>();
+      bit && isa<arith::MulIOp>(operand.getOwner()) &&
+      mlir::matchPattern(bit.getRhs(), mlir::m_One()))
+    return true;
   if (!vulkan.is_mesa_software) return false;
   // Mesa's software driver takes `c ? -1 : 0` for `-f32(c)`, `x * 0` for 0 and `x + 0` for `x`.
   if (isa<arith::SelectOp>(operand.getOwner()))

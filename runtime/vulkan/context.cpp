@@ -75,6 +75,9 @@ public:
     take_memory();
     take_floats();
     take_planes();
+    // Vulkan promises neither, but NVIDIA's hardware does as it does for CUDA.
+    target.features.cubes_progress = v12_.driverID == VK_DRIVER_ID_NVIDIA_PROPRIETARY;
+    target.features.cubes_in_order = target.features.cubes_progress;
     take_matrices(adapter);
     if (!disabled_.empty()) {
       throw Error("CUBE_VULKAN_DISABLE names " + disabled_[0].str() + ", but it may name only " +
@@ -177,19 +180,20 @@ private:
   /// Only NVIDIA's driver is known to lay a matrix out as `cube.mma` does.
   void take_matrices(const Adapter& adapter) {
     Features& features = target.features;
-    if (!CUBE_TAKE(matrices, cooperativeMatrix) ||
-        v12_.driverID != VK_DRIVER_ID_NVIDIA_PROPRIETARY || features.plane_dim != 32)
+    const bool is_offered = CUBE_TAKE(matrices, cooperativeMatrix);
+    if (!is_offered || v12_.driverID != VK_DRIVER_ID_NVIDIA_PROPRIETARY || features.plane_dim != 32)
       return;
-    const auto has = [shapes = matrix_shapes(adapter.handle)](uint32_t depth, int32_t factor,
-                                                              int32_t sum) {
-      return llvm::is_contained(shapes, MatrixShape{16, 8, depth, factor, factor, sum, sum});
+    const auto has = [shapes = matrix_shapes(adapter.handle)](uint32_t columns, uint32_t depth,
+                                                              int32_t factor, int32_t sum) {
+      return llvm::is_contained(shapes, MatrixShape{16, columns, depth, factor, factor, sum, sum});
     };
-    features.mma_f16 =
-        used.v12.shaderFloat16 != VK_FALSE && has(16, MatrixShape::float16, MatrixShape::float32);
-    features.mma_i8 = CUBE_TAKE(v12, shaderInt8) && has(32, MatrixShape::int8, MatrixShape::int32);
+    features.mma_f16 = used.v12.shaderFloat16 != VK_FALSE &&
+                       has(8, 16, MatrixShape::float16, MatrixShape::float32);
+    features.mma_i8 =
+        CUBE_TAKE(v12, shaderInt8) && has(8, 32, MatrixShape::int8, MatrixShape::int32);
     features.mma_bf16 = CUBE_TAKE(bfloats, shaderBFloat16Type) &&
                         CUBE_TAKE(bfloats, shaderBFloat16CooperativeMatrix) &&
-                        has(16, MatrixShape::bfloat16, MatrixShape::float32);
+                        has(16, 16, MatrixShape::bfloat16, MatrixShape::float32);
   }
 
 #undef CUBE_TAKE

@@ -5,6 +5,8 @@
 
 #include "runtime/vulkan/instance.hpp"
 
+#include <bit>
+
 namespace cube::detail::vulkan {
 
 /// The release of Vulkan that has both.
@@ -55,10 +57,9 @@ inline std::vector<MatrixShape> matrix_shapes(VkPhysicalDevice device) {
     void* pNext = nullptr;
     MatrixShape shape;
   };
-  const auto list = reinterpret_cast<VkResult (*)(VkPhysicalDevice, uint32_t*,
-                                                  Properties*)>( // NOLINT(*-reinterpret-cast)
-      vkGetInstanceProcAddr(volkGetLoadedInstance(),
-                            "vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR"));
+  const auto list =
+      std::bit_cast<VkResult (*)(VkPhysicalDevice, uint32_t*, Properties*)>(vkGetInstanceProcAddr(
+          volkGetLoadedInstance(), "vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR"));
   std::vector<MatrixShape> shapes;
   if (list == nullptr) return shapes;
   for (const Properties& each :

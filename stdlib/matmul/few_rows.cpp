@@ -33,20 +33,7 @@ void few_rows(Slice<const u16> arranged, Weights<F> weights, Output out, Var<u32
                            8)[(Var<usize>(number) * vectors + i) * 32 + unit_pos_plane()]);
     mma(left, right, sums);
   });
-
-  sync_cube();
-  const u32 stride = columns + 4;
-  const Shared<f32> partial(split * rows * stride);
-  sums.store(partial.slice(slice * (rows * stride) + group * share, partial.len()), stride,
-             MatrixOrder::column_major);
-  sync_cube();
-  cube_for (i, range(unit_pos(), cast<u32>(out.batches * out.rows) * columns, cube_dim())) {
-    Var<f32> sum;
-    for (u32 part = 0; part < split; ++part)
-      sum += partial[(part * rows + i / columns) * stride + i % columns];
-    out.write({weights->scaled(sum)},
-              out.position(i / columns, cube_pos() * columns + i % columns));
-  }
+  write_partial_sums(sums, *weights, out, config, std::identity());
 }
 
 const char* obstacle(const Problem& problem, const MatmulConfig& config, const Features& features) {
@@ -71,10 +58,9 @@ std::vector<MatmulConfig> configs(const Problem& problem, const Features& /*feat
   constexpr MatmulKernel kernel = MatmulKernel::few_rows;
   const auto rows =
       static_cast<u32>(std::bit_ceil(std::clamp<std::size_t>(problem.all_rows(), 8, 32)));
-  return {{kernel, rows, 64, 8, 2, 2, 4},
-          {kernel, rows, 32, 8, 2, 2, 8},
-          {kernel, rows, 32, 4, 4, 2, 4},
-          {kernel, rows, 16, 8, 3, 2, 8}};
+  return {{kernel, rows, 16, 8, rows == 8 ? 3U : 2U, 1, 8},
+          {kernel, rows, 32, 8, 2, 1, 8},
+          {kernel, rows, 64, 8, 2, 2, 4}};
 }
 
 void run(const Stream& stream, const Problem& problem, const MatmulConfig& config) {

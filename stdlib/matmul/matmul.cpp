@@ -6,8 +6,8 @@ namespace cube::detail {
 namespace {
 
 const Method& method_of(MatmulKernel kernel) {
-  const std::array all{&plain_method, &tiled_method, &hopper_method, &few_rows_method,
-                       &hopper_weights_method};
+  const std::array all{&plain_method,    &tiled_method,          &hopper_method,
+                       &few_rows_method, &hopper_weights_method, &hopper_few_rows_method};
   if (static_cast<std::size_t>(kernel) >= all.size())
     throw Error("this number is not a MatmulKernel");
   return *all.at(static_cast<std::size_t>(kernel));
@@ -115,16 +115,20 @@ bool has_tensor_cores(DType type, const Features& features, const MatmulOptions&
   return type == DType::i8 ? features.mma_i8 : type != DType::f64 && features.mma_f16;
 }
 
+/// The first `most`.
 std::vector<MatmulConfig> configs_for(const Problem& problem, const Features& features,
-                                      const MatmulOptions& options) {
+                                      const MatmulOptions& options, std::size_t most = SIZE_MAX) {
   std::vector<MatmulConfig> configs;
   const auto add = [&](const Method& method) {
+    if (configs.size() == most) return;
     for (const MatmulConfig& config : method.configs(problem, features))
-      if (method.obstacle(problem, config, features) == nullptr) configs.push_back(config);
+      if (configs.size() < most && method.obstacle(problem, config, features) == nullptr)
+        configs.push_back(config);
   };
   if (has_tensor_cores(problem.a.type, features, options)) {
-    for (const Method* method : {&few_rows_method, &hopper_weights_method, &hopper_method})
-      add(*method);
+    for (const Method* method : {&hopper_few_rows_method, &few_rows_method, &hopper_weights_method})
+      if (problem.weights.view) add(*method);
+    add(hopper_method);
     if (configs.empty()) add(tiled_method);
   }
   if (configs.empty()) add(plain_method);
@@ -184,7 +188,8 @@ void matmul(const Stream& stream, const AnyMatrix& a, const AnyFactor& b, const 
             const AnyEpilogue* epilogue, const MatmulOptions& options) {
   for (const Problem& problem : problems_of(a, b, c, epilogue)) {
     const auto configs = options.config ? std::vector{*options.config}
-                                        : configs_for(problem, stream.device().features(), options);
+                                        : configs_for(problem, stream.device().features(), options,
+                                                      options.tune ? SIZE_MAX : 1);
     if (options.tune) {
       autotune(stream, tuning_name(problem),
                {problem.c.batches, problem.c.count, problem.c.length, problem.depth()}, configs,

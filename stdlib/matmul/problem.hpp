@@ -26,9 +26,10 @@ struct Lines {
   template <class T>
   [[nodiscard]] TensorBuffer<T> stored() const {
     const std::size_t distinct = batch_stride == 0 ? 1 : batches;
-    const TensorBuffer<T> tensor(bytes.as<T>(), {distinct, count, length},
-                                 {batch_stride, line_stride, element_stride});
-    return runs_along() ? tensor : tensor.permuted({0, 2, 1});
+    if (runs_along())
+      return {
+          bytes.as<T>(), {distinct, count, length}, {batch_stride, line_stride, element_stride}};
+    return {bytes.as<T>(), {distinct, length, count}, {batch_stride, element_stride, line_stride}};
   }
 };
 
@@ -61,6 +62,7 @@ extern const Method tiled_method;
 extern const Method hopper_method;
 extern const Method few_rows_method;
 extern const Method hopper_weights_method;
+extern const Method hopper_few_rows_method;
 
 inline bool is_power_within(u32 number, u32 least, u32 most) {
   return std::has_single_bit(number) && least <= number && number <= most;

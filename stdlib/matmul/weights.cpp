@@ -29,13 +29,35 @@ Reading reading_for(const Problem& problem) {
              : Reading::view;
 }
 
-/// The unit's number among the four that share a row.
-Var<u32> quarter() { return unit_pos_plane() % 4; }
+constexpr u32 table_words = 256 * 32;
+
+/// The integers of `q4f` cost less to compute than to look up.
+bool needs_table(const QuantScheme& scheme) {
+  return !scheme.is_integer() || scheme.mode() == QuantMode::lookup;
+}
+
+/// The 16 numbers of two words of nibbles: `(nibble ^ flipped) - 8`. Each is put into the last
+/// digits of a float whose unit is 1.
+template <class F>
+Var<Vector<F>> integers_in(const Var<u32>& first, const Var<u32>& second, u32 flipped) {
+  constexpr f32 base = std::is_same_v<F, f16> ? 1024 : 128;
+  const u32 bits = (F(base).bits() | flipped) * 0x10001U;
+  std::vector<Var<u32>> pairs;
+  pairs.reserve(8);
+  for (u32 byte = 0; byte < 8; ++byte) {
+    const Var<u32>& word = byte < 4 ? first : second;
+    const Var<u32> both = byte_permute(word, word >> 4, 0x4400 + byte % 4 * 0x1111);
+    // ptxas takes two instructions for two constants.
+    pairs.push_back(
+        features().inline_ptx
+            ? inline_ptx<u32>("lop3.b32 %0, %1, 0x000F000F, %2, 0x6A;", both, Var<u32>(bits))
+            : Var<u32>((both & 0x000F000F) ^ bits));
+  }
+  return bit_cast<F>(concat(pairs)) - F(base + 8);
+}
 
 template <class F>
 class ViewReader final : public WeightReader<F> {
-  using Words = typename WeightReader<F>::Words;
-
 public:
   ViewReader(const View<const Vector<f32>, Coordinates>& view, bool has_whole_steps)
       : view_(view), has_whole_steps_(has_whole_steps) {}
@@ -68,7 +90,7 @@ private:
 template <class F>
 class PairTable {
 public:
-  PairTable() : words_(256 * 32) {}
+  PairTable() : words_(table_words) {}
 
   void fill(const std::array<f32, 16>& numbers) const {
     Var<u32> own;
@@ -112,8 +134,6 @@ std::array<f32, 16> numbers_of(const QuantScheme& scheme) {
 /// Any scheme of 4 bits with a scale for each 16 or more of a row.
 template <class F>
 class NibbleReader final : public WeightReader<F> {
-  using Words = typename WeightReader<F>::Words;
-
 public:
   NibbleReader(const QuantScheme& scheme, const std::vector<Slice<const u8>>& parts,
                const Var<usize>& depth)
@@ -121,13 +141,17 @@ public:
         global_(load_global(parts[2], scheme)), runs_(depth / run),
         block_(static_cast<u32>(scheme.block()[0])) {}
 
-  void prepare() override { table_.fill(numbers_of(scheme_)); }
+  void prepare() override {
+    if (needs_table(scheme_)) table_.emplace().fill(numbers_of(scheme_));
+  }
 
   [[nodiscard]] Words fetch(const Var<usize>& row, const Var<u32>& step) const override {
-    const Var<usize> number = row * runs_ + quarter() + 4 * step;
-    const Var<Vector<u32>> nibbles = values_.template as<u32>(4)[number];
-    Words words{nibbles[0], nibbles[1], nibbles[2], nibbles[3]};
-    const Var<usize> index = number / std::max(block_ / run, 1U);
+    return joined(values_.template as<u32>(4)[number(row, step)], fetch_scales(row, step));
+  }
+
+  [[nodiscard]] Words fetch_scales(const Var<usize>& row, const Var<u32>& step) const override {
+    Words words;
+    const Var<usize> index = number(row, step) / std::max(block_ / run, 1U);
     const u32 bytes = bytes_of(scheme_.scale_type()) * scales_in_run();
     if (bytes == 1) words.emplace_back(scales_[index]);
     if (bytes == 2) words.emplace_back(scales_.template as<u16>()[index]);
@@ -140,7 +164,10 @@ public:
                                       u32 half) const override {
     const Var<f32> scale = scale_in(concat(Words(fetched.begin() + 4, fetched.end())),
                                     half % scales_in_run(), scheme_.scale_type());
-    return table_.look_up(fetched[std::size_t{2} * half], fetched[2 * half + 1]) * cast<F>(scale);
+    const Var<u32>& first = fetched[std::size_t{2} * half];
+    const Var<u32>& second = fetched[2 * half + 1];
+    return (table_ ? table_->look_up(first, second) : integers_in<F>(first, second, 8)) *
+           cast<F>(scale);
   }
 
   [[nodiscard]] Var<f32> scaled(const Var<f32>& sum) const override {
@@ -148,6 +175,9 @@ public:
   }
 
 private:
+  [[nodiscard]] Var<usize> number(const Var<usize>& row, const Var<u32>& step) const {
+    return row * runs_ + quarter() + 4 * step;
+  }
   [[nodiscard]] u32 scales_in_run() const { return std::max(run / block_, 1U); }
 
   QuantScheme scheme_;
@@ -156,26 +186,34 @@ private:
   std::optional<Var<f32>> global_;
   Var<usize> runs_;
   u32 block_;
-  PairTable<F> table_;
+  std::optional<PairTable<F>> table_;
 };
 
 /// GGUF's Q4_K; see quant/gguf.cpp. A unit's 16 bytes hold 16 weights of each of two groups.
 template <class F>
 class Q4kReader final : public WeightReader<F> {
-  using Words = typename WeightReader<F>::Words;
-
 public:
   Q4kReader(const Slice<const u8>& bytes, const Var<usize>& depth)
       : quads_(bytes.unchecked().as<u32>(4)), blocks_(depth / 256) {}
 
-  /// Centred, so that rounding the scale and the minimum costs less.
-  void prepare() override { table_.fill({-8, -7, -6, -5, -4, -3, -2, -1, 0, 1, 2, 3, 4, 5, 6, 7}); }
-
   [[nodiscard]] Words fetch(const Var<usize>& row, const Var<u32>& step) const override {
-    const Var<usize> start = (row * blocks_ + step / 2) * 9;
-    const Var<Vector<u32>> nibbles = quads_[start + 1 + step % 2 * 4 + quarter()];
-    const Var<Vector<u32>> head = quads_[start];
-    return {nibbles[0], nibbles[1], nibbles[2], nibbles[3], head[0], head[1], head[2], head[3]};
+    return joined(quads_[start(row, step) + 1 + step % 2 * 4 + quarter()], fetch_scales(row, step));
+  }
+
+  [[nodiscard]] Words fetch_scales(const Var<usize>& row, const Var<u32>& step) const override {
+    return joined(quads_[start(row, step)], {});
+  }
+
+  [[nodiscard]] Var<Vector<F>>
+  partners(u32 half, const std::function<Var<Vector<F>>(const Var<u32>&)>& eight) const override {
+    const Var<u32> first = quarter() / 2 * 8 + quarter() % 2 * 2 + half;
+    const std::array groups{bit_cast<u32>(eight(first)), bit_cast<u32>(eight(first + 4))};
+    std::vector<Var<u32>> pairs;
+    pairs.reserve(8);
+    for (u32 i = 0; i < 8; ++i)
+      pairs.push_back(
+          byte_permute(groups[0][i / 2], groups[1][i / 2], i % 2 == 0 ? 0x5410 : 0x7632));
+    return bit_cast<F>(concat(pairs));
   }
 
   [[nodiscard]] Var<Vector<F>> decode(const Words& fetched, const Var<u32>& step,
@@ -194,14 +232,18 @@ public:
     const auto repeated = [](const Var<Vector<f32>>& pair) {
       return concat(std::vector(8, cast<F>(pair)));
     };
-    return fma(table_.look_up(fetched[std::size_t{2} * half], fetched[2 * half + 1]),
+    // The numbers are centred, so that rounding the scale and the minimum costs less.
+    return fma(integers_in<F>(fetched[std::size_t{2} * half], fetched[2 * half + 1], 0),
                repeated(scales), repeated(scales * 8 - minimums));
   }
 
 private:
+  [[nodiscard]] Var<usize> start(const Var<usize>& row, const Var<u32>& step) const {
+    return (row * blocks_ + step / 2) * 9;
+  }
+
   Slice<const Vector<u32>> quads_;
   Var<usize> blocks_;
-  PairTable<F> table_;
 };
 
 /// The place in a step of the weight that a `Matrix` holds at depth `held`.
@@ -247,6 +289,20 @@ std::array<Buffer<u8>, 3> parts_of(const QuantizedTensor& tensor) {
 
 } // namespace
 
+// NOLINTBEGIN(*-optional-access): `reading_for` has found what its reader needs
+std::optional<NibbleRows> detail::nibble_rows(const Problem& problem) {
+  const AnyFactor& weights = problem.weights;
+  const Reading reading = reading_for(problem);
+  const auto rows = [&](const Buffer<u8>& bytes, std::size_t each) {
+    return TensorBuffer<u8>(bytes, {problem.c.length, each}, {each, 1});
+  };
+  if (reading == Reading::view) return std::nullopt;
+  if (reading == Reading::q4_k)
+    return NibbleRows{rows(weights.blocks->bytes, problem.depth() / 256 * 144), 16, 0};
+  return NibbleRows{rows(weights.tensor->values(), problem.depth() / 2), 0,
+                    needs_table(weights.tensor->scheme()) ? 4 * table_words : 0};
+}
+
 const char* detail::obstacle_to_weights(const Problem& problem) {
   if (!problem.weights.is_transposed)
     return "it takes quantized weights or a view that are transposed";
@@ -268,7 +324,6 @@ Buffer<u16> detail::arranged(const Stream& stream, const Problem& problem, u32 f
   return result;
 }
 
-// NOLINTBEGIN(*-optional-access): `reading_for` has found what its reader needs
 template <class F>
 void Parameter<Weights<F>>::bind(Binder& binder, const Problem& problem) {
   const AnyFactor& weights = problem.weights;

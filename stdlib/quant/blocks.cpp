@@ -54,6 +54,7 @@ Var<Vector<u8>> BlockBytes::read(u32 field, const Var<u32>& index, u32 count) co
   const auto words = [&]<class Word>(Word /*zero*/) {
     const auto all = all_.as<Word>(word / sizeof(Word));
     std::vector<Var<Vector<Word>>> parts;
+    parts.reserve(count / word);
     for (u32 i = 0; i < count / word; ++i) parts.push_back(all[first + i]);
     return bit_cast<u8>(concat(parts));
   };

@@ -63,7 +63,7 @@ void normalize_lines(Inputs<S> input, Outputs<S> output, std::optional<Inputs<S>
   using Lanes = Var<Vector<S>>;
   const Line line(sizes, cube_pos(), sizeof(S));
   const Var<S> length = cast<S>(line.vectors * line.plan.width);
-  if (line.plan.turns * line.plan.width * sizeof(S) <= 128) keep_resident(4);
+  if (sizeof(S) * line.plan.turns * line.plan.width <= 128) keep_resident(4);
   Values<S> values(line, input);
   Var<S> factor;
   if (kind == Normalization::softmax) {

@@ -14,54 +14,79 @@ namespace {
 
 constexpr u32 chapter = 256;
 
-/// The sums within a stretch, before each of a unit's vectors.
+/// The sum before each vector of a stretch lies in shared memory. A unit's vectors are far apart,
+/// but there it adds up neighbours, so that the group has only one number each to exchange.
 template <class S>
-struct Stretch {
-  Stretch(const Line& line, const Inputs<S>& input, const Var<usize>& stretch)
-      : number(stretch), values(line.read(input, stretch)) {
-    std::vector<Var<S>> own;
-    for (const Var<Vector<S>>& x : values) own.push_back(reduce_sum(x));
-    Var<Vector<S>> totals = concat(own);
-    before = splat<S>(0, own.size());
+class Stretch {
+public:
+  Stretch(const Line& line, const Inputs<S>& input, const Var<usize>& number)
+      : line_(line), number_(number), values_(line.read(input, number)),
+        before_(line.plan.units * line.plan.turns * 33 / 32) {
+    const u32 turns = line.plan.turns;
+    for (u32 turn = 0; turn < turns; ++turn) before(own(turn)) = reduce_sum(values_[turn]);
+    sync_cube();
+    for (u32 i = 0; i < turns; ++i) total += before(line.member * turns + i);
+    Var<S> sum;
     for (u32 distance = 1; distance < line.plan.group; distance *= 2) {
-      const Var<Vector<S>> other = line.exchange(totals, distance);
-      before = select((line.member & distance) != 0, before + other, before);
-      totals += other;
+      const Var<S> other = line.exchange<S>(total, distance)[0];
+      sum = select((line.member & distance) != 0, sum + other, sum);
+      total += other;
     }
-    for (u32 turn = 0; turn < own.size(); ++turn) {
-      before[turn] += total;
-      total += totals[turn];
-    }
+    start_ = sum;
   }
 
-  void write(const Line& line, const Outputs<S>& output, const Var<S>& earlier,
-             ScanKind kind) const {
-    for (u32 turn = 0; turn < values.size(); ++turn) {
-      Var<Vector<S>> sums = values[turn];
-      Var<S> sum = earlier + before[turn];
+  /// The whole cube calls this once, between the constructor and `write`.
+  void spread() const {
+    Var<S> sum = start_;
+    for (u32 i = 0; i < line_.plan.turns; ++i) {
+      Var<S>& place = before(line_.member * line_.plan.turns + i);
+      const Var<S> next = sum + place;
+      place = sum;
+      sum = next;
+    }
+    sync_cube();
+  }
+
+  void write(const Outputs<S>& output, const Var<S>& earlier, ScanKind kind) const {
+    for (u32 turn = 0; turn < values_.size(); ++turn) {
+      Var<Vector<S>> sums = values_[turn];
+      Var<S> sum = earlier + before(own(turn));
       for (u32 lane = 0; lane < sums.width(); ++lane) {
-        const Var<S> next = sum + values[turn][lane];
+        const Var<S> next = sum + values_[turn][lane];
         sums[lane] = kind == ScanKind::inclusive ? next : sum;
         sum = next;
       }
-      const Var<usize> position = line.position(number, turn);
-      cube_if (line.has(position)) output.write(line.index(position), sums);
+      const Var<usize> position = line_.position(number_, turn);
+      cube_if (line_.has(position)) output.write(line_.index(position), sums);
     }
   }
 
-  Var<usize> number;
-  std::vector<Var<Vector<S>>> values;
-  Var<Vector<S>> before;
   Var<S> total;
+
+private:
+  [[nodiscard]] Var<u32> own(u32 turn) const { return turn * line_.plan.group + line_.member; }
+  [[nodiscard]] Var<S>& before(const Var<u32>& vector) const {
+    const LinePlan& plan = line_.plan;
+    const Var<u32> first = unit_pos() / (plan.spacing * plan.group) * (plan.group * plan.turns);
+    const Var<u32> index = (first + vector) * plan.spacing + unit_pos() % plan.spacing;
+    return before_.unchecked()[index + index / 32];
+  }
+
+  const Line& line_;
+  Var<usize> number_;
+  std::vector<Var<Vector<S>>> values_;
+  Shared<S> before_;
+  Var<S> start_;
 };
 
 template <class S>
 void scan_lines(Inputs<S> input, Outputs<S> output, LineSizes sizes, Comptime<ScanKind> kind) {
-  const Line line(sizes, cube_pos(), sizes.plan->turns * sizeof(S));
+  const Line line(sizes, cube_pos(), sizeof(S));
   Var<S> earlier;
   cube_for (number, range(line.stretches())) {
     const Stretch<S> stretch(line, input, number);
-    stretch.write(line, output, earlier, kind);
+    stretch.spread();
+    stretch.write(output, earlier, kind);
     earlier += stretch.total;
   }
 }
@@ -85,12 +110,12 @@ public:
     }
   }
 
-  /// The sum of so many from `first` on, for the whole group.
-  [[nodiscard]] Var<S> sum(const Line& line, const Var<usize>& first,
-                           const Var<usize>& count) const {
+  /// The unit's share of the sum of so many from `first` on.
+  [[nodiscard]] Var<S> share(const Line& line, const Var<usize>& first,
+                             const Var<usize>& count) const {
     Var<S> own;
     cube_for (i, range(line.member, count, line.plan.group)) own += read(first + i);
-    return line.total<S>(own, plus);
+    return own;
   }
 
 private:
@@ -109,19 +134,19 @@ private:
   bool waits_;
 };
 
-/// The first of `state` counts the cubes that have started. A cube takes its stretch from that, so
-/// it waits only for cubes that are running.
+/// Where cubes may start in any order, the first of `state` counts those that have. A cube takes
+/// its stretch from that, so it waits only for cubes that are running.
 template <class S>
 void scan_stretches(Inputs<S> input, Outputs<S> output, Slice<u64> state, LineSizes sizes,
                     Var<usize> stretches, Comptime<ScanKind> kind, Comptime<Steps> steps) {
-  keep_resident(3);
+  keep_resident(4);
   Var<usize> own = cube_pos();
-  if (steps == Steps::all) {
+  if (steps == Steps::all && !features().cubes_in_order) {
     const Shared<u32> ticket(1);
     cube_if (unit_pos() == 0) ticket[0] = state.as<Atomic<u32>>()[0].fetch_add(1);
     own = uniform_load(ticket[0]);
   }
-  const Line line(sizes, own / stretches, sizes.plan->turns * sizeof(S));
+  const Line line(sizes, own / stretches, sizeof(S));
   const Var<usize> number = own % stretches;
   const bool is_all = steps == Steps::all;
   const Posts<S> posts(state.slice(1, state.len()), is_all);
@@ -134,13 +159,15 @@ void scan_stretches(Inputs<S> input, Outputs<S> output, Slice<u64> state, LineSi
   if (steps == Steps::stretch_totals) return;
   if (steps != Steps::sums) {
     cube_if (number % chapter == chapter - 1) {
-      const Var<S> total = posts.sum(line, own - (chapter - 1), chapter);
+      const Var<S> total = line.total<S>(posts.share(line, own - (chapter - 1), chapter), plus);
       cube_if (unit_pos() == 0) posts.post(chapters + number / chapter, total);
     }
   }
   if (!stretch) return;
-  const Var<S> nearer = posts.sum(line, own - number % chapter, number % chapter);
-  stretch->write(line, output, posts.sum(line, chapters, number / chapter) + nearer, kind);
+  stretch->spread();
+  const Var<S> farther = posts.share(line, chapters, number / chapter);
+  const Var<S> nearer = posts.share(line, own - number % chapter, number % chapter);
+  stretch->write(output, line.total<S>(farther + nearer, plus), kind);
 }
 
 } // namespace
@@ -151,12 +178,15 @@ void scan(const Stream& stream, ScanKind kind, const AnyAxis& input, const AnyNu
   const LineShape shape = LineShape::of(stream, input, output.bytes, true);
   if (output.bytes.size() == 0) return;
   with_wide_type(input.numbers.type, [&]<class S>(S /*zero*/) {
-    const LinePlan plan = shape.plan(stream, sizeof(S) == 4 ? 8 : 4);
-    const std::size_t stretches = shape.stretches(plan);
-    if (shape.inner != 1 || stretches < 4 || shape.cubes(plan) >= enough_cubes) {
+    LinePlan plan = shape.plan(stream, sizeof(S) == 4 ? 8 : 4);
+    if (shape.inner != 1 || shape.stretches(plan) < 4 || shape.cubes(plan) >= enough_cubes) {
       return launch<scan_lines<S>>(stream, {CubeCount{shape.cubes(plan)}, CubeDim{plan.units}},
                                    shape.numbers, output, sizes_of(shape, plan), kind);
     }
+    // What a cube holds while it waits is all that keeps memory busy.
+    constexpr u32 held_bytes = 128;
+    plan = shape.plan(stream, held_bytes / u32{sizeof(S)} / std::max(plan.width, 4U));
+    const std::size_t stretches = shape.stretches(plan);
     const std::size_t cubes = shape.lines() * stretches;
     const Buffer<u64> state = stream.scratch<u64>(1 + 2 * cubes * sizeof(S) / 4);
     const auto run = [&](Steps steps) {

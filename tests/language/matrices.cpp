@@ -104,21 +104,22 @@ TEST_CASE("f32 factors are rounded to 11 digits, with ties away from zero") {
 }
 
 TEST_CASE("each unit knows where its sums lie") {
-  const auto got =
-      run_body<i32>(one_cube(device().features().plane_dim), 16 * 24, [](Slice<i32> out) {
-        Matrix<i32> sums(MatrixUse::sums, 16, 24);
-        sums.generate([](const Var<u32>& row, const Var<u32>& column) {
-          return cast<i32>(row * 24 + column);
-        });
-        Matrix<i32> more = sums;
-        for (u32 i = 0; i < more.size(); ++i) more.set(i, more.get(i) + 5);
-        cube_if (out.len() > 1) sums = more;
-        const Tile<i32> tile(16, 24);
-        sums.store(tile);
-        sync_cube();
-        cube_for (i, range(unit_pos(), 16 * 6, cube_dim()))
-          out.as<i32>(4)[i] = tile.vector(i / 6, i % 6, 4);
-      });
+  const auto got = run_body<i32>(one_cube(device().features().plane_dim), std::size_t{16} * 24,
+                                 [](Slice<i32> out) {
+                                   Matrix<i32> sums(MatrixUse::sums, 16, 24);
+                                   sums.generate([](const Var<u32>& row, const Var<u32>& column) {
+                                     return cast<i32>(row * 24 + column);
+                                   });
+                                   Matrix<i32> more = sums;
+                                   for (u32 i = 0; i < more.size(); ++i)
+                                     more.set(i, more.get(i) + 5);
+                                   cube_if (out.len() > 1) sums = more;
+                                   const Tile<i32> tile(16, 24);
+                                   sums.store(tile);
+                                   sync_cube();
+                                   cube_for (i, range(unit_pos(), 16 * 6, cube_dim()))
+                                     out.as<i32>(4)[i] = tile.vector(i / 6, i % 6, 4);
+                                 });
   CHECK_SAME(got, iota<i32>(got.size(), 5));
 }
 

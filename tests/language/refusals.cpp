@@ -215,6 +215,17 @@ struct cube::Parameter<Forgetful> {
   static Forgetful declare(int argument) { return {cube::declare<Var<i32>>(argument)}; }
 };
 
+TEST_CASE("a loop cannot replace the variables that its next trip reads") {
+  check_refused("assign the elements one by one", [](Slice<i32> a) {
+    std::vector<Var<i32>> state{1};
+    const auto trips = (here(1), range(a.len()));
+    cube_for (i, trips) {
+      a[i] = state[0];
+      state = std::vector<Var<i32>>{2};
+    }
+  });
+}
+
 TEST_CASE("a trace must be finite, and use only its own values and parameters") {
   static const Var<i32> outside;
   check_refused("made outside a kernel", [](Slice<i32> a) { here(), a[0] = outside; });

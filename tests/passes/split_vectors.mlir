@@ -47,5 +47,5 @@ cube.kernel @run_time_lane(%m: !cube.memory<global, 16>, %lane: i32, %x: i8) att
 // CHECK: arith.shrui %arg0, %c16_i32
 // CHECK-NOT: cube.bitcast
 cube.kernel @bitcast(%word: i32) attributes {cube_dim = array<i32: 64, 1, 1>} {
-  %halves = cube.bitcast %word : i32 to vector<2xf16>
+  %halves = cube.bitcast %word : i32 to vector<2xi16>
 }

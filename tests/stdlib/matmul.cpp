@@ -303,6 +303,8 @@ TEST_CASE("every configuration of a quantized product gives its sums") {
                                                      weights, Operand<f32>(rows, 150).tensor))
       check_scheme<bf16>(QuantScheme::int4(), {rows, 150, 896}, config);
   }
+  for (const QuantScheme& scheme : {QuantScheme::int4(), QuantScheme::nvfp4(), QuantScheme::nf4()})
+    check_scheme<f16>(scheme, {17, 4300, 128});
   check_scheme<bf16>(QuantScheme::nvfp4(), {35, 77, 384}, std::nullopt, 2);
   check_scheme<f16>(QuantScheme::fp8_block(), {70, 130, 200});
   check_gguf(GgufType::q4_k, 100);

@@ -90,7 +90,8 @@ public:
 
   /// The number of elements; of vectors, if the elements are vectors.
   [[nodiscard]] Var<usize> len(Where where = Where::current()) const {
-    return {Var<usize>(slots_.length), where};
+    return Var<usize>(
+        detail::builder::variable(DType::usize, {.slot = slots_.length, .number = {}}, where));
   }
 
   /// Lanes in one element.

@@ -50,7 +50,7 @@ public:
   }
 
   explicit Var(detail::Slot slot) : slot_(slot) {}
-  ~Var() = default;
+  ~Var() { detail::builder::drop(slot_); }
 
   /// A scalar assigned to a vector goes to every lane.
   Var& operator=(Var other) & {

@@ -74,6 +74,8 @@ CUBE_API Slot zero(DType type, Where where);
 CUBE_API Slot variable(DType type, Operand value, Where where);
 /// Assigns, at the source line of `from`.
 CUBE_API void assign(Slot& to, Slot from);
+/// Notes that a variable's name is gone. If a loop's next trip needs it, the next call here throws.
+CUBE_API void drop(Slot slot) noexcept;
 CUBE_API u32 width(Slot slot, Where where);
 /// Storage that lasts as long as the trace.
 CUBE_API void* allocate(std::size_t bytes, Where where);

@@ -28,6 +28,8 @@ enum class MatmulKernel : u32 { // NOLINT(performance-enum-size): a config has n
   few_rows,
   /// For transposed weights: `mma_async` on weights that go straight to registers.
   hopper_weights,
+  /// `few_rows` for weights of 4 bits, which `copy_async` brings.
+  hopper_few_rows,
 };
 
 struct MatmulConfig {
@@ -40,9 +42,10 @@ struct MatmulConfig {
   /// The steps of depth in shared memory for the Hopper kernels, and the cubes on a multiprocessor
   /// for `few_rows`.
   u32 stages = 1;
-  /// The steps of weights that are on their way to registers.
+  /// The steps of weights that are on their way to registers. For `hopper_few_rows`, those that a
+  /// plane takes from each stage.
   u32 lookahead = 1;
-  /// The cubes of a cluster for `hopper`, and the planes that share the depth for `few_rows`.
+  /// The cubes of a cluster for `hopper`, and the planes that share the depth for few rows.
   u32 split = 1;
 
   bool operator==(const MatmulConfig&) const = default;

@@ -148,7 +148,7 @@ private:
   }
 
   [[nodiscard]] Coordinates point_of(const Position& position) const {
-    const Coordinates point{position};
+    Coordinates point{position}; // NOLINT(*-copy-initialization): a position may be one index
     detail::check_rank(point.size(), rank());
     return point;
   }
