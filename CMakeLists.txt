@@ -19,7 +19,7 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 include(GNUInstallDirs)
 include(cmake/targets.cmake)
 include(cmake/llvm.cmake)
-find_package(Boost 1.74 REQUIRED)
+find_package(Boost 1.75 REQUIRED)
 
 add_library(cube SHARED)
 add_library(cube::cube ALIAS cube)
@@ -28,7 +28,8 @@ set_target_properties(cube PROPERTIES
   LINK_DEPENDS ${PROJECT_SOURCE_DIR}/cmake/exports.map)
 target_compile_features(cube PUBLIC cxx_std_20)
 target_link_libraries(cube PUBLIC Boost::headers)
-target_link_options(cube PRIVATE
+# The disk cache tells builds apart by their id.
+target_link_options(cube PRIVATE LINKER:--build-id=sha1
   LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map LINKER:--no-undefined)
 
 foreach(layer ir dsl passes codegen runtime stdlib)

@@ -1,14 +1,29 @@
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
-cube_program(cube-bench harness.cpp main.cpp matmul.cpp memory.cpp quantization.cpp reductions.cpp)
-target_link_libraries(cube-bench PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
+cube_program(cube-bench cpu/peers.cpp cpu/suite.cpp cublas.cpp harness.cpp jit.cpp main.cpp
+             matmul.cpp memory.cpp nvidia.cpp process.cpp quantization.cpp reductions.cpp)
+target_link_libraries(cube-bench PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+install(FILES peers.py TYPE BIN COMPONENT bundle EXCLUDE_FROM_ALL)
 
-# cuBLAS is a peer. It is loaded at run time, so only its headers are needed here.
+# Peers are loaded at run time, so only their headers are needed here.
+find_path(CUBE_OPENCL_INCLUDE CL/cl.h REQUIRED)
 find_path(CUBE_CUBLAS_INCLUDE cublasLt.h HINTS ${CUDAToolkit_ROOT} ENV CUDA_HOME ENV CUDA_PATH
           PATHS /usr/local/cuda PATH_SUFFIXES include)
-target_sources(cube-bench PRIVATE cublas.cpp)
-target_link_libraries(cube-bench PRIVATE ${CMAKE_DL_LIBS})
+target_include_directories(cube-bench SYSTEM PRIVATE ${CUBE_OPENCL_INCLUDE})
 if(CUBE_CUBLAS_INCLUDE)
   target_include_directories(cube-bench SYSTEM PRIVATE ${CUBE_CUBLAS_INCLUDE})
 endif()
+
+# The CPU's peers are compiled on the machine that runs them, so the program holds their text.
+file(READ cpu/openmp.cpp openmp_source)
+file(READ cpu/kernels.cl opencl_source)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS cpu/openmp.cpp cpu/kernels.cl)
+configure_file(cpu/peer_sources.hpp.in generated/peer_sources.hpp @ONLY)
+target_include_directories(cube-bench SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
+
+# Only for the warnings and the linter.
+add_library(cube_openmp_peer OBJECT cpu/openmp.cpp)
+target_link_libraries(cube_openmp_peer PRIVATE cube_warnings)
+target_compile_options(cube_openmp_peer PRIVATE -O0 -fopenmp-simd -Wno-missing-declarations
+                       $<$<CXX_COMPILER_ID:Clang>:-Wno-missing-prototypes>)

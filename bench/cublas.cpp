@@ -1,37 +1,21 @@
 #include "cublas.hpp"
-
-#include <iostream>
+#include "library.hpp"
 
 #if __has_include(<cublasLt.h>)
+#include "driver.hpp"
+
 #include <cublasLt.h>
-#include <cuda.h>
-#include <dlfcn.h>
 
 namespace bench {
 namespace {
 
-void* cublas_library() {
-  static void* const library =
-      dlopen(("libcublasLt.so." + std::to_string(CUBLAS_VER_MAJOR)).c_str(), RTLD_NOW);
+const Library& cublas_library() {
+  static const Library library("libcublasLt.so." + std::to_string(CUBLAS_VER_MAJOR), "cublas");
   return library;
-}
-
-void* driver_library() {
-  static void* const library = dlopen("libcuda.so.1", RTLD_NOW);
-  return library;
-}
-
-template <class Function, class... Arguments>
-void call(void* library, const char* name, Arguments... arguments) {
-  auto* function = reinterpret_cast<Function*>(dlsym(library, name)); // NOLINT(*-reinterpret-cast)
-  if (function == nullptr || function(arguments...) != 0)
-    throw cube::Error(std::string(name) + " failed");
 }
 
 #define CUBLAS(name, ...)                                                                          \
-  call<decltype(cublasLt##name)>(cublas_library(), "cublasLt" #name, __VA_ARGS__)
-#define DRIVER(name, ...)                                                                          \
-  call<decltype(cu##name)>(driver_library(), "cu" #name __VA_OPT__(, ) __VA_ARGS__)
+  cublas_library().call<decltype(cublasLt##name)>("cublasLt" #name, __VA_ARGS__)
 
 using Memory = std::shared_ptr<void>;
 
@@ -49,10 +33,7 @@ class Multiplier {
 public:
   Multiplier(const Product& product, const std::vector<cube::u8>& a, const std::vector<cube::u8>& b,
              std::size_t sets) {
-    CUcontext context = nullptr;
-    DRIVER(Init, 0U);
-    DRIVER(DevicePrimaryCtxRetain, &context, 0);
-    DRIVER(CtxSetCurrent, context);
+    enter_first_gpu();
     workspace_ = allocate(workspace_bytes);
     for (std::size_t i = 0; i < sets; ++i)
       sets_.push_back({allocate(b.size(), b.data()), allocate(a.size(), a.data()),
@@ -108,12 +89,7 @@ private:
 
 std::map<std::string, Peer> cublas_peer(const Product& product, const std::vector<cube::u8>& a,
                                         const std::vector<cube::u8>& b, std::size_t sets) {
-  if (driver_library() == nullptr) return {};
-  if (cublas_library() == nullptr) {
-    std::cerr << "cube-bench: cuBLAS " << CUBLAS_VER_MAJOR
-              << " is not in the library path, so it is left out\n";
-    return {};
-  }
+  if (!driver_library() || !cublas_library()) return {};
   const auto multiplier = std::make_shared<Multiplier>(product, a, b, sets);
   return {{"cublas", {[multiplier] { multiplier->run(); }, [] { DRIVER(CtxSynchronize); }}}};
 }

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cmath>
 #include <random>
+#include <thread>
 
 namespace bench {
 
@@ -15,6 +16,15 @@ constexpr std::size_t rounds = 9;
 constexpr std::size_t warm_up_rounds = 12;
 /// A batch lasts this long, so that waiting for its end does not count.
 constexpr double batch_seconds = 0.02;
+
+/// Another library's threads spin for a while after their work.
+void wait_until_idle() {
+  for (int i = 0; i < 100; ++i) {
+    const std::clock_t before = std::clock();
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+    if (std::clock() - before < CLOCKS_PER_SEC / 1000) return;
+  }
+}
 
 double seconds_each(const Peer& peer, int runs) {
   peer.sync();
@@ -32,7 +42,13 @@ public:
     runs_ = static_cast<int>(std::ceil(batch_seconds / seconds_each(peer_, 2)));
   }
 
-  void sample() { samples_.push_back(seconds_each(peer_, runs_)); }
+  void sample(bool shares_threads) {
+    if (shares_threads) {
+      wait_until_idle();
+      peer_.work();
+    }
+    samples_.push_back(seconds_each(peer_, runs_));
+  }
 
   double median() {
     samples_.erase(samples_.begin(), samples_.end() - rounds);
@@ -52,9 +68,11 @@ Result compare(const Device& device, const Work& ours, const std::map<std::strin
   Timer our_timer(device, {ours});
   std::map<std::string, Timer> peer_timers;
   for (const auto& [name, work] : peers) peer_timers.try_emplace(name, device, work);
-  for (std::size_t round = 0; round < warm_up_rounds + rounds; ++round) {
-    our_timer.sample();
-    for (auto& [name, timer] : peer_timers) timer.sample();
+  const bool is_cpu = device.name() == "cpu";
+  const bool shares_threads = is_cpu && peers.size() > peers.count("copy");
+  for (std::size_t round = 0; round < (is_cpu ? 1 : warm_up_rounds) + rounds; ++round) {
+    our_timer.sample(shares_threads);
+    for (auto& [name, timer] : peer_timers) timer.sample(shares_threads);
   }
   Result result;
   result.seconds = our_timer.median();

@@ -27,11 +27,13 @@ struct Settings {
 /// Seconds for one run, of our kernel and of each peer.
 struct Result {
   double seconds = 0;
-  std::map<std::string, double> peers;
+  std::map<std::string, double> peers = {};
   /// Bytes read and written in one run.
   std::size_t bytes = 0;
   /// Or else the products and sums.
   double operations = 0;
+  /// Whatever else is worth a look.
+  std::vector<std::pair<std::string, double>> figures = {};
 };
 
 struct Benchmark {
@@ -44,6 +46,10 @@ std::vector<Benchmark> memory_benchmarks();
 std::vector<Benchmark> quantization_benchmarks();
 std::vector<Benchmark> reduction_benchmarks();
 std::vector<Benchmark> matmul_benchmarks();
+std::vector<Benchmark> cpu_benchmarks();
+std::vector<Benchmark> jit_benchmarks();
+/// The part of a `jit/` benchmark that needs a new process.
+void run_child(const cube::Device& device, const std::string& name);
 
 /// Times `ours` and the peers in turns, so that a drift in the clocks meets them all, and takes
 /// each one's median.

@@ -10,16 +10,20 @@
 namespace {
 
 void print(const bench::Result& result) {
-  std::cout << std::right << std::fixed << std::setprecision(1) << std::setw(10)
-            << result.seconds * 1e6 << " us" << std::setw(9);
+  std::cout << std::right << std::fixed << std::setprecision(result.seconds < 1e-5 ? 2 : 1)
+            << std::setw(10) << result.seconds * 1e6 << " us";
   if (result.operations != 0) {
-    std::cout << result.operations / result.seconds / 1e12 << " TFLOP/s";
-  } else {
-    std::cout << static_cast<double>(result.bytes) / result.seconds / 1e9 << " GB/s";
+    std::cout << std::setprecision(3) << std::setw(9) << result.operations / result.seconds / 1e12
+              << " TFLOP/s";
+  } else if (result.bytes != 0) {
+    std::cout << std::setw(9) << static_cast<double>(result.bytes) / result.seconds / 1e9
+              << " GB/s";
   }
   for (const auto& [name, seconds] : result.peers) {
     std::cout << "   " << std::setprecision(3) << seconds / result.seconds << " x " << name;
   }
+  for (const auto& [name, value] : result.figures)
+    std::cout << "   " << std::setprecision(1) << value << ' ' << name;
   std::cout << '\n';
 }
 
@@ -41,26 +45,38 @@ int main(int argc, char** argv) try {
       ->check(CLI::Range(1, 1 << 20))
       ->capture_default_str();
   app.add_option("--shrink", shrink,
-                 "Divide the extents of the matrix products by this, for a slow device")
+                 "Divide the extents of the products and of `cpu/` by this, for a slow device")
       ->check(CLI::Range(1, 1024));
   app.add_flag("--tune", tunes, "Autotune the matrix products");
+  std::string child;
+  app.add_option("--child", child)->group("");
   CLI11_PARSE(app, argc, argv);
 
   auto benchmarks = bench::memory_benchmarks();
-  for (const auto& more : {bench::quantization_benchmarks(), bench::reduction_benchmarks(),
-                           bench::matmul_benchmarks()})
+  for (const auto& more :
+       {bench::quantization_benchmarks(), bench::reduction_benchmarks(), bench::matmul_benchmarks(),
+        bench::cpu_benchmarks(), bench::jit_benchmarks()})
     benchmarks.insert(benchmarks.end(), more.begin(), more.end());
+  // The `cpu/` suite is for that device alone.
+  if (device_name.empty() && filter.starts_with("cpu")) device_name = "cpu";
+  const cube::Device device =
+      device_name.empty() ? cube::Device::open() : cube::Device::open(device_name);
+  if (!child.empty()) {
+    bench::run_child(device, child);
+    return 0;
+  }
   std::erase_if(benchmarks, [&](const bench::Benchmark& benchmark) {
-    return !benchmark.name.starts_with(filter);
+    return !benchmark.name.starts_with(filter) ||
+           (benchmark.name.starts_with("cpu/") && device.name() != "cpu");
   });
-  if (benchmarks.empty()) throw cube::Error("no benchmark's name starts with \"" + filter + '"');
+  if (benchmarks.empty())
+    throw cube::Error("no benchmark's name for " + device.name() + " starts with \"" + filter +
+                      '"');
   // Appending finds a bad path before the run, and keeps earlier results if the run fails.
   if (!json_path.empty() && !std::ofstream(json_path, std::ios::app))
     throw cube::Error("cannot write " + json_path);
 
-  const bench::Settings settings{device_name.empty() ? cube::Device::open()
-                                                     : cube::Device::open(device_name),
-                                 megabytes << 20U, shrink, tunes};
+  const bench::Settings settings{device, megabytes << 20U, shrink, tunes};
   std::cout << "Device: " << settings.device.name() << " (" << settings.device.model() << ")\n";
   auto results = nlohmann::ordered_json::array();
   for (const bench::Benchmark& benchmark : benchmarks) {
@@ -71,6 +87,7 @@ int main(int argc, char** argv) try {
                        {"device", settings.device.name()},
                        {"seconds", result.seconds},
                        {"peers", result.peers}});
+    for (const auto& [name, value] : result.figures) results.back()["figures"][name] = value;
   }
   if (!json_path.empty() && !(std::ofstream(json_path) << results.dump(2) << '\n' << std::flush)) {
     throw cube::Error("cannot write " + json_path);

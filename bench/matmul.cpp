@@ -1,6 +1,7 @@
 // Products of activations and transposed weights, as a model's layers have them. Ours and the
 // peer's each take turns among several copies of their buffers, so that no cache holds them.
 
+#include "cpu/peers.hpp"
 #include "cublas.hpp"
 
 #include <cmath>
@@ -36,9 +37,9 @@ Buffer<T> copy_of(const Device& device, const Buffer<T>& buffer) {
 
 /// Compares random elements, many in the last row and column, with sums in f64. The error may be
 /// `tolerance` times the root of the products' squares, beside the rounding of the result.
-template <class T>
+template <class T, class C>
 void check_product(const Product& product, const std::vector<u8>& a_bytes,
-                   const std::vector<u8>& b_bytes, const std::vector<bf16>& c, double tolerance) {
+                   const std::vector<u8>& b_bytes, const std::vector<C>& c, double tolerance) {
   const auto element = [](const std::vector<u8>& bytes, std::size_t i) {
     std::array<u8, sizeof(T)> own{};
     std::copy_n(&bytes[i * sizeof(T)], sizeof(T), own.begin());
@@ -57,7 +58,7 @@ void check_product(const Product& product, const std::vector<u8>& a_bytes,
       squares += term * term;
     }
     return std::abs(static_cast<f32>(c[row * product.n + column]) - sum) <=
-           tolerance * std::sqrt(squares) + std::abs(sum) / 256;
+           tolerance * std::sqrt(squares) + std::abs(sum) * (sizeof(C) == 2 ? 0x1p-8 : 0x1p-23);
   });
 }
 
@@ -104,6 +105,24 @@ Result run_dense(const Settings& settings, std::size_t m, std::size_t n, std::si
   });
 }
 
+/// The CPU's caches hold much of this for both sides, so there is one set of buffers.
+Result run_f32(const Settings& settings, std::size_t size) {
+  const Device& device = settings.device;
+  const std::size_t n = std::max<std::size_t>(size / settings.shrink, 1);
+  const TensorBuffer a(random_buffer<f32>(device, n * n, 1), {n, n});
+  const TensorBuffer b(random_buffer<f32>(device, n * n, 2), {n, n});
+  const TensorBuffer c(device.zeros<f32>(n * n), {n, n});
+  const Work work = [&] { matmul(device, a, transposed(b), c, {.tune = settings.tunes}); };
+  work();
+  check_product<f32>({DType::f32, n, n, n}, a.buffer().as<u8>().read(), b.buffer().as<u8>().read(),
+                     c.buffer().read(), 1e-5);
+  Result result = compare(device, work,
+                          device.name() == "cpu" ? openblas_peer(device, a.buffer(), b.buffer(), n)
+                                                 : std::map<std::string, Peer>());
+  result.operations = 2.0 * static_cast<double>(n * n * n);
+  return result;
+}
+
 Product layer(const Settings& settings, std::size_t m) {
   Product product = shrunk(settings, {DType::bf16, m, 28672, 8192}, 256);
   product.m = std::min(m, product.n);
@@ -143,6 +162,7 @@ std::vector<Benchmark> matmul_benchmarks() {
   for (const std::size_t n : {1024U, 4096U, 8192U})
     all.push_back({"gemm/bf16_" + std::to_string(n), std::bind(run_dense<bf16>, _1, n, n, n)});
   all.push_back({"gemm/f16_4096", std::bind(run_dense<f16>, _1, 4096, 4096, 4096)});
+  all.push_back({"gemm/f32_1024", std::bind(run_f32, _1, 1024)});
   all.push_back({"gemm/bf16_ragged", std::bind(run_dense<bf16>, _1, 4000, 3000, 5000)});
   all.push_back({"gemm/fp8_8192", std::bind(run_dense<e4m3>, _1, 8192, 8192, 8192)});
   for (const std::size_t m : {1U, 16U, 64U, 1024U})

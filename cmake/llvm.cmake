@@ -21,7 +21,7 @@ cube_llvm_config(CUBE_LLVM_BIN --bindir)
 cube_llvm_config(CUBE_LLVM_INCLUDE --includedir)
 cube_llvm_config(llvm_lib --libdir)
 cube_llvm_config(llvm_archives --link-static --libfiles
-                 nvptx native orcjit passes linker bitreader irreader)
+                 aarch64 nvptx native orcjit passes linker bitreader irreader)
 separate_arguments(llvm_archives UNIX_COMMAND "${llvm_archives}")
 
 # The linker takes only the members that are used.

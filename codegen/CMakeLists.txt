@@ -10,7 +10,8 @@ cube_layer(cube_codegen
   compile.cpp targets.cpp
   llvm/effects.cpp llvm/machine.cpp llvm/operations.cpp
   ptx/emit.cpp ptx/libdevice.cpp ptx/workarounds.cpp ptx/operations.cpp
-  host/access.cpp host/emit.cpp host/memory.cpp host/operations.cpp host/phases.cpp
+  host/access.cpp host/control.cpp host/cubes.cpp host/emit.cpp host/memory.cpp
+  host/operations.cpp host/phases.cpp
   spirv/binary.cpp spirv/emit.cpp spirv/matrices.cpp spirv/operations.cpp spirv/writer.cpp)
 target_link_libraries(cube_codegen PUBLIC cube_passes cube_ir SPIRV-Tools-static)
 target_precompile_headers(cube_codegen PRIVATE llvm/upstream.hpp)

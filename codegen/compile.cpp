@@ -3,6 +3,7 @@
 #include "codegen/ptx/ptx.hpp"
 #include "codegen/spirv/spirv.hpp"
 #include "ir/errors.hpp"
+#include "ir/stopwatch.hpp"
 #include "passes/passes.hpp"
 
 #include <llvm/ADT/StringExtras.h>
@@ -47,6 +48,7 @@ void run_passes(KernelOp kernel, const TargetInfo& target, ArrayRef<Pass> passes
     const bool is_last = &pass == &passes.back();
     if (observe || is_last) verify(pass.name);
     show(is_last ? Stage::Kind::optimized : Stage::Kind::pass, pass.name);
+    Stopwatch::lap(pass.name, /*is_pass=*/true);
   }
 }
 
@@ -63,6 +65,7 @@ Binary compile(KernelOp kernel, const TargetInfo& target, Observer observe) {
   run_passes(kernel, target, pipeline(target.backend), observe);
   constexpr std::array back_ends{emit_ptx, emit_spirv, emit_host};
   Binary binary = back_ends.at(static_cast<size_t>(target.backend))(kernel, target, observe);
+  Stopwatch::lap(target.backend == TargetInfo::Backend::spirv ? "emit" : "generate");
   binary.shared_bytes = kernel.getSharedBytes().value_or(0);
   binary.assertions = strings_in(kernel.getAssertionsAttr());
   binary.formats = strings_in(kernel.getFormatsAttr());

@@ -69,7 +69,16 @@ TargetInfo cpu_target(std::string_view name, unsigned vector_bytes, bool f16_cas
   target.features.plane_dim = vector_bytes / 4;
   target.max_access_bytes = vector_bytes;
   target.f16_casts = f16_casts;
+  target.has_fma = vector_bytes > 16 || !llvm::Triple(target.triple).isX86();
   target.features.max_shared_bytes = host_shared_bytes;
+  return target;
+}
+
+TargetInfo aarch64() {
+  TargetInfo target = cpu_target("aarch64", 16, true);
+  target.triple = "aarch64-unknown-linux-gnu";
+  target.processor = "generic";
+  target.has_fma = true;
   return target;
 }
 
@@ -121,7 +130,7 @@ TargetInfo this_cpu() {
 TargetInfo target_named(std::string_view name) {
   if (name == "host") return this_cpu();
   std::string known = "host";
-  for (const TargetInfo& target : {usual_vulkan(), least_vulkan(), nvidia_vulkan()}) {
+  for (const TargetInfo& target : {aarch64(), usual_vulkan(), least_vulkan(), nvidia_vulkan()}) {
     if (name == target.name) return target;
     known += ", " + target.name;
   }

@@ -3,9 +3,8 @@ cube_layer(cube_passes
   lower_guards.cpp lower_index.cpp lower_planes.cpp lower_ranges.cpp pack_shared.cpp
   pipeline.cpp promote_arrays.cpp prove_bounds.cpp regions.cpp remove_dead_code.cpp
   split_vectors.cpp uniformity.cpp unroll.cpp variables_to_ssa.cpp
-  vulkan/emulate_exact.cpp vulkan/emulate_integers.cpp vulkan/emulate_math.cpp
-  vulkan/keep_together.cpp vulkan/library_exp.cpp vulkan/library_special.cpp
-  vulkan/library_trig.cpp vulkan/lower_accesses.cpp vulkan/lower_prints.cpp vulkan/soft_float.cpp
-  vulkan/driver_faults.cpp)
+  emulate_math.cpp library/exp.cpp library/soft_float.cpp library/special.cpp library/trig.cpp
+  vulkan/driver_faults.cpp vulkan/emulate_exact.cpp vulkan/emulate_integers.cpp
+  vulkan/keep_together.cpp vulkan/lower_accesses.cpp vulkan/lower_prints.cpp)
 target_link_libraries(cube_passes PUBLIC cube_ir)
 target_precompile_headers(cube_passes REUSE_FROM cube_ir)

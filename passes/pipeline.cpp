@@ -51,6 +51,7 @@ SmallVector<Pass> pipeline(TargetInfo::Backend backend) {
        {"hide-values", hide_values},
        {"keep-together", keep_together}},
       vulkan);
+  add({{"emulate-math", emulate_math}}, backend == TargetInfo::Backend::host);
   add({{"fold", fold}, {"remove-dead-code", remove_dead_code}});
   add({{"settle-loops", settle_loops}}, vulkan);
   add({{"mark-uniformity", mark_uniformity}});

@@ -45,6 +45,8 @@ struct TargetInfo {
   unsigned max_access_bytes = 16;
   /// Whether the hardware converts these to and from f32.
   bool f16_casts = false;
+  /// Whether a CPU has an instruction for `fma`.
+  bool has_fma = true;
   bool bf16_casts = false;
   /// Whether it converts `e2m1`, and rounds to `ue8m0`.
   bool microscaling_casts = false;

@@ -5,8 +5,9 @@ find_path(CUBE_VOLK_INCLUDE volk.c REQUIRED)
 
 cube_public_headers()
 cube_layer(cube_runtime
-  assertions.cpp autotune.cpp backend.cpp binder.cpp buffer.cpp device.cpp disk.cpp dump.cpp grid.cpp kernel_name.cpp launch.cpp
-  print.cpp specialize.cpp tensor.cpp tensor_map.cpp trial.cpp
+  assertions.cpp autotune.cpp backend.cpp binary_cache.cpp binder.cpp buffer.cpp device.cpp disk.cpp
+  dump.cpp grid.cpp kernel_name.cpp launch.cpp log.cpp pool.cpp print.cpp recompiles.cpp recording.cpp
+  specialize.cpp stream.cpp tensor.cpp tensor_map.cpp trial.cpp
   check/collective.cpp check/device.cpp check/evaluate.cpp check/interpreter.cpp check/memory.cpp
   check/races.cpp
   cpu/device.cpp cpu/host.cpp cpu/loader.cpp

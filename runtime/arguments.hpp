@@ -9,22 +9,20 @@
 
 namespace cube::detail {
 
-class Backend;
-
 /// Sizes from here on need a 64-bit `usize`.
 inline constexpr u64 wide_index_from = u64{1} << 31U;
 
 /// What a `Binder` has collected.
 struct Arguments {
   struct Span {
-    const Backend* device;
-    u64 begin;
-    u64 end;
+    Memory memory;
     bool writable;
   };
 
   /// All that the compiled kernel depends on.
   std::string key;
+  /// Where the key of each of the kernel's parameters ends, and a pointer to its type.
+  std::vector<std::pair<std::size_t, const std::type_info*>> ends;
   std::vector<ir::Parameter> parameters;
   /// The run-time values: a scalar's bits, or a buffer's address and length.
   std::vector<u64> slots;

@@ -7,6 +7,7 @@ namespace {
 
 struct ClockReading final : Marker {
   void sync() const override {}
+  [[nodiscard]] bool is_reached() const override { return true; }
   [[nodiscard]] double seconds_since(const Marker& earlier) const override {
     return std::chrono::duration<double>(time - dynamic_cast<const ClockReading&>(earlier).time)
         .count();
@@ -24,22 +25,54 @@ SharedWord Backend::allocate_report() {
   return {word, std::bit_cast<u64>(word)};
 }
 
+std::pair<Memory, void*> Backend::allocate_pinned(std::size_t bytes) {
+  const Memory memory = allocate(bytes);
+  queue_of(*default_stream).clear(memory.address, bytes);
+  return {memory, std::bit_cast<void*>(memory.address)};
+}
+
+QueueWork Backend::prepare(std::span<const QueueWork> steps) {
+  return [steps](Queue& queue) {
+    for (const QueueWork& step : steps) step(queue);
+  };
+}
+
+// A queue stays in the list until its work has finished, so that others can wait for that.
 std::shared_ptr<Queue> Backend::create_queue() {
   std::shared_ptr<Queue> queue = make_queue();
+  {
+    const std::scoped_lock lock(mutex_);
+    u64 taken = 0;
+    for (const std::shared_ptr<Queue>& other : queues_) taken |= u64{1} << other->bit;
+    queue->bit = std::min(static_cast<unsigned>(std::countr_one(taken)), Pool::shared_bit);
+    queues_.push_back(queue);
+  }
+  return {queue.get(), [this](Queue* dropped) {
+            try {
+              dropped->sync();
+            } catch (
+                const Error&) { // NOLINT(bugprone-empty-catch): the next call reports a lost device
+            }
+            const std::scoped_lock lock(mutex_);
+            std::erase_if(queues_, [&](const auto& listed) { return listed.get() == dropped; });
+          }};
+}
+
+std::vector<std::shared_ptr<Queue>> Backend::queues() {
   const std::scoped_lock lock(mutex_);
-  std::erase_if(queues_, [](const std::weak_ptr<Queue>& old) { return old.expired(); });
-  queues_.push_back(queue);
-  return queue;
+  return queues_;
 }
 
 void Backend::sync() {
-  const auto queues = [&] {
-    const std::scoped_lock lock(mutex_);
-    return queues_;
-  }();
-  for (const std::weak_ptr<Queue>& entry : queues) {
-    if (const auto queue = entry.lock()) queue->sync();
-  }
+  pool.settle(~Pool::Streams{0}, [&] {
+    for (const std::shared_ptr<Queue>& queue : queues()) queue->sync();
+  });
+}
+
+std::size_t Backend::bytes_for(std::size_t count, std::size_t element_bytes) const {
+  if (count > PTRDIFF_MAX / element_bytes)
+    throw Error(name + " is out of memory: " + std::to_string(count) + " elements were asked for");
+  return count * element_bytes;
 }
 
 } // namespace cube::detail

@@ -5,6 +5,7 @@
 #include "passes/target_info.hpp"
 #include "runtime/assertions.hpp"
 #include "runtime/cache.hpp"
+#include "runtime/pool.hpp"
 
 #include <cube/runtime/device.hpp>
 #include <cube/runtime/grid.hpp>
@@ -33,6 +34,7 @@ public:
   virtual ~Marker() = default;
 
   virtual void sync() const = 0;
+  [[nodiscard]] virtual bool is_reached() const = 0;
   /// Both are of one device, and have been reached.
   [[nodiscard]] virtual double seconds_since(const Marker& earlier) const = 0;
 };
@@ -56,16 +58,18 @@ public:
   virtual void copy(u64 to, u64 from, std::size_t bytes) = 0;
   /// Runs a grid that is not empty. Each argument is in the low bytes of a slot.
   virtual void launch(const Program& program, const Grid& grid, std::span<u64> slots) = 0;
-  virtual void wait_for(Queue& other) = 0;
-  /// By default the host's clock, for a device whose work has finished when it is given.
+  /// The defaults of these are for a device whose work has finished when it is given.
+  virtual void wait_for(Queue& /*other*/) {}
+  virtual void wait_for(const Marker& /*marker*/) {}
   virtual std::shared_ptr<Marker> record();
-  virtual void sync() = 0;
+  virtual void sync() {}
 
   Backend& device;
-  /// What `Stream::scratch` lends, smallest first. A block is free if nothing else owns it.
-  std::vector<Memory> scratch;
-  std::mutex scratch_mutex;
+  /// See `Pool::Streams`.
+  unsigned bit = Pool::shared_bit;
 };
+
+using QueueWork = std::function<void(Queue&)>;
 
 /// A device. It is never destroyed, so buffers and streams may refer to it freely.
 class Backend {
@@ -74,18 +78,34 @@ public:
 
   /// At least one byte, aligned for any vector, with an owner that frees it once no work uses it.
   virtual Memory allocate(std::size_t bytes) = 0;
+  /// The same for zeros in the host's memory, with their address there. By default they are one.
+  virtual std::pair<Memory, void*> allocate_pinned(std::size_t bytes);
+  /// Frees the memory that the device itself keeps for `allocate`.
+  virtual void trim() {}
+  /// Turns a binary that will be loaded again into the form that loads fastest.
+  virtual void finish(ir::Binary& /*binary*/) {}
   /// An interpreter keeps the module, and the others load the binary.
   virtual std::unique_ptr<Program> load(const ir::Binary& binary, ir::Module module) = 0;
+  /// What gives any of its queues these launches and copies, which outlive it.
+  virtual QueueWork prepare(std::span<const QueueWork> steps);
   /// A zero that lasts.
   virtual SharedWord allocate_report();
 
   std::shared_ptr<Queue> create_queue();
+  std::vector<std::shared_ptr<Queue>> queues();
   /// Waits for all queues.
   void sync();
+  /// Throws if no memory could be so large.
+  [[nodiscard]] std::size_t bytes_for(std::size_t count, std::size_t element_bytes) const;
 
   std::string name;
   std::string model;
   ir::TargetInfo target;
+  /// All that `finish` depends on.
+  std::string finisher;
+  bool is_asynchronous = true;
+  bool reuses_memory = true;
+  Pool pool{*this};
   /// Set when the device is opened.
   std::unique_ptr<Stream> default_stream;
   KernelCache<Program> kernels;
@@ -95,7 +115,7 @@ private:
   virtual std::shared_ptr<Queue> make_queue() = 0;
 
   std::mutex mutex_;
-  std::vector<std::weak_ptr<Queue>> queues_;
+  std::vector<std::shared_ptr<Queue>> queues_;
 };
 
 std::unique_ptr<Backend> open_cpu();

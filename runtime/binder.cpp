@@ -1,7 +1,7 @@
 #include "runtime/arguments.hpp"
 #include "runtime/trial.hpp"
 
-#include <cube/runtime/binder.hpp>
+#include <cube/runtime/launch.hpp>
 
 #include <atomic>
 #include <bit>
@@ -30,8 +30,7 @@ void add_parameter(detail::Arguments& arguments, const ir::Parameter& parameter)
 
 void add_span(detail::Arguments& arguments, const detail::Memory& memory, bool writable) {
   if (writable) detail::Trial::will_write(memory);
-  arguments.buffers.push_back(
-      {memory.device, memory.address, memory.address + memory.bytes, writable});
+  arguments.buffers.push_back({memory, writable});
   arguments.wide_index |= memory.bytes >= detail::wide_index_from;
 }
 
@@ -48,7 +47,7 @@ Binder::Binder()
   arguments_->key.clear();
   arguments_->parameters.clear();
   arguments_->slots.clear();
-  arguments_->buffers.clear();
+  arguments_->ends.clear();
   arguments_->tensor_maps.clear();
   arguments_->wide_index = false;
   arguments_->problem.clear();
@@ -56,7 +55,13 @@ Binder::Binder()
 
 Binder::~Binder() {
   std::unique_ptr<detail::Arguments> used(arguments_);
+  used->buffers.clear();
   if (!Spare::is_gone) spare.arguments = std::move(used);
+}
+
+void detail::end_parameter(Binder& binder, const std::type_info& pointer) {
+  Arguments& arguments = arguments_of(binder);
+  arguments.ends.emplace_back(arguments.key.size(), &pointer);
 }
 
 void Binder::add_key(const void* bytes, std::size_t count) {

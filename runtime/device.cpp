@@ -1,6 +1,5 @@
-#include "runtime/backend.hpp"
+#include "runtime/recording.hpp"
 #include "runtime/settings.hpp"
-#include "runtime/trial.hpp"
 
 #include <charconv>
 #include <functional>
@@ -63,12 +62,6 @@ std::string present_devices() {
   return "the devices here are " + list + " and check";
 }
 
-void check_same_device(const Backend& stream, const detail::Memory& memory) {
-  if (memory.bytes == 0 || memory.device == &stream) return;
-  throw Error("a copy on " + stream.name + " was given a buffer of " + memory.device->name +
-              "; read it and upload it to this device");
-}
-
 } // namespace
 
 std::vector<std::string> Device::available() {
@@ -129,90 +122,36 @@ const Stream& Device::stream() const { return *backend_->default_stream; }
 Stream Device::create_stream() const { return Stream(backend_->create_queue()); }
 
 void Device::sync() const {
+  detail::Recording::refuse(*backend_, "waiting, reading or writing");
   backend_->sync();
   backend_->assertions.check();
 }
 
-detail::Memory Device::allocate(std::size_t count, std::size_t element_bytes, Contents contents,
+detail::Memory Device::allocate(std::size_t count, std::size_t element_bytes,
                                 const void* data) const {
-  if (count == 0) return {backend_, nullptr, 0, 0};
-  if (count > PTRDIFF_MAX / element_bytes) {
-    throw Error(name() + " is out of memory: " + std::to_string(count) +
-                " elements were asked for");
-  }
-  detail::Memory memory = backend_->allocate(count * element_bytes);
-  if (contents == Contents::zeros) queue_of(stream()).clear(memory.address, memory.bytes);
-  if (contents == Contents::copied) queue_of(stream()).write(memory.address, data, memory.bytes);
-  detail::Trial::made(memory);
+  detail::Memory memory = stream().allocate(count, element_bytes);
+  if (count == 0) return memory;
+  detail::Queue& queue = queue_of(stream());
+  data != nullptr ? queue.write(memory.address, data, memory.bytes)
+                  : queue.clear(memory.address, memory.bytes);
+  detail::Pool::forget_earlier(memory);
+  detail::Recording::filled(memory);
   return memory;
 }
 
-Device Stream::device() const { return Device(queue_->device); }
-
-void Stream::sync() const {
-  queue_->sync();
-  queue_->device.assertions.check();
+std::pair<detail::Memory, void*> Device::allocate_pinned(std::size_t count,
+                                                         std::size_t element_bytes) const {
+  if (count == 0) return {{backend_, nullptr, 0, 0}, nullptr};
+  auto [memory, first] = backend_->allocate_pinned(backend_->bytes_for(count, element_bytes));
+  return {detail::Pool::adopt(std::move(memory)), first};
 }
 
-void Stream::wait_for(const Stream& other) const {
-  if (&other.queue_->device == &queue_->device) {
-    queue_->wait_for(*other.queue_);
-  } else {
-    other.sync();
-  }
-}
+MemoryUsage Device::memory_usage() const { return backend_->pool.usage(); }
 
-detail::Memory Stream::lend(std::size_t count, std::size_t element_bytes) const {
-  if (count == 0) return {&queue_->device, nullptr, 0, 0};
-  const std::scoped_lock lock(queue_->scratch_mutex);
-  std::vector<detail::Memory>& blocks = queue_->scratch;
-  const auto is_free = [](const detail::Memory& block) { return block.owner.use_count() == 1; };
-  const auto fits = [&](const detail::Memory& block) {
-    return block.bytes / element_bytes >= count;
-  };
-  auto found = std::ranges::find_if(
-      blocks, [&](const auto& block) { return is_free(block) && fits(block); });
-  if (found == blocks.end()) {
-    std::erase_if(blocks, is_free);
-    detail::Memory block = device().allocate(count, element_bytes, Device::Contents::any, nullptr);
-    found = blocks.insert(std::ranges::find_if(blocks, fits), std::move(block));
-  }
-  // Each loan has an owner of its own, which tells it from later loans of the block.
-  const detail::Memory loan{found->device, std::make_shared<std::shared_ptr<void>>(found->owner),
-                            found->address, count * element_bytes};
-  detail::Trial::made(loan);
-  return loan;
-}
-
-Event Stream::record() const { return {queue_->device, queue_->record()}; }
-
-void Event::sync() const {
-  marker_->sync();
-  device_->assertions.check();
-}
-
-double Event::seconds_since(const Event& earlier) const {
-  if (earlier.device_ != device_) {
-    throw Error("an event of " + device_->name + " cannot be timed from one of " +
-                earlier.device_->name);
-  }
-  earlier.sync();
+void Device::trim_memory() const {
   sync();
-  return marker_->seconds_since(*earlier.marker_);
-}
-
-void Stream::copy_bytes(const detail::Memory& from, const detail::Memory& to) const {
-  check_same_device(queue_->device, from);
-  check_same_device(queue_->device, to);
-  if (from.bytes != to.bytes) {
-    throw Error("a copy needs buffers of one size, not " + std::to_string(from.bytes) + " and " +
-                std::to_string(to.bytes) + " bytes; use slice(begin, end)");
-  }
-  if (from.overlaps(to)) {
-    throw Error("a copy needs buffers that do not overlap; copy through a third one");
-  }
-  detail::Trial::will_write(to);
-  if (from.bytes != 0) queue_->copy(to.address, from.address, from.bytes);
+  backend_->pool.shrink(0);
+  backend_->trim();
 }
 
 } // namespace cube

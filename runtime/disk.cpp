@@ -1,8 +1,11 @@
-// An entry is named by the hash of its key. It holds the hash of its value on a line, and then the
-// value.
+// An entry is named by the hash of its key. It holds the hash of that name and its value on a line,
+// and then the value. Each kind is spread over folders that have equal shares of its limit, so that
+// making room means listing only one.
 
 #include "runtime/disk.hpp"
 #include "runtime/settings.hpp"
+
+#include <cube/ir/error.hpp>
 
 #include <llvm/ADT/StringExtras.h>
 #include <llvm/Support/BLAKE3.h>
@@ -10,51 +13,101 @@
 #include <llvm/Support/MemoryBuffer.h>
 #include <llvm/Support/Path.h>
 
-#include <fstream>
+#include <unistd.h>
+
+#include <filesystem>
 
 namespace cube::detail::disk {
 namespace {
 
-using Path = llvm::SmallString<128>;
+namespace fs = std::filesystem;
 
-std::string hash_of(std::string_view bytes) {
-  return llvm::toHex(llvm::BLAKE3::hash<16>(llvm::arrayRefFromStringRef(bytes)),
-                     /*LowerCase=*/true);
+/// One for each first digit of a name.
+constexpr uint64_t folders = 16;
+constexpr uint64_t page_bytes = 4096;
+
+std::string hash_of(std::string_view first, std::string_view second = {}) {
+  llvm::BLAKE3 hash;
+  hash.update(first);
+  hash.update(second);
+  return llvm::toHex(hash.final<16>(), /*LowerCase=*/true);
 }
 
 /// Empty if the cache is off.
-Path path_of(std::string_view kind, std::string_view key) {
-  Path path(setting("CUBE_CACHE"));
-  if (path == "off") return {};
-  if (path.empty()) {
-    if (!llvm::sys::path::cache_directory(path)) return {};
-    llvm::sys::path::append(path, "cube");
+fs::path root() {
+  const std::string given = setting("CUBE_CACHE");
+  if (!given.empty()) return given == "off" ? "" : given;
+  llvm::SmallString<128> usual;
+  return llvm::sys::path::cache_directory(usual) ? fs::path(usual.c_str()) / "cube" : "";
+}
+
+fs::path path_of(std::string_view kind, std::string_view key) {
+  const fs::path folder = root();
+  const std::string name = hash_of(key);
+  return folder.empty() ? folder : folder / kind / name.substr(0, 1) / name;
+}
+
+uint64_t folder_bytes() {
+  const std::string text = setting("CUBE_CACHE_MB");
+  uint32_t megabytes = 256;
+  if (!text.empty() && !llvm::to_integer(text, megabytes, 10))
+    throw Error("CUBE_CACHE_MB is " + text + ", not a whole number");
+  return (uint64_t{megabytes} << 20U) / folders;
+}
+
+/// Keeps the files that were used last. Drafts that a killed process left age as entries do.
+void make_room(const fs::path& folder, uint64_t limit) {
+  std::vector<std::tuple<llvm::sys::TimePoint<>, uint64_t, std::string>> files;
+  std::error_code error;
+  for (llvm::sys::fs::directory_iterator file(folder.native(), error), end; !error && file != end;
+       file.increment(error)) {
+    if (const auto status = file->status())
+      files.emplace_back(status->getLastModificationTime(), status->getSize(), file->path());
   }
-  llvm::sys::path::append(path, kind, hash_of(key));
-  return path;
+  std::ranges::sort(files, std::greater());
+  uint64_t total = 0;
+  for (const auto& [time, bytes, path] : files) {
+    total += llvm::alignTo(bytes + 1, page_bytes);
+    if (total > limit) fs::remove(path, error);
+  }
 }
 
 } // namespace
 
+bool is_on() { return !root().empty(); }
+
 std::optional<std::string> load(std::string_view kind, std::string_view key) {
-  const auto file = llvm::MemoryBuffer::getFile(path_of(kind, key));
+  const fs::path path = path_of(kind, key);
+  // A mapped file that is cut short would end the process.
+  const auto file =
+      llvm::MemoryBuffer::getFile(path.native(), /*IsText=*/false,
+                                  /*RequiresNullTerminator=*/true, /*IsVolatile=*/true);
   if (!file) return std::nullopt;
   const auto [hash, value] = (*file)->getBuffer().split('\n');
-  if (hash != hash_of(value)) return std::nullopt;
+  if (hash != hash_of(path.filename().native(), value)) return std::nullopt;
+  std::error_code ignored;
+  fs::last_write_time(path, fs::file_time_type::clock::now(), ignored);
   return value.str();
 }
 
 void store(std::string_view kind, std::string_view key, std::string_view value) {
-  const Path path = path_of(kind, key);
-  Path draft;
-  if (path.empty() || llvm::sys::fs::create_directories(llvm::sys::path::parent_path(path)) ||
-      llvm::sys::fs::createUniqueFile(path + ".%%%%%%%%", draft)) {
+  const fs::path path = path_of(kind, key);
+  const uint64_t limit = folder_bytes();
+  const fs::path folder = path.parent_path();
+  // Entries hold code that will run, so the folders are the user's alone.
+  if (path.empty() || value.size() + page_bytes > limit ||
+      llvm::sys::fs::create_directories(folder.native(), /*IgnoreExisting=*/true,
+                                        llvm::sys::fs::owner_all)) {
     return;
   }
-  const bool is_written = !(std::ofstream(draft.c_str(), std::ios::binary) << hash_of(value) << '\n'
-                                                                           << value << std::flush)
-                               .fail();
-  if (!is_written || llvm::sys::fs::rename(draft, path)) std::remove(draft.c_str());
+  std::string draft = path.native() + ".XXXXXX";
+  const int descriptor = mkstemp(draft.data());
+  if (descriptor < 0) return;
+  const std::string bytes = hash_of(path.filename().native(), value) + '\n' + std::string(value);
+  const bool is_written = write(descriptor, bytes.data(), bytes.size()) == std::ssize(bytes);
+  if (close(descriptor) != 0 || !is_written || std::rename(draft.c_str(), path.c_str()) != 0)
+    std::remove(draft.c_str());
+  make_room(folder, limit);
 }
 
 } // namespace cube::detail::disk

@@ -42,12 +42,22 @@ std::string respelled(llvm::StringRef text) {
   return result;
 }
 
+std::string spelled(const std::type_info& type) {
+  // As the name of the type's name, since a type alone is no symbol.
+  const std::string name =
+      llvm::demangle("_ZTS" + std::string(llvm::StringRef(type.name()).ltrim('*')));
+  return respelled(llvm::StringRef(name).split(" for ").second);
+}
+
 } // namespace
+
+std::string type_name(const std::type_info& pointer) {
+  return llvm::StringRef(spelled(pointer)).rtrim('*').str();
+}
 
 std::string kernel_name(const std::type_info& tag) {
   // The tag is `KernelTag<&void blur<float>(parameters)>`; `void` shows only on templates.
-  const std::string demangled =
-      respelled(llvm::demangle("_Z" + std::string(llvm::StringRef(tag.name()).ltrim('*'))));
+  const std::string demangled = spelled(tag);
   llvm::StringRef name = llvm::StringRef(demangled).split('<').second;
   // Clang and GCC have these names for a lambda's function.
   if (!name.starts_with("&") || name.contains("::__invoke(") || name.contains("::_FUN("))

@@ -4,6 +4,9 @@
 #include "ir/errors.hpp"
 #include "runtime/arguments.hpp"
 #include "runtime/kernel_name.hpp"
+#include "runtime/log.hpp"
+#include "runtime/recompiles.hpp"
+#include "runtime/recording.hpp"
 #include "runtime/specialize.hpp"
 
 namespace cube::detail {
@@ -33,11 +36,9 @@ double volume(const Box<Tag>& box) {
 
 bool is_disjoint(const std::vector<Arguments::Span>& buffers) {
   for (const Arguments::Span& written : buffers) {
-    if (!written.writable || written.device == nullptr) continue;
-    for (const Arguments::Span& other : buffers) {
-      if (&other != &written && other.begin < written.end && written.begin < other.end)
-        return false;
-    }
+    if (!written.writable || written.memory.device == nullptr) continue;
+    for (const Arguments::Span& other : buffers)
+      if (&other != &written && other.memory.overlaps(written.memory)) return false;
   }
   return true;
 }
@@ -100,9 +101,15 @@ const Program& program_for(Backend& device, const Call& call) {
   Arguments& arguments = arguments_of(call.binder);
   arguments.add_key(facts);
   arguments.add_key(call.kernel);
-  return device.kernels.get(arguments.key, [&] {
+  bool is_new = false;
+  const Program& program = device.kernels.get(arguments.key, [&] {
+    is_new = true;
+    note_compile(call);
     return build_program(call, specialization_of(call, facts, device.target), device);
   });
+  if (!is_new && log_level() == 2)
+    log_line("found " + kernel_name(call.tag) + " for " + device.target.name + " in memory");
+  return program;
 }
 
 } // namespace
@@ -110,8 +117,8 @@ const Program& program_for(Backend& device, const Call& call) {
 void launch(const Stream& stream, const Call& call) {
   Queue& queue = queue_of(stream);
   Arguments& arguments = arguments_of(call.binder);
-  for (const Arguments::Span& buffer : arguments.buffers) {
-    if (buffer.device == &queue.device || buffer.begin == buffer.end) continue;
+  for (const auto& [buffer, writable] : arguments.buffers) {
+    if (buffer.device == &queue.device || buffer.bytes == 0) continue;
     if (buffer.device == nullptr)
       refuse(call, "a description has no memory to launch on; pass a Buffer");
     refuse(call, "a launch on " + queue.device.name + " was given a buffer of " +
@@ -121,7 +128,12 @@ void launch(const Stream& stream, const Call& call) {
   for (const auto& [slot, map] : arguments.tensor_maps)
     arguments.slots[slot] = std::bit_cast<u64>(&map);
   if (program.report != 0) arguments.slots.push_back(program.report);
-  if (volume(call.grid.count) != 0) queue.launch(program, call.grid, arguments.slots);
+  if (volume(call.grid.count) == 0) return;
+  if (Recording* recording = Recording::active(queue))
+    return recording->launch(program, call.grid, arguments);
+  for (const auto& [buffer, writable] : arguments.buffers)
+    if (buffer.bytes != 0) Pool::use(buffer, queue);
+  queue.launch(program, call.grid, arguments.slots);
 }
 
 void compile(const Stream& stream, const Call& call) { program_for(queue_of(stream).device, call); }

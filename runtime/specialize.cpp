@@ -1,6 +1,9 @@
 #include "runtime/specialize.hpp"
 #include "ir/trace/trace.hpp"
+#include "runtime/binary_cache.hpp"
 #include "runtime/dump.hpp"
+#include "runtime/log.hpp"
+#include "runtime/settings.hpp"
 
 namespace cube::detail {
 namespace {
@@ -22,10 +25,30 @@ ir::Binary build(const ir::Module& module, const ir::TargetInfo& target, ir::Obs
 
 std::unique_ptr<Program> build_program(const Call& call, const ir::Specialization& specialization,
                                        Backend& device) {
+  using ir::Stopwatch;
+  std::optional<Stopwatch> watch;
+  if (log_level() > 0) watch.emplace();
   ir::Module module = trace(call, specialization);
   const u32 units = module.kernel->units();
-  const ir::Binary binary = build(module, device.target, nullptr);
+  Stopwatch::lap("trace");
+
+  const BinaryCache cache(*module.kernel, device.target, device.finisher);
+  std::optional<ir::Binary> stored = setting("CUBE_DUMP").empty() ? cache.load() : std::nullopt;
+  if (cache.is_on()) Stopwatch::lap("look-up");
+  const bool is_stored = stored.has_value();
+  ir::Binary binary = stored ? std::move(*stored) : build(module, device.target, nullptr);
+  if (!is_stored && cache.is_on()) device.finish(binary);
   std::unique_ptr<Program> program = device.load(binary, std::move(module));
+  Stopwatch::lap("load");
+  if (!is_stored && cache.is_on()) {
+    cache.store(binary);
+    Stopwatch::lap("store");
+  }
+  if (watch) {
+    const std::string kernel = specialization.title + " for " + device.target.name;
+    log_stages(is_stored ? "found " + kernel + " on disk" : "compiled " + kernel, *watch);
+  }
+
   if (!binary.assertions.empty()) {
     const SharedWord report = device.allocate_report();
     device.assertions.watch(report.on_host, binary.assertions, units);

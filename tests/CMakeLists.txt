@@ -8,7 +8,8 @@ find_program(CUBE_CLANG NAMES clang++-22 clang++)
 # cube_test(<name> <command>...): exit status 77 is a skip.
 function(cube_test name)
   add_test(NAME ${name} COMMAND ${ARGN})
-  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 1200)
+  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 1200
+                       ENVIRONMENT_MODIFICATION CUBE_CACHE=set:off)
 endfunction()
 
 set(scripts ${CMAKE_CURRENT_SOURCE_DIR}/scripts)
@@ -58,6 +59,7 @@ cube_test(fuzz/cpu cube-fuzz --count 200)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   cube_test(fuzz/avx512 cube-fuzz --target sapphirerapids --count 0 --also 20364 20466 21019 21401)
 endif()
+cube_test(fuzz/aarch64 cube-fuzz --target aarch64 --count 20)
 # Mesa's or NVIDIA's driver miscompiled these seeds.
 cube_test(fuzz/vulkan cube-fuzz --optional --device vulkan:0 --count 30
           --also 25 34 46 96 128 194 215 216 284 342 538 849 3478 3653 3940)
@@ -126,3 +128,12 @@ cube_test(bench ${scripts}/bench.sh $<TARGET_FILE:cube-bench>)
 add_executable(cube-tuning support/tuning.cpp)
 target_link_libraries(cube-tuning PRIVATE cube::cube cube_warnings)
 cube_test(tuning ${scripts}/tuning.sh $<TARGET_FILE:cube-tuning>)
+
+cube_program(cube-cached support/cached.cpp)
+add_library(cube_failing_disk MODULE support/failing_disk.cpp)
+target_link_libraries(cube_failing_disk PRIVATE cube_warnings)
+install(TARGETS cube_failing_disk DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT bundle EXCLUDE_FROM_ALL)
+foreach(device cpu cuda vulkan)
+  cube_test(cache/${device} ${scripts}/cache.sh $<TARGET_FILE:cube-cached>
+            $<TARGET_FILE:cube_failing_disk> ${device})
+endforeach()

@@ -113,15 +113,88 @@ void PlaneAccess::store_live(IrValue scalars) {
       staged);
 }
 
-IrValues PlaneAccess::load() {
-  IrValue scalars = nullptr;
-  if (mask_ == nullptr || place_.is_private) {
-    scalars = load_all();
-  } else {
-    scalars = emit_branch(
-        ir_, ir_.CreateAndReduce(mask_), [&] { return IrValues{load_all()}; },
-        [&] { return IrValues{load_live()}; })[0];
+IrValue PlaneAccess::move_apart(IrValue scalars) {
+  IrValues arguments{place_.base, place_.offset,
+                     ir_.CreateBitCast(mask_, ir_.getIntNTy(shape_.units))};
+  if (scalars != nullptr) arguments.push_back(scalars);
+  llvm::Type* whole = vector_of(shape_.units * shape_.width);
+  auto* type = llvm::FunctionType::get(
+      scalars != nullptr ? ir_.getVoidTy() : whole,
+      llvm::map_to_vector(arguments, [](IrValue x) { return x->getType(); }), false);
+  std::string name;
+  llvm::raw_string_ostream(name) << "move " << *type << ' ' << place_.stride.value_or(0) << ' '
+                                 << shape_.align.value();
+  llvm::Function* caller = ir_.GetInsertBlock()->getParent();
+  llvm::Function* callee = caller->getParent()->getFunction(name);
+  if (callee == nullptr) {
+    callee =
+        llvm::Function::Create(type, llvm::Function::PrivateLinkage, name, caller->getParent());
+    callee->addFnAttrs(llvm::AttrBuilder(ir_.getContext(), caller->getAttributes().getFnAttrs()));
+    callee->addFnAttr(llvm::Attribute::NoInline);
+    llvm::IRBuilder<> ir(llvm::BasicBlock::Create(ir_.getContext(), "entry", callee));
+    PlaneAccess inside(ir, shape_, {callee->getArg(0), callee->getArg(1), place_.stride},
+                       ir.CreateBitCast(callee->getArg(2), mask_->getType()));
+    if (scalars != nullptr) inside.store_live(callee->getArg(3));
+    scalars != nullptr ? ir.CreateRetVoid() : ir.CreateRet(inside.load_live());
   }
+  return ir_.CreateCall(callee, arguments);
+}
+
+// With 16 units, a few permutations of whole registers do as well.
+bool PlaneAccess::has_quads() const {
+  return shape_.scalar->getScalarSizeInBits() == 32 && shape_.width % 4 == 0 &&
+         (shape_.units <= 8 || !is_adjacent());
+}
+
+IrValues PlaneAccess::transposed(ArrayRef<IrValue> four) {
+  const auto mix = [&](IrValue a, IrValue b, std::array<unsigned, 4> picks) {
+    SmallVector<int> mask;
+    for (unsigned i = 0; i < shape_.units; ++i) {
+      const unsigned pick = picks.at(i % 4);
+      mask.push_back(static_cast<int>(i / 4 * 4 + pick % 4 + pick / 4 * shape_.units));
+    }
+    return ir_.CreateShuffleVector(a, b, mask);
+  };
+  IrValues result;
+  for (const unsigned half : {0U, 2U}) {
+    IrValue upper = mix(four[0], four[1], {half, half + 4, half + 1, half + 5});
+    IrValue lower = mix(four[2], four[3], {half, half + 4, half + 1, half + 5});
+    result.append({mix(upper, lower, {0, 1, 4, 5}), mix(upper, lower, {2, 3, 6, 7})});
+  }
+  return result;
+}
+
+IrValues PlaneAccess::load_quads() {
+  IrValues registers;
+  for (unsigned lane = 0; lane < shape_.width; lane += 4) {
+    IrValues rows;
+    for (unsigned row = 0; row < 4; ++row) {
+      IrValues quads;
+      for (unsigned unit = row; unit < shape_.units; unit += 4)
+        quads.push_back(ir_.CreateAlignedLoad(
+            vector_of(4), ir_.CreateConstGEP1_32(shape_.scalar, address(ir_.getInt64(unit)), lane),
+            shape_.align));
+      rows.push_back(quads.size() == 1 ? quads[0] : llvm::concatenateVectors(ir_, quads));
+    }
+    registers.append(transposed(rows));
+  }
+  return registers;
+}
+
+void PlaneAccess::store_quads(ArrayRef<IrValue> registers) {
+  IrValues rows;
+  for (unsigned lane = 0; lane < shape_.width; lane += 4)
+    rows.append(transposed(registers.slice(lane, 4)));
+  for (unsigned unit = 0; unit < shape_.units; ++unit) {
+    for (unsigned lane = 0; lane < shape_.width; lane += 4)
+      ir_.CreateAlignedStore(
+          ir_.CreateShuffleVector(rows[lane + unit % 4],
+                                  llvm::createSequentialMask(unit / 4 * 4, 4, 0)),
+          ir_.CreateConstGEP1_32(shape_.scalar, address(ir_.getInt64(unit)), lane), shape_.align);
+  }
+}
+
+IrValues PlaneAccess::split(IrValue scalars) {
   if (shape_.width == 1) return {scalars};
   IrValues registers;
   for (unsigned lane = 0; lane < shape_.width; ++lane) {
@@ -131,27 +204,35 @@ IrValues PlaneAccess::load() {
   return registers;
 }
 
+IrValue PlaneAccess::joined(ArrayRef<IrValue> registers) {
+  if (shape_.width == 1) return registers[0];
+  return ir_.CreateShuffleVector(llvm::concatenateVectors(ir_, registers),
+                                 llvm::createInterleaveMask(shape_.units, shape_.width));
+}
+
+IrValues PlaneAccess::load() {
+  const auto all = [&] { return has_quads() ? load_quads() : split(load_all()); };
+  if (mask_ == nullptr || place_.is_private) return all();
+  if (place_.is_rare) return split(has_masked_move() ? load_live() : move_apart(nullptr));
+  return emit_branch(ir_, ir_.CreateAndReduce(mask_), all, [&] { return split(load_live()); });
+}
+
 void PlaneAccess::store(ArrayRef<IrValue> registers) {
-  IrValue scalars = registers[0];
-  if (shape_.width > 1) {
-    scalars = ir_.CreateShuffleVector(llvm::concatenateVectors(ir_, registers),
-                                      llvm::createInterleaveMask(shape_.units, shape_.width));
-  }
+  const auto all = [&] {
+    has_quads() ? store_quads(registers) : store_all(joined(registers));
+    return IrValues();
+  };
+  const auto live = [&] {
+    place_.is_rare && !has_masked_move() ? (void)move_apart(joined(registers))
+                                         : store_live(joined(registers));
+    return IrValues();
+  };
   if (mask_ == nullptr) {
-    store_all(scalars);
+    all();
   } else if (place_.is_private && shape_.width == 1) {
-    store_all(ir_.CreateSelect(mask_, scalars, load_all()));
+    store_all(ir_.CreateSelect(mask_, registers[0], load_all()));
   } else {
-    emit_branch(
-        ir_, ir_.CreateAndReduce(mask_),
-        [&] {
-          store_all(scalars);
-          return IrValues();
-        },
-        [&] {
-          store_live(scalars);
-          return IrValues();
-        });
+    place_.is_rare ? live() : emit_branch(ir_, ir_.CreateAndReduce(mask_), all, live);
   }
 }
 

@@ -29,6 +29,8 @@ public:
     std::optional<int64_t> stride;
     /// Whether the memory of idle units may be read and written back.
     bool is_private = false;
+    /// Whether this is the rare way of a guard, where short code counts for more than speed.
+    bool is_rare = false;
   };
 
   /// `mask` is null if every unit is known to be live.
@@ -45,6 +47,15 @@ private:
   [[nodiscard]] bool has_masked_move() const;
   [[nodiscard]] llvm::FixedVectorType* vector_of(unsigned scalars) const;
   IrValue address(IrValue unit);
+  /// `load_live`, or `store_live` of `scalars`, as a call of a function that such accesses share.
+  IrValue move_apart(IrValue scalars);
+  /// Whether it moves fours of words, which a CPU transposes quickly within each 16 bytes.
+  [[nodiscard]] bool has_quads() const;
+  IrValues transposed(ArrayRef<IrValue> four);
+  IrValues load_quads();
+  void store_quads(ArrayRef<IrValue> registers);
+  IrValues split(IrValue scalars);
+  IrValue joined(ArrayRef<IrValue> registers);
   IrValue load_all();
   IrValue load_live();
   void store_all(IrValue scalars);

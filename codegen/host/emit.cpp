@@ -3,32 +3,49 @@
 #include "codegen/llvm/machine.hpp"
 #include "ir/errors.hpp"
 
-#include <llvm/Support/SaveAndRestore.h>
-
 namespace cube::ir {
 
+namespace {
+
+/// Two planes at once hide each other's latency and share the scalar work. That suits a kernel
+/// which does not tell planes apart, has registers to spare, and keeps its values as regular.
+unsigned units_at_once(KernelOp kernel, unsigned plane_dim) {
+  constexpr unsigned most_operations = 400;
+  constexpr unsigned most_carried = 5;
+  if (getenv("TMP_ONE") || kernel.units() % (2 * plane_dim) != 0 ||
+      contains<BallotOp, ShuffleOp>(kernel))
+    return plane_dim;
+  const Uniformity one(kernel, plane_dim);
+  const Uniformity two(kernel, 2 * plane_dim);
+  const auto varies = [&](Value value) { return one[value].varying; };
+  unsigned size = 0;
+  bool suits = true;
+  kernel.walk([&](Operation* op) {
+    auto loop = dyn_cast<LoopOp>(op);
+    suits &= ++size <= most_operations &&
+             (!loop || llvm::count_if(loop.carried(), varies) <= most_carried);
+    for (const Value result : op->getResults())
+      suits &= width_of(result) == 1 && two[result].varying == varies(result);
+  });
+  return suits ? 2 * plane_dim : plane_dim;
+}
+
+} // namespace
+
 HostEmitter::HostEmitter(KernelOp kernel, const TargetInfo& target, llvm::Module& module)
-    : kernel_(kernel), units_(target.features.plane_dim), spreads_(kernel, units_),
-      ir_(module.getContext()), operations_(ir_, target),
-      phases_(ir_, llvm::divideCeil(kernel.units(), units_), has_cube_barrier(kernel)),
-      function_(declare(module)) {}
+    : kernel_(kernel), units_(units_at_once(kernel, target.features.plane_dim)),
+      spreads_(kernel, units_), ir_(module.getContext()), operations_(ir_, target),
+      function_(declare(module)),
+      phases_(ir_, function_->getArg(scratch), llvm::divideCeil(kernel.units(), units_),
+              has_cube_barrier(kernel)) {}
 
 uint64_t HostEmitter::emit() {
   ir_.SetInsertPoint(llvm::BasicBlock::Create(ir_.getContext(), "entry", function_));
   load_arguments();
-  emit_count(ir_, function_->getArg(first_cube), function_->getArg(last_cube), [&](IrValue cube) {
-    cube_ = cube;
-    phases_.run([&](IrValue plane) {
-      first_unit_ = ir_.CreateNUWMul(plane, ir_.getInt32(units_));
-      if (kernel_.units() % units_ != 0) {
-        mask_ = ir_.CreateICmpULT(spread_out(first_unit_, 1), splat(ir_.getInt32(kernel_.units())));
-      }
-      emit(*kernel_.getBody());
-    });
-  });
+  emit_cubes();
   ir_.CreateRetVoid();
-  phases_.spill(function_->getArg(scratch), scratch_bytes_);
-  return scratch_bytes_;
+  phases_.spill();
+  return phases_.scratch_bytes();
 }
 
 llvm::Function* HostEmitter::declare(llvm::Module& module) {
@@ -76,14 +93,15 @@ IrValue HostEmitter::spread_out(IrValue first, int64_t stride) {
 }
 
 IrValues HostEmitter::get(Value value, bool varying) {
-  IrValues lanes = values_.lookup(value);
+  const auto made = earlier_.find(value);
+  IrValues lanes = made != earlier_.end() ? recall(value, made->second) : values_.lookup(value);
   const Spread spread = spreads_[value];
   if (!varying || spread.varying) return lanes;
   for (IrValue& lane : lanes) lane = spread_out(lane, spread.stride);
   return lanes;
 }
 
-IrValue HostEmitter::scalar(Value value) { return values_.lookup(value)[0]; }
+IrValue HostEmitter::scalar(Value value) { return get(value, false)[0]; }
 
 IrValue HostEmitter::wide(Value value) { return get(value, true)[0]; }
 
@@ -153,14 +171,8 @@ IrValues HostEmitter::translate(ConcatOp op) {
 }
 
 IrValues HostEmitter::translate(CubePosOp op) {
-  IrValue position = cube_;
-  if (op.getAxis() != Axis::all) {
-    const auto axis = static_cast<unsigned>(op.getAxis());
-    for (unsigned faster = 0; faster < axis; ++faster)
-      position = ir_.CreateUDiv(position, counts_[faster]);
-    position = ir_.CreateURem(position, counts_[axis]);
-  }
-  return {ir_.CreateTrunc(position, operations_.type(op.getType()))};
+  return {ir_.CreateTrunc(cube_pos_[static_cast<unsigned>(op.getAxis())],
+                          operations_.type(op.getType()))};
 }
 
 IrValues HostEmitter::translate(CubeCountOp op) {
@@ -168,62 +180,6 @@ IrValues HostEmitter::translate(CubeCountOp op) {
                       ? ir_.CreateMul(ir_.CreateMul(counts_[0], counts_[1]), counts_[2])
                       : counts_[static_cast<unsigned>(op.getAxis())];
   return {ir_.CreateTrunc(count, operations_.type(op.getType()))};
-}
-
-IrValues HostEmitter::emit_side(scf::IfOp op, Block* side) {
-  if (side == nullptr) return {};
-  emit(*side);
-  return gather(side->getTerminator()->getOperands(), op.getResults());
-}
-
-IrValues HostEmitter::translate(scf::IfOp op) {
-  if (!spreads_.diverges(op)) {
-    return emit_branch(
-        ir_, scalar(op.getCondition()), [&] { return emit_side(op, op.thenBlock()); },
-        [&] { return emit_side(op, op.elseBlock()); });
-  }
-  const auto masked_side = [&](Block* side, IrValue takes) {
-    if (side == nullptr) return IrValues();
-    const llvm::SaveAndRestore narrowed(mask_, live_and(takes));
-    return emit_guarded(ir_, ir_.CreateOrReduce(mask_), [&] { return emit_side(op, side); });
-  };
-  IrValue condition = wide(op.getCondition());
-  IrValues results = masked_side(op.thenBlock(), condition);
-  const IrValues others = masked_side(op.elseBlock(), ir_.CreateNot(condition));
-  for (auto [result, other] : llvm::zip_equal(results, others))
-    result = ir_.CreateSelect(condition, result, other);
-  return results;
-}
-
-IrValues HostEmitter::translate(LoopOp op) {
-  if (spreads_.diverges(op)) return translate_divergent(op);
-  emit_loop(ir_, gather(op.getInits(), op.carried()), [&](IrValues& carried) {
-    scatter(op.carried(), carried);
-    emit(*op.getBody());
-    carried = gather(op.next().getValues(), op.carried());
-    return scalar(op.next().getGo());
-  });
-  return gather(op.next().getValues(), op.getResults());
-}
-
-IrValues HostEmitter::translate_divergent(LoopOp op) {
-  IrValues state = gather(op.getInits(), op.getResults());
-  const size_t lanes = state.size();
-  state.append(gather(op.getInits(), op.carried()));
-  state.push_back(live());
-  state = emit_loop(ir_, state, [&](IrValues& now) {
-    const llvm::SaveAndRestore inside(mask_, now.back());
-    scatter(op.carried(), ArrayRef(now).drop_front(lanes));
-    emit(*op.getBody());
-    IrValues next = gather(op.next().getValues(), op.getResults());
-    for (auto [result, old] : llvm::zip(next, now)) result = ir_.CreateSelect(mask_, result, old);
-    next.append(gather(op.next().getValues(), op.carried()));
-    next.push_back(live_and(wide(op.next().getGo())));
-    now = next;
-    return ir_.CreateOrReduce(now.back());
-  });
-  state.truncate(lanes);
-  return state;
 }
 
 IrValues HostEmitter::translate(BallotOp op) {

@@ -1,6 +1,7 @@
 #pragma once
 
-// A plane is one SIMD register, and the function loops over cubes and their planes.
+// A plane is one SIMD register, and the function loops over cubes and their planes. Here two
+// planes may count as one; see `units_at_once`.
 //
 // A value that `Uniformity` finds regular is kept as one scalar, the first unit's. A varying one is
 // a register with a lane for each unit. A cube vector is one such value for each of its lanes.
@@ -11,6 +12,7 @@
 #include "codegen/host/access.hpp"
 #include "codegen/host/operations.hpp"
 #include "codegen/host/phases.hpp"
+#include "ir/build.hpp"
 #include "passes/uniformity.hpp"
 
 namespace cube::ir {
@@ -55,21 +57,56 @@ private:
   IrValues translate(ConcatOp op);
   IrValues translate(CubePosOp op);
   IrValues translate(CubeCountOp op);
-  IrValues emit_side(scf::IfOp op, Block* side);
-  IrValues translate(scf::IfOp op);
-  IrValues translate(LoopOp op);
-  /// The loop runs until no unit is live. Besides the carried values it carries the mask and the
-  /// results, which stop changing for a unit that has left.
-  IrValues translate_divergent(LoopOp op);
   IrValues translate(BallotOp op);
   IrValues translate(ShuffleOp op);
   IrValues translate(BarrierOp op);
   IrValues translate(PrintOp op);
 
+  // Branches and loops; see control.cpp
+
+  /// True only if `condition` holds for every unit, and nearly always then.
+  IrValue surely_all(Value condition, unsigned depth = 0);
+  IrValues emit_side(scf::IfOp op, Block* side);
+  IrValues translate(scf::IfOp op);
+  IrValues translate_masked(scf::IfOp op);
+  IrValues translate(LoopOp op);
+  /// The loop runs until no unit is `going`. Besides the carried values it carries that mask and
+  /// the results, which stop changing for a unit that has left.
+  IrValues translate_masked(LoopOp op, IrValues results, ArrayRef<IrValue> carried, IrValue going);
+
+  // Cubes and phases; see cubes.cpp
+
+  /// The end of a phase's loop, where its values can still be stored.
+  struct PhaseEnd {
+    llvm::Instruction* place;
+    IrValue plane;
+  };
+
+  void emit_cubes();
+  void enter_plane(IrValue plane);
+  /// Finds the barriers and what lies around them. False if there are none, or units may disagree.
+  bool find_meetings();
+  [[nodiscard]] bool is_shared_by_all(Value value) const;
+  [[nodiscard]] bool is_cheap(Value value, unsigned& spent) const;
+  [[nodiscard]] bool is_cheap(Value value) const;
+  /// Stores a plane's lanes of `value`, or loads them if none are given.
+  IrValues move_home(Value value, IrValue plane, ArrayRef<IrValue> stored);
+  IrValues recall(Value value, PhaseEnd made);
+  IrValue busy_planes(ArrayRef<Operation*> run);
+  /// At its end, `passed` become the values `to`, but for those that all units share.
+  void emit_phase(ArrayRef<Operation*> run, ValueRange passed, ValueRange to);
+  /// The same with `yielded`. Gives the lanes of the shared ones.
+  IrValues emit_phases(Block& block, ValueRange to, ValueRange yielded);
+  IrValues shared_among(ValueRange values, ValueRange like);
+  void emit_meeting(Operation* op);
+
   // Memory; see memory.cpp
 
   IrValues translate(ArrayOp op);
   IrValues translate_access(Operation* op);
+  /// `failed` is in the mask too, and is known to leave some unit out.
+  enum class Guard : uint8_t { passed, in_mask, failed };
+  IrValues access_any(Operation* op, const Access& access, Guard guard);
   IrValues access_once(Operation* op, const Access& access);
   /// Moves `width` lanes of the value, from lane `start` on.
   IrValues access_plane(Operation* op, const Access& access, const PlaneAccess::Place& place,
@@ -85,13 +122,18 @@ private:
   Uniformity spreads_;
   llvm::IRBuilder<> ir_;
   HostOperations operations_;
-  Phases phases_;
   llvm::Function* function_;
+  Phases phases_;
   llvm::DenseMap<Value, IrValues> values_;
   llvm::DenseMap<Operation*, unsigned> interleaved_;
-  uint64_t scratch_bytes_ = 0;
+  std::optional<Uniformity> cube_spreads_;
+  llvm::DenseSet<Operation*> meetings_;
+  /// The planes' own values of phases that have ended, and where those lie that are stored.
+  llvm::DenseMap<Value, PhaseEnd> earlier_;
+  llvm::DenseMap<Value, uint64_t> homes_;
   IrValues counts_;
-  IrValue cube_ = nullptr;
+  /// For each `Axis`.
+  IrValues cube_pos_;
   IrValue first_unit_ = nullptr;
   /// The live units, or null if all are.
   IrValue mask_ = nullptr;

@@ -4,6 +4,9 @@
 
 namespace cube::ir {
 
+/// A kernel may read, and write back, so many bytes on each side of its shared memory.
+inline constexpr unsigned shared_margin = 256;
+
 /// Runs the cubes from `first` up to `last`, which must be more, of a grid of `count[0..3]` cubes.
 /// Each argument is in the low bytes of a slot. `scratch` and `shared` are aligned to 64 bytes.
 using HostEntry = void(const uint64_t* slots, const uint32_t* count, uint64_t first, uint64_t last,

@@ -1,6 +1,7 @@
 // Where a plane's memory lies, and which kind of access reaches it.
 
 #include "codegen/host/emitter.hpp"
+#include "codegen/host/host.hpp"
 #include "codegen/llvm/effects.hpp"
 
 #include <llvm/Support/SaveAndRestore.h>
@@ -27,8 +28,8 @@ unsigned common_scalar_bytes(ArrayOp array) {
 
 IrValues HostEmitter::translate(ArrayOp op) {
   interleaved_[op] = common_scalar_bytes(op);
-  return {phases_.per_plane(ir_, function_->getArg(scratch), scratch_bytes_,
-                            llvm::alignTo(op.getBytes(), array_alignment) * units_)};
+  const uint64_t bytes = llvm::alignTo(op.getBytes(), array_alignment) * units_;
+  return {phases_.part(ir_, phases_.reserve(bytes), bytes, phases_.plane())};
 }
 
 IrValues HostEmitter::translate(SharedOp op) {
@@ -37,19 +38,38 @@ IrValues HostEmitter::translate(SharedOp op) {
 
 IrValues HostEmitter::translate_access(Operation* op) {
   const Access access = *Access::of(op); // NOLINT(*-optional-access): op is a load or a store
-  const bool guard_varies = access.guard() && !spreads_[access.guard()].uniform();
-  const llvm::SaveAndRestore guarded(mask_, guard_varies ? live_and(wide(access.guard())) : mask_);
-  return emit_guarded(ir_, access.guard() && !guard_varies ? scalar(access.guard()) : nullptr, [&] {
-    if (auto atomic = dyn_cast<AtomicOp>(op)) return access_atomic(atomic);
-    if (access.space() == Space::local) return access_array(op, access, guard_varies);
-    const auto is_uniform = [&](Value operand) { return spreads_[operand].uniform(); };
-    if (llvm::all_of(op->getOperands(), is_uniform)) return access_once(op, access);
-    const Spread spread = spreads_[access.offset];
-    PlaneAccess::Place place{
-        .base = scalar(access.memory), .offset = scalar(access.offset), .stride = {}};
-    if (!spread.varying) place.stride = spread.stride;
-    return access_plane(op, access, place, 0, width_of(access.type));
-  });
+  const Value guard = access.guard();
+  const auto unguarded = [&] { return access_any(op, access, Guard::passed); };
+  if (!guard || spreads_[guard].uniform())
+    return emit_guarded(
+        ir_,
+        guard ? ir_.CreateBinaryIntrinsic(llvm::Intrinsic::expect, scalar(guard), ir_.getTrue())
+              : nullptr,
+        unguarded);
+  const Guard kind = mask_ != nullptr ? Guard::in_mask : Guard::failed;
+  const auto guarded = [&] {
+    const llvm::SaveAndRestore narrowed(mask_, live_and(wide(guard)));
+    return access_any(op, access, kind);
+  };
+  return mask_ != nullptr ? guarded() : emit_likely(ir_, surely_all(guard), unguarded, guarded);
+}
+
+IrValues HostEmitter::access_any(Operation* op, const Access& access, Guard guard) {
+  const bool is_guarded = guard != Guard::passed;
+  if (auto atomic = dyn_cast<AtomicOp>(op)) return access_atomic(atomic);
+  if (access.space() == Space::local) return access_array(op, access, is_guarded);
+  const auto is_uniform = [&](Value operand) { return spreads_[operand].uniform(); };
+  if (llvm::all_of(op->getOperands(), is_uniform)) return access_once(op, access);
+  const Spread spread = spreads_[access.offset];
+  PlaneAccess::Place place{
+      .base = scalar(access.memory), .offset = scalar(access.offset), .stride = {}};
+  if (!spread.varying) place.stride = spread.stride;
+  place.is_rare = guard == Guard::failed;
+  // One unit is live and within the memory, so its neighbours are at worst in the margin.
+  place.is_private = access.space() == Space::shared && !is_guarded &&
+                     place.stride == bytes_of(access.type) &&
+                     bytes_of(access.type) * units_ <= shared_margin;
+  return access_plane(op, access, place, 0, width_of(access.type));
 }
 
 IrValues HostEmitter::access_once(Operation* op, const Access& access) {
@@ -109,18 +129,25 @@ IrValues HostEmitter::access_atomic(AtomicOp op) {
   std::optional<StringRef> scope;
   if (op.getMemory().getType().getSpace() == Space::global) scope = "";
   llvm::Type* type = operations_.type(op.getType(), units_);
+  IrValue base = scalar(op.getMemory());
+  const auto registers =
+      llvm::map_to_vector(std::array<Value, 3>{op.getOffset(), op.getValue(), op.getExpected()},
+                          [&](Value value) { return value ? wide(value) : nullptr; });
   IrValue results = stack_slot(ir_, type);
   ir_.CreateStore(llvm::Constant::getNullValue(type), results);
-  for_each_live(ir_, live(), [&](IrValue unit) {
-    const auto of_unit = [&](Value value) {
-      return value ? ir_.CreateExtractElement(wide(value), unit) : nullptr;
-    };
-    IrValue address = ir_.CreatePtrAdd(scalar(op.getMemory()),
-                                       ir_.CreateSExt(of_unit(op.getOffset()), ir_.getInt64Ty()));
-    IrValue value = of_unit(op.getValue());
-    IrValue old = emit_atomic(ir_, op, address, value, of_unit(op.getExpected()), scope);
-    ir_.CreateStore(old, ir_.CreateGEP(type->getScalarType(), results, unit));
-  });
+  const auto update = [&](IrValue unit) {
+    const auto own = llvm::map_to_vector(registers, [&](IrValue all) {
+      return all != nullptr ? ir_.CreateExtractElement(all, unit) : nullptr;
+    });
+    IrValue address = ir_.CreatePtrAdd(base, ir_.CreateSExt(own[0], ir_.getInt64Ty()));
+    ir_.CreateStore(emit_atomic(ir_, op, address, own[1], own[2], scope),
+                    ir_.CreateGEP(type->getScalarType(), results, unit));
+  };
+  if (mask_ != nullptr || scope) {
+    for_each_live(ir_, live(), update);
+  } else {
+    for (unsigned unit = 0; unit < units_; ++unit) update(ir_.getInt64(unit));
+  }
   return {ir_.CreateLoad(type, results)};
 }
 

@@ -15,6 +15,11 @@ constexpr auto beyond_sleef =
 constexpr std::array<StringRef, 8> fast_in_sleef{"sin",  "cos",  "tan", "asin",
                                                  "acos", "atan", "log", "tanh"};
 
+unsigned lanes_in(IrValue value) {
+  const auto* vector = dyn_cast<llvm::FixedVectorType>(value->getType());
+  return vector != nullptr ? vector->getNumElements() : 1;
+}
+
 /// SLEEF's name for the instruction set with registers of this size.
 StringRef sleef_suffix(const TargetInfo& target) {
   if (!llvm::Triple(target.triple).isX86()) return "";
@@ -24,10 +29,20 @@ StringRef sleef_suffix(const TargetInfo& target) {
 
 } // namespace
 
-// With AVX-512, LLVM 22's own minimumnum of scalars can give a NaN operand back.
+// x86's own extremes give their second operand for a NaN and for equal numbers, which differ at
+// most in the sign of a zero. Combining both orders keeps a running maximum's chain short. With
+// AVX-512, LLVM 22's minimumnum of scalars can give a NaN operand back.
 IrValue HostOperations::emit_native(Operation* op, ArrayRef<IrValue> x, unsigned /*lanes*/) {
   if (!isa<arith::MinNumFOp, arith::MaxNumFOp>(op)) return nullptr;
-  return emit_extreme(ir_, isa<arith::MinNumFOp>(op), x[0], x[1]);
+  llvm::Type* type = x[0]->getType();
+  if (isa<arith::MinNumFOp>(op) || !type->isVectorTy())
+    return emit_extreme(ir_, isa<arith::MinNumFOp>(op), x[0], x[1]);
+  llvm::Type* bits = type->getWithNewType(ir_.getIntNTy(type->getScalarSizeInBits()));
+  const auto or_ones = [&](IrValue a, IrValue b) {
+    return ir_.CreateOr(ir_.CreateBitCast(ir_.CreateSelect(ir_.CreateFCmpOGT(a, b), a, b), bits),
+                        ir_.CreateSExt(ir_.CreateFCmpUNO(b, b), bits));
+  };
+  return ir_.CreateBitCast(ir_.CreateAnd(or_ones(x[0], x[1]), or_ones(x[1], x[0])), type);
 }
 
 // Left to find the instruction itself, LLVM 22 can abort on narrow lanes.
@@ -63,7 +78,7 @@ IrValue HostOperations::call_c_library(StringRef name, ArrayRef<IrValue> x) {
       declare_pure(name.str() + (scalar->isFloatTy() ? "f" : ""), scalar, x.size());
   if (scalar == x[0]->getType()) return ir_.CreateCall(callee, x);
   IrValue result = llvm::PoisonValue::get(x[0]->getType());
-  for (uint64_t unit = 0; unit < target_.features.plane_dim; ++unit) {
+  for (uint64_t unit = 0; unit < lanes_in(x[0]); ++unit) {
     const auto lane = [&](IrValue value) { return ir_.CreateExtractElement(value, unit); };
     result =
         ir_.CreateInsertElement(result, ir_.CreateCall(callee, llvm::map_to_vector(x, lane)), unit);
@@ -91,7 +106,7 @@ IrValue HostOperations::call_library(Operation* /*op*/, StringRef name, ArrayRef
   // A uniform value goes through the vector function too, so that it gets the same result.
   const bool is_uniform = !x[0]->getType()->isVectorTy();
   IrValues results;
-  for (unsigned start = 0; start < (is_uniform ? 1 : target_.features.plane_dim); start += lanes) {
+  for (unsigned start = 0; start < lanes_in(x[0]); start += lanes) {
     const auto part = [&](IrValue value) {
       return is_uniform
                  ? ir_.CreateVectorSplat(lanes, value)

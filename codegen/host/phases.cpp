@@ -7,27 +7,24 @@
 namespace cube::ir {
 namespace {
 
-constexpr uint64_t scratch_alignment = 64;
 constexpr unsigned not_started = 0;
 constexpr unsigned finished = ~0U;
 
 } // namespace
 
+void Phases::each_plane(IrValue count, llvm::function_ref<void(IrValue)> body) {
+  emit_count(ir_, ir_.getInt32(0), count, [&](IrValue plane) { body(plane_ = plane); });
+}
+
 void Phases::run(llvm::function_ref<void(IrValue)> body) {
-  const auto each_plane = [&](llvm::function_ref<void()> visit) {
-    emit_count(ir_, ir_.getInt32(0), ir_.getInt32(planes_), [&](IrValue plane) {
-      plane_ = plane;
-      visit();
-    });
-  };
-  if (!has_barriers_) return each_plane([&] { body(plane_); });
+  if (!has_barriers_) return each_plane(ir_.getInt32(planes_), body);
 
   IrValue states = stack_slot(ir_, llvm::ArrayType::get(ir_.getInt32Ty(), planes_));
   ir_.CreateMemSet(states, ir_.getInt8(not_started), planes_ * sizeof(uint32_t), llvm::Align(4));
   waiting_ = stack_slot(ir_, ir_.getInt1Ty());
   emit_loop(ir_, {}, [&](IrValues& /*none*/) {
     ir_.CreateStore(ir_.getFalse(), waiting_);
-    each_plane([&] {
+    each_plane(ir_.getInt32(planes_), [&](IrValue /*plane*/) {
       state_ = ir_.CreateGEP(ir_.getInt32Ty(), states, plane_);
       llvm::BasicBlock* next_plane = new_block(ir_, "next_plane");
       llvm::BasicBlock* start = new_block(ir_, "start");
@@ -57,17 +54,21 @@ void Phases::barrier() {
   ir_.SetInsertPoint(after);
 }
 
-IrValue Phases::per_plane(llvm::IRBuilder<>& ir, IrValue scratch, uint64_t& used,
-                          uint64_t bytes) const {
-  IrValue start = ir.CreatePtrAdd(scratch, ir.getInt64(used));
-  used += llvm::alignTo(bytes * (has_barriers_ ? planes_ : 1), scratch_alignment);
-  if (!has_barriers_) return start;
-  return ir.CreatePtrAdd(start,
-                         ir.CreateMul(ir.CreateZExt(plane_, ir.getInt64Ty()), ir.getInt64(bytes)));
+uint64_t Phases::reserve(uint64_t bytes) {
+  return std::exchange(scratch_bytes_,
+                       scratch_bytes_ +
+                           llvm::alignTo(bytes * (has_barriers_ ? planes_ : 1), alignment));
 }
 
-void Phases::spill(IrValue scratch, uint64_t& used) const {
-  if (!has_barriers_) return;
+IrValue Phases::part(llvm::IRBuilder<>& ir, uint64_t offset, uint64_t bytes, IrValue plane) const {
+  IrValue start = ir.CreatePtrAdd(scratch_, ir.getInt64(offset));
+  if (!has_barriers_) return start;
+  return ir.CreatePtrAdd(start,
+                         ir.CreateMul(ir.CreateZExt(plane, ir.getInt64Ty()), ir.getInt64(bytes)));
+}
+
+void Phases::spill() {
+  if (resume_ == nullptr) return;
   llvm::Function& function = *resume_->getFunction();
   // A phase is entered from the switch, so no earlier phase dominates it.
   const llvm::DominatorTree dominators(function);
@@ -81,8 +82,8 @@ void Phases::spill(IrValue scratch, uint64_t& used) const {
 
     llvm::IRBuilder<> ir(resume_);
     const llvm::TypeSize bytes = function.getDataLayout().getTypeAllocSize(value->getType());
-    IrValue home = per_plane(ir, scratch, used, bytes);
-    const llvm::Align align(llvm::MinAlign(bytes, scratch_alignment));
+    IrValue home = part(ir, reserve(bytes), bytes, plane_);
+    const llvm::Align align(llvm::MinAlign(bytes, alignment));
     ir.SetInsertPoint(isa<llvm::PHINode>(value) ? value->getParent()->getFirstInsertionPt()
                                                 : std::next(value->getIterator()));
     ir.CreateAlignedStore(value, home, align);

@@ -1,4 +1,5 @@
 #include "codegen/llvm/machine.hpp"
+#include "ir/stopwatch.hpp"
 
 #include <cube/ir/error.hpp>
 
@@ -56,6 +57,10 @@ void initialize_llvm() {
     LLVMInitializeNVPTXTarget();
     LLVMInitializeNVPTXTargetMC();
     LLVMInitializeNVPTXAsmPrinter();
+    LLVMInitializeAArch64TargetInfo();
+    LLVMInitializeAArch64Target();
+    LLVMInitializeAArch64TargetMC();
+    LLVMInitializeAArch64AsmPrinter();
     llvm::InitializeNativeTarget();
     llvm::InitializeNativeTargetAsmPrinter();
     // Moving a chain of sums down to its use keeps all its terms in registers. This LLVM is ours
@@ -91,6 +96,7 @@ void Machine::optimize(Observer observe) {
     if (observe) observe({Stage::Kind::llvm, name, "ll", [&] { return text_of(*module_); }});
   };
   show("llvm");
+  Stopwatch::lap("emit");
   if (llvm::raw_string_ostream stream(problem_); llvm::verifyModule(*module_, &stream)) {
     throw InternalError("invalid LLVM IR: " + problem_);
   }
@@ -102,6 +108,8 @@ void Machine::optimize(Observer observe) {
   llvm::PipelineTuningOptions tuning;
   // The units are the lanes already.
   tuning.LoopVectorization = tuning.SLPVectorization = tuning.LoopInterleaving = false;
+  // A CPU overlaps the trips of a loop by itself.
+  tuning.LoopUnrolling = machine_->getTargetTriple().isNVPTX();
   llvm::PassBuilder builder(machine_.get(), tuning);
   builder.registerModuleAnalyses(modules);
   builder.registerCGSCCAnalyses(calls);
@@ -111,6 +119,7 @@ void Machine::optimize(Observer observe) {
   builder.buildPerModuleDefaultPipeline(llvm::OptimizationLevel::O2).run(*module_, modules);
   llvm::for_each(*module_, keep_signed_zeros);
   show("llvm-optimized");
+  Stopwatch::lap("optimize");
 }
 
 std::string Machine::generate(llvm::Module& module, bool as_text) {

@@ -261,6 +261,12 @@ IrValues emit_branch(llvm::IRBuilder<>& ir, IrValue condition, llvm::function_re
   return merge(ir, a, then_block, b, else_block);
 }
 
+IrValues emit_likely(llvm::IRBuilder<>& ir, IrValue condition, llvm::function_ref<IrValues()> then,
+                     llvm::function_ref<IrValues()> otherwise) {
+  return emit_branch(ir, ir.CreateBinaryIntrinsic(llvm::Intrinsic::expect, condition, ir.getTrue()),
+                     then, otherwise);
+}
+
 IrValues emit_guarded(llvm::IRBuilder<>& ir, IrValue condition,
                       llvm::function_ref<IrValues()> body) {
   if (condition == nullptr) return body();

@@ -58,6 +58,10 @@ llvm::BasicBlock* new_block(llvm::IRBuilder<>& ir, const llvm::Twine& name);
 IrValues emit_branch(llvm::IRBuilder<>& ir, IrValue condition, llvm::function_ref<IrValues()> then,
                      llvm::function_ref<IrValues()> otherwise);
 
+/// The same, for a condition that nearly always holds.
+IrValues emit_likely(llvm::IRBuilder<>& ir, IrValue condition, llvm::function_ref<IrValues()> then,
+                     llvm::function_ref<IrValues()> otherwise);
+
 /// Emits `body` under `condition`, if there is one. Its values are zero where it did not run.
 IrValues emit_guarded(llvm::IRBuilder<>& ir, IrValue condition,
                       llvm::function_ref<IrValues()> body);

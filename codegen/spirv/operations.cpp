@@ -1,6 +1,6 @@
 #include "codegen/spirv/operations.hpp"
 #include "ir/errors.hpp"
-#include "passes/vulkan/soft_float.hpp"
+#include "passes/library/soft_float.hpp"
 
 namespace cube::ir {
 namespace {

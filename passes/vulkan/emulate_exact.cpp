@@ -1,5 +1,5 @@
+#include "passes/library/soft_float.hpp"
 #include "passes/passes.hpp"
-#include "passes/vulkan/soft_float.hpp"
 
 namespace cube::ir {
 namespace {

@@ -1,7 +1,7 @@
 #include "ir/report.hpp"
+#include "passes/library/soft_float.hpp"
 #include "passes/passes.hpp"
 #include "passes/regions.hpp"
-#include "passes/vulkan/soft_float.hpp"
 
 namespace cube::ir {
 namespace {

@@ -48,9 +48,6 @@ public:
         .run();
   }
 
-  void wait_for(Queue& /*other*/) override {}
-  void sync() override {}
-
 private:
   bool* written(u64 address) { return buffers_.at(address).written(pointer(address)); }
 
@@ -60,6 +57,8 @@ private:
 class Check final : public Backend {
 public:
   explicit Check(unsigned plane_dim) {
+    // New memory must be seen to be unwritten.
+    is_asynchronous = reuses_memory = false;
     target = ir::target_for_check(plane_dim);
     model = "an interpreter that finds bugs in kernels";
   }

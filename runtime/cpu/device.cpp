@@ -9,20 +9,38 @@
 #include "runtime/cpu/loader.hpp"
 #include "runtime/settings.hpp"
 
+#include <llvm/ADT/StringExtras.h>
 #include <llvm/TargetParser/Host.h>
+#include <oneapi/tbb/info.h>
 #include <oneapi/tbb/parallel_for.h>
+#include <oneapi/tbb/task_arena.h>
 
 namespace cube::detail {
 namespace {
 
 void* pointer(u64 address) { return std::bit_cast<void*>(address); }
 
+/// As many as the process may use, or the fewer that `CUBE_CPU_THREADS` says.
+tbb::task_arena& threads() {
+  static tbb::task_arena& arena = *new tbb::task_arena([] {
+    const int most = tbb::info::default_concurrency();
+    const std::string text = setting("CUBE_CPU_THREADS");
+    int count = most;
+    if (!text.empty() && (!llvm::to_integer(text, count, 10) || count < 1))
+      throw Error("CUBE_CPU_THREADS is " + text + ", not a number from 1 up");
+    return std::min(count, most);
+  }());
+  return arena;
+}
+
 /// Calls `body(begin, end)` on all threads for parts of `0..count`.
 template <class Body>
 void in_parallel(u64 count, u64 grain, const Body& body) {
   if (count <= grain) return body(0, count);
-  tbb::parallel_for(tbb::blocked_range<u64>(0, count, grain),
-                    [&](const tbb::blocked_range<u64>& part) { body(part.begin(), part.end()); });
+  threads().execute([&] {
+    tbb::parallel_for(tbb::blocked_range<u64>(0, count, grain),
+                      [&](const tbb::blocked_range<u64>& part) { body(part.begin(), part.end()); });
+  });
 }
 
 struct CpuProgram final : Program {
@@ -74,9 +92,6 @@ public:
     });
   }
 
-  void wait_for(Queue& /*other*/) override {}
-  void sync() override {}
-
 private:
   static constexpr u64 bytes_per_task = u64{1} << 20U;
 };
@@ -87,7 +102,7 @@ ir::TargetInfo chosen_target() {
   const std::string name = setting("CUBE_CPU_TARGET");
   if (name.empty()) return best;
   ir::TargetInfo chosen = ir::target_named(name);
-  if (chosen.backend != best.backend || chosen.features.plane_dim > best.features.plane_dim) {
+  if (chosen.triple != best.triple || chosen.features.plane_dim > best.features.plane_dim) {
     throw Error("CUBE_CPU_TARGET is " + name + ", which this CPU cannot run");
   }
   return chosen;
@@ -96,9 +111,11 @@ ir::TargetInfo chosen_target() {
 class Cpu final : public Backend {
 public:
   Cpu() {
+    is_asynchronous = false;
     target = chosen_target();
-    model = llvm::formatv("{0}, {1} threads", llvm::sys::getHostCPUName(),
-                          tbb::this_task_arena::max_concurrency());
+    target.features.processors = static_cast<u32>(threads().max_concurrency());
+    model =
+        llvm::formatv("{0}, {1} threads", llvm::sys::getHostCPUName(), target.features.processors);
   }
 
   Memory allocate(std::size_t bytes) override {
@@ -112,8 +129,9 @@ public:
     auto program = std::make_unique<CpuProgram>();
     // NOLINTNEXTLINE(*-reinterpret-cast): the linker gives an untyped address
     program->entry = reinterpret_cast<ir::HostEntry*>(load_object(binary.bytes, binary.entry));
-    program->scratch_bytes = llvm::alignTo(binary.scratch_bytes, host_alignment);
-    program->shared_bytes = binary.shared_bytes;
+    program->scratch_bytes =
+        llvm::alignTo(binary.scratch_bytes + ir::shared_margin, host_alignment);
+    program->shared_bytes = binary.shared_bytes + ir::shared_margin;
     return program;
   }
 };

@@ -27,6 +27,9 @@ public:
   std::shared_ptr<Queue> make_queue() override;
   std::unique_ptr<Program> load(const ir::Binary& binary, ir::Module module) override;
   SharedWord allocate_report() override;
+  std::pair<Memory, void*> allocate_pinned(std::size_t bytes) override;
+  void finish(ir::Binary& binary) override;
+  QueueWork prepare(std::span<const QueueWork> steps) override;
 
   void check(cuda::Result result, const char* action) const {
     if (result != 0) throw Error(name + " could not " + action + ": " + driver().describe(result));
@@ -77,6 +80,13 @@ struct CudaMarker final : Marker {
     gpu.check(driver().EventSynchronize(event), "finish its work");
   }
 
+  [[nodiscard]] bool is_reached() const override {
+    const Current current(gpu);
+    const cuda::Result result = driver().EventQuery(event);
+    if (result != cuda::not_ready) gpu.check(result, "finish its work");
+    return result == 0;
+  }
+
   [[nodiscard]] double seconds_since(const Marker& earlier) const override {
     const Current current(gpu);
     float milliseconds = 0;
@@ -98,12 +108,12 @@ public:
   CudaQueue(const CudaQueue&) = delete;
   CudaQueue& operator=(const CudaQueue&) = delete;
 
-  /// The device no longer knows of this queue, so a later `read` could not wait for it.
   ~CudaQueue() override {
     const Current current(gpu_);
-    driver().StreamSynchronize(stream_);
     driver().StreamDestroy(stream_);
   }
+
+  [[nodiscard]] cuda::StreamHandle handle() const { return stream_; }
 
   void write(u64 address, const void* from, std::size_t bytes) override {
     call(driver().MemcpyHtoDAsync, "upload", address, from, bytes, stream_);
@@ -121,7 +131,7 @@ public:
   }
 
   void copy(u64 to, u64 from, std::size_t bytes) override {
-    call(driver().MemcpyDtoDAsync, "copy", to, from, bytes, stream_);
+    call(driver().MemcpyAsync, "copy", to, from, bytes, stream_);
   }
 
   void launch(const Program& program, const Grid& grid, std::span<u64> slots) override {
@@ -155,6 +165,11 @@ public:
     const llvm::scope_exit destroy([&] { driver().EventDestroy(event); });
     call(driver().EventRecord, "order two streams", event, dynamic_cast<CudaQueue&>(other).stream_);
     call(driver().StreamWaitEvent, "order two streams", stream_, event, 0U);
+  }
+
+  void wait_for(const Marker& marker) override {
+    call(driver().StreamWaitEvent, "wait for an event", stream_,
+         dynamic_cast<const CudaMarker&>(marker).event, 0U);
   }
 
   void sync() override { call(driver().StreamSynchronize, "finish its work", stream_); }
@@ -204,6 +219,9 @@ Gpu::Gpu(int ordinal) {
   int processors = 0;
   check(driver().DeviceGetAttribute(&processors, cuda::attribute_processors, handle), "be opened");
   target.features.processors = static_cast<u32>(processors);
+  int version = 0;
+  check(driver().DriverGetVersion(&version), "be opened");
+  finisher = llvm::formatv("{0}.{1} {2} {3}", major, minor, version, driver().file);
   check(driver().DevicePrimaryCtxRetain(&context, handle), "be opened");
 }
 
@@ -224,6 +242,59 @@ Memory Gpu::allocate(std::size_t bytes) {
 }
 
 std::shared_ptr<Queue> Gpu::make_queue() { return std::make_shared<CudaQueue>(*this); }
+
+// With unified addressing, pinned memory has the same address on the GPU.
+std::pair<Memory, void*> Gpu::allocate_pinned(std::size_t bytes) {
+  const Current current(*this);
+  void* first = nullptr;
+  check(driver().MemHostAlloc(&first, bytes, cuda::host_memory_mapped), "allocate pinned memory");
+  const auto release = [this](void* memory) {
+    const Current freeing(*this);
+    for (const std::shared_ptr<Queue>& queue : queues())
+      driver().StreamSynchronize(dynamic_cast<CudaQueue&>(*queue).handle());
+    driver().MemFreeHost(memory);
+  };
+  std::memset(first, 0, bytes);
+  return {{this, std::shared_ptr<void>(first, release), std::bit_cast<u64>(first), bytes}, first};
+}
+
+// Machine code for the PTX. If that fails, `load` says why.
+void Gpu::finish(ir::Binary& binary) {
+  const Current current(*this);
+  cuda::Link link = nullptr;
+  if (driver().LinkCreate(0, nullptr, nullptr, &link) != 0) return;
+  const llvm::scope_exit destroy([&] { driver().LinkDestroy(link); });
+  void* code = nullptr;
+  std::size_t bytes = 0;
+  if (driver().LinkAddData(link, cuda::jit_input_ptx, binary.bytes.data(), binary.bytes.size() + 1,
+                           binary.entry.c_str(), 0, nullptr, nullptr) == 0 &&
+      driver().LinkComplete(link, &code, &bytes) == 0)
+    binary.bytes.assign(static_cast<const char*>(code), bytes);
+}
+
+// The steps are captured on a stream that nobody else knows.
+QueueWork Gpu::prepare(std::span<const QueueWork> steps) {
+  const Current current(*this);
+  CudaQueue queue(*this);
+  cuda::GraphHandle graph = nullptr;
+  const llvm::scope_exit destroy([&] { driver().GraphDestroy(graph); });
+  check(driver().StreamBeginCapture(queue.handle(), cuda::capture_thread_local), "capture");
+  llvm::scope_exit abandon([&] { driver().StreamEndCapture(queue.handle(), &graph); });
+  for (const QueueWork& step : steps) step(queue);
+  abandon.release();
+  check(driver().StreamEndCapture(queue.handle(), &graph), "capture");
+  cuda::ReadyGraph ready = nullptr;
+  check(driver().GraphInstantiateWithFlags(&ready, graph, 0), "capture");
+  const std::shared_ptr<cuda::ReadyGraphTag> kept(ready, [this](cuda::ReadyGraph old) {
+    const Current freeing(*this);
+    driver().GraphExecDestroy(old);
+  });
+  return [this, kept](Queue& on) {
+    const Current launching(*this);
+    check(driver().GraphLaunch(kept.get(), dynamic_cast<CudaQueue&>(on).handle()),
+          "replay a graph");
+  };
+}
 
 std::unique_ptr<Program> Gpu::load(const ir::Binary& binary, ir::Module /*module*/) {
   const Current current(*this);
@@ -250,7 +321,6 @@ std::unique_ptr<Program> Gpu::load(const ir::Binary& binary, ir::Module /*module
   return program;
 }
 
-// With unified addressing, pinned host memory has the same address on the GPU.
 SharedWord Gpu::allocate_report() {
   const Current current(*this);
   void* memory = nullptr;

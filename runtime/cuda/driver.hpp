@@ -17,8 +17,12 @@ using Module = struct ModuleTag*;
 using Function = struct FunctionTag*;
 using StreamHandle = struct StreamTag*;
 using Event = struct EventTag*;
+using Link = struct LinkTag*;
+using GraphHandle = struct GraphTag*;
+using ReadyGraph = struct ReadyGraphTag*;
 
 inline constexpr Result out_of_memory = 2;
+inline constexpr Result not_ready = 600;
 inline constexpr int attribute_processors = 16;
 inline constexpr int attribute_capability_major = 75;
 inline constexpr int attribute_capability_minor = 76;
@@ -27,6 +31,8 @@ inline constexpr std::size_t shared_bytes_without_asking = std::size_t{48} * 102
 inline constexpr unsigned host_memory_mapped = 2;
 inline constexpr int jit_error_log = 5;
 inline constexpr int jit_error_log_bytes = 6;
+inline constexpr int jit_input_ptx = 1;
+inline constexpr int capture_thread_local = 1;
 inline constexpr unsigned stream_non_blocking = 1;
 inline constexpr unsigned event_without_timing = 2;
 
@@ -40,6 +46,7 @@ struct alignas(64) TensorMap {
 #define CUBE_CUDA_FUNCTIONS(X)                                                                     \
   X(GetErrorString, , Result, const char**)                                                        \
   X(Init, , unsigned)                                                                              \
+  X(DriverGetVersion, , int*)                                                                      \
   X(DeviceGetCount, , int*)                                                                        \
   X(DeviceGet, , int*, int)                                                                        \
   X(DeviceGetName, , char*, int, int)                                                              \
@@ -51,10 +58,11 @@ struct alignas(64) TensorMap {
   X(MemAlloc, _v2, Address*, std::size_t)                                                          \
   X(MemHostAlloc, , void**, std::size_t, unsigned)                                                 \
   X(FuncSetAttribute, , Function, int, int)                                                        \
+  X(MemFreeHost, , void*)                                                                          \
   X(MemFree, _v2, Address)                                                                         \
   X(MemcpyHtoDAsync, _v2, Address, const void*, std::size_t, StreamHandle)                         \
   X(MemcpyDtoHAsync, _v2, void*, Address, std::size_t, StreamHandle)                               \
-  X(MemcpyDtoDAsync, _v2, Address, Address, std::size_t, StreamHandle)                             \
+  X(MemcpyAsync, , Address, Address, std::size_t, StreamHandle)                                    \
   X(MemsetD8Async, , Address, unsigned char, std::size_t, StreamHandle)                            \
   X(StreamCreate, , StreamHandle*, unsigned)                                                       \
   X(StreamDestroy, _v2, StreamHandle)                                                              \
@@ -62,9 +70,20 @@ struct alignas(64) TensorMap {
   X(StreamWaitEvent, , StreamHandle, Event, unsigned)                                              \
   X(EventCreate, , Event*, unsigned)                                                               \
   X(EventRecord, , Event, StreamHandle)                                                            \
+  X(EventQuery, , Event)                                                                           \
   X(EventSynchronize, , Event)                                                                     \
   X(EventElapsedTime, , float*, Event, Event)                                                      \
   X(EventDestroy, _v2, Event)                                                                      \
+  X(StreamBeginCapture, _v2, StreamHandle, int)                                                    \
+  X(StreamEndCapture, , StreamHandle, GraphHandle*)                                                \
+  X(GraphInstantiateWithFlags, , ReadyGraph*, GraphHandle, unsigned long long)                     \
+  X(GraphLaunch, , ReadyGraph, StreamHandle)                                                       \
+  X(GraphDestroy, , GraphHandle)                                                                   \
+  X(GraphExecDestroy, , ReadyGraph)                                                                \
+  X(LinkCreate, _v2, unsigned, int*, void**, Link*)                                                \
+  X(LinkAddData, _v2, Link, int, void*, std::size_t, const char*, unsigned, int*, void**)          \
+  X(LinkComplete, , Link, void**, std::size_t*)                                                    \
+  X(LinkDestroy, , Link)                                                                           \
   X(ModuleLoadDataEx, , Module*, const void*, unsigned, int*, void**)                              \
   X(ModuleGetFunction, , Function*, Module, const char*)                                           \
   X(LaunchKernel, , Function, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,          \
@@ -80,6 +99,8 @@ struct Driver {
                                  const std::uint64_t*, const unsigned*, const unsigned*, int, int,
                                  int, int) = nullptr;
 
+  /// The library's real name, which has its release.
+  std::string file;
   /// Why the driver cannot be used; empty if it can.
   std::string problem;
 

@@ -37,24 +37,42 @@ public:
     }
     // Waiting for work is better than growing by as much as it is about to free.
     constexpr std::size_t worth_waiting_for = std::size_t{256} << 20U;
-    Pool& pool = gpu_.pool;
-    pool.collect();
-    auto address = pool.take(bytes, pool.retired_bytes() < std::max(bytes, worth_waiting_for));
+    Heap& heap = gpu_.heap;
+    heap.collect();
+    auto address = heap.take(bytes, heap.retired_bytes() < std::max(bytes, worth_waiting_for));
     if (!address) {
       sync();
-      address = pool.take(bytes, false);
+      address = heap.take(bytes, false);
     }
     if (!address) {
-      pool.collect(0);
-      address = pool.take(bytes, true);
+      heap.collect(0);
+      address = heap.take(bytes, true);
     }
     if (!address)
       throw Error(name + " is out of memory: " + std::to_string(bytes) + " bytes were asked for");
-    const auto release = [&pool, start = *address, bytes](void* /*null*/) {
-      pool.give_back(start, bytes);
+    const auto release = [&heap, start = *address, bytes](void* /*null*/) {
+      heap.give_back(start, bytes);
     };
     return {this, std::shared_ptr<void>(nullptr, release), *address, bytes};
   }
+
+  std::pair<Memory, void*> allocate_pinned(std::size_t bytes) override {
+    auto block = bytes <= target.features.max_buffer_bytes
+                     ? Allocation::try_make(context(), bytes, Allocation::Place::host)
+                     : nullptr;
+    if (!block)
+      throw Error(name + " is out of pinned memory: " + std::to_string(bytes) +
+                  " bytes were asked for");
+    const VkDeviceAddress address = block->address;
+    void* mapped = block->mapped;
+    gpu_.heap.add_whole(std::move(block));
+    const auto release = [this, address, bytes](void* /*null*/) {
+      gpu_.heap.give_back(address, bytes);
+    };
+    return {{this, std::shared_ptr<void>(nullptr, release), address, bytes}, mapped};
+  }
+
+  void trim() override { gpu_.heap.collect(0); }
 
   std::unique_ptr<Program> load(const ir::Binary& binary, ir::Module /*module*/) override {
     auto pipeline = std::make_unique<Pipeline>();

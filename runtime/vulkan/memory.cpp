@@ -105,13 +105,13 @@ void Timeline::wait(uint64_t number) const {
   context_.check(vkWaitSemaphores(context_.device, &info, UINT64_MAX), "finish its work");
 }
 
-void Pool::watch(const std::shared_ptr<const Timeline>& timeline) {
+void Heap::watch(const std::shared_ptr<const Timeline>& timeline) {
   const std::scoped_lock lock(mutex_);
   std::erase_if(timelines_, [](const auto& old) { return old.expired(); });
   timelines_.push_back(timeline);
 }
 
-std::optional<VkDeviceAddress> Pool::take(VkDeviceSize bytes, bool may_grow) {
+std::optional<VkDeviceAddress> Heap::take(VkDeviceSize bytes, bool may_grow) {
   bytes = llvm::alignTo(bytes, alignment);
   const std::scoped_lock lock(mutex_);
   for (auto& [start, arena] : arenas_) {
@@ -138,7 +138,13 @@ std::optional<VkDeviceAddress> Pool::take(VkDeviceSize bytes, bool may_grow) {
   return address;
 }
 
-void Pool::give_back(VkDeviceAddress address, VkDeviceSize bytes) {
+void Heap::add_whole(std::unique_ptr<Allocation> block) {
+  const std::scoped_lock lock(mutex_);
+  Arena& arena = arenas_[block->address];
+  arena.block = std::move(block);
+}
+
+void Heap::give_back(VkDeviceAddress address, VkDeviceSize bytes) {
   {
     const std::scoped_lock lock(mutex_);
     Retired& part = retired_.emplace_back(Retired{address, llvm::alignTo(bytes, alignment), {}});
@@ -149,14 +155,14 @@ void Pool::give_back(VkDeviceAddress address, VkDeviceSize bytes) {
   collect();
 }
 
-VkDeviceSize Pool::retired_bytes() {
+VkDeviceSize Heap::retired_bytes() {
   const std::scoped_lock lock(mutex_);
   VkDeviceSize bytes = 0;
   for (const Retired& part : retired_) bytes += part.bytes;
   return bytes;
 }
 
-void Pool::Arena::free(VkDeviceAddress address, VkDeviceSize bytes) {
+void Heap::Arena::free(VkDeviceAddress address, VkDeviceSize bytes) {
   auto after = gaps.lower_bound(address);
   if (after != gaps.end() && after->first == address + bytes) {
     bytes += after->second;
@@ -169,7 +175,7 @@ void Pool::Arena::free(VkDeviceAddress address, VkDeviceSize bytes) {
   }
 }
 
-void Pool::collect(VkDeviceSize spare) {
+void Heap::collect(VkDeviceSize spare) {
   const std::scoped_lock lock(mutex_);
   const auto has_passed = [](const auto& wait) { return wait.first->reached() >= wait.second; };
   for (; !retired_.empty() && llvm::all_of(retired_.front().waits, has_passed);
@@ -177,14 +183,14 @@ void Pool::collect(VkDeviceSize spare) {
     arena_at(retired_.front().address).free(retired_.front().address, retired_.front().bytes);
   std::erase_if(arenas_, [&](const auto& entry) {
     const Arena& arena = entry.second;
-    if (arena.gaps.empty() || arena.gaps.begin()->second != arena.block->size) return false;
-    if (arena.block->size > spare) return true;
+    if (arena.gaps.empty() || arena.gaps.begin()->second < arena.block->size) return false;
+    if (arena.block->size > spare || arena.block->mapped != nullptr) return true;
     spare -= arena.block->size;
     return false;
   });
 }
 
-Pool::Location Pool::locate(VkDeviceAddress address) {
+Heap::Location Heap::locate(VkDeviceAddress address) {
   const std::scoped_lock lock(mutex_);
   const Allocation& block = *arena_at(address).block;
   return {block.buffer, address - block.address};

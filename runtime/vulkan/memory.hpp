@@ -57,13 +57,15 @@ private:
 
 /// Hands out parts of large blocks of device memory. A part that is given back is used again once
 /// all the work that had been given to any stream by then has finished.
-class Pool {
+class Heap {
 public:
-  explicit Pool(const Context& context) : context_(context) {}
+  explicit Heap(const Context& context) : context_(context) {}
 
   void watch(const std::shared_ptr<const Timeline>& timeline);
   /// Only with `may_grow` does it ask the driver for more.
   std::optional<VkDeviceAddress> take(VkDeviceSize bytes, bool may_grow);
+  /// Takes over a block of the host that is handed out whole, and freed when it comes back.
+  void add_whole(std::unique_ptr<Allocation> block);
   void give_back(VkDeviceAddress address, VkDeviceSize bytes);
   /// Bytes that wait for work to finish.
   VkDeviceSize retired_bytes();

@@ -27,6 +27,7 @@ struct Timestamp final : Marker {
   Timestamp& operator=(const Timestamp&) = delete;
 
   void sync() const override { timeline->wait(batch); }
+  [[nodiscard]] bool is_reached() const override { return timeline->reached() >= batch; }
 
   [[nodiscard]] double seconds_since(const Marker& earlier) const override {
     const u64 passed = ticks() - dynamic_cast<const Timestamp&>(earlier).ticks();
@@ -52,7 +53,7 @@ struct Timestamp final : Marker {
 class VulkanQueue final : public Queue {
 public:
   VulkanQueue(Backend& owner, Gpu& gpu) : Queue(owner), gpu_(gpu), commands_(gpu.context) {
-    gpu.pool.watch(commands_.timeline());
+    gpu.heap.watch(commands_.timeline());
   }
   VulkanQueue(const VulkanQueue&) = delete;
   VulkanQueue& operator=(const VulkanQueue&) = delete;
@@ -69,7 +70,7 @@ public:
     for (std::size_t done = 0; done < bytes; done += staging_bytes) {
       const VkDeviceSize part = std::min(staging_bytes, bytes - done);
       std::memcpy(staging().mapped, static_cast<const char*>(from) + done, part);
-      transfer(gpu_.pool.locate(address + done), {staging().buffer, 0}, part);
+      transfer(gpu_.heap.locate(address + done), {staging().buffer, 0}, part);
       finish();
     }
   }
@@ -78,7 +79,7 @@ public:
     const std::scoped_lock lock(mutex_);
     for (std::size_t done = 0; done < bytes; done += staging_bytes) {
       const VkDeviceSize part = std::min(staging_bytes, bytes - done);
-      transfer({staging().buffer, 0}, gpu_.pool.locate(address + done), part);
+      transfer({staging().buffer, 0}, gpu_.heap.locate(address + done), part);
       finish();
       std::memcpy(static_cast<char*>(to) + done, staging().mapped, part);
     }
@@ -87,7 +88,7 @@ public:
   /// Only whole allocations are cleared, and those end on a word.
   void clear(u64 address, std::size_t bytes) override {
     const std::scoped_lock lock(mutex_);
-    const auto [buffer, offset] = gpu_.pool.locate(address);
+    const auto [buffer, offset] = gpu_.heap.locate(address);
     vkCmdFillBuffer(commands_.next(), buffer, offset, llvm::alignTo(bytes, 4), 0);
     finish();
   }
@@ -106,7 +107,7 @@ public:
       done += cubes * copy_bytes_per_cube;
     }
     if (done < bytes)
-      transfer(gpu_.pool.locate(to + done), gpu_.pool.locate(from + done), bytes - done);
+      transfer(gpu_.heap.locate(to + done), gpu_.heap.locate(from + done), bytes - done);
     commands_.submit_if_due();
   }
 
@@ -130,6 +131,12 @@ public:
     if (&source == this) return;
     const std::scoped_lock lock(mutex_, source.mutex_);
     commands_.wait_for(source.commands_.timeline(), source.commands_.submit());
+  }
+
+  void wait_for(const Marker& marker) override {
+    const auto& stamp = dynamic_cast<const Timestamp&>(marker);
+    const std::scoped_lock lock(mutex_);
+    if (stamp.timeline != commands_.timeline()) commands_.wait_for(stamp.timeline, stamp.batch);
   }
 
   std::shared_ptr<Marker> record() override {
@@ -160,7 +167,7 @@ private:
     return made(log_, (ir::PrintLog::capacity + 1) * sizeof(u64), Allocation::Place::host);
   }
 
-  void transfer(Pool::Location to, Pool::Location from, VkDeviceSize bytes) {
+  void transfer(Heap::Location to, Heap::Location from, VkDeviceSize bytes) {
     const VkBufferCopy region{from.offset, to.offset, bytes};
     vkCmdCopyBuffer(commands_.next(), from.buffer, to.buffer, 1, &region);
   }
@@ -196,7 +203,7 @@ private:
 
   void finish() {
     commands_.finish();
-    gpu_.pool.collect();
+    gpu_.heap.collect();
     if (log_) print_log();
   }
 

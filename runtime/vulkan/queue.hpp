@@ -16,10 +16,10 @@ struct Pipeline final : Program {
 
 /// What all streams of a device share.
 struct Gpu {
-  Gpu(const Adapter& adapter, const std::string& name) : context(adapter, name), pool(context) {}
+  Gpu(const Adapter& adapter, const std::string& name) : context(adapter, name), heap(context) {}
 
   Context context;
-  Pool pool;
+  Heap heap;
   /// Every kernel has only push constants.
   VkPipelineLayout layout = VK_NULL_HANDLE;
   /// `copy_kernel`, loaded on first use.

@@ -7,7 +7,8 @@ namespace {
 
 const Method& method_of(MatmulKernel kernel) {
   const std::array all{&plain_method,    &tiled_method,          &hopper_method,
-                       &few_rows_method, &hopper_weights_method, &hopper_few_rows_method};
+                       &few_rows_method, &hopper_weights_method, &hopper_few_rows_method,
+                       &blocked_method};
   if (static_cast<std::size_t>(kernel) >= all.size())
     throw Error("this number is not a MatmulKernel");
   return *all.at(static_cast<std::size_t>(kernel));
@@ -131,6 +132,7 @@ std::vector<MatmulConfig> configs_for(const Problem& problem, const Features& fe
     add(hopper_method);
     if (configs.empty()) add(tiled_method);
   }
+  if (configs.empty()) add(blocked_method);
   if (configs.empty()) add(plain_method);
   return configs;
 }

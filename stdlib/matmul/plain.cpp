@@ -87,7 +87,7 @@ std::vector<MatmulConfig> configs(const Problem& problem, const Features& featur
                                 {MatmulKernel::plain, 64, 16, 4},
                                 {MatmulKernel::plain, 16, 16, 2}};
   // Large blocks need a GPU's registers.
-  if (features.processors > 1 && problem.a.type != DType::f64)
+  if (features.compute_capability != 0 && problem.a.type != DType::f64)
     all.push_back({MatmulKernel::plain, 128, 128, planes});
   return fastest_first(all, problem.c.batches, problem.c.count, problem.c.length, features);
 }

@@ -58,6 +58,7 @@ struct Method {
 };
 
 extern const Method plain_method;
+extern const Method blocked_method;
 extern const Method tiled_method;
 extern const Method hopper_method;
 extern const Method few_rows_method;

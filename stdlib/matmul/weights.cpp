@@ -315,7 +315,7 @@ const char* detail::obstacle_to_weights(const Problem& problem) {
 Buffer<u16> detail::arranged(const Stream& stream, const Problem& problem, u32 fragment_rows) {
   const std::size_t depth = divide_up(problem.depth(), weight_step) * weight_step;
   const std::size_t rows = fragment_rows != 0 ? fragment_rows : problem.all_rows();
-  const Buffer<u16> result = stream.scratch<u16>(rows * depth);
+  const Buffer<u16> result = stream.empty<u16>(rows * depth);
   const std::size_t vectors = result.size() / 8;
   launch<arrange>(stream, grid_for(stream, vectors), FactorArgument(problem.a, nullptr, 1),
                   result.vectorized(8), ExtentArgument(problem.a.count, rows, 1),

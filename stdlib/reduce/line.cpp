@@ -47,7 +47,7 @@ LineShape LineShape::of(const Stream& stream, const AnyAxis& input, const Buffer
         bytes != 0 && output.size() == bytes && source.slice(0, 1).overlaps(output.slice(0, 1));
     if (!source.overlaps(output) || (may_be_in_place && is_in_place)) return shape;
   }
-  const Buffer<u8> copy = stream.scratch<u8>(bytes);
+  const Buffer<u8> copy = stream.empty<u8>(bytes);
   into_contiguous(stream, source, input.shape, input.strides, element_bytes, copy);
   source = copy;
   return shape;

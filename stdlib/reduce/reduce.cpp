@@ -124,7 +124,7 @@ void reduce(const Stream& stream, Reduce kind, const AnyAxis& input, const AnyNu
                               sizes_of(*shape, plan), count, how);
     };
     if (const std::size_t parts = parts_for(*shape, shape->plan(stream, turns)); parts > 1) {
-      const Buffer<S> partial = stream.scratch<S>(shape->lines() * parts);
+      const Buffer<S> partial = stream.empty<S>(shape->lines() * parts);
       run(partial, parts, kind == Reduce::mean ? Reduce::sum : kind);
       shape = {partial, shape->outer, parts, shape->inner};
     }
@@ -144,8 +144,8 @@ void argmax(const Stream& stream, const AnyAxis& input, const Buffer<i64>& outpu
                               greatest, to, sizes_of(*shape, plan));
     };
     if (const std::size_t parts = parts_for(*shape, shape->plan(stream, turns)); parts > 1) {
-      const Buffer<S> greatest = stream.scratch<S>(shape->lines() * parts);
-      const Buffer<i64> positions = stream.scratch<i64>(greatest.size());
+      const Buffer<S> greatest = stream.empty<S>(shape->lines() * parts);
+      const Buffer<i64> positions = stream.empty<i64>(greatest.size());
       run(greatest, positions, parts);
       earlier = positions;
       shape = {greatest, shape->outer, parts, shape->inner};

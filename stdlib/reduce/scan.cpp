@@ -188,7 +188,7 @@ void scan(const Stream& stream, ScanKind kind, const AnyAxis& input, const AnyNu
     plan = shape.plan(stream, held_bytes / u32{sizeof(S)} / std::max(plan.width, 4U));
     const std::size_t stretches = shape.stretches(plan);
     const std::size_t cubes = shape.lines() * stretches;
-    const Buffer<u64> state = stream.scratch<u64>(1 + 2 * cubes * sizeof(S) / 4);
+    const Buffer<u64> state = stream.empty<u64>(1 + 2 * cubes * sizeof(S) / 4);
     const auto run = [&](Steps steps) {
       launch<scan_stretches<S>>(stream, {CubeCount{cubes}, CubeDim{plan.units}}, shape.numbers,
                                 output, state, sizes_of(shape, plan), stretches, kind, steps);

@@ -230,3 +230,45 @@ TEST_CASE("shared memory is packed by lifetime, up to all that the device has") 
              tabulate<u32>(64, [&](std::size_t u) { return 3 * (words - 1 - u); }));
   CHECK_REFUSED("use a smaller tile", run<two_large_tiles, u32>(one_cube(64), 64, words + 1));
 }
+
+TEST_CASE("values pass through barriers in loops and branches, even when they change places") {
+  static constexpr u32 units = 70;
+  const auto kernel = [](Slice<u32> out, Var<u32> trips) {
+    const Shared<u32> ring(units);
+    Array<u32> own(2);
+    Var<u32> a = unit_pos();
+    Var<u32> b = 1000 + unit_pos() * unit_pos();
+    Var<u32> shared_by_all;
+    own[a % 2] = 7;
+    cube_for (i, range(0, trips)) {
+      ring[unit_pos()] = a;
+      sync_cube();
+      shared_by_all += ring[i];
+      cube_if (i % 2 == 0) {
+        a = ring[(unit_pos() + 1) % units];
+        sync_cube();
+        cube_if (unit_pos() < 9 * i) ring[unit_pos()] = 0;
+      }
+      sync_cube();
+      swap(a, b);
+    }
+    out[unit_pos()] = a + 3 * b + shared_by_all + ring[unit_pos()] + own[unit_pos() % 2];
+  };
+  std::vector<u32> a = iota<u32>(units);
+  std::vector<u32> b = tabulate<u32>(units, [](std::size_t i) { return 1000 + i * i; });
+  std::vector<u32> ring;
+  u32 shared_by_all = 0;
+  for (u32 i = 0; i < 5; ++i) {
+    ring = a;
+    shared_by_all += ring[i];
+    if (i % 2 == 0) {
+      std::ranges::rotate(a, a.begin() + 1);
+      std::fill_n(ring.begin(), 9 * i, 0);
+    }
+    a.swap(b);
+  }
+  CHECK_SAME((run<kernel, u32>(one_cube(units), units, 5)),
+             tabulate<u32>(units, [&](std::size_t i) {
+               return a[i] + 3 * b[i] + shared_by_all + ring[i] + 7;
+             }));
+}

@@ -41,7 +41,7 @@ TEST_CASE("tuning runs an in-place kernel many times, and has the effect of one"
       ++runs;
       launch<increment>(device(), one_cube(2), x.slice(0, 2), kind);
       launch<increment>(device(), one_cube(8), x, kind);
-      const Buffer<i32> between = device().stream().scratch<i32>(8);
+      const Buffer<i32> between = device().stream().empty<i32>(8);
       device().stream().copy(x, between);
       device().stream().copy(between, copy);
     });
@@ -75,9 +75,9 @@ TEST_CASE("tuning without a candidate that works says why, and changes nothing")
 
 TEST_CASE("scratch memory is lent to one holder at a time") {
   const Stream stream = device().create_stream();
-  const Buffer<i32> first = stream.scratch<i32>(100);
+  const Buffer<i32> first = stream.empty<i32>(100);
   for (i32 turn = 0; turn < 3; ++turn) {
-    const Buffer<i32> second = stream.scratch<i32>(50U << static_cast<u32>(turn));
+    const Buffer<i32> second = stream.empty<i32>(50U << static_cast<u32>(turn));
     CHECK_FALSE(second.overlaps(first));
     fill(stream, first, 7);
     fill(stream, second, turn);

@@ -73,12 +73,12 @@ TEST_CASE("small floats use the instructions that a target has") {
 
 #ifdef __x86_64__
 TEST_CASE("host code is vectorized across units") {
-  for (const auto& [name, prefix] :
-       {std::pair("x86-64-v3", "%ymm"), std::pair("x86-64-v4", "%zmm")}) {
+  for (const auto& [name, prefix] : {std::pair("x86-64-v3", "%ymm"), std::pair("x86-64-v4", "%zmm"),
+                                     std::pair("aarch64", ".4s")}) {
     std::istringstream code(inspect_axpy<f32>(name, 1).code());
     bool found = false;
     for (std::string line; std::getline(code, line);)
-      found |= contains(line, "vfmadd") && contains(line, prefix);
+      found |= (contains(line, "vfmadd") || contains(line, "fmla")) && contains(line, prefix);
     CHECK(found);
   }
 }

@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <cfenv>
+#include <semaphore>
 #include <thread>
 
 using namespace test;
@@ -181,6 +182,23 @@ TEST_CASE("compile does the work of the first launch") {
   CHECK_SAME(out.read(), {f16(4), f16(9)});
   kernel.launch(device(), one_cube(2), data, out, 1, 3);
   CHECK_SAME(out.read(), {f16(8), f16(27)});
+}
+
+TEST_CASE("a kernel is compiled while another is") {
+  static std::binary_semaphore has_begun(0);
+  static std::binary_semaphore may_end(0);
+  static bool was_let_go = false;
+  std::jthread slow([] {
+    run_body<i32>(one_cube(), 1, [](Slice<i32> /*out*/) {
+      has_begun.release();
+      was_let_go = may_end.try_acquire_for(std::chrono::minutes(1));
+    });
+  });
+  has_begun.acquire();
+  CHECK_SAME(run_body<i32>(one_cube(), 1, [](Slice<i32> out) { out[0] = 4; }), {4});
+  may_end.release();
+  slow.join();
+  CHECK(was_let_go);
 }
 
 TEST_CASE("threads that want the same kernel trace it once") {

@@ -9,7 +9,7 @@ unset CUBE_CACHE
 export XDG_CACHE_HOME=$scratch
 expect tuned "the first run"
 expect known "the second run"
-entry=$(echo "$scratch"/cube/tuning-1/*)
+entry=$(echo "$scratch"/cube/tuning-1/*/*)
 sed -i 's/^1$/2/' "$entry"
 expect tuned "a changed entry"
 : >"$entry"

@@ -170,17 +170,28 @@ TEST_CASE("matmul takes any shape and any strides") {
   check_dense<f64>({6, 5, 21});
 }
 
-TEST_CASE("the plain kernel sums in order, so it has the same bits on every device") {
+TEST_CASE("without tensor cores sums go in order, so they have the same bits on every device") {
   if (!HAS(fused_fma)) return;
-  const Operand<f32> a(3, 50);
-  const Operand<f32> b(50, 5);
-  CHECK_SAME(matmul(device(), a.tensor, b.tensor).buffer().read(),
-             tabulate<f32>(15, [&](std::size_t i) {
-               f32 sum = 0;
-               for (std::size_t k = 0; k < 50; ++k)
-                 sum = std::fma(a.host[i / 5 * 50 + k], b.host[k * 5 + i % 5], sum);
-               return sum;
-             }));
+  constexpr std::size_t depth = 300;
+  const Operand<f32> a(3, depth);
+  const Operand<f32> b(depth, 5);
+  const auto wanted = tabulate<f32>(15, [&](std::size_t i) {
+    f32 sum = 0;
+    for (std::size_t k = 0; k < depth; ++k)
+      sum = std::fma(a.host[i / 5 * depth + k], b.host[k * 5 + i % 5], sum);
+    return sum;
+  });
+  CHECK_SAME(matmul(device(), a.tensor, b.tensor).buffer().read(), wanted);
+  // Each of the two kernels, on a device that finds its races.
+  for (const char* name : {"check:8", "check:16", "check:32"}) {
+    if (!on_check()) break;
+    const Device other = Device::open(name);
+    CHECK_SAME(matmul(other, TensorBuffer(other.upload(a.host), {3, depth}),
+                      TensorBuffer(other.upload(b.host), {depth, 5}))
+                   .buffer()
+                   .read(),
+               wanted);
+  }
 }
 
 TEST_CASE("matmul broadcasts batches, and its epilogue sees each element once") {

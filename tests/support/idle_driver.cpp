@@ -26,16 +26,22 @@ extern "C" {
   int cu##name() { return 0; }
 
 // clang-format off
-SUCCEEDS(GetErrorString) SUCCEEDS(Init) SUCCEEDS(DeviceGet) SUCCEEDS(DeviceGetName)
-SUCCEEDS(DevicePrimaryCtxRetain) SUCCEEDS(CtxGetCurrent) SUCCEEDS(CtxPushCurrent_v2)
-SUCCEEDS(CtxPopCurrent_v2) SUCCEEDS(FuncSetAttribute) SUCCEEDS(StreamCreate)
-SUCCEEDS(StreamDestroy_v2) SUCCEEDS(StreamSynchronize) SUCCEEDS(StreamWaitEvent)
-SUCCEEDS(EventCreate) SUCCEEDS(EventRecord) SUCCEEDS(EventSynchronize) SUCCEEDS(EventElapsedTime)
-SUCCEEDS(EventDestroy_v2) SUCCEEDS(ModuleLoadDataEx) SUCCEEDS(ModuleGetFunction)
-SUCCEEDS(LaunchKernel) SUCCEEDS(TensorMapEncodeTiled)
-    // clang-format on
+SUCCEEDS(GetErrorString) SUCCEEDS(Init) SUCCEEDS(DriverGetVersion) SUCCEEDS(DeviceGet)
+SUCCEEDS(DeviceGetName) SUCCEEDS(DevicePrimaryCtxRetain) SUCCEEDS(CtxGetCurrent)
+SUCCEEDS(CtxPushCurrent_v2) SUCCEEDS(CtxPopCurrent_v2) SUCCEEDS(FuncSetAttribute)
+SUCCEEDS(StreamCreate) SUCCEEDS(StreamDestroy_v2) SUCCEEDS(StreamSynchronize)
+SUCCEEDS(StreamWaitEvent) SUCCEEDS(EventCreate) SUCCEEDS(EventRecord) SUCCEEDS(EventQuery)
+SUCCEEDS(EventSynchronize) SUCCEEDS(EventElapsedTime) SUCCEEDS(EventDestroy_v2)
+SUCCEEDS(ModuleLoadDataEx) SUCCEEDS(ModuleGetFunction) SUCCEEDS(LaunchKernel)
+SUCCEEDS(TensorMapEncodeTiled) SUCCEEDS(MemFreeHost) SUCCEEDS(StreamBeginCapture_v2)
+SUCCEEDS(StreamEndCapture) SUCCEEDS(GraphInstantiateWithFlags) SUCCEEDS(GraphLaunch)
+SUCCEEDS(GraphDestroy) SUCCEEDS(GraphExecDestroy) SUCCEEDS(LinkCreate_v2) SUCCEEDS(LinkAddData_v2)
+SUCCEEDS(LinkDestroy)
 
-    int cuDeviceGetCount(int* count) {
+int cuLinkComplete() { return 1; }
+// clang-format on
+
+int cuDeviceGetCount(int* count) {
   *count = 1;
   return 0;
 }
@@ -68,7 +74,7 @@ int cuMemcpyHtoDAsync_v2(Address to, const void* from, std::size_t bytes) {
 int cuMemcpyDtoHAsync_v2(void* to, Address from, std::size_t bytes) {
   return copy(to, at(from), bytes);
 }
-int cuMemcpyDtoDAsync_v2(Address to, Address from, std::size_t bytes) {
+int cuMemcpyAsync(Address to, Address from, std::size_t bytes) {
   return copy(at(to), at(from), bytes);
 }
 

@@ -16,7 +16,7 @@ struct Features {
   std::uint64_t max_buffer_bytes = UINT64_MAX;
   /// `major * 10 + minor` on a CUDA device, else 0.
   std::uint32_t compute_capability = 0;
-  /// The multiprocessors of a CUDA device, else 1.
+  /// The multiprocessors of a CUDA device, the threads of the CPU, else 1.
   std::uint32_t processors = 1;
   /// Whether the hardware computes with `f16`.
   bool f16_arithmetic = false;

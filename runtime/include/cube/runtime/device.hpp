@@ -3,13 +3,16 @@
 #include <cube/ir/features.hpp>
 #include <cube/runtime/buffer.hpp>
 
+#include <functional>
 #include <initializer_list>
+#include <span>
 #include <string>
 
 namespace cube {
 namespace detail {
 class Marker;
 class Queue;
+class Recording;
 } // namespace detail
 
 /// The kind of machine that code is generated for: `"host"`, `"sm_90a"`, `"spirv"`, ...
@@ -17,11 +20,47 @@ struct Target {
   std::string name;
 };
 
+/// The bytes of a device's buffers, as its pool has rounded them.
+struct MemoryUsage {
+  /// In buffers that are alive.
+  std::size_t used_bytes = 0;
+  /// The most that those have been.
+  std::size_t peak_bytes = 0;
+  /// Of dropped buffers, kept for new ones.
+  std::size_t spare_bytes = 0;
+};
+
+/// A buffer in the host's memory, which its device reaches without the host's help.
+template <class T>
+class PinnedBuffer : public Buffer<T> {
+public:
+  /// The host may touch these only while no work on the buffer is in flight.
+  [[nodiscard]] std::span<T> values() const { return {first_, this->size()}; }
+
+private:
+  friend class Device;
+  PinnedBuffer(detail::Memory memory, void* first)
+      : Buffer<T>(std::move(memory)), first_(static_cast<T*>(first)) {}
+
+  T* first_;
+};
+
+/// Work that `Stream::capture` has noted. It keeps its buffers alive.
+class Graph {
+  friend class Stream;
+  explicit Graph(std::shared_ptr<const detail::Recording> recording)
+      : recording_(std::move(recording)) {}
+
+  std::shared_ptr<const detail::Recording> recording_;
+};
+
 /// A point in a stream's work, with the time at which the device reached it.
 class CUBE_API Event {
 public:
   /// Waits until the device has reached it. Throws if an assertion has failed on the device.
   void sync() const;
+  /// Does not wait.
+  [[nodiscard]] bool is_reached() const;
   /// Waits for both events, which must be of one device, and gives the device's time between them.
   [[nodiscard]] double seconds_since(const Event& earlier) const;
 
@@ -44,26 +83,36 @@ public:
   void sync() const;
   /// Makes later work on this stream wait for what `other` has been given so far.
   void wait_for(const Stream& other) const;
+  void wait_for(const Event& event) const;
   /// The point after the work that this stream has been given so far.
   [[nodiscard]] Event record() const;
 
-  /// `size` elements with unspecified values, for work on this stream alone. Once the buffer is
-  /// dropped, the stream uses its memory again without waiting.
+  /// `size` elements with unspecified values. They may be the memory of a buffer that this stream
+  /// is still working on, so their first use on another stream may wait for this one.
   template <class T>
-  [[nodiscard]] Buffer<T> scratch(std::size_t size) const {
-    return Buffer<T>(lend(size, sizeof(T)));
+  [[nodiscard]] Buffer<T> empty(std::size_t size) const {
+    static_assert(!is_vector<T>, "allocate scalars, then call vectorized(width)");
+    return Buffer<T>(allocate(size, sizeof(T)));
   }
 
-  /// Copies between buffers of one size that do not overlap.
+  /// Copies between buffers of one size that do not overlap, and returns without waiting. With a
+  /// `PinnedBuffer`, that is an upload or a download.
   template <class T>
   void copy(const Buffer<T>& from, const Buffer<T>& to) const {
     copy_bytes(memory_of(from), memory_of(to));
   }
 
+  /// Notes the launches and copies that `work` gives this stream, with their arguments, and does
+  /// not run them. It must not wait for the device.
+  [[nodiscard]] Graph capture(const std::function<void()>& work) const;
+  /// Runs a graph of this device, on what its buffers hold then.
+  void replay(const Graph& graph) const;
+
 private:
+  friend class Device;
   friend detail::Queue& queue_of(const Stream& stream) { return *stream.queue_; }
 
-  [[nodiscard]] detail::Memory lend(std::size_t count, std::size_t element_bytes) const;
+  [[nodiscard]] detail::Memory allocate(std::size_t count, std::size_t element_bytes) const;
   void copy_bytes(const detail::Memory& from, const detail::Memory& to) const;
 
   std::shared_ptr<detail::Queue> queue_;
@@ -102,20 +151,19 @@ public:
   /// `size` elements with unspecified values.
   template <class T>
   [[nodiscard]] Buffer<T> empty(std::size_t size) const {
-    static_assert(!is_vector<T>, "allocate scalars, then call vectorized(width)");
-    return Buffer<T>(allocate(size, sizeof(T), Contents::any, nullptr));
+    return stream().empty<T>(size);
   }
 
   template <class T>
   [[nodiscard]] Buffer<T> zeros(std::size_t size) const {
     static_assert(!is_vector<T>, "allocate scalars, then call vectorized(width)");
-    return Buffer<T>(allocate(size, sizeof(T), Contents::zeros, nullptr));
+    return Buffer<T>(allocate(size, sizeof(T), nullptr));
   }
 
   template <class R, class T = std::iter_value_t<decltype(std::begin(std::declval<const R&>()))>>
   [[nodiscard]] Buffer<T> upload(const R& values) const {
     return detail::with_contiguous<T>(values, [&](const void* data, std::size_t count) {
-      return Buffer<T>(allocate(count, sizeof(T), Contents::copied, data));
+      return Buffer<T>(allocate(count, sizeof(T), data));
     });
   }
 
@@ -124,13 +172,24 @@ public:
     return upload<std::initializer_list<T>, T>(values);
   }
 
-private:
-  friend Stream;
-  enum class Contents : u8 { any, zeros, copied };
+  /// `size` zeros.
+  template <class T>
+  [[nodiscard]] PinnedBuffer<T> pinned(std::size_t size) const {
+    static_assert(!is_vector<T>, "allocate scalars, then call vectorized(width)");
+    auto [memory, first] = allocate_pinned(size, sizeof(T));
+    return {std::move(memory), first};
+  }
 
-  /// The contents are in place, for every stream, when this returns.
-  detail::Memory allocate(std::size_t count, std::size_t element_bytes, Contents contents,
-                          const void* data) const;
+  /// Without pinned buffers.
+  [[nodiscard]] MemoryUsage memory_usage() const;
+  /// Waits for the work on all streams, and gives the spare memory back to the system.
+  void trim_memory() const;
+
+private:
+  /// Zeros without `data`. The contents are in place, for every stream, when this returns.
+  detail::Memory allocate(std::size_t count, std::size_t element_bytes, const void* data) const;
+  [[nodiscard]] std::pair<detail::Memory, void*> allocate_pinned(std::size_t count,
+                                                                 std::size_t element_bytes) const;
 
   detail::Backend* backend_;
 };

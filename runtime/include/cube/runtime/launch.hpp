@@ -63,6 +63,8 @@ struct Call {
   const void* closure;
 };
 
+/// Notes that all of one parameter is bound.
+CUBE_API void end_parameter(Binder& binder, const std::type_info& pointer);
 CUBE_API void launch(const Stream& stream, const Call& call);
 CUBE_API void compile(const Stream& stream, const Call& call);
 CUBE_API Inspection inspect(const Target& target, const Call& call);
@@ -87,7 +89,7 @@ auto with_call(Act act, const Grid& grid, bool checked, Where where, Signature<P
   static_assert(sizeof...(Ps) == sizeof...(Arguments),
                 "give one argument after the grid for each parameter of the kernel");
   Binder binder;
-  (binder.bind<Ps>(arguments), ...);
+  ((binder.bind<Ps>(arguments), end_parameter(binder, typeid(Ps*))), ...);
   const auto trace = [&] {
     // Braces declare the parameters from left to right, as they were bound.
     boost::hana::basic_tuple<Ps...> parameters{cube::declare<Ps>(arguments)...};

@@ -70,7 +70,7 @@ auto matmul(const Stream& stream, const TensorBuffer<T>& a, const B& b) {
   using C = std::conditional_t<sizeof(T) == 1, SumOf<T>, T>;
   const auto [shape, size] =
       detail::product_shape(a.shape(), detail::any_factor<T>(b).matrix.shape);
-  TensorBuffer<C> c(stream.device().template empty<C>(size), shape);
+  TensorBuffer<C> c(stream.empty<C>(size), shape);
   matmul(stream, a, b, c);
   return c;
 }

@@ -30,6 +30,8 @@ enum class MatmulKernel : u32 { // NOLINT(performance-enum-size): a config has n
   hopper_weights,
   /// `few_rows` for weights of 4 bits, which `copy_async` brings.
   hopper_few_rows,
+  /// For a CPU's registers and caches, with the sums of `plain`.
+  blocked,
 };
 
 struct MatmulConfig {

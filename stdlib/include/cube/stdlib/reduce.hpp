@@ -61,7 +61,7 @@ CUBE_API void normalize(const Stream& stream, Normalization kind, const AnyAxis&
 /// A new row-major tensor that `fill(buffer)` writes.
 template <class T, class Fill>
 TensorBuffer<T> filled(const Stream& stream, const Shape& shape, Fill fill) {
-  const auto buffer = stream.device().empty<T>(
+  const auto buffer = stream.empty<T>(
       std::accumulate(shape.begin(), shape.end(), std::size_t{1}, std::multiplies()));
   fill(buffer);
   return {buffer, shape};

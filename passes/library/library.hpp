@@ -3,7 +3,7 @@
 // The `<cmath>` functions on f32 lanes. The polynomials are minimax fits on the ranges that their
 // comments give.
 
-#include "passes/vulkan/soft_float.hpp"
+#include "passes/library/soft_float.hpp"
 
 namespace cube::ir::library {
 

@@ -1,4 +1,4 @@
-#include "passes/vulkan/soft_float.hpp"
+#include "passes/library/soft_float.hpp"
 
 namespace cube::ir::soft {
 namespace {

@@ -1,6 +1,6 @@
 // Roots, the error function and the gamma function.
 
-#include "passes/vulkan/library.hpp"
+#include "passes/library/library.hpp"
 
 #include <numbers>
 

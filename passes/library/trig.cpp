@@ -1,4 +1,4 @@
-#include "passes/vulkan/library.hpp"
+#include "passes/library/library.hpp"
 
 #include <numbers>
 

@@ -1,5 +1,5 @@
+#include "passes/library/library.hpp"
 #include "passes/passes.hpp"
-#include "passes/vulkan/library.hpp"
 
 namespace cube::ir {
 namespace {
@@ -29,10 +29,18 @@ LogicalResult emulate_math(KernelOp kernel, const TargetInfo& target) {
   // clang-format on
   static const llvm::StringMap<Binary*> binary{{"powf", pow}, {"atan2", atan2}, {"hypot", hypot}};
 
+  // For the others a CPU's library is as fast. Without `fma`, it is for these too.
+  constexpr auto inlined =
+      std::to_array<StringRef>({"exp", "exp2", "expm1", "log1p", "sinh", "cosh", "tanh", "asinh",
+                                "acosh", "atanh", "erf", "erfc", "hypot"});
+  const bool is_host = target.backend == TargetInfo::Backend::host;
+  if (is_host && !target.has_fma) return mlir::success();
+
   bool refused = false;
   rewrite_operations(kernel, [&](Operation* op, ArrayRef<Expr> x) -> Value {
     const StringRef name = function_of(op);
     if (!unary.contains(name) && !binary.contains(name)) return {};
+    if (is_host && (lane_bits(x[0].type()) == 64 || !llvm::is_contained(inlined, name))) return {};
     if (lane_bits(x[0].type()) == 64) {
       mlir::emitError(op->getLoc())
           << (name == "powf" ? "pow" : name) << " of f64 needs the feature f64_math, which "
@@ -40,7 +48,7 @@ LogicalResult emulate_math(KernelOp kernel, const TargetInfo& target) {
       refused = true;
       return {};
     }
-    if (soft::may_guess(op) && has_fast_form(op)) return {};
+    if (!is_host && soft::may_guess(op) && has_fast_form(op)) return {};
     return x.size() == 1 ? unary.lookup(name)(x[0]) : binary.lookup(name)(x[0], x[1]);
   });
   return mlir::failure(refused);

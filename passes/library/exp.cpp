@@ -1,6 +1,6 @@
 // Exponentials and logarithms, and the arithmetic that all of the library shares.
 
-#include "passes/vulkan/library.hpp"
+#include "passes/library/library.hpp"
 
 #include <numbers>
 

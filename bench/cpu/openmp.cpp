@@ -1,0 +1,138 @@
+// The work of kernels.hpp as plain loops. The benchmark compiles this file for the machine that it
+// runs on. Each function takes its output, two inputs and a size.
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+
+using std::size_t;
+using None = const void*;
+
+extern "C" {
+
+void axpy(float* y, const float* x, None /*none*/, size_t n) {
+#pragma omp parallel for simd
+  for (size_t i = 0; i < n; ++i) y[i] += 0.5F * x[i];
+}
+
+void gelu(float* y, const float* x, None /*none*/, size_t n) {
+#pragma omp parallel for simd
+  for (size_t i = 0; i < n; ++i) y[i] = 0.5F * x[i] * (1 + std::erf(x[i] * 0.70710678F));
+}
+
+void mandelbrot(uint32_t* counts, None /*none*/, None /*neither*/, size_t n) {
+#pragma omp parallel for schedule(dynamic)
+  for (size_t row = 0; row < n; ++row) {
+#pragma omp simd
+    for (size_t column = 0; column < n; ++column) {
+      const float re = static_cast<float>(column) * 3 / static_cast<float>(n) - 2;
+      const float im = static_cast<float>(row) * 3 / static_cast<float>(n) - 1.5F;
+      float x = 0;
+      float y = 0;
+      uint32_t count = 0;
+      for (; count < 256 && x * x + y * y <= 4; ++count) {
+        const float next = x * x - y * y + re;
+        y = 2 * x * y + im;
+        x = next;
+      }
+      counts[row * n + column] = count;
+    }
+  }
+}
+
+void nbody(float* pulls, const float* bodies, None /*none*/, size_t n) {
+#pragma omp parallel for
+  for (size_t i = 0; i < n; ++i) {
+    float x = 0;
+    float y = 0;
+    float z = 0;
+#pragma omp simd reduction(+ : x, y, z)
+    for (size_t j = 0; j < n; ++j) {
+      const float dx = bodies[j] - bodies[i];
+      const float dy = bodies[n + j] - bodies[n + i];
+      const float dz = bodies[2 * n + j] - bodies[2 * n + i];
+      const float inverse = 1 / std::sqrt(dx * dx + dy * dy + dz * dz + 0.01F);
+      const float strength = bodies[3 * n + j] * inverse * inverse * inverse;
+      x += dx * strength;
+      y += dy * strength;
+      z += dz * strength;
+    }
+    pulls[i] = x;
+    pulls[n + i] = y;
+    pulls[2 * n + i] = z;
+  }
+}
+
+void stencil(float* out, const float* in, None /*none*/, size_t n) {
+#pragma omp parallel for
+  for (size_t y = 1; y < n - 1; ++y) {
+#pragma omp simd
+    for (size_t i = y * n + 1; i < y * n + n - 1; ++i)
+      out[i] = 0.5F * in[i] + 0.125F * (in[i - 1] + in[i + 1] + in[i - n] + in[i + n]);
+  }
+}
+
+void reduction(float* sums, const float* in, None /*none*/, size_t n) {
+#pragma omp parallel for
+  for (size_t part = 0; part < n / 256; ++part) {
+    float sum = 0;
+#pragma omp simd reduction(+ : sum)
+    for (size_t i = 0; i < 256; ++i) sum += in[part * 256 + i];
+    sums[part] = sum;
+  }
+}
+
+void matmul(float* c, const float* a, const float* b, size_t n) {
+#pragma omp parallel for
+  for (size_t i = 0; i < n; ++i) {
+    std::fill_n(c + i * n, n, 0.0F);
+    for (size_t k = 0; k < n; ++k) {
+      const float factor = a[i * n + k];
+#pragma omp simd
+      for (size_t j = 0; j < n; ++j) c[i * n + j] += factor * b[k * n + j];
+    }
+  }
+}
+
+void softmax(float* out, const float* in, None /*none*/, size_t n) {
+#pragma omp parallel for
+  for (size_t start = 0; start < n * n; start += n) {
+    float greatest = in[start];
+    float sum = 0;
+#pragma omp simd reduction(max : greatest)
+    for (size_t i = start; i < start + n; ++i) greatest = std::fmax(greatest, in[i]);
+#pragma omp simd reduction(+ : sum)
+    for (size_t i = start; i < start + n; ++i) {
+      const float power = std::exp(in[i] - greatest);
+      out[i] = power;
+      sum += power;
+    }
+#pragma omp simd
+    for (size_t i = start; i < start + n; ++i) out[i] *= 1 / sum;
+  }
+}
+
+void histogram(uint32_t* counts, const uint8_t* bytes, None /*none*/, size_t n) {
+#pragma omp parallel for reduction(+ : counts[ : 256])
+  for (size_t i = 0; i < 256 * n; ++i) ++counts[bytes[i]];
+}
+
+/// The `n * n` nibbles are followed by a scale for each 32.
+void matvec(float* y, const int32_t* weights, const float* x, size_t n) {
+  const size_t words = n / 8;
+  const auto* scales = static_cast<const float*>(static_cast<None>(weights + n * words));
+#pragma omp parallel for
+  for (size_t row = 0; row < n; ++row) {
+    float sum = 0;
+#pragma omp simd reduction(+ : sum)
+    for (size_t k = 0; k < words; ++k) {
+      const int32_t word = weights[row * words + k];
+      float part = 0;
+      for (size_t i = 0; i < 8; ++i)
+        part += static_cast<float>(word << (28 - 4 * i) >> 28) * x[8 * k + i];
+      sum += part * scales[(row * words + k) / 4];
+    }
+    y[row] = sum;
+  }
+}
+}

@@ -1,0 +1,11 @@
+#pragma once
+
+#include <cube/runtime/launch.hpp>
+
+namespace cube::detail {
+
+/// Notes that a call was not in its device's cache. A kernel of which one argument has needed many
+/// specializations gets one warning.
+void note_compile(const Call& call);
+
+} // namespace cube::detail

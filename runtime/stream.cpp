@@ -1,0 +1,99 @@
+#include "runtime/recording.hpp"
+#include "runtime/trial.hpp"
+
+namespace cube {
+namespace {
+
+using detail::Pool;
+using detail::Recording;
+
+void check_same_device(const detail::Backend& stream, const detail::Memory& memory) {
+  if (memory.bytes == 0 || memory.device == &stream) return;
+  throw Error("a copy on " + stream.name + " was given a buffer of " + memory.device->name +
+              "; read it and upload it to this device");
+}
+
+} // namespace
+
+Device Stream::device() const { return Device(queue_->device); }
+
+void Stream::sync() const {
+  Recording::refuse(queue_->device, "waiting");
+  const unsigned bit = queue_->bit;
+  queue_->device.pool.settle(bit == Pool::shared_bit ? 0 : u64{1} << bit, [&] { queue_->sync(); });
+  queue_->device.assertions.check();
+}
+
+void Stream::wait_for(const Stream& other) const {
+  Recording::refuse(queue_->device, "waiting for a stream");
+  if (&other.queue_->device == &queue_->device) {
+    queue_->wait_for(*other.queue_);
+  } else {
+    other.sync();
+  }
+}
+
+void Stream::wait_for(const Event& event) const {
+  Recording::refuse(queue_->device, "waiting for an event");
+  if (event.device_ == &queue_->device) {
+    queue_->wait_for(*event.marker_);
+  } else {
+    event.sync();
+  }
+}
+
+detail::Memory Stream::allocate(std::size_t count, std::size_t element_bytes) const {
+  detail::Backend& owner = queue_->device;
+  if (count == 0) return {&owner, nullptr, 0, 0};
+  detail::Memory memory = owner.pool.take(owner.bytes_for(count, element_bytes), *queue_);
+  detail::Trial::made(memory);
+  return memory;
+}
+
+Event Stream::record() const {
+  Recording::refuse(queue_->device, "an event");
+  return {queue_->device, queue_->record()};
+}
+
+void Stream::copy_bytes(const detail::Memory& from, const detail::Memory& to) const {
+  check_same_device(queue_->device, from);
+  check_same_device(queue_->device, to);
+  if (from.bytes != to.bytes) {
+    throw Error("a copy needs buffers of one size, not " + std::to_string(from.bytes) + " and " +
+                std::to_string(to.bytes) + " bytes; use slice(begin, end)");
+  }
+  if (from.overlaps(to)) {
+    throw Error("a copy needs buffers that do not overlap; copy through a third one");
+  }
+  if (from.bytes == 0) return;
+  if (Recording* recording = Recording::active(*queue_)) return recording->copy(to, from);
+  detail::Trial::will_write(to);
+  Pool::use(from, *queue_);
+  Pool::use(to, *queue_);
+  queue_->copy(to.address, from.address, from.bytes);
+}
+
+Graph Stream::capture(const std::function<void()>& work) const {
+  return Graph(Recording::of(*queue_, work));
+}
+
+void Stream::replay(const Graph& graph) const { graph.recording_->replay(*queue_); }
+
+void Event::sync() const {
+  marker_->sync();
+  device_->assertions.check();
+}
+
+bool Event::is_reached() const { return marker_->is_reached(); }
+
+double Event::seconds_since(const Event& earlier) const {
+  if (earlier.device_ != device_) {
+    throw Error("an event of " + device_->name + " cannot be timed from one of " +
+                earlier.device_->name);
+  }
+  earlier.sync();
+  sync();
+  return marker_->seconds_since(*earlier.marker_);
+}
+
+} // namespace cube

@@ -1,0 +1,161 @@
+// The product on a CPU, where a plane is a register. A cube is one plane. It keeps a step of the
+// left factor in the second cache and a narrow panel of the right one in the first, and multiplies
+// a few rows by that panel at a time, with as many sums as there are registers for.
+
+#include "stdlib/matmul/factor.hpp"
+
+namespace cube::detail {
+namespace {
+
+constexpr u32 step_bytes = 1024;
+/// Rows that lie a power of 2 apart would evict each other.
+constexpr u32 padding = 16;
+
+/// A cube's loops, which all its units go through together.
+auto each_unit(const Var<u32>& count) { return range(0, count, plane_dim()); }
+
+template <class T>
+class Blocks {
+  using Sum = SumOf<T>;
+
+public:
+  static constexpr u32 step = step_bytes / sizeof(Sum);
+
+  Blocks(const Factor<T>& a, const Factor<T>& b, const MatmulPosition& tile,
+         const MatmulConfig& config)
+      : a_(a), b_(b), tile_(tile), rows_(config.rows),
+        left_(a.runs_along ? config.rows * (step + padding) : step * (config.rows + padding)),
+        right_(step * panel()) {}
+
+  /// Two registers of a row, and rows to fill most of the others: 16 have 8 lanes, and 32 have 16.
+  static u32 across() { return 8 / sizeof(Sum); }
+  static u32 down() { return plane_dim() == 16 ? 12 : 6; }
+  static u32 panel() { return across() * plane_dim(); }
+
+  void take_left(const Var<usize>& first, const Var<u32>& rows, const Var<u32>& depth) const {
+    const bool along = a_.runs_along;
+    cube_for (outer, range(along ? rows : depth)) {
+      cube_for (start, each_unit(along ? depth : rows)) {
+        const Var<u32> inner = start + unit_pos();
+        const Var<u32>& row = along ? outer : inner;
+        const Var<u32>& k = along ? inner : outer;
+        const Var<Sum> value = cast<Sum>(a_.read(tile_.batch, (along ? tile_.row : first) + outer,
+                                                 (along ? first : tile_.row) + inner)[0]);
+        left(row, k) = value;
+      }
+    }
+  }
+
+  void take_right(const Var<usize>& first, const Var<u32>& column, const Var<u32>& depth) const {
+    const u32 width = b_.width;
+    for (u32 part = 0; part < across(); ++part) {
+      const Var<u32> own = part * plane_dim() + unit_pos();
+      const Var<usize> line = tile_.column + column + own;
+      cube_for (k, range(0, depth, width)) {
+        const Var<Vector<Sum>> values =
+            cast<Sum>(b_.runs_along ? b_.read(tile_.batch, line, (first + k) / width)
+                                    : b_.read(tile_.batch, first + k, line));
+        for (u32 i = 0; i < width; ++i) right(k + i, own) = values[i];
+      }
+    }
+  }
+
+  void multiply(std::vector<Var<Sum>>& sums, const Var<u32>& row, const Var<u32>& depth) const {
+    cube_for (k, range(depth).unroll(4)) {
+      for (u32 i = 0; i < sums.size(); ++i)
+        sums[i] += left(row + i / across(), k) * right(k, i % across() * plane_dim() + unit_pos());
+    }
+  }
+
+private:
+  [[nodiscard]] Var<Sum>& left(const Var<usize>& row, const Var<usize>& k) const {
+    return left_
+        .unchecked()[a_.runs_along ? row * (step + padding) + k : k * (rows_ + padding) + row];
+  }
+  [[nodiscard]] Var<Sum>& right(const Var<usize>& k, const Var<usize>& column) const {
+    return right_.unchecked()[k * panel() + column];
+  }
+
+  const Factor<T>& a_;
+  const Factor<T>& b_;
+  const MatmulPosition& tile_;
+  u32 rows_;
+  Shared<Sum> left_;
+  Shared<Sum> right_;
+};
+
+template <class T>
+void blocked(Factor<T> a, Factor<T> b, Output out, Var<usize> depth,
+             Comptime<MatmulConfig> config) {
+  const MatmulPosition tile = tile_of_cube(out, config);
+  const Blocks<T> blocks(a, b, tile, config);
+  const u32 across = blocks.across();
+  const u32 down = blocks.down();
+  const Var<u32> rows = cast<u32>(min(out.rows - tile.row, config->rows));
+  const Var<u32> columns = cast<u32>(min(out.columns - tile.column, config->columns));
+  Array<SumOf<T>> all(config->rows * config->columns / plane_dim());
+  const auto kept = [&](const Var<u32>& row, const Var<u32>& column, u32 part) -> Var<SumOf<T>>& {
+    return all.unchecked()[column / blocks.panel() * (config->rows * across) + row * across + part];
+  };
+
+  cube_for (first, range(0, max(depth, 1), blocks.step)) {
+    const Var<u32> length = cast<u32>(min(depth - first, blocks.step));
+    blocks.take_left(first, (rows + (down - 1)) / down * down, length);
+    cube_for (column, range(0, columns, blocks.panel())) {
+      blocks.take_right(first, column, length);
+      sync_plane();
+      cube_for (row, range(0, rows, down)) {
+        std::vector<Var<SumOf<T>>> sums(std::size_t{down} * across);
+        cube_if (first != 0)
+          for (u32 i = 0; i < sums.size(); ++i) sums[i] = kept(row, column, i);
+        blocks.multiply(sums, row, length);
+        for (u32 i = 0; i < sums.size(); ++i) kept(row, column, i) = sums[i];
+      }
+      sync_plane();
+    }
+  }
+  cube_for (row, range(rows)) {
+    cube_for (column, range(0, columns, blocks.panel())) {
+      for (u32 part = 0; part < across; ++part)
+        out.write(
+            {Var<SumOf<T>>(kept(row, column, part))},
+            {tile.batch, tile.row + row, tile.column + column + part * plane_dim() + unit_pos()});
+    }
+  }
+}
+
+const char* obstacle(const Problem& /*problem*/, const MatmulConfig& config,
+                     const Features& features) {
+  if (features.plane_dim > 16 || features.max_shared_bytes < 256 * step_bytes)
+    return "it needs planes of up to 16 units, and 256 KB of shared memory";
+  if (config.rows == 0 || config.rows > 192 || config.rows % 12 != 0 ||
+      !is_power_within(config.columns, 32, 512))
+    return "its rows are a multiple of 12 up to 192, and its columns a power of 2 from 32 to 512";
+  return nullptr;
+}
+
+std::vector<MatmulConfig> configs(const Problem& problem, const Features& features) {
+  constexpr MatmulKernel kernel = MatmulKernel::blocked;
+  return fastest_first({{kernel, 192, 256, 1}, {kernel, 96, 128, 1}, {kernel, 24, 64, 1}},
+                       problem.c.batches, problem.c.count, problem.c.length, features);
+}
+
+void run(const Stream& stream, const Problem& problem, const MatmulConfig& config) {
+  const Lines& c = problem.c;
+  const Grid grid{
+      CubeCount{c.batches * divide_up(c.count, config.rows) * divide_up(c.length, config.columns)},
+      CubeDim{stream.device().features().plane_dim}};
+  // A unit has a column, so it reads several elements only along the depth.
+  const bool runs_along = FactorArgument(problem.b, &problem.weights, 1).runs_along;
+  dispatch<f16, bf16, f32, f64, i8, e4m3, e5m2>(problem.a.type, [&]<class T>(T /*zero*/) {
+    launch<blocked<T>>(stream, grid, FactorArgument(problem.a, nullptr, 1),
+                       FactorArgument(problem.b, &problem.weights, runs_along ? 8 : 1), problem,
+                       problem.depth(), config);
+  });
+}
+
+} // namespace
+
+const Method blocked_method{obstacle, configs, run};
+
+} // namespace cube::detail
