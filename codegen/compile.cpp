@@ -41,7 +41,7 @@ void run_passes(KernelOp kernel, const TargetInfo& target, ArrayRef<Pass> passes
     if (observe) observe({kind, name, "mlir", [&] { return text_of(kernel); }});
   };
 
-  verify("tracing");
+  if (observe) verify("tracing");
   show(Stage::Kind::traced, "traced");
   for (const Pass& pass : passes) {
     if (failed(pass.run(kernel, target))) throw Error(problem);
@@ -62,7 +62,9 @@ Binary compile(KernelOp kernel, const TargetInfo& target, Observer observe) {
     run_passes(*copy, target, shared_pipeline(), nullptr);
     return {};
   }
-  run_passes(kernel, target, pipeline(target.backend), observe);
+  // The last pass only marks the IR for those who read it.
+  run_passes(kernel, target, ArrayRef<Pass>(pipeline(target.backend)).drop_back(observe ? 0 : 1),
+             observe);
   constexpr std::array back_ends{emit_ptx, emit_spirv, emit_host};
   Binary binary = back_ends.at(static_cast<size_t>(target.backend))(kernel, target, observe);
   Stopwatch::lap(target.backend == TargetInfo::Backend::spirv ? "emit" : "generate");

@@ -1,6 +1,6 @@
 #include "ir/stopwatch.hpp"
 
-#include <malloc.h>
+#include <sys/resource.h>
 
 #include <utility>
 
@@ -11,23 +11,24 @@ using Clock = std::chrono::steady_clock;
 
 thread_local Stopwatch* running = nullptr;
 
-std::size_t heap_bytes() {
-  const auto heap = mallinfo2(); // NOLINT(concurrency-mt-unsafe): it locks each arena
-  return heap.uordblks + heap.hblkhd;
+std::size_t peak_bytes() {
+  rusage usage{};
+  getrusage(RUSAGE_SELF, &usage);
+  return static_cast<std::size_t>(usage.ru_maxrss) * 1024;
 }
 
 } // namespace
 
 Stopwatch::Stopwatch()
-    : outer_(std::exchange(running, this)), first_heap_bytes_(heap_bytes()), last_(Clock::now()) {}
+    : outer_(std::exchange(running, this)), first_peak_bytes_(peak_bytes()), last_(Clock::now()) {}
 
 Stopwatch::~Stopwatch() { running = outer_; }
 
 void Stopwatch::lap(std::string_view stage, bool is_pass) {
   if (running == nullptr) return;
   const std::chrono::duration<double> time = Clock::now() - running->last_;
-  const std::size_t first = running->first_heap_bytes_;
-  running->laps.push_back({stage, time.count(), std::max(heap_bytes(), first) - first, is_pass});
+  running->laps.push_back(
+      {stage, time.count(), peak_bytes() - running->first_peak_bytes_, is_pass});
   running->last_ = Clock::now();
 }
 

@@ -14,8 +14,8 @@ public:
   struct Lap {
     std::string_view stage;
     double seconds;
-    /// How far the process's heap has grown since the start.
-    std::size_t heap_bytes;
+    /// How far the process's peak memory has grown since the start.
+    std::size_t peak_bytes;
     bool is_pass;
   };
 
@@ -31,7 +31,7 @@ public:
 
 private:
   Stopwatch* outer_;
-  std::size_t first_heap_bytes_;
+  std::size_t first_peak_bytes_;
   std::chrono::steady_clock::time_point last_;
 };
 

@@ -56,6 +56,10 @@ LogicalResult emulate_floats(KernelOp kernel, const TargetInfo& target);
 /// Builds `dot4` and `byte_permute` from shifts.
 LogicalResult emulate_bytes(KernelOp kernel, const TargetInfo& target);
 
+/// For a CPU: lets the planes take turns in each trip of a loop that strides by the cube or the
+/// grid.
+LogicalResult take_turns(KernelOp kernel, const TargetInfo& target);
+
 /// Turns each loop over a range into a plain loop that carries its counter.
 LogicalResult lower_ranges(KernelOp kernel, const TargetInfo& target);
 
@@ -85,7 +89,8 @@ LogicalResult lower_prints(KernelOp kernel, const TargetInfo& target);
 LogicalResult lower_accesses(KernelOp kernel, const TargetInfo& target);
 unsigned shared_word_bytes(KernelOp kernel);
 
-/// Builds the library functions of f32 from arithmetic, and refuses those of f64.
+/// Builds the library functions of f32 from arithmetic, and refuses those of f64. On a CPU it
+/// builds only those that this makes faster.
 LogicalResult emulate_math(KernelOp kernel, const TargetInfo& target);
 
 /// Gives the language's meaning to the float operations that Vulkan lacks or leaves loose.

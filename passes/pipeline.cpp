@@ -42,6 +42,7 @@ SmallVector<Pass> pipeline(TargetInfo::Backend backend) {
   // Splitting a reduction makes new narrow arithmetic, so it goes before emulation.
   add({{"split-vectors", split_vectors}, {"emulate-floats", emulate_floats}});
   add({{"emulate-bytes", emulate_bytes}}, backend != TargetInfo::Backend::ptx);
+  add({{"take-turns", take_turns}}, backend == TargetInfo::Backend::host);
   add({{"lower-ranges", lower_ranges}});
   add({{"fold", fold},
        {"remove-dead-code", remove_dead_code},

@@ -30,7 +30,6 @@ void log_stages(const std::string& what, const ir::Stopwatch& watch) {
     if (lap.is_pass && log_level() < 2) lap.stage = "passes";
     if (!laps.empty() && laps.back().stage == lap.stage) {
       lap.seconds += laps.back().seconds;
-      lap.heap_bytes = std::max(lap.heap_bytes, laps.back().heap_bytes);
       laps.pop_back();
     }
     laps.push_back(lap);
@@ -38,7 +37,7 @@ void log_stages(const std::string& what, const ir::Stopwatch& watch) {
   std::string text = llvm::formatv("{0} in {1:f2} ms", what, total * 1e3);
   for (const ir::Stopwatch::Lap& lap : laps) {
     text += llvm::formatv("{0} {1} {2:f2} ms {3} kB", &lap == laps.data() ? ':' : ',', lap.stage,
-                          lap.seconds * 1e3, lap.heap_bytes / 1000);
+                          lap.seconds * 1e3, lap.peak_bytes / 1000);
   }
   log_line(text);
 }

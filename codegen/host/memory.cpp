@@ -130,18 +130,24 @@ IrValues HostEmitter::access_atomic(AtomicOp op) {
   if (op.getMemory().getType().getSpace() == Space::global) scope = "";
   llvm::Type* type = operations_.type(op.getType(), units_);
   IrValue base = scalar(op.getMemory());
-  const auto registers =
-      llvm::map_to_vector(std::array<Value, 3>{op.getOffset(), op.getValue(), op.getExpected()},
-                          [&](Value value) { return value ? wide(value) : nullptr; });
+  IrValue values = op.getValue() ? wide(op.getValue()) : nullptr;
+  IrValue expected = op.getExpected() ? wide(op.getExpected()) : nullptr;
+  // Loading each offset is quicker than taking it from a register, which LLVM would do instead.
+  IrValue offsets = wide(op.getOffset());
+  IrValue staged = stack_slot(ir_, offsets->getType());
+  ir_.CreateStore(offsets, staged, /*isVolatile=*/true);
   IrValue results = stack_slot(ir_, type);
   ir_.CreateStore(llvm::Constant::getNullValue(type), results);
   const auto update = [&](IrValue unit) {
-    const auto own = llvm::map_to_vector(registers, [&](IrValue all) {
+    const auto own = [&](IrValue all) {
       return all != nullptr ? ir_.CreateExtractElement(all, unit) : nullptr;
-    });
-    IrValue address = ir_.CreatePtrAdd(base, ir_.CreateSExt(own[0], ir_.getInt64Ty()));
-    ir_.CreateStore(emit_atomic(ir_, op, address, own[1], own[2], scope),
-                    ir_.CreateGEP(type->getScalarType(), results, unit));
+    };
+    llvm::Type* index = offsets->getType()->getScalarType();
+    IrValue offset = ir_.CreateLoad(index, ir_.CreateGEP(index, staged, unit), /*isVolatile=*/true);
+    IrValue address = ir_.CreatePtrAdd(base, ir_.CreateSExt(offset, ir_.getInt64Ty()));
+    IrValue value = own(values);
+    IrValue old = emit_atomic(ir_, op, address, value, own(expected), scope);
+    ir_.CreateStore(old, ir_.CreateGEP(type->getScalarType(), results, unit));
   };
   if (mask_ != nullptr || scope) {
     for_each_live(ir_, live(), update);

@@ -126,6 +126,12 @@ std::string Machine::generate(llvm::Module& module, bool as_text) {
   llvm::SmallString<0> bytes;
   llvm::raw_svector_ostream stream(bytes);
   llvm::legacy::PassManager passes;
+  // Allocating a CPU's registers well takes the square of the blocks in time and in memory.
+  constexpr size_t most_blocks = 6000;
+  if (!machine_->getTargetTriple().isNVPTX() &&
+      llvm::any_of(module,
+                   [](const llvm::Function& function) { return function.size() > most_blocks; }))
+    machine_->setOptLevel(llvm::CodeGenOptLevel::None);
   const auto kind =
       as_text ? llvm::CodeGenFileType::AssemblyFile : llvm::CodeGenFileType::ObjectFile;
   if (machine_->addPassesToEmitFile(passes, stream, nullptr, kind)) {

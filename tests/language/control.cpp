@@ -267,3 +267,33 @@ TEST_CASE("idle units do not trap") {
   };
   check_both_ways<i32>(divide, {-(1 << 29), -1, -1, -1}, std::vector{4, 0, 0, 0});
 }
+
+TEST_CASE(
+    "a loop that strides by the grid gives each unit its own trips, at the ends of its type too") {
+  const auto kernel = [](Slice<u32> out, Slice<const u32> in, Var<u32> start, Var<u32> end,
+                         Var<u32> step) {
+    Var<u32> hash;
+    cube_for (i, range(start + unit_pos(), end, step)) hash = 31 * hash + in[i % 1024] + i;
+    out[unit_pos()] = hash;
+  };
+  const auto in = random_bits<u32>(1024, 1);
+  for (const auto& [start, end, step] : {std::array{0U, 1000U, 100U},
+                                         {5, 1004, 100},
+                                         {0, 99, 100},
+                                         {0, 100, 100},
+                                         {0, 300, 7},
+                                         {0, 300, 0},
+                                         {~0U - 50, 400, 100},
+                                         {~0U - 450, ~0U, 100},
+                                         {~0U - 450, ~0U - 100, 100},
+                                         {3, ~0U, 1U << 31U}}) {
+    INFO(start, " to ", end, " by ", step);
+    CHECK_SAME((run<kernel, u32>(one_cube(100), 100, device().upload(in), start, end, step)),
+               tabulate<u32>(100, [&](std::size_t unit) {
+                 u32 hash = 0;
+                 for (u64 i = static_cast<u32>(start + unit); i < end && step != 0; i += step)
+                   hash = 31 * hash + in[i % 1024] + static_cast<u32>(i);
+                 return hash;
+               }));
+  }
+}

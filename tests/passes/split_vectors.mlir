@@ -10,7 +10,7 @@
 // CHECK-COUNT-2: arith.mulf %{{.*}} : vector<4xf16>
 // CHECK: cube.store %{{.*}} : vector<8xf16>
 // PTX-LABEL: @cast
-// PTX-COUNT-8: cube.cast %{{.*}} : f32 to f16
+// PTX-COUNT-4: cube.cast %{{.*}} : vector<2xf32> to vector<2xf16>
 // PTX-COUNT-4: arith.mulf %{{.*}} : vector<2xf16>
 cube.kernel @cast(%m: !cube.memory<global, 16>, %at: i32) attributes {cube_dim = array<i32: 64, 1, 1>} {
   %v = cube.load %m[%at] align 16 : vector<8xf32>, !cube.memory<global, 16>, i32
