@@ -41,7 +41,8 @@ void Trial::will_write(const Memory& memory) {
            memory.address + memory.bytes <= known.address + known.bytes;
   };
   if (llvm::any_of(innermost->made_, is_it) || llvm::any_of(innermost->saved_, covers)) return;
-  const Memory copy = memory.device->allocate(memory.bytes);
+  const Memory copy =
+      memory.device->pool.take(memory.bytes, queue_of(*memory.device->default_stream));
   copy_now(copy, memory);
   innermost->saved_.push_back({memory, copy});
 }

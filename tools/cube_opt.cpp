@@ -71,7 +71,9 @@ LogicalResult print_code(KernelOp kernel, const TargetInfo& target) {
 int main(int argc, char** argv) {
   Options options;
   llvm::StringMap<Pass> passes;
-  for (const Pass& pass : pipeline(TargetInfo::Backend::spirv)) passes[pass.name] = pass;
+  for (const auto backend : {TargetInfo::Backend::spirv, TargetInfo::Backend::host}) {
+    for (const Pass& pass : pipeline(backend)) passes[pass.name] = pass;
+  }
   passes["optimize"] = {"optimize", run_pipeline};
   passes["emit-code"] = {"emit-code", print_code};
   for (const auto& entry : passes) {

@@ -12,8 +12,7 @@ namespace {
 unsigned units_at_once(KernelOp kernel, unsigned plane_dim) {
   constexpr unsigned most_operations = 400;
   constexpr unsigned most_carried = 5;
-  if (getenv("TMP_ONE") || kernel.units() % (2 * plane_dim) != 0 ||
-      contains<BallotOp, ShuffleOp>(kernel))
+  if (kernel.units() % (2 * plane_dim) != 0 || contains<BallotOp, ShuffleOp>(kernel))
     return plane_dim;
   const Uniformity one(kernel, plane_dim);
   const Uniformity two(kernel, 2 * plane_dim);

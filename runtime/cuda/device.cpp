@@ -260,6 +260,8 @@ std::pair<Memory, void*> Gpu::allocate_pinned(std::size_t bytes) {
 
 // Machine code for the PTX. If that fails, `load` says why.
 void Gpu::finish(ir::Binary& binary) {
+  // Code that is compiled for linking may lose this instruction. The driver has a cache for PTX.
+  if (binary.bytes.find("setmaxnreg") != std::string::npos) return;
   const Current current(*this);
   cuda::Link link = nullptr;
   if (driver().LinkCreate(0, nullptr, nullptr, &link) != 0) return;
