@@ -6,7 +6,6 @@
 
 #include <dlfcn.h>
 
-#include <bit>
 #include <iostream>
 
 namespace bench {
@@ -27,7 +26,7 @@ public:
   [[nodiscard]] Function* find(const std::string& name) const {
     void* address = dlsym(handle_, name.c_str());
     if (address == nullptr) throw cube::Error("a peer's library lacks " + name);
-    return std::bit_cast<Function*>(address);
+    return reinterpret_cast<Function*>(address); // NOLINT(*-reinterpret-cast)
   }
 
   /// For a function that gives 0 if all is well.

@@ -47,15 +47,15 @@ std::shared_ptr<Queue> Backend::create_queue() {
     queue->bit = std::min(static_cast<unsigned>(std::countr_one(taken)), Pool::shared_bit);
     queues_.push_back(queue);
   }
-  return {queue.get(), [this](Queue* dropped) {
-            try {
-              dropped->sync();
-            } catch (
-                const Error&) { // NOLINT(bugprone-empty-catch): the next call reports a lost device
-            }
-            const std::scoped_lock lock(mutex_);
-            std::erase_if(queues_, [&](const auto& listed) { return listed.get() == dropped; });
-          }};
+  const auto drop = [this](Queue* dropped) {
+    try {
+      dropped->sync();
+    } catch (const Error&) { // NOLINT(bugprone-empty-catch): the next call reports a lost device
+    }
+    const std::scoped_lock lock(mutex_);
+    std::erase_if(queues_, [&](const auto& listed) { return listed.get() == dropped; });
+  };
+  return {queue.get(), drop};
 }
 
 std::vector<std::shared_ptr<Queue>> Backend::queues() {

@@ -120,7 +120,8 @@ void histogram(uint32_t* counts, const uint8_t* bytes, None /*none*/, size_t n) 
 /// The `n * n` nibbles are followed by a scale for each 32.
 void matvec(float* y, const int32_t* weights, const float* x, size_t n) {
   const size_t words = n / 8;
-  const auto* scales = static_cast<const float*>(static_cast<None>(weights + n * words));
+  // NOLINTNEXTLINE(*-reinterpret-cast)
+  const auto* scales = reinterpret_cast<const float*>(weights + n * words);
 #pragma omp parallel for
   for (size_t row = 0; row < n; ++row) {
     float sum = 0;

@@ -104,7 +104,7 @@ IrValues HostEmitter::translate(LoopOp op) {
     carried = gather(op.next().getValues(), op.carried());
     return surely_all(go);
   });
-  const IrValues results = gather(op.next().getValues(), op.getResults());
+  IrValues results = gather(op.next().getValues(), op.getResults());
   if (!diverges) return results;
   IrValue going = wide(go);
   return emit_branch(

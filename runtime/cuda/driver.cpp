@@ -2,7 +2,6 @@
 
 #include <dlfcn.h>
 
-#include <bit>
 #include <filesystem>
 
 namespace cube::detail::cuda {
@@ -27,7 +26,7 @@ Driver load() {
 #undef CUBE_FIND
   if (!api.problem.empty()) return api;
   std::error_code ignored;
-  if (Dl_info found{}; dladdr(std::bit_cast<void*>(api.Init), &found) != 0)
+  if (Dl_info found{}; dladdr(dlsym(library, "cuInit"), &found) != 0)
     api.file = std::filesystem::canonical(found.dli_fname, ignored).filename();
   if (const Result result = api.Init(0); result != 0) {
     api.problem = "NVIDIA's driver does not start: " + api.describe(result);

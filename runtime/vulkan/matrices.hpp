@@ -5,8 +5,6 @@
 
 #include "runtime/vulkan/instance.hpp"
 
-#include <bit>
-
 namespace cube::detail::vulkan {
 
 /// The release of Vulkan that has both.
@@ -57,9 +55,10 @@ inline std::vector<MatrixShape> matrix_shapes(VkPhysicalDevice device) {
     void* pNext = nullptr;
     MatrixShape shape;
   };
-  const auto list =
-      std::bit_cast<VkResult (*)(VkPhysicalDevice, uint32_t*, Properties*)>(vkGetInstanceProcAddr(
-          volkGetLoadedInstance(), "vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR"));
+  using List = VkResult (*)(VkPhysicalDevice, uint32_t*, Properties*);
+  const PFN_vkVoidFunction found = vkGetInstanceProcAddr(
+      volkGetLoadedInstance(), "vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR");
+  const auto list = reinterpret_cast<List>(found); // NOLINT(*-reinterpret-cast)
   std::vector<MatrixShape> shapes;
   if (list == nullptr) return shapes;
   for (const Properties& each :

@@ -78,6 +78,7 @@ void hopper_few_rows(TensorMap<const F> a, TensorMap<const u8> nibbles, Weights<
       return scales;
     };
     std::vector<RowWords> ahead;
+    ahead.reserve(lookahead);
     for (u32 i = 0; i < lookahead; ++i) ahead.push_back(scales_of(slice * lookahead + i));
 
     cube_for (base, range(0, steps, reach)) {
