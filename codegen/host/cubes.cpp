@@ -195,12 +195,12 @@ IrValues HostEmitter::shared_among(ValueRange values, ValueRange like) {
 
 void HostEmitter::emit_meeting(Operation* op) {
   const auto receive = [&](ValueRange values, ArrayRef<IrValue> lanes) {
-    Values shared;
+    Values common;
     for (const Value value : values) {
-      if (is_shared_by_all(value)) shared.push_back(value);
+      if (is_shared_by_all(value)) common.push_back(value);
       if (!is_shared_by_all(value)) earlier_[value] = {};
     }
-    scatter(shared, lanes);
+    scatter(common, lanes);
   };
   if (auto branch = dyn_cast<scf::IfOp>(op)) {
     const auto side = [&](Block* block) {
