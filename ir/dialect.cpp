@@ -85,9 +85,14 @@ unsigned index_bits_of(KernelOp kernel) {
   return kernel.walk(find_wide).wasInterrupted() ? 64 : kernel.getIndexBits();
 }
 
+bool is_cube_barrier(Operation* op) {
+  auto barrier = dyn_cast<BarrierOp>(op);
+  return barrier && barrier.getScope() != Sync::plane;
+}
+
 bool has_cube_barrier(KernelOp kernel) {
   bool found = false;
-  kernel.walk([&](BarrierOp barrier) { found |= barrier.getScope() != Sync::plane; });
+  kernel.walk([&](BarrierOp barrier) { found |= is_cube_barrier(barrier); });
   return found;
 }
 

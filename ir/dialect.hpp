@@ -66,7 +66,8 @@ bool contains(Operation* root) {
   return root->walk(find).wasInterrupted();
 }
 
-/// Whether the kernel has a barrier that makes planes wait for each other.
+/// Whether it is a barrier that makes planes wait for each other.
+bool is_cube_barrier(Operation* op);
 bool has_cube_barrier(KernelOp kernel);
 
 /// Whether some operation writes to `memory`.

@@ -1,5 +1,6 @@
 #include "runtime/arguments.hpp"
 #include "runtime/disk.hpp"
+#include "runtime/log.hpp"
 #include "runtime/trial.hpp"
 
 #include <cube/runtime/autotune.hpp>
@@ -54,10 +55,7 @@ std::size_t time_all(const Stream& stream, const std::string& title, std::size_t
   std::string first_problem;
   for (std::size_t i = 0; i < count; ++i) {
     if (Clock::now() > speak_from)
-      std::fputs(llvm::formatv("cube: tuning {0}: candidate {1} of {2}\n", title, i + 1, count)
-                     .str()
-                     .c_str(),
-                 stderr);
+      log_line(llvm::formatv("tuning {0}: candidate {1} of {2}", title, i + 1, count));
     try {
       const std::pair timed(least_seconds(stream, run, i), i);
       best = std::min(best.value_or(timed), timed);

@@ -1,3 +1,4 @@
+#include "runtime/log.hpp"
 #include "runtime/recording.hpp"
 #include "runtime/settings.hpp"
 
@@ -81,8 +82,7 @@ Device Device::open() {
       chosen = open(name).name();
     } catch (const Error& error) {
       if (name == "cpu") throw;
-      std::fputs(("cube: warning: passing over " + name + ": " + error.what() + '\n').c_str(),
-                 stderr);
+      detail::log_line("warning: passing over " + name + ": " + error.what());
     }
     return !chosen.empty();
   });

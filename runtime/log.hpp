@@ -1,12 +1,13 @@
 #pragma once
 
-// What `CUBE_LOG` writes to standard error.
+// What the runtime writes to standard error.
 
 #include "ir/stopwatch.hpp"
 
 namespace cube::detail {
 
-/// 0 for nothing, 1 for compiles and the disk cache, 2 for each pass and each launch too.
+/// `CUBE_LOG`: 0 for nothing, 1 for compiles and the disk cache, 2 for each pass and each launch
+/// too.
 int log_level();
 
 /// `what` has just happened to a kernel, in the watch's stages.

@@ -13,11 +13,6 @@ namespace {
 /// The most operations that are repeated to spare a store and a load.
 constexpr unsigned cheap = 8;
 
-bool is_cube_barrier(Operation* op) {
-  auto barrier = dyn_cast<BarrierOp>(op);
-  return barrier && barrier.getScope() != Sync::plane;
-}
-
 } // namespace
 
 void HostEmitter::emit_cubes() {

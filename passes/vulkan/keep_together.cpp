@@ -79,10 +79,6 @@ public:
   }
 
 private:
-  static bool is_cube_barrier(Operation* op) {
-    return isa<BarrierOp>(op) && !is_plane_operation(op);
-  }
-
   /// Makes `block` fit for the whole group to run.
   void mask(Block& block, Value active) {
     SmallVector<Operation*> run;

@@ -1,11 +1,10 @@
 #include "runtime/vulkan/queue.hpp"
 #include "ir/report.hpp"
 #include "runtime/grid_parts.hpp"
+#include "runtime/log.hpp"
 #include "runtime/print.hpp"
 #include "runtime/vulkan/commands.hpp"
 #include "runtime/vulkan/copy.hpp"
-
-#include <cstdio>
 
 namespace cube::detail::vulkan {
 namespace {
@@ -217,8 +216,7 @@ private:
       print_line(format, [&] { return used[at++]; });
     }
     if (all[0] > ir::PrintLog::capacity) {
-      std::fputs("cube: warning: kernels printed more than 1 MiB of values; the rest is left out\n",
-                 stderr);
+      log_line("warning: kernels printed more than 1 MiB of values; the rest is left out");
     }
     std::fill(used.begin(), used.end(), 0);
   }
