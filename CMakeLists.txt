@@ -5,6 +5,7 @@ project(cube VERSION 0.1.0 LANGUAGES CXX
 option(CUBE_BUILD_TESTS "Build the tests and cube-opt" ${PROJECT_IS_TOP_LEVEL})
 option(CUBE_BUILD_EXAMPLES "Build the examples and cube-bench" ${PROJECT_IS_TOP_LEVEL})
 option(CUBE_WERROR "Treat warnings as errors" OFF)
+set(CUBE_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize")
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
@@ -30,9 +31,10 @@ target_compile_features(cube PUBLIC cxx_std_20)
 target_link_libraries(cube PUBLIC Boost::headers)
 # The disk cache tells builds apart by their id.
 target_link_options(cube PRIVATE LINKER:--build-id=sha1
-  LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map LINKER:--no-undefined)
+  LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map
+  $<$<NOT:$<BOOL:${CUBE_SANITIZE}>>:LINKER:--no-undefined>)
 
-foreach(layer ir dsl passes codegen runtime stdlib)
+foreach(layer ir dsl passes codegen runtime stdlib tools)
   add_subdirectory(${layer})
 endforeach()
 
@@ -42,7 +44,6 @@ if(CUBE_BUILD_EXAMPLES OR CUBE_BUILD_TESTS)
 endif()
 if(CUBE_BUILD_TESTS)
   enable_testing()
-  add_subdirectory(tools)
   add_subdirectory(tests)
 endif()
 

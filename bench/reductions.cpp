@@ -49,7 +49,7 @@ Result run_sum(const Settings& settings) {
   const auto in = matrix_for(settings);
   const auto out = settings.device.zeros<bf16>(in.shape()[0]);
   return run_rows(
-      settings, in, out, [&] { reduce(settings.device, Reduce::sum, in, 1, out); },
+      settings, in, out, [&] { reduce(settings.device, ReduceKind::sum, in, 1, out); },
       [](const Row& row) { return Row{std::reduce(row.begin(), row.end())}; });
 }
 

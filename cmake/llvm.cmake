@@ -38,6 +38,9 @@ find_library(CUBE_ZSTD zstd REQUIRED)
 
 add_library(cube_llvm INTERFACE)
 target_include_directories(cube_llvm SYSTEM INTERFACE ${CUBE_LLVM_INCLUDE})
+# The headers' assertions call functions that a build without them lacks.
+cube_llvm_config(llvm_assertions --assertion-mode)
+target_compile_definitions(cube_llvm INTERFACE $<$<NOT:$<BOOL:${llvm_assertions}>>:NDEBUG>)
 list(JOIN mlir_archives "," mlir_group)
 list(JOIN llvm_archives "," llvm_group)
 target_link_libraries(cube_llvm INTERFACE "$<LINK_GROUP:RESCAN,${mlir_group},${llvm_group}>"

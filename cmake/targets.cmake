@@ -8,6 +8,14 @@ if(CUBE_CCACHE AND PROJECT_IS_TOP_LEVEL AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
       ${CUBE_CCACHE})
 endif()
 
+if(CUBE_SANITIZE)
+  # Compiled kernels lack the mark that the check of function types reads.
+  add_compile_options(-fsanitize=${CUBE_SANITIZE} -fno-sanitize=function -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer)
+  add_compile_definitions(CUBE_SANITIZED)
+  add_link_options(-fsanitize=${CUBE_SANITIZE})
+endif()
+
 add_library(cube_warnings INTERFACE)
 target_compile_options(cube_warnings INTERFACE
   -Wall -Wextra -Wconversion -Wshadow $<$<BOOL:${CUBE_WERROR}>:-Werror>
@@ -22,6 +30,8 @@ function(cube_layer name)
     POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
   target_include_directories(${name} PUBLIC ${PROJECT_SOURCE_DIR}
     $<TARGET_PROPERTY:cube,INTERFACE_INCLUDE_DIRECTORIES>)
+  # A project that fetches cube may name no build type, and still wants a quick compiler.
+  target_compile_options(${name} PRIVATE $<$<CONFIG:>:-O2>)
   target_link_libraries(${name} PRIVATE cube_warnings Boost::headers)
   target_link_libraries(cube PRIVATE $<BUILD_INTERFACE:${name}>)
 endfunction()

@@ -7,8 +7,8 @@ find_file(CUBE_LIBDEVICE libdevice.10.bc
 find_package(SPIRV-Tools REQUIRED GLOBAL)
 
 cube_layer(cube_codegen
-  compile.cpp targets.cpp
-  llvm/effects.cpp llvm/machine.cpp llvm/operations.cpp
+  compile.cpp listing.cpp targets.cpp
+  llvm/effects.cpp llvm/lines.cpp llvm/machine.cpp llvm/operations.cpp
   ptx/emit.cpp ptx/libdevice.cpp ptx/workarounds.cpp ptx/operations.cpp
   host/access.cpp host/control.cpp host/cubes.cpp host/emit.cpp host/memory.cpp
   host/operations.cpp host/phases.cpp

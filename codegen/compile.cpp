@@ -37,17 +37,19 @@ void run_passes(KernelOp kernel, const TargetInfo& target, ArrayRef<Pass> passes
   const auto verify = [&](StringRef step) {
     if (failed(mlir::verify(kernel))) throw InternalError("after " + step.str() + ", " + problem);
   };
-  const auto show = [&](Stage::Kind kind, StringRef name) {
-    if (observe) observe({kind, name, "mlir", [&] { return text_of(kernel); }});
+  const auto show = [&](Stage::Kind kind, StringRef name, std::optional<double> seconds) {
+    if (observe) observe({kind, name, "mlir", [&] { return text_of(kernel); }, [&] { return listing_of(kernel); }, seconds});
   };
 
   if (observe) verify("tracing");
-  show(Stage::Kind::traced, "traced");
+  show(Stage::Kind::traced, "traced", {});
   for (const Pass& pass : passes) {
+    const auto start = std::chrono::steady_clock::now();
     if (failed(pass.run(kernel, target))) throw Error(problem);
+    const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
     const bool is_last = &pass == &passes.back();
     if (observe || is_last) verify(pass.name);
-    show(is_last ? Stage::Kind::optimized : Stage::Kind::pass, pass.name);
+    show(is_last ? Stage::Kind::optimized : Stage::Kind::pass, pass.name, taken.count());
     Stopwatch::lap(pass.name, /*is_pass=*/true);
   }
 }
@@ -68,6 +70,7 @@ Binary compile(KernelOp kernel, const TargetInfo& target, Observer observe) {
   constexpr std::array back_ends{emit_ptx, emit_spirv, emit_host};
   Binary binary = back_ends.at(static_cast<size_t>(target.backend))(kernel, target, observe);
   Stopwatch::lap(target.backend == TargetInfo::Backend::spirv ? "emit" : "generate");
+  binary.has_lines = target.has_lines;
   binary.shared_bytes = kernel.getSharedBytes().value_or(0);
   binary.assertions = strings_in(kernel.getAssertionsAttr());
   binary.formats = strings_in(kernel.getFormatsAttr());

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ir/dialect.hpp"
+#include "codegen/listing.hpp"
 #include "passes/target_info.hpp"
 
 namespace cube::ir {
@@ -19,6 +19,7 @@ struct Binary {
   std::vector<std::string> formats;
   /// The arguments that are tensor maps.
   std::vector<int32_t> tensor_maps;
+  bool has_lines = false;
 
   /// The rest is for Vulkan. The arguments that are used lie in a block, one after the other.
   struct Argument {
@@ -40,6 +41,9 @@ struct Stage {
   StringRef extension;
   /// Printing is slow, so it is left to those who want it.
   llvm::function_ref<std::string()> text;
+  llvm::function_ref<Listing()> listing;
+  /// The time of a pass alone, without the checks that an observer brings.
+  std::optional<double> seconds = {};
 };
 
 using Observer = llvm::function_ref<void(const Stage&)>;

@@ -17,6 +17,9 @@
 namespace cube::ir {
 namespace {
 
+/// Later passes recurse into blocks.
+constexpr unsigned deepest_nesting = 1000;
+
 class ExitLowering {
 public:
   LogicalResult run(KernelOp kernel) {
@@ -26,6 +29,7 @@ public:
       if (failed(clear_flags(exit))) return mlir::failure();
       if (has_barrier && exit.getKind() == Exit::kernel) Builder(exit).make<RetireOp>();
     }
+    if (failed(check_depth(*kernel.getBody(), 0))) return mlir::failure();
     // Back to front, so that each operation moves only once.
     for (const auto& [op, live] : llvm::reverse(leaving_)) guard_rest(op, live);
     for (ExitOp exit : exits) exit.erase();
@@ -70,6 +74,18 @@ private:
       }
       left.push_back(op);
     }
+  }
+
+  LogicalResult check_depth(Block& block, unsigned depth) {
+    for (Operation& op : block) {
+      for (mlir::Region& region : op.getRegions())
+        if (!region.empty() && failed(check_depth(region.front(), depth + 1))) return mlir::failure();
+      if (!leaving_.contains(&op) || ++depth <= deepest_nesting) continue;
+      return mlir::emitError(op.getLoc())
+             << "more than " << deepest_nesting << " exits, assertions and blocks lie on the way "
+             << "to this line; put them in a cube_for";
+    }
+    return mlir::success();
   }
 
   static void guard_rest(Operation* op, Value live) {

@@ -7,9 +7,13 @@ namespace {
 
 constexpr uint64_t most_operations = 1'000'000;
 
+/// Each lane counts, as it will once vectors are split.
 uint64_t count_operations(Operation* root) {
   uint64_t count = 0;
-  root->walk([&](Operation* /*op*/) { ++count; });
+  root->walk([&](Operation* op) {
+    const bool makes_lanes = op->getNumResults() == 1 && !isa<ConcatOp>(op);
+    count += makes_lanes ? width_of(op->getResult(0)) : 1;
+  });
   return count;
 }
 
@@ -135,6 +139,11 @@ SmallVector<LoopOp> outermost_marked(KernelOp kernel) {
 
 LogicalResult unroll(KernelOp kernel, const TargetInfo& target) {
   uint64_t budget = most_operations;
+  if (count_operations(kernel) > budget) {
+    return mlir::emitError(kernel.getLoc())
+           << "this kernel has more than " << most_operations
+           << " operations, counting each lane; write long loops with cube_for";
+  }
   // Outer loops go first, and folding then makes the bounds of others constant.
   for (auto loops = outermost_marked(kernel); !loops.empty(); loops = outermost_marked(kernel)) {
     bool progress = false;

@@ -19,10 +19,17 @@ struct Arguments {
     bool writable;
   };
 
+  /// Where one of the kernel's own parameters ends.
+  struct End {
+    std::size_t key;
+    std::size_t parameters;
+    /// Of a pointer to it.
+    const std::type_info* type;
+  };
+
   /// All that the compiled kernel depends on.
   std::string key;
-  /// Where the key of each of the kernel's parameters ends, and a pointer to its type.
-  std::vector<std::pair<std::size_t, const std::type_info*>> ends;
+  std::vector<End> ends;
   std::vector<ir::Parameter> parameters;
   /// The run-time values: a scalar's bits, or a buffer's address and length.
   std::vector<u64> slots;

@@ -2,6 +2,9 @@
 
 #include <chrono>
 
+#include <sys/uio.h>
+#include <unistd.h>
+
 namespace cube::detail {
 namespace {
 
@@ -31,6 +34,26 @@ std::pair<Memory, void*> Backend::allocate_pinned(std::size_t bytes) {
   return {memory, std::bit_cast<void*>(memory.address)};
 }
 
+// The kernel reads both ends for us, where a read of our own could end the process.
+u64 Backend::reach(const void* first, std::size_t bytes) {
+  const auto address = std::bit_cast<u64>(first);
+  for (const u64 end : {address, address + bytes - 1}) {
+    char byte = 0;
+    const iovec to{&byte, 1};
+    const iovec from{std::bit_cast<void*>(end), 1};
+    if (process_vm_readv(getpid(), &to, 1, &from, 1, 0) < 0 && errno == EFAULT) {
+      throw Error(name + " cannot borrow these " + std::to_string(bytes) +
+                  " bytes, since they are not all in the host's memory; borrow a GPU's on that GPU");
+    }
+  }
+  return address;
+}
+
+std::shared_ptr<Queue> Backend::borrow_queue(void* /*handle*/) {
+  throw Error("only a CUDA device can borrow a stream, and this is " + name +
+              "; use create_stream()");
+}
+
 QueueWork Backend::prepare(std::span<const QueueWork> steps) {
   return [steps](Queue& queue) {
     for (const QueueWork& step : steps) step(queue);
@@ -38,8 +61,7 @@ QueueWork Backend::prepare(std::span<const QueueWork> steps) {
 }
 
 // A queue stays in the list until its work has finished, so that others can wait for that.
-std::shared_ptr<Queue> Backend::create_queue() {
-  std::shared_ptr<Queue> queue = make_queue();
+std::shared_ptr<Queue> Backend::enlist(const std::shared_ptr<Queue>& queue) {
   {
     const std::scoped_lock lock(mutex_);
     u64 taken = 0;
@@ -67,6 +89,7 @@ void Backend::sync() {
   pool.settle(~Pool::Streams{0}, [&] {
     for (const std::shared_ptr<Queue>& queue : queues()) queue->sync();
   });
+  keeper.collect();
 }
 
 std::size_t Backend::bytes_for(std::size_t count, std::size_t element_bytes) const {

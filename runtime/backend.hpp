@@ -5,6 +5,7 @@
 #include "passes/target_info.hpp"
 #include "runtime/assertions.hpp"
 #include "runtime/cache.hpp"
+#include "runtime/keeper.hpp"
 #include "runtime/pool.hpp"
 
 #include <cube/runtime/device.hpp>
@@ -19,6 +20,9 @@ struct Module;
 
 namespace cube::detail {
 
+/// Labels with their values, for people.
+using Figures = std::vector<std::pair<std::string, std::string>>;
+
 /// A kernel that a device has loaded.
 class Program {
 public:
@@ -26,6 +30,9 @@ public:
 
   /// Where the kernel reports a failed assertion; 0 if it has none.
   u64 report = 0;
+  std::string title;
+  /// What the driver says that it takes, if it was compiled with lines.
+  Figures resources;
 };
 
 /// A point in a queue's work.
@@ -64,9 +71,17 @@ public:
   virtual std::shared_ptr<Marker> record();
   virtual void sync() {}
 
+  /// The driver's own stream, if users can have it.
+  [[nodiscard]] virtual void* handle() const { return nullptr; }
+  /// Whether the owner of a borrowed stream is capturing it in a graph.
+  [[nodiscard]] virtual bool is_captured() const { return false; }
+  /// Lets that graph, if there is one, keep the memory alive.
+  virtual void hold(const Memory& /*memory*/) {}
+
   Backend& device;
   /// See `Pool::Streams`.
   unsigned bit = Pool::shared_bit;
+  bool is_borrowed = false;
 };
 
 using QueueWork = std::function<void(Queue&)>;
@@ -80,6 +95,11 @@ public:
   virtual Memory allocate(std::size_t bytes) = 0;
   /// The same for zeros in the host's memory, with their address there. By default they are one.
   virtual std::pair<Memory, void*> allocate_pinned(std::size_t bytes);
+  /// The device's address for the caller's memory. Throws if it has none. By default that is any of
+  /// the host's.
+  virtual u64 reach(const void* first, std::size_t bytes);
+  /// The caller's pointer for the device's memory, which it may then write.
+  virtual void* expose(const Memory& memory) { return std::bit_cast<void*>(memory.address); }
   /// Frees the memory that the device itself keeps for `allocate`.
   virtual void trim() {}
   /// Turns a binary that will be loaded again into the form that loads fastest.
@@ -91,7 +111,8 @@ public:
   /// A zero that lasts.
   virtual SharedWord allocate_report();
 
-  std::shared_ptr<Queue> create_queue();
+  std::shared_ptr<Queue> create_queue() { return enlist(make_queue()); }
+  std::shared_ptr<Queue> create_queue(void* handle) { return enlist(borrow_queue(handle)); }
   std::vector<std::shared_ptr<Queue>> queues();
   /// Waits for all queues.
   void sync();
@@ -106,6 +127,7 @@ public:
   bool is_asynchronous = true;
   bool reuses_memory = true;
   Pool pool{*this};
+  Keeper keeper{*this};
   /// Set when the device is opened.
   std::unique_ptr<Stream> default_stream;
   KernelCache<Program> kernels;
@@ -113,9 +135,17 @@ public:
 
 private:
   virtual std::shared_ptr<Queue> make_queue() = 0;
+  virtual std::shared_ptr<Queue> borrow_queue(void* handle);
+  std::shared_ptr<Queue> enlist(const std::shared_ptr<Queue>& queue);
 
   std::mutex mutex_;
   std::vector<std::shared_ptr<Queue>> queues_;
+};
+
+/// The library's way to the private parts of its handles.
+struct Handles {
+  static Device device(Backend& backend) { return Device(backend); }
+  static Stream stream(std::shared_ptr<Queue> queue) { return Stream(std::move(queue)); }
 };
 
 std::unique_ptr<Backend> open_cpu();

@@ -29,7 +29,12 @@ void add_parameter(detail::Arguments& arguments, const ir::Parameter& parameter)
 }
 
 void add_span(detail::Arguments& arguments, const detail::Memory& memory, bool writable) {
-  if (writable) detail::Trial::will_write(memory);
+  if (writable && memory.is_read_only) {
+    arguments.problem = "a buffer that was borrowed as read-only is given to a parameter that can "
+                        "write; make its elements const";
+  } else if (writable) {
+    detail::Trial::will_write(memory);
+  }
   arguments.buffers.push_back({memory, writable});
   arguments.wide_index |= memory.bytes >= detail::wide_index_from;
 }
@@ -61,7 +66,7 @@ Binder::~Binder() {
 
 void detail::end_parameter(Binder& binder, const std::type_info& pointer) {
   Arguments& arguments = arguments_of(binder);
-  arguments.ends.emplace_back(arguments.key.size(), &pointer);
+  arguments.ends.push_back({arguments.key.size(), arguments.parameters.size(), &pointer});
 }
 
 void Binder::add_key(const void* bytes, std::size_t count) {

@@ -9,7 +9,7 @@ using std::to_string;
 
 void Memory::read(void* to) const {
   if (bytes == 0) return;
-  Device(*device).sync();
+  Handles::device(*device).sync();
   queue_of(*device->default_stream).read(to, address, bytes);
 }
 
@@ -18,9 +18,10 @@ void Memory::write(const void* from, std::size_t count, std::size_t element_byte
     throw Error("write was given " + to_string(count) + " values for a buffer of " +
                 to_string(bytes / element_bytes) + "; write to a part with slice(begin, end)");
   }
+  if (is_read_only) throw Error("write was given a buffer that was borrowed as read-only");
   if (bytes == 0) return;
   Trial::will_write(*this);
-  Device(*device).sync();
+  Handles::device(*device).sync();
   queue_of(*device->default_stream).write(address, from, bytes);
 }
 
@@ -29,7 +30,7 @@ Memory Memory::slice(std::size_t begin, std::size_t end, std::size_t element_byt
     throw Error("a buffer of " + to_string(bytes / element_bytes) + " elements has no slice from " +
                 to_string(begin) + " to " + to_string(end));
   }
-  return {device, owner, address + begin * element_bytes, (end - begin) * element_bytes};
+  return {device, owner, address + begin * element_bytes, (end - begin) * element_bytes, is_read_only};
 }
 
 void Memory::check_view(DType type, i64 width) const {

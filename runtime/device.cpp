@@ -25,10 +25,10 @@ Device opened(const std::string& name, Open&& open) {
   if (!entry) {
     std::unique_ptr<Backend> backend = open();
     backend->name = name;
-    backend->default_stream = std::make_unique<Stream>(backend->create_queue());
+    backend->default_stream = std::make_unique<Stream>(detail::Handles::stream(backend->create_queue()));
     entry = std::move(backend);
   }
-  return Device(*entry);
+  return detail::Handles::device(*entry);
 }
 
 /// The `N` of `kind:N`, or 0 for `kind` alone.
@@ -64,6 +64,8 @@ std::string present_devices() {
 }
 
 } // namespace
+
+std::string_view version() { return CUBE_VERSION; }
 
 std::vector<std::string> Device::available() {
   std::vector<std::string> names;
@@ -121,6 +123,8 @@ const Features& Device::features() const { return backend_->target.features; }
 const Stream& Device::stream() const { return *backend_->default_stream; }
 Stream Device::create_stream() const { return Stream(backend_->create_queue()); }
 
+Stream Device::borrow_stream(void* handle) const { return Stream(backend_->create_queue(handle)); }
+
 void Device::sync() const {
   detail::Recording::refuse(*backend_, "waiting, reading or writing");
   backend_->sync();
@@ -144,6 +148,21 @@ std::pair<detail::Memory, void*> Device::allocate_pinned(std::size_t count,
   if (count == 0) return {{backend_, nullptr, 0, 0}, nullptr};
   auto [memory, first] = backend_->allocate_pinned(backend_->bytes_for(count, element_bytes));
   return {detail::Pool::adopt(std::move(memory)), first};
+}
+
+detail::Memory Device::borrow_memory(const void* first, const Shape& shape, const Shape& strides,
+                                     std::size_t element_bytes, std::size_t alignment, bool is_read_only,
+                                     std::shared_ptr<const void> owner) const {
+  const detail::Strided layout(shape, strides, PTRDIFF_MAX / element_bytes);
+  if (layout.size == 0) return {backend_, nullptr, 0, 0};
+  if (first == nullptr) throw Error("a null pointer cannot be borrowed for a shape with elements");
+  if (std::bit_cast<u64>(first) % alignment != 0) {
+    throw Error("a borrowed pointer to these elements must be a multiple of " +
+                std::to_string(alignment));
+  }
+  const std::size_t bytes = layout.reach * element_bytes;
+  return detail::Pool::borrow({backend_, nullptr, backend_->reach(first, bytes), bytes, is_read_only},
+                              std::move(owner));
 }
 
 MemoryUsage Device::memory_usage() const { return backend_->pool.usage(); }

@@ -5,6 +5,7 @@
 #include "runtime/arguments.hpp"
 #include "runtime/kernel_name.hpp"
 #include "runtime/log.hpp"
+#include "runtime/profile.hpp"
 #include "runtime/recompiles.hpp"
 #include "runtime/recording.hpp"
 #include "runtime/specialize.hpp"
@@ -133,7 +134,7 @@ void launch(const Stream& stream, const Call& call) {
     return recording->launch(program, call.grid, arguments);
   for (const auto& [buffer, writable] : arguments.buffers)
     if (buffer.bytes != 0) Pool::use(buffer, queue);
-  queue.launch(program, call.grid, arguments.slots);
+  profiled(queue, program.title, [&] { queue.launch(program, call.grid, arguments.slots); });
 }
 
 void compile(const Stream& stream, const Call& call) { program_for(queue_of(stream).device, call); }

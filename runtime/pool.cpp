@@ -12,6 +12,13 @@ std::size_t size_class(std::size_t bytes) {
   return llvm::alignTo(bytes, std::clamp<std::size_t>(std::bit_floor(bytes) / 8, 256, 2U << 20U));
 }
 
+void wait_for_others(Queue& queue, Pool::Streams streams) {
+  if (queue.bit != Pool::shared_bit) streams &= ~(Pool::Streams{1} << queue.bit);
+  if (streams == 0) return;
+  for (const std::shared_ptr<Queue>& other : queue.device.queues())
+    if (other.get() != &queue && (streams >> other->bit & 1U) != 0) queue.wait_for(*other);
+}
+
 } // namespace
 
 /// What a `Memory`'s owner points to.
@@ -21,6 +28,7 @@ struct Pool::Loan {
   // Each user has waited for the earlier ones.
   ~Loan() {
     if (pool != nullptr) pool->give_back(std::move(block), users != 0 ? users.load() : earlier);
+    if (lender) block.device->keeper.keep(std::move(lender), users);
   }
   Loan(const Loan&) = delete;
   Loan& operator=(const Loan&) = delete;
@@ -29,6 +37,7 @@ struct Pool::Loan {
   Memory block;
   Streams earlier;
   std::atomic<Streams> users = 0;
+  std::shared_ptr<const void> lender;
 };
 
 Memory Pool::take(std::size_t bytes, const Queue& queue) {
@@ -48,14 +57,17 @@ Memory Pool::take(std::size_t bytes, const Queue& queue) {
       usage_.spare_bytes -= rounded;
     }
   }
-  if (block.bytes == 0) block = grow(rounded, bytes);
+  if (block.bytes == 0) block = grow(rounded, bytes, queue);
   const std::scoped_lock lock(mutex_);
   usage_.used_bytes += block.bytes;
   usage_.peak_bytes = std::max(usage_.peak_bytes, usage_.used_bytes);
   return {&device_, std::make_shared<Loan>(this, block, busy), block.address, bytes};
 }
 
-Memory Pool::grow(std::size_t rounded, std::size_t bytes) {
+Memory Pool::grow(std::size_t rounded, std::size_t bytes, const Queue& queue) {
+  // Freeing may wait for the whole device, which would spoil a capture.
+  if (queue.is_captured()) return device_.allocate(rounded);
+  device_.keeper.collect();
   shrink(most_spare_bytes);
   try {
     return device_.allocate(rounded);
@@ -70,6 +82,12 @@ Memory Pool::adopt(Memory memory) {
   return memory;
 }
 
+Memory Pool::borrow(Memory memory, std::shared_ptr<const void> lender) {
+  Memory adopted = adopt(std::move(memory));
+  static_cast<Loan*>(adopted.owner.get())->lender = std::move(lender);
+  return adopted;
+}
+
 void Pool::forget_earlier(const Memory& memory) {
   static_cast<Loan*>(memory.owner.get())->earlier = 0;
 }
@@ -77,12 +95,16 @@ void Pool::forget_earlier(const Memory& memory) {
 void Pool::use(const Memory& memory, Queue& queue) {
   auto* loan = static_cast<Loan*>(memory.owner.get());
   const Streams own = Streams{1} << queue.bit;
-  if (loan == nullptr || (queue.bit != shared_bit && (loan->users & own) != 0)) return;
-  if ((loan->earlier & ~own) != 0) {
-    for (const std::shared_ptr<Queue>& other : queue.device.queues())
-      if ((loan->earlier >> other->bit & 1U) != 0) queue.wait_for(*other);
-  }
+  if (loan == nullptr) return;
+  if (queue.is_borrowed) queue.hold(memory);
+  if (queue.bit != shared_bit && (loan->users & own) != 0) return;
+  wait_for_others(queue, loan->earlier);
   loan->users |= own;
+}
+
+void Pool::hand_over(const Memory& memory, Queue& queue) {
+  use(memory, queue);
+  if (const auto* loan = static_cast<Loan*>(memory.owner.get())) wait_for_others(queue, loan->users);
 }
 
 void Pool::give_back(Memory block, Streams users) {

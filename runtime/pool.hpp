@@ -26,8 +26,12 @@ public:
   static void use(const Memory& memory, Queue& queue);
   /// Notes that the work of its earlier life has finished. No other thread may know it yet.
   static void forget_earlier(const Memory& memory);
-  /// Makes memory from elsewhere fit for `use`.
+  /// `use`, after all the work that other streams have been given on it.
+  static void hand_over(const Memory& memory, Queue& queue);
+  /// Makes memory from elsewhere fit for `use`. Its owner must know when it may free it.
   static Memory adopt(Memory memory);
+  /// The same for memory whose `lender`, if it has one, is kept until no work uses it.
+  static Memory borrow(Memory memory, std::shared_ptr<const void> lender);
 
   /// Calls `wait`, which waits for these streams.
   template <class Wait>
@@ -52,7 +56,7 @@ private:
   void note_settled(Streams streams, u64 time);
   /// The streams that may still be working on it.
   [[nodiscard]] Streams busy_with(const Spare& spare) const;
-  Memory grow(std::size_t rounded, std::size_t bytes);
+  Memory grow(std::size_t rounded, std::size_t bytes, const Queue& queue);
   void give_back(Memory block, Streams users);
 
   Backend& device_;

@@ -35,7 +35,7 @@ void note_compile(const Call& call) {
   History& history = histories.all[call.kernel];
   history.values.resize(arguments.ends.size());
   for (std::size_t i = 0, start = 0; i < arguments.ends.size() && !history.has_warned; ++i) {
-    const auto [end, type] = arguments.ends[i];
+    const auto [end, parameters, type] = arguments.ends[i];
     const std::string_view part = std::string_view(arguments.key).substr(start, end - start);
     start = end;
     history.values[i].insert(std::hash<std::string_view>()(part));

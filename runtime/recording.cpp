@@ -1,4 +1,5 @@
 #include "runtime/recording.hpp"
+#include "runtime/profile.hpp"
 #include "runtime/trial.hpp"
 
 #include <llvm/Support/SaveAndRestore.h>
@@ -75,7 +76,7 @@ void Recording::replay(Queue& queue) const {
     if (writable) Trial::will_write(memory);
     Pool::use(memory, queue);
   }
-  prepared_(queue);
+  profiled(queue, "(graphs)", [&] { prepared_(queue); });
 }
 
 } // namespace cube::detail

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cube/ir/error.hpp>
+
 #include <cstdlib>
 #include <string>
 
@@ -9,6 +11,13 @@ namespace cube::detail {
 inline std::string setting(const char* name) {
   const char* value = std::getenv(name); // NOLINT(concurrency-mt-unsafe): cube never sets one
   return value != nullptr ? value : "";
+}
+
+/// Whether a variable that is a switch is on.
+inline bool is_set(const char* name) {
+  const std::string value = setting(name);
+  if (value.empty() || value == "0" || value == "1") return value == "1";
+  throw Error(name + (" is " + value) + ", not 0 or 1");
 }
 
 } // namespace cube::detail

@@ -1,7 +1,8 @@
 #include "runtime/specialize.hpp"
 #include "ir/trace/trace.hpp"
 #include "runtime/binary_cache.hpp"
-#include "runtime/dump.hpp"
+#include "runtime/inspect/dump.hpp"
+#include "runtime/inspect/export.hpp"
 #include "runtime/log.hpp"
 #include "runtime/settings.hpp"
 
@@ -12,13 +13,9 @@ ir::Module trace(const Call& call, const ir::Specialization& specialization) {
   return ir::trace(specialization, [&] { call.trace(call.closure); });
 }
 
-ir::Binary build(const ir::Module& module, const ir::TargetInfo& target, ir::Observer observe) {
-  Dump dump(ir::entry_name(*module.kernel), target.name);
-  if (!observe && !dump.is_on()) return ir::compile(*module.kernel, target, nullptr);
-  return ir::compile(*module.kernel, target, [&](const ir::Stage& stage) {
-    dump.write(stage);
-    if (observe) observe(stage);
-  });
+ir::TargetInfo with_lines_if_wanted(ir::TargetInfo target, const Dump& dump) {
+  target.has_lines = is_set("CUBE_LINE_INFO") || dump.is_on();
+  return target;
 }
 
 } // namespace
@@ -28,19 +25,22 @@ std::unique_ptr<Program> build_program(const Call& call, const ir::Specializatio
   using ir::Stopwatch;
   std::optional<Stopwatch> watch;
   if (log_level() > 0) watch.emplace();
+  Dump dump;
+  const ir::TargetInfo target = with_lines_if_wanted(device.target, dump);
   ir::Module module = trace(call, specialization);
   const u32 units = module.kernel->units();
   Stopwatch::lap("trace");
 
-  const BinaryCache cache(*module.kernel, device.target, device.finisher);
-  std::optional<ir::Binary> stored = setting("CUBE_DUMP").empty() ? cache.load() : std::nullopt;
+  const BinaryCache cache(*module.kernel, target, device.finisher);
+  std::optional<ir::Binary> stored = dump.is_on() ? std::nullopt : cache.load();
   if (cache.is_on()) Stopwatch::lap("look-up");
   const bool is_stored = stored.has_value();
-  ir::Binary binary = stored ? std::move(*stored) : build(module, device.target, nullptr);
-  if (!is_stored && cache.is_on()) device.finish(binary);
+  ir::Binary binary = stored ? std::move(*stored) : dump.compile(*module.kernel, target, nullptr);
+  const bool stores = !is_stored && cache.is_on() && !dump.is_on();
+  if (stores) device.finish(binary);
   std::unique_ptr<Program> program = device.load(binary, std::move(module));
   Stopwatch::lap("load");
-  if (!is_stored && cache.is_on()) {
+  if (stores) {
     cache.store(binary);
     Stopwatch::lap("store");
   }
@@ -49,6 +49,8 @@ std::unique_ptr<Program> build_program(const Call& call, const ir::Specializatio
     log_stages(is_stored ? "found " + kernel + " on disk" : "compiled " + kernel, *watch);
   }
 
+  dump.finish(program->resources);
+  program->title = specialization.title;
   if (!binary.assertions.empty()) {
     const SharedWord report = device.allocate_report();
     device.assertions.watch(report.on_host, binary.assertions, units);
@@ -59,15 +61,17 @@ std::unique_ptr<Program> build_program(const Call& call, const ir::Specializatio
 
 Inspection build_inspection(const Call& call, const ir::Specialization& specialization,
                             const ir::TargetInfo& target) {
-  std::string traced;
-  std::string optimized;
-  std::string code;
-  build(trace(call, specialization), target, [&](const ir::Stage& stage) {
-    if (stage.kind == ir::Stage::Kind::traced) traced = stage.text();
-    if (stage.kind == ir::Stage::Kind::optimized) optimized = stage.text();
-    if (stage.kind == ir::Stage::Kind::code) code = stage.text();
+  Dump dump;
+  const auto parts = std::make_shared<Inspected>();
+  const ir::Module module = trace(call, specialization);
+  const ir::Binary binary = dump.compile(*module.kernel, with_lines_if_wanted(target, dump), [&](const ir::Stage& stage) {
+    if (stage.kind == ir::Stage::Kind::traced) parts->ir = stage.text();
+    if (stage.kind == ir::Stage::Kind::optimized) parts->optimized_ir = stage.text();
+    if (stage.kind == ir::Stage::Kind::code) parts->code = stage.text();
   });
-  return {std::move(traced), std::move(optimized), std::move(code)};
+  dump.finish({});
+  prepare_export(*parts, call, *module.kernel, binary, target);
+  return Inspection(parts);
 }
 
 } // namespace cube::detail

@@ -7,20 +7,36 @@ namespace {
 using detail::Pool;
 using detail::Recording;
 
-void check_same_device(const detail::Backend& stream, const detail::Memory& memory) {
+void check_same_device(const detail::Backend& stream, const detail::Memory& memory, const char* what) {
   if (memory.bytes == 0 || memory.device == &stream) return;
-  throw Error("a copy on " + stream.name + " was given a buffer of " + memory.device->name +
+  throw Error(what + (" on " + stream.name) + " was given a buffer of " + memory.device->name +
               "; read it and upload it to this device");
 }
 
 } // namespace
 
-Device Stream::device() const { return Device(queue_->device); }
+Device Stream::device() const { return detail::Handles::device(queue_->device); }
+
+void* Stream::cuda_handle() const {
+  if (queue_->device.target.backend != ir::TargetInfo::Backend::ptx)
+    throw Error("a stream of " + queue_->device.name + " has no CUDA handle");
+  return queue_->handle();
+}
+
+void* Stream::expose(const detail::Memory& memory) const {
+  check_same_device(queue_->device, memory, "a pointer");
+  Recording::refuse(queue_->device, "taking a pointer");
+  if (memory.bytes == 0) return nullptr;
+  void* first = queue_->device.expose(memory);
+  Pool::hand_over(memory, *queue_);
+  return first;
+}
 
 void Stream::sync() const {
   Recording::refuse(queue_->device, "waiting");
   const unsigned bit = queue_->bit;
   queue_->device.pool.settle(bit == Pool::shared_bit ? 0 : u64{1} << bit, [&] { queue_->sync(); });
+  queue_->device.keeper.collect();
   queue_->device.assertions.check();
 }
 
@@ -56,12 +72,13 @@ Event Stream::record() const {
 }
 
 void Stream::copy_bytes(const detail::Memory& from, const detail::Memory& to) const {
-  check_same_device(queue_->device, from);
-  check_same_device(queue_->device, to);
+  check_same_device(queue_->device, from, "a copy");
+  check_same_device(queue_->device, to, "a copy");
   if (from.bytes != to.bytes) {
     throw Error("a copy needs buffers of one size, not " + std::to_string(from.bytes) + " and " +
                 std::to_string(to.bytes) + " bytes; use slice(begin, end)");
   }
+  if (to.is_read_only) throw Error("a copy would write a buffer that was borrowed as read-only");
   if (from.overlaps(to)) {
     throw Error("a copy needs buffers that do not overlap; copy through a third one");
   }

@@ -40,12 +40,20 @@ Strided::Strided(Shape given_shape, std::optional<Shape> given_strides, std::siz
   std::size_t last = 0;
   bool overflows = false;
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-    std::size_t reach = 0;
-    overflows |= __builtin_mul_overflow(shape[axis] - 1, strides[axis], &reach) ||
-                 __builtin_add_overflow(last, reach, &last);
+    std::size_t span = 0;
+    overflows |= __builtin_mul_overflow(shape[axis] - 1, strides[axis], &span) ||
+                 __builtin_add_overflow(last, span, &last);
   }
   if (overflows || last >= available)
     refuse("reaches past its buffer of " + std::to_string(available));
+  reach = last + 1;
+}
+
+bool Strided::is_contiguous() const {
+  std::size_t expected = 1;
+  for (std::size_t axis = shape.size(); axis-- > 0; expected *= shape[axis])
+    if (size != 0 && shape[axis] != 1 && strides[axis] != expected) return false;
+  return true;
 }
 
 void Strided::permute(const Shape& axes) {

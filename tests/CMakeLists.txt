@@ -2,6 +2,7 @@ find_package(doctest REQUIRED)
 find_program(CUBE_FILECHECK FileCheck HINTS ${CUBE_LLVM_BIN} REQUIRED)
 find_program(CUBE_PTXAS ptxas HINTS ${CUDAToolkit_ROOT} ENV CUDA_HOME ENV CUDA_PATH
              PATHS /usr/local/cuda PATH_SUFFIXES bin)
+find_program(CUBE_CHROMIUM NAMES chromium chromium-browser google-chrome)
 find_program(CUBE_GCC g++)
 find_program(CUBE_CLANG NAMES clang++-22 clang++)
 
@@ -13,6 +14,7 @@ function(cube_test name)
 endfunction()
 
 set(scripts ${CMAKE_CURRENT_SOURCE_DIR}/scripts)
+set(python ${PROJECT_BINARY_DIR}/python/bin/python)
 
 # Kernels that run: one program, for every device.
 
@@ -22,7 +24,8 @@ target_link_libraries(cube_reference_float PRIVATE cube::cube cube_warnings cube
 
 file(GLOB suites CONFIGURE_DEPENDS check/*.cpp language/*.cpp runtime/*.cpp stdlib/*.cpp)
 cube_program(cube-tests support/main.cpp ${suites})
-target_link_libraries(cube-tests PRIVATE cube_reference_float doctest::doctest)
+target_link_libraries(cube-tests PRIVATE cube_reference_float doctest::doctest ${CMAKE_DL_LIBS})
+target_include_directories(cube-tests SYSTEM PRIVATE ${CUBE_DLPACK_INCLUDE})
 # The tests' own code is mostly traced once, so optimizing it would only slow the build.
 target_compile_options(cube-tests PRIVATE -O0)
 target_precompile_headers(cube-tests PRIVATE support/test.hpp)
@@ -91,7 +94,8 @@ cube_test(vulkan ${scripts}/vulkan.sh $<TARGET_FILE:cube-lost-device>
 # Other implementations of the formats.
 
 cube_program(cube-convert peers/convert.cpp)
-cube_test(peers ${scripts}/peers.sh ${PROJECT_BINARY_DIR}/python/bin/python $<TARGET_FILE:cube-convert>)
+cube_test(peers ${scripts}/python.sh ${python} ${CMAKE_CURRENT_SOURCE_DIR}/peers/compare.py
+          $<TARGET_FILE:cube-convert>)
 
 # The IR and the passes, as text.
 
@@ -109,6 +113,11 @@ foreach(compiler GCC CLANG)
   cube_test(package/${name} ${scripts}/package.sh ${CUBE_${compiler}} ${CMAKE_COMMAND}
             ${PROJECT_BINARY_DIR} ${CMAKE_CURRENT_SOURCE_DIR}/package)
 endforeach()
+set(adoption ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR} ${CUBE_GCC} ${CUBE_CLANG})
+cube_test(adoption/packed ${scripts}/adoption.sh packed ${adoption})
+# This builds the library twice more, so it runs only with `ctest -C Slow`.
+add_test(NAME adoption/fetched COMMAND ${scripts}/adoption.sh fetched ${adoption} CONFIGURATIONS Slow)
+set_tests_properties(adoption/fetched PROPERTIES TIMEOUT 7200 ENVIRONMENT CUBE_CACHE=off)
 cube_test(exports ${scripts}/exports.sh $<TARGET_FILE:cube>)
 
 # The programs.
@@ -122,6 +131,9 @@ set_tests_properties(examples/view PROPERTIES
 cube_test(examples/block_format cube-example-block-format)
 set_tests_properties(examples/block_format PROPERTIES
   PASS_REGULAR_EXPRESSION "^-1 -0.5 0 0.5 ... 6.5\n$")
+cube_test(examples/pytorch ${scripts}/python.sh ${python} ${CMAKE_CURRENT_SOURCE_DIR}/peers/arrays.py)
+set_tests_properties(examples/pytorch PROPERTIES ENVIRONMENT PYTHONPATH=$<TARGET_FILE_DIR:cube_ops>)
+cube_test(examples/mpi ${scripts}/mpi.sh ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/cube-example-mpi)
 cube_test(demo ${scripts}/demo.sh $<TARGET_FILE:cube-demo>)
 cube_test(bench ${scripts}/bench.sh $<TARGET_FILE:cube-bench>)
 
@@ -136,4 +148,31 @@ install(TARGETS cube_failing_disk DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT 
 foreach(device cpu cuda vulkan)
   cube_test(cache/${device} ${scripts}/cache.sh $<TARGET_FILE:cube-cached>
             $<TARGET_FILE:cube_failing_disk> ${device})
+endforeach()
+
+# Saved kernels, and what the compiler shows of its work.
+
+find_package(nlohmann_json REQUIRED)
+add_executable(cube-run-spirv exported/run_spirv.cpp)
+target_link_libraries(cube-run-spirv PRIVATE ${CUBE_VULKAN_LOADER} nlohmann_json::nlohmann_json cube_warnings)
+install(TARGETS cube-run-spirv COMPONENT bundle EXCLUDE_FROM_ALL)
+cube_test(exported/spirv ${scripts}/exported.sh spirv $<TARGET_FILE:cube-example-save>
+          $<TARGET_FILE:cube-run-spirv>)
+cube_test(exported/ptx ${scripts}/exported.sh sm_80 $<TARGET_FILE:cube-example-save>
+          ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/cube-example-load)
+
+cube_program(cube-paged page/kernel.cpp)
+cube_test(page ${scripts}/python.sh ${python} ${CMAKE_CURRENT_SOURCE_DIR}/page/browse.py
+          $<TARGET_FILE:cube-paged> ${CUBE_CHROMIUM})
+cube_test(seeing ${scripts}/seeing.sh $<TARGET_FILE:cube-paged> $<TARGET_FILE:cube-info>
+          $<TARGET_FILE:cube_idle_driver> ${CUBE_PTXAS})
+
+# Threads, long runs, limits and faults.
+
+cube_program(cube-threads support/threads.cpp)
+cube_program(cube-strain support/strain.cpp)
+foreach(device cpu check cuda vulkan)
+  cube_test(threads/${device} cube-threads)
+  cube_test(strain/${device} ${scripts}/strain.sh $<TARGET_FILE:cube-strain>)
+  set_tests_properties(threads/${device} strain/${device} PROPERTIES ENVIRONMENT CUBE_DEVICE=${device})
 endforeach()

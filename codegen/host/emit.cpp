@@ -34,7 +34,7 @@ unsigned units_at_once(KernelOp kernel, unsigned plane_dim) {
 HostEmitter::HostEmitter(KernelOp kernel, const TargetInfo& target, llvm::Module& module)
     : kernel_(kernel), units_(units_at_once(kernel, target.features.plane_dim)),
       spreads_(kernel, units_), ir_(module.getContext()), operations_(ir_, target),
-      function_(declare(module)),
+      function_(declare(module)), lines_(kernel, target, *function_),
       phases_(ir_, function_->getArg(scratch), llvm::divideCeil(kernel.units(), units_),
               has_cube_barrier(kernel)) {}
 
@@ -132,6 +132,10 @@ void HostEmitter::emit(Block& block) {
 }
 
 IrValues HostEmitter::emit(Operation* op) {
+  return lines_.at(op, ir_, [&] { return translate_any(op); });
+}
+
+IrValues HostEmitter::translate_any(Operation* op) {
   return llvm::TypeSwitch<Operation*, IrValues>(op)
       .Case<scf::IfOp, LoopOp, arith::ConstantOp, CubePosOp, CubeCountOp, ArrayOp, SharedOp,
             BallotOp, ShuffleOp, BarrierOp, PrintOp, ConcatOp, SplatOp, ExtractOp>(
@@ -220,7 +224,10 @@ Binary emit_host(KernelOp kernel, const TargetInfo& target, Observer observe) {
   Machine machine(target, binary.entry);
   binary.scratch_bytes = HostEmitter(kernel, target, machine.module()).emit();
   machine.optimize(observe);
-  if (observe) observe({Stage::Kind::code, "code", "s", [&] { return machine.assembly(); }});
+  if (observe) {
+    const std::string text = machine.assembly();
+    observe({Stage::Kind::code, "code", "s", [&] { return std::string(text); }, [&] { return listing_of_assembly(text); }});
+  }
   binary.bytes = machine.object();
   return binary;
 }

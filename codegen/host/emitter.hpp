@@ -9,6 +9,7 @@
 // live. Idle units compute on, since no operation traps; they do not touch memory. A block runs
 // only if one of its units is live, so uniform accesses need no mask.
 
+#include "codegen/llvm/lines.hpp"
 #include "codegen/host/access.hpp"
 #include "codegen/host/operations.hpp"
 #include "codegen/host/phases.hpp"
@@ -51,6 +52,7 @@ private:
 
   void emit(Block& block);
   IrValues emit(Operation* op);
+  IrValues translate_any(Operation* op);
   IrValues translate(arith::ConstantOp op);
   IrValues translate(SplatOp op);
   IrValues translate(ExtractOp op);
@@ -123,6 +125,7 @@ private:
   llvm::IRBuilder<> ir_;
   HostOperations operations_;
   llvm::Function* function_;
+  Lines lines_;
   Phases phases_;
   llvm::DenseMap<Value, IrValues> values_;
   llvm::DenseMap<Operation*, unsigned> interleaved_;

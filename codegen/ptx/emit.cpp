@@ -3,6 +3,7 @@
 // makes active are tracked as a mask.
 
 #include "codegen/llvm/effects.hpp"
+#include "codegen/llvm/lines.hpp"
 #include "codegen/llvm/machine.hpp"
 #include "codegen/ptx/libdevice.hpp"
 #include "codegen/ptx/operations.hpp"
@@ -30,7 +31,7 @@ class PtxEmitter {
 public:
   PtxEmitter(KernelOp kernel, const TargetInfo& target, llvm::Module& module)
       : kernel_(kernel), spreads_(kernel, warp), ir_(module.getContext()), operations_(ir_, target),
-        function_(declare(module)) {}
+        function_(declare(module)), lines_(kernel, target, *function_) {}
 
   void emit() {
     ir_.SetInsertPoint(llvm::BasicBlock::Create(ir_.getContext(), "entry", function_));
@@ -117,7 +118,7 @@ private:
   IrValues emit(Block& block) {
     for (Operation& op : block) {
       if (op.hasTrait<mlir::OpTrait::IsTerminator>()) return get(op.getOperands());
-      set(op.getResults(), emit(&op));
+      set(op.getResults(), lines_.at(&op, ir_, [&] { return emit(&op); }));
     }
     return {};
   }
@@ -342,6 +343,7 @@ private:
   llvm::IRBuilder<> ir_;
   PtxOperations operations_;
   llvm::Function* function_;
+  Lines lines_;
   llvm::DenseMap<Value, IrValue> values_;
   /// The active threads of the warp, and all that it has.
   IrValue members_ = nullptr;
@@ -360,7 +362,7 @@ Binary emit_ptx(KernelOp kernel, const TargetInfo& target, Observer observe) {
   machine.optimize(observe);
   binary.bytes = avoid_ptxas_faults(machine.assembly());
   llvm::append_range(binary.tensor_maps, kernel.getTensorMaps().value_or(ArrayRef<int32_t>()));
-  if (observe) observe({Stage::Kind::code, "code", "ptx", [&] { return binary.bytes; }});
+  if (observe) observe({Stage::Kind::code, "code", "ptx", [&] { return binary.bytes; }, [&] { return listing_of_assembly(binary.bytes); }});
   return binary;
 }
 

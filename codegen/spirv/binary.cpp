@@ -1,4 +1,5 @@
 #include "codegen/spirv/binary.hpp"
+#include "codegen/listing.hpp"
 
 #include <cube/ir/error.hpp>
 
@@ -16,27 +17,81 @@ std::vector<uint32_t> words_of(StringRef bytes) {
   return words;
 }
 
+/// Calls `visit(opcode, index)` for each instruction.
+template <class Visit>
+void each_instruction(ArrayRef<uint32_t> words, Visit visit) {
+  constexpr size_t header_words = 5;
+  // An instruction's first word has its length above its opcode.
+  for (size_t at = header_words; at < words.size(); at += words[at] >> 16U)
+    visit(static_cast<mlir::spirv::Opcode>(words[at] & 0xFFFFU), at);
+}
+
+/// The serializer gives all lines one file. This puts each one's own in its column, as a number.
+std::vector<std::string> number_files(Operation* module) {
+  std::vector<std::string> files;
+  module->walk([&](Operation* op) {
+    const SourceLine line = source_of(op->getLoc());
+    if (line.number == 0) return op->setLoc(mlir::UnknownLoc::get(op->getContext()));
+    if (!llvm::is_contained(files, line.file)) files.push_back(line.file);
+    const auto number = static_cast<unsigned>(llvm::find(files, line.file) - files.begin());
+    op->setLoc(mlir::FileLineColLoc::get(op->getContext(), line.file, line.number, number));
+  });
+  return files;
+}
+
+void name_files(SmallVector<uint32_t>& words, ArrayRef<std::string> files) {
+  using mlir::spirv::Opcode;
+  constexpr size_t next_id = 3;
+  const uint32_t first_id = words[next_id];
+  size_t strings = 0;
+  each_instruction(words, [&](Opcode opcode, size_t at) {
+    if (opcode == Opcode::OpString) strings = at;
+    if (opcode == Opcode::OpLine) words[at + 1] = first_id + std::exchange(words[at + 3], 0);
+  });
+  for (const std::string& file : files) {
+    std::vector<uint32_t> string(3 + file.size() / sizeof(uint32_t));
+    string[0] = static_cast<uint32_t>(string.size() << 16U) | static_cast<uint32_t>(Opcode::OpString);
+    string[1] = words[next_id]++;
+    std::memcpy(&string[2], file.data(), file.size());
+    words.insert(words.begin() + strings, string.begin(), string.end());
+  }
+}
+
+/// The serializer insists on this extension for lines, which do not use it.
+void drop_debug_extension(SmallVector<uint32_t>& words) {
+  size_t found = 0;
+  each_instruction(words, [&](mlir::spirv::Opcode opcode, size_t at) {
+    if (opcode == mlir::spirv::Opcode::OpExtension &&
+        StringRef(std::bit_cast<const char*>(&words[at + 1])) == "SPV_KHR_non_semantic_info")
+      found = at;
+  });
+  if (found != 0) words.erase(&words[found], &words[found + (words[found] >> 16U)]);
+}
+
 } // namespace
 
 void load_spirv_dialect(mlir::MLIRContext& context) {
   context.loadDialect<mlir::spirv::SPIRVDialect>();
 }
 
-std::string serialize_spirv(Operation* module) {
+std::string serialize_spirv(Operation* module, bool has_lines) {
   std::string problem;
   const mlir::ScopedDiagnosticHandler handler(
       module->getContext(), [&](mlir::Diagnostic& report) { problem += report.str(); });
   SmallVector<uint32_t> words;
-  if (failed(mlir::spirv::serialize(llvm::cast<mlir::spirv::ModuleOp>(module), words)))
+  const auto files = has_lines ? number_files(module) : std::vector<std::string>();
+  mlir::spirv::SerializationOptions options;
+  options.emitDebugInfo = !files.empty();
+  if (failed(mlir::spirv::serialize(llvm::cast<mlir::spirv::ModuleOp>(module), words, options)))
     throw InternalError("SPIR-V: " + problem);
+  name_files(words, files);
+  drop_debug_extension(words);
 
-  // An instruction's first word has its length above its opcode.
-  constexpr size_t header_words = 5;
-  constexpr auto stand_in = static_cast<uint32_t>(mlir::spirv::Opcode::OpAtomicIDecrement);
+  constexpr auto stand_in = mlir::spirv::Opcode::OpAtomicIDecrement;
   constexpr uint32_t atomic_load = 227;
-  for (size_t at = header_words; at < words.size(); at += words[at] >> 16U) {
-    if ((words[at] & 0xFFFFU) == stand_in) words[at] ^= stand_in ^ atomic_load;
-  }
+  each_instruction(words, [&](mlir::spirv::Opcode opcode, size_t at) {
+    if (opcode == stand_in) words[at] ^= static_cast<uint32_t>(stand_in) ^ atomic_load;
+  });
   std::string bytes(words.size_in_bytes(), '\0');
   std::memcpy(bytes.data(), words.data(), bytes.size());
   return bytes;

@@ -12,7 +12,7 @@ void load_spirv_dialect(mlir::MLIRContext& context);
 inline constexpr llvm::StringLiteral atomic_load_stand_in = "AtomicIDecrement";
 
 /// The bytes of a `spirv.module`.
-std::string serialize_spirv(Operation* module);
+std::string serialize_spirv(Operation* module, bool has_lines);
 
 /// Throws an `InternalError` unless the module is valid for Vulkan 1.2.
 void validate_spirv(StringRef bytes);

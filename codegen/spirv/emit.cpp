@@ -5,6 +5,7 @@
 #include "codegen/spirv/matrices.hpp"
 #include "codegen/spirv/operations.hpp"
 #include "codegen/spirv/spirv.hpp"
+#include "ir/errors.hpp"
 #include "passes/passes.hpp"
 #include "passes/regions.hpp"
 
@@ -18,6 +19,22 @@ using spirv::Scope;
 using spirv::StorageClass;
 
 enum ExtraSlot : uint8_t { zero_slot, first_cube_slot, cube_count_slot = 4, extra_slots = 7 };
+
+unsigned nesting_in(Operation* op) {
+  unsigned deepest = 0;
+  for (mlir::Region& region : op->getRegions())
+    for (Operation& inner : region.getOps()) deepest = std::max(deepest, nesting_in(&inner) + 1);
+  return deepest;
+}
+
+/// Past its limit, Mesa's software driver ignores conditions.
+void check_nesting(KernelOp kernel, Operation* module, const TargetInfo& target) {
+  const unsigned limit = target.vulkan.is_mesa_software ? 76 : 1023;
+  // The module and the function do not count.
+  const unsigned depth = nesting_in(module) - 2;
+  if (depth <= limit) return;
+  throw Error(located(kernel, llvm::formatv("blocks, exits and assertions are nested {0} deep, but {1} offers {2}; put them in a cube_for", depth, target.name, limit).str()));
+}
 
 class SpirvEmitter {
 public:
@@ -39,6 +56,7 @@ public:
       out_.need(spirv::Extension::SPV_KHR_subgroup_uniform_control_flow);
       out_.execution_mode(spirv::ExecutionMode::SubgroupUniformControlFlowKHR, {});
     }
+    if (target_.has_lines) out_.need(spirv::Extension::SPV_KHR_non_semantic_info);
     return out_.finish();
   }
 
@@ -121,7 +139,10 @@ private:
   Values emit(Block& block) {
     for (Operation& op : block) {
       if (op.hasTrait<mlir::OpTrait::IsTerminator>()) return get(op.getOperands());
+      const mlir::Location outer = out_.getLoc();
+      if (target_.has_lines) out_.setLoc(op.getLoc());
       set(op.getResults(), emit(&op));
+      out_.setLoc(outer);
     }
     return {};
   }
@@ -395,13 +416,15 @@ Binary emit_spirv(KernelOp kernel, const TargetInfo& target, Observer observe) {
   binary.entry = entry_name(kernel);
   SpirvEmitter emitter(kernel, target, binary);
   Operation* module = emitter.emit();
-  binary.bytes = serialize_spirv(module);
+  check_nesting(kernel, module, target);
+  binary.bytes = serialize_spirv(module, target.has_lines);
   if (!observe) return binary;
   // SPIRV-Tools from before 2025 cannot read cooperative matrices of all types.
-  if (contains<MmaOp>(kernel) && disassemble_spirv(binary.bytes).empty()) {
-    observe({Stage::Kind::code, "code", "mlir", [&] { return llvm::to_string(*module) + '\n'; }});
+  const std::string text = disassemble_spirv(binary.bytes);
+  if (contains<MmaOp>(kernel) && text.empty()) {
+    observe({Stage::Kind::code, "code", "mlir", [&] { return llvm::to_string(*module) + '\n'; }, [&] { return listing_of(module); }});
   } else {
-    observe({Stage::Kind::code, "code", "spvasm", [&] { return disassemble_spirv(binary.bytes); }});
+    observe({Stage::Kind::code, "code", "spvasm", [&] { return std::string(text); }, [&] { return listing_of_spirv(text); }});
     validate_spirv(binary.bytes);
   }
   return binary;

@@ -72,6 +72,7 @@ Slot splat(DType type, Operand value, i64 width, Where where) {
 
 Slot concat(DType type, std::span<const Operand> parts, Where where) {
   Tracer& tracer = Tracer::at(where);
+  tracer.count(parts.size());
   Values values;
   i64 lanes = 0;
   for (const Operand& part : parts) {

@@ -7,14 +7,31 @@
 #include <atomic>
 #include <cstdio>
 
+#include <pthread.h>
+
 namespace cube::ir {
 namespace {
 
-constexpr size_t most_calls = 20'000'000;
+constexpr size_t most_calls = 2'000'000;
 constexpr unsigned deepest_nesting = 256;
 
 thread_local Tracer* active = nullptr;
 std::atomic<u32> traces_started = 0;
+
+/// Whether the thread is near the end of its own stack.
+bool is_stack_short() {
+  constexpr uintptr_t margin = uintptr_t{64} << 10U;
+  static thread_local const uintptr_t end = [] {
+    pthread_attr_t attributes;
+    void* lowest = nullptr;
+    size_t bytes = 0;
+    if (pthread_getattr_np(pthread_self(), &attributes) != 0) return uintptr_t{0};
+    pthread_attr_getstack(&attributes, &lowest, &bytes);
+    pthread_attr_destroy(&attributes);
+    return std::bit_cast<uintptr_t>(lowest);
+  }();
+  return std::bit_cast<uintptr_t>(__builtin_frame_address(0)) - end < margin;
+}
 
 /// Whether `file` is a library through which users' values pass, as they do in `std::swap`.
 bool is_library(StringRef file) {
@@ -93,10 +110,15 @@ Tracer& Tracer::at(Where where) {
   }
   if (!active->failure_.empty()) throw Error(active->failure_);
   active->move_to(where);
-  if (++active->calls_ > most_calls) {
-    active->refuse("the trace has passed {0} steps; write long loops with cube_for", most_calls);
-  }
+  active->count(1);
+  if (is_stack_short()) active->refuse("the thread's stack is used up; does a helper recurse without end?");
   return *active;
+}
+
+void Tracer::count(size_t steps) {
+  calls_ += steps;
+  if (calls_ > most_calls)
+    refuse("the trace has passed {0} steps; write long loops with cube_for", most_calls);
 }
 
 Tracer& Tracer::resume() { return at(Where()); }
@@ -123,6 +145,11 @@ mlir::OwningOpRef<KernelOp> Tracer::finish() {
 
 void Tracer::refuse(const std::string& message) const {
   throw Error(located(specialization_.title, where_.file_name(), where_.line(), message));
+}
+
+void Tracer::pass_on(const std::string& cause) const {
+  std::throw_with_nested(Error(located(specialization_.title, where_.file_name(), where_.line(),
+                                       "an exception was thrown while tracing, at or after this line: " + cause)));
 }
 
 void Tracer::warn(Where where, const std::string& message) const {
@@ -174,7 +201,17 @@ Module trace(const Specialization& specialization, llvm::function_ref<void()> bo
   result.context = std::make_unique<mlir::MLIRContext>(mlir::MLIRContext::Threading::DISABLED);
   result.context->loadDialect<CubeDialect>();
   Tracer tracer(*result.context, specialization);
-  body();
+  try {
+    body();
+  } catch (const Error&) {
+    throw;
+  } catch (const std::exception& thrown) {
+    tracer.pass_on(thrown.what());
+  } catch (...) {
+    // A thread that is cancelled unwinds with no C++ exception.
+    if (!std::current_exception()) throw;
+    tracer.pass_on("it is not a std::exception");
+  }
   result.kernel = tracer.finish();
   return result;
 }

@@ -99,6 +99,8 @@ public:
   [[noreturn]] void refuse(const char* format, Args&&... args) const {
     refuse(llvm::formatv(format, std::forward<Args>(args)...).str());
   }
+  /// Throws an `Error` with the exception that is being handled nested in it.
+  [[noreturn]] void pass_on(const std::string& cause) const;
   void warn(Where where, const std::string& message) const;
   /// Makes the next call throw, for use where throwing is not possible.
   void fail_later(Where where, const std::string& message);
@@ -108,6 +110,8 @@ public:
   Scope& scope() { return *scope_; }
   void open(Block* block, bool is_loop);
   void close();
+  /// Throws once the trace is too long.
+  void count(size_t steps);
   [[nodiscard]] size_t calls() const { return calls_; }
 
   // Cells

@@ -214,7 +214,9 @@ void assign(Slot& to, Slot from) {
     to = tracer.define(source.type, tracer.read(source));
   } else {
     Cell& target = tracer.cell(to);
-    tracer.write(target, tracer.read(source));
+    const Value value = tracer.read(source);
+    // The value may come from a helper, far from the line that names the element.
+    Tracer::at(target.kind == Cell::Kind::element ? target.where : source.where).write(target, value);
   }
 }
 

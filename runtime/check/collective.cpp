@@ -70,9 +70,10 @@ void Interpreter::run(ShuffleOp op, const Units& active) {
 void Interpreter::bind_buffer(Value memory, uint64_t address, Allocations& buffers) {
   Region& region = regions_[memory];
   if (address == 0) return;
-  region.bytes = &buffers.at(address);
+  region.bytes = buffers.at(address);
   region.start = std::bit_cast<std::byte*>(address);
-  region.size = static_cast<size_t>(region.bytes->data() + region.bytes->size() - region.start);
+  region.size = region.bytes == nullptr ? PTRDIFF_MAX
+      : static_cast<size_t>(region.bytes->data() + region.bytes->size() - region.start);
   region.may_race = !kernel_.getDisjoint() || is_written(memory);
 }
 
@@ -154,10 +155,12 @@ void Interpreter::access(Operation* op, const Access& access, const Units& activ
                 line_of(other->op), cube::detail::unit_name(other->cube, other->unit),
                 kind_of(op)));
     }
-    bool* written = region.bytes->written(place);
-    if (reads && std::find(written, written + bytes, false) != written + bytes)
-      fault(op, unit, "a read of uninitialized memory");
-    std::fill_n(written, bytes, true);
+    if (region.bytes != nullptr) {
+      bool* written = region.bytes->written(place);
+      if (reads && std::find(written, written + bytes, false) != written + bytes)
+        fault(op, unit, "a read of uninitialized memory");
+      std::fill_n(written, bytes, true);
+    }
 
     for (size_t lane = 0; lane < width_of(access.type); ++lane) {
       uint64_t& value = values[lane * units_ + unit];

@@ -13,6 +13,10 @@ namespace {
 
 std::byte* pointer(u64 address) { return std::bit_cast<std::byte*>(address); }
 
+void mark_written(ir::Allocations& buffers, u64 address, std::size_t bytes) {
+  if (bool* flags = buffers.written(address)) std::fill_n(flags, bytes, true);
+}
+
 struct CheckProgram final : Program {
   ir::Module module;
 };
@@ -23,7 +27,7 @@ public:
 
   void write(u64 address, const void* from, std::size_t bytes) override {
     std::memcpy(pointer(address), from, bytes);
-    std::fill_n(written(address), bytes, true);
+    mark_written(buffers_, address, bytes);
   }
 
   void read(void* to, u64 address, std::size_t bytes) override {
@@ -32,12 +36,14 @@ public:
 
   void clear(u64 address, std::size_t bytes) override {
     std::memset(pointer(address), 0, bytes);
-    std::fill_n(written(address), bytes, true);
+    mark_written(buffers_, address, bytes);
   }
 
   void copy(u64 to, u64 from, std::size_t bytes) override {
     std::memcpy(pointer(to), pointer(from), bytes);
-    std::copy_n(written(from), bytes, written(to));
+    const bool* source = buffers_.written(from);
+    if (source == nullptr) return mark_written(buffers_, to, bytes);
+    if (bool* flags = buffers_.written(to)) std::copy_n(source, bytes, flags);
   }
 
   void launch(const Program& program, const Grid& grid, std::span<u64> slots) override {
@@ -49,8 +55,6 @@ public:
   }
 
 private:
-  bool* written(u64 address) { return buffers_.at(address).written(pointer(address)); }
-
   ir::Allocations& buffers_;
 };
 
@@ -66,6 +70,12 @@ public:
   Memory allocate(std::size_t bytes) override {
     const std::shared_ptr<ir::CheckedBytes> memory = buffers_.allocate(bytes);
     return {this, memory, std::bit_cast<u64>(memory->data()), bytes};
+  }
+
+  // What others write is not seen.
+  void* expose(const Memory& memory) override {
+    mark_written(buffers_, memory.address, memory.bytes);
+    return pointer(memory.address);
   }
 
   std::shared_ptr<Queue> make_queue() override {

@@ -25,6 +25,7 @@ private:
 
   /// The memory that a value names.
   struct Region {
+    /// Null for borrowed memory, which counts as written.
     CheckedBytes* bytes = nullptr;
     std::byte* start = nullptr;
     /// From one unit's array to the next one's.

@@ -29,9 +29,16 @@ std::shared_ptr<CheckedBytes> Allocations::allocate(std::size_t size) {
   return owner;
 }
 
-CheckedBytes& Allocations::at(std::uint64_t address) {
+CheckedBytes* Allocations::at(std::uint64_t address) {
   const std::scoped_lock lock(mutex_);
-  return *by_start_.lower_bound(address)->second;
+  const auto found = by_start_.lower_bound(address);
+  if (found == by_start_.end() || address - found->first > found->second->size()) return nullptr;
+  return found->second;
+}
+
+bool* Allocations::written(std::uint64_t address) {
+  const CheckedBytes* bytes = at(address);
+  return bytes != nullptr ? bytes->written(std::bit_cast<const std::byte*>(address)) : nullptr;
 }
 
 } // namespace cube::ir

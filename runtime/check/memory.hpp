@@ -30,8 +30,10 @@ private:
 class Allocations {
 public:
   std::shared_ptr<CheckedBytes> allocate(std::size_t size);
-  /// The allocation that `address` lies in. It must be alive.
-  CheckedBytes& at(std::uint64_t address);
+  /// The allocation that `address` lies in or ends; null for borrowed memory.
+  CheckedBytes* at(std::uint64_t address);
+  /// Its flags from there on, or null.
+  bool* written(std::uint64_t address);
 
 private:
   std::mutex mutex_;

@@ -11,7 +11,10 @@ Driver load() {
   Driver api;
   void* library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr) {
-    api.problem = "NVIDIA's driver, libcuda.so.1, is not installed";
+    const std::string cause = dlerror(); // NOLINT(concurrency-mt-unsafe): it is kept by thread
+    api.problem = cause.starts_with("libcuda.so.1: cannot open")
+                      ? "NVIDIA's driver, libcuda.so.1, is not installed"
+                      : "NVIDIA's driver does not load: " + cause;
     return api;
   }
   const auto find = [&]<class F>(F*& function, const char* symbol) {

@@ -72,6 +72,14 @@ public:
     return {{this, std::shared_ptr<void>(nullptr, release), address, bytes}, mapped};
   }
 
+  u64 reach(const void* /*first*/, std::size_t /*bytes*/) override {
+    throw Error(name + " cannot borrow memory; upload it, or use the cpu or cuda");
+  }
+
+  void* expose(const Memory& /*memory*/) override {
+    throw Error("a buffer of " + name + " has no pointer; read it, or copy it to a pinned buffer");
+  }
+
   void trim() override { gpu_.heap.collect(0); }
 
   std::unique_ptr<Program> load(const ir::Binary& binary, ir::Module /*module*/) override {

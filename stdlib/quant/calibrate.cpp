@@ -257,7 +257,7 @@ void write_scales(const Stream& stream, const Floats& input, const QuantState& o
   const QuantizedBuffers& buffers = output.buffers;
   const Buffer<u32> statistics = layout.blocks == 1
                                      ? output.scratch
-                                     : stream.device().empty<u32>(Statistics::words(layout.blocks));
+                                     : stream.empty<u32>(Statistics::words(layout.blocks));
   find_wanted(stream, input, layout, calibration, statistics);
   if (layout.scheme.global_type()) write_global(stream, output, statistics, calibration.global);
 
@@ -266,7 +266,7 @@ void write_scales(const Stream& stream, const Floats& input, const QuantState& o
   std::optional<Buffer<u64>> errors;
   if (calibration.search) {
     const Buffer<u64> sums =
-        stream.device().empty<u64>(layout.blocks * sharing.shares * candidates);
+        stream.empty<u64>(layout.blocks * sharing.shares * candidates);
     input.visit([&]<class F>(const Buffer<F>& typed) {
       launch<block_errors<F>>(stream, grid_for(stream, sums.size()), typed, statistics,
                               buffers.global, output.tables, sums, sharing);
@@ -284,9 +284,9 @@ cube::Buffer<cube::f32> cube::calibrate(const Stream& stream, const detail::Floa
   using namespace detail;
   const QuantLayout layout(shape, scheme);
   layout.check_size("elements", input.size(), layout.elements);
-  const Buffer<u32> statistics = stream.device().empty<u32>(Statistics::words(layout.blocks));
+  const Buffer<u32> statistics = stream.empty<u32>(Statistics::words(layout.blocks));
   find_wanted(stream, input, layout, {}, statistics);
-  Buffer<f32> scales = stream.device().empty<f32>(layout.blocks);
+  Buffer<f32> scales = stream.empty<f32>(layout.blocks);
   launch<copy_wanted>(stream, grid_for(stream, scales.size()), statistics, scales);
   return scales;
 }

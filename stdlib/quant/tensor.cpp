@@ -2,12 +2,12 @@
 
 namespace cube {
 
-QuantizedTensor QuantizedTensor::empty(const Device& device, const Shape& shape,
+QuantizedTensor QuantizedTensor::empty(const Stream& stream, const Shape& shape,
                                        const QuantScheme& scheme) {
   const auto [values, scales, global, zero_points] = detail::QuantLayout(shape, scheme).sizes;
-  return {device,
-          {device.empty<u8>(values), device.empty<u8>(scales), device.empty<u8>(global),
-           device.empty<u8>(zero_points)},
+  return {stream,
+          {stream.empty<u8>(values), stream.empty<u8>(scales), stream.empty<u8>(global),
+           stream.empty<u8>(zero_points)},
           shape,
           scheme};
 }
@@ -21,7 +21,7 @@ QuantizedTensor QuantizedTensor::upload(const Device& device, const QuantizedByt
           scheme};
 }
 
-QuantizedTensor::QuantizedTensor(const Device& device, const QuantizedBuffers& buffers,
+QuantizedTensor::QuantizedTensor(const Stream& stream, const QuantizedBuffers& buffers,
                                  const Shape& shape, const QuantScheme& scheme) {
   const detail::QuantLayout layout(shape, scheme);
   layout.check_sizes(buffers);
@@ -31,7 +31,7 @@ QuantizedTensor::QuantizedTensor(const Device& device, const QuantizedBuffers& b
   for (const u32 field : order.fields) tables.push_back(std::bit_cast<f32>(field));
   const bool needs_scratch = layout.blocks == 1 || scheme.global_type();
   state_ = std::make_shared<detail::QuantState>(detail::QuantState{
-      layout, buffers, device.upload(tables), device.empty<u32>(needs_scratch ? 4 : 0)});
+      layout, buffers, stream.device().upload(tables), stream.empty<u32>(needs_scratch ? 4 : 0)});
 }
 
 const QuantScheme& QuantizedTensor::scheme() const { return state_->layout.scheme; }
@@ -46,7 +46,7 @@ QuantizedBytes QuantizedTensor::read() const {
   return {values.read(), scales.read(), global.read(), zero_points.read()};
 }
 
-ViewArgument<detail::QuantizedSource> QuantizedTensor::view(u32 width) const {
+QuantizedViewArgument QuantizedTensor::view(u32 width) const {
   return {{*this}, {shape(), std::nullopt, width}};
 }
 

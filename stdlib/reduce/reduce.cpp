@@ -30,20 +30,20 @@ S ignored(bool for_max) {
 /// A mean is divided by `count`.
 template <class S>
 void reduce_lines(Inputs<S> input, Outputs<S> output, LineSizes sizes, Var<usize> count,
-                  Comptime<Reduce> kind) {
+                  Comptime<ReduceKind> kind) {
   const Line line(sizes, cube_pos_x(), sizeof(S));
   const auto combine = [&](const Var<Vector<S>>& a, const Var<Vector<S>>& b) {
-    return kind == Reduce::min   ? lesser_of(a, b)
-           : kind == Reduce::max ? greater_of(a, b)
+    return kind == ReduceKind::min   ? lesser_of(a, b)
+           : kind == ReduceKind::max ? greater_of(a, b)
                                  : plus(a, b);
   };
   Var<Vector<S>> lanes =
-      splat<S>(*kind <= Reduce::mean ? S() : ignored<S>(kind == Reduce::max), line.plan.width);
+      splat<S>(*kind <= ReduceKind::mean ? S() : ignored<S>(kind == ReduceKind::max), line.plan.width);
   for_each_in_part(line, input, [&](const Var<Vector<S>>& x, const Var<usize>& /*position*/) {
     lanes = combine(lanes, x);
   });
   Var<S> total = line.total(lanes, combine);
-  if (kind == Reduce::mean) total /= cast<S>(count);
+  if (kind == ReduceKind::mean) total /= cast<S>(count);
   cube_if (line.exists & (line.member == 0))
     output.write(line.index(cube_pos_y(), cube_count_y()), total);
 }
@@ -111,21 +111,21 @@ std::optional<LineShape> checked(const Stream& stream, const AnyAxis& input,
 
 } // namespace
 
-void reduce(const Stream& stream, Reduce kind, const AnyAxis& input, const AnyNumbers& output) {
-  if (kind == Reduce::mean && is_integer(input.numbers.type))
+void reduce(const Stream& stream, ReduceKind kind, const AnyAxis& input, const AnyNumbers& output) {
+  if (kind == ReduceKind::mean && is_integer(input.numbers.type))
     throw Error("a mean needs floats; convert the integers, or take their sum");
-  std::optional<LineShape> shape = checked(stream, input, output, kind > Reduce::mean);
+  std::optional<LineShape> shape = checked(stream, input, output, kind > ReduceKind::mean);
   if (!shape) return;
   const std::size_t count = shape->length;
   with_wide_type(input.numbers.type, [&]<class S>(S /*zero*/) {
-    const auto run = [&](const AnyNumbers& to, std::size_t parts, Reduce how) {
+    const auto run = [&](const AnyNumbers& to, std::size_t parts, ReduceKind how) {
       const LinePlan plan = shape->plan(stream, turns);
       launch<reduce_lines<S>>(stream, grid_of(*shape, plan, parts), shape->numbers, to,
                               sizes_of(*shape, plan), count, how);
     };
     if (const std::size_t parts = parts_for(*shape, shape->plan(stream, turns)); parts > 1) {
       const Buffer<S> partial = stream.empty<S>(shape->lines() * parts);
-      run(partial, parts, kind == Reduce::mean ? Reduce::sum : kind);
+      run(partial, parts, kind == ReduceKind::mean ? ReduceKind::sum : kind);
       shape = {partial, shape->outer, parts, shape->inner};
     }
     run(output, 1, kind);

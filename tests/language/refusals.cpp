@@ -229,7 +229,7 @@ TEST_CASE("a loop cannot replace the variables that its next trip reads") {
 TEST_CASE("a trace must be finite, and use only its own values and parameters") {
   static const Var<i32> outside;
   check_refused("made outside a kernel", [](Slice<i32> a) { here(), a[0] = outside; });
-  check_refused("the trace has passed 20000000 steps", [](Slice<i32> a) {
+  check_refused("the trace has passed 2000000 steps", [](Slice<i32> a) {
     for (here(); a.width() == 1;) {
     }
   });

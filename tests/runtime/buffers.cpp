@@ -48,3 +48,13 @@ TEST_CASE("devices are opened by name") {
   CHECK_REFUSED("there is no device \"cuda:x\"", Device::open("cuda:x"));
   CHECK_REFUSED("the device \"cuda:99\" is not present", Device::open("cuda:99"));
 }
+
+TEST_CASE("a buffer outlives the handles of its device and its stream") {
+  const Buffer<u32> kept = [] {
+    const Stream stream = Device::open(device().name()).create_stream();
+    Buffer<u32> buffer = stream.empty<u32>(3);
+    fill(stream, buffer, 7);
+    return buffer;
+  }();
+  CHECK_SAME(kept.read(), {7, 7, 7});
+}

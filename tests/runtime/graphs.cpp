@@ -58,7 +58,7 @@ TEST_CASE("the library's kernels can be captured") {
   const TensorBuffer a(device().zeros<f16>(std::size_t{64} * 64), {64, 64});
   const Buffer<f32> sums = device().zeros<f32>(64);
   const Graph graph =
-      stream.capture([&] { reduce(stream, Reduce::sum, matmul(stream, a, a), 1, sums); });
+      stream.capture([&] { reduce(stream, ReduceKind::sum, matmul(stream, a, a), 1, sums); });
   for (const f32 value : {1.0F, 2.0F}) {
     fill(stream, a.buffer(), f16(value));
     stream.replay(graph);

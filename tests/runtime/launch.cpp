@@ -80,6 +80,12 @@ struct cube::Parameter<Scaled> {
   }
 };
 
+#ifdef CUBE_SANITIZED
+// The sanitizer has operators of its own, and calls this from them.
+extern "C" void __sanitizer_malloc_hook(const volatile void* /*memory*/, std::size_t /*bytes*/) {
+  ++allocations;
+}
+#else
 // NOLINTBEGIN(*-no-malloc, *-owning-memory): these count the program's allocations
 [[gnu::noinline]] void* operator new(std::size_t bytes) {
   ++allocations;
@@ -91,6 +97,7 @@ struct cube::Parameter<Scaled> {
   std::free(memory);
 }
 // NOLINTEND(*-no-malloc, *-owning-memory)
+#endif
 
 TEST_CASE("a kernel is traced once for each specialization") {
   const auto in = device().upload(std::vector<f32>{1, 2, 3});
@@ -180,7 +187,7 @@ TEST_CASE("compile does the work of the first launch") {
   kernel(one_cube(2), data, out, 1, 2);
   CHECK(traces == before + 1);
   CHECK_SAME(out.read(), {f16(4), f16(9)});
-  kernel.launch(device(), one_cube(2), data, out, 1, 3);
+  kernel(one_cube(2), data, out, 1, 3);
   CHECK_SAME(out.read(), {f16(8), f16(27)});
 }
 
@@ -253,7 +260,16 @@ TEST_CASE("an exception from a kernel's body reaches the caller, and is not cach
     }
   };
   fails = true;
-  CHECK_THROWS_AS((run<kernel, i32>(one_cube(), 1)), std::domain_error);
+  CHECK_REFUSED("while tracing, at or after this line: mine", run<kernel, i32>(one_cube(), 1));
+  const auto run_and_unwrap = [&] {
+    try {
+      run<kernel, i32>(one_cube(), 1);
+    } catch (const Error& error) {
+      std::rethrow_if_nested(error);
+    }
+  };
+  CHECK_THROWS_AS(run_and_unwrap(), std::domain_error);
+  CHECK_REFUSED("it is not a std::exception", launch<[] { throw 1; }>(device(), one_cube())); // NOLINT(*-std-exception-baseclass)
   fails = false;
   CHECK_SAME((run<kernel, i32>(one_cube(), 1)), {1});
 }

@@ -349,3 +349,12 @@ TEST_CASE("a scheme or a binding that makes no sense is refused") {
                 QuantizedTensor::empty(device(), {1UL << 40U, 1UL << 40U}, scheme));
   CHECK_REFUSED("no view of width 3", tensor.view(3));
 }
+
+TEST_CASE("a tensor with strides is quantized as its contiguous copy is") {
+  const TensorBuffer stored(device().upload(random_between<f32>(300, -1, 1)), {4, 64});
+  const QuantScheme scheme = QuantScheme{}.per_block({4});
+  for (const TensorBuffer<f32>& tensor : {stored, transposed(stored)}) {
+    const std::vector<f32> values = into_contiguous(device(), tensor).buffer().read();
+    CHECK(quantize(device(), tensor, scheme).read() == reference::quantize(values, tensor.shape(), scheme));
+  }
+}

@@ -85,7 +85,7 @@ TEST_CASE("reductions go along any axis") {
   for (const Shape& shape : shapes()) {
     const Input<f32> input(shape);
     input.check(
-        reduce(device(), Reduce::sum, input.tensor, 1).buffer(),
+        reduce(device(), ReduceKind::sum, input.tensor, 1).buffer(),
         [](const Line& x) { return Line{sum_of(x)}; }, 0, 1e-3);
     input.check(argmax(device(), input.tensor, 1).buffer(), [](const Line& x) {
       return Line{static_cast<f64>(std::ranges::max_element(x) - x.begin())};
@@ -93,20 +93,20 @@ TEST_CASE("reductions go along any axis") {
   }
   const Input<bf16> halves({2, 40008, 1});
   const Buffer<f32> means = device().empty<f32>(2);
-  reduce(device(), Reduce::mean, halves.tensor, 1, means);
+  reduce(device(), ReduceKind::mean, halves.tensor, 1, means);
   halves.check(
       means, [](const Line& x) { return Line{sum_of(x) / static_cast<f64>(x.size())}; }, 0, 1e-6);
   const Input<i8> bytes({5, 9, 2});
-  bytes.check(reduce(device(), Reduce::min, bytes.tensor, 1).buffer(),
+  bytes.check(reduce(device(), ReduceKind::min, bytes.tensor, 1).buffer(),
               [](const Line& x) { return Line{std::ranges::min(x)}; });
   const Input<f64> doubles({3, 300, 1});
-  doubles.check(reduce(device(), Reduce::max, doubles.tensor, 1).buffer(),
+  doubles.check(reduce(device(), ReduceKind::max, doubles.tensor, 1).buffer(),
                 [](const Line& x) { return Line{std::ranges::max(x)}; });
 }
 
 TEST_CASE("a transposed tensor reduces as its copy does") {
   const TensorBuffer tensor(device().upload(iota<i64>(6)), {2, 3});
-  const TensorBuffer<i64> sums = reduce(device(), Reduce::sum, tensor.permuted({1, 0}), 1);
+  const TensorBuffer<i64> sums = reduce(device(), ReduceKind::sum, tensor.permuted({1, 0}), 1);
   CHECK(sums.shape() == Shape{3});
   CHECK_SAME(sums.buffer().read(), {3, 5, 7});
   CHECK_SAME(scan(device(), tensor.permuted({1, 0}), 0, ScanKind::exclusive).buffer().read(),
@@ -117,7 +117,7 @@ TEST_CASE("extremes ignore NaN, and argmax takes the first") {
   const TensorBuffer tensor(device().upload({test::nan, 2.0F, 2.0F, test::nan, test::nan, test::nan,
                                              test::nan, -infinity, -infinity}),
                             {3, 3});
-  CHECK_SAME(reduce(device(), Reduce::max, tensor, 1).buffer().read(), {2, test::nan, -infinity});
+  CHECK_SAME(reduce(device(), ReduceKind::max, tensor, 1).buffer().read(), {2, test::nan, -infinity});
   CHECK_SAME(argmax(device(), tensor, 1).buffer().read(), {1, 0, 1});
   CHECK_SAME(argmax(device(), TensorBuffer(device().zeros<u32>(50000), {50000}), 0).buffer().read(),
              {0});
@@ -127,8 +127,8 @@ TEST_CASE("sums have the same bits on every device") {
   const Input<f32> input({1, 70000, 1});
   const Device other = Device::open("check:2");
   const TensorBuffer there(other.upload(input.host), input.shape);
-  CHECK_SAME(reduce(device(), Reduce::sum, input.tensor, 1).buffer().read(),
-             reduce(other, Reduce::sum, there, 1).buffer().read());
+  CHECK_SAME(reduce(device(), ReduceKind::sum, input.tensor, 1).buffer().read(),
+             reduce(other, ReduceKind::sum, there, 1).buffer().read());
   CHECK_SAME(scan(device(), input.tensor, 1).buffer().read(),
              scan(other, there, 1).buffer().read());
 }
@@ -180,17 +180,17 @@ TEST_CASE("softmax takes huge and masked numbers, and layer norm a large mean") 
 
 TEST_CASE("empty tensors give empty results, and what makes no sense is refused") {
   const TensorBuffer empty(device().empty<f32>(0), {2, 0});
-  CHECK_SAME(reduce(device(), Reduce::sum, empty, 1).buffer().read(), {0, 0});
-  CHECK_SAME(reduce(device(), Reduce::mean, empty, 1).buffer().read(), {test::nan, test::nan});
-  CHECK(reduce(device(), Reduce::max, empty, 0).shape() == Shape{0});
+  CHECK_SAME(reduce(device(), ReduceKind::sum, empty, 1).buffer().read(), {0, 0});
+  CHECK_SAME(reduce(device(), ReduceKind::mean, empty, 1).buffer().read(), {test::nan, test::nan});
+  CHECK(reduce(device(), ReduceKind::max, empty, 0).shape() == Shape{0});
   CHECK(softmax(device(), empty, 1).size() + scan(device(), empty, 0).size() == 0);
   CHECK_REFUSED("is empty, so it has no least or greatest", argmax(device(), empty, 1));
   CHECK_REFUSED("has no axis 2", softmax(device(), empty, 2));
   const Input<f32> input({2, 3, 1});
   CHECK_REFUSED("the result needs 2 elements, but its buffer has 6",
-                reduce(device(), Reduce::sum, input.tensor, 1, input.tensor.buffer()));
+                reduce(device(), ReduceKind::sum, input.tensor, 1, input.tensor.buffer()));
   CHECK_REFUSED("the weight needs 3 elements",
                 rms_norm(device(), input.tensor, 1, {.weight = input.tensor.buffer()}));
   CHECK_REFUSED("a mean needs floats",
-                reduce(device(), Reduce::mean, Input<i32>({1, 1, 1}).tensor, 1));
+                reduce(device(), ReduceKind::mean, Input<i32>({1, 1, 1}).tensor, 1));
 }

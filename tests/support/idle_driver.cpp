@@ -26,7 +26,7 @@ extern "C" {
   int cu##name() { return 0; }
 
 // clang-format off
-SUCCEEDS(GetErrorString) SUCCEEDS(Init) SUCCEEDS(DriverGetVersion) SUCCEEDS(DeviceGet)
+SUCCEEDS(GetErrorString) SUCCEEDS(Init) SUCCEEDS(DeviceGet)
 SUCCEEDS(DeviceGetName) SUCCEEDS(DevicePrimaryCtxRetain) SUCCEEDS(CtxGetCurrent)
 SUCCEEDS(CtxPushCurrent_v2) SUCCEEDS(CtxPopCurrent_v2) SUCCEEDS(FuncSetAttribute)
 SUCCEEDS(StreamCreate) SUCCEEDS(StreamDestroy_v2) SUCCEEDS(StreamSynchronize)
@@ -36,10 +36,18 @@ SUCCEEDS(ModuleLoadDataEx) SUCCEEDS(ModuleGetFunction) SUCCEEDS(LaunchKernel)
 SUCCEEDS(TensorMapEncodeTiled) SUCCEEDS(MemFreeHost) SUCCEEDS(StreamBeginCapture_v2)
 SUCCEEDS(StreamEndCapture) SUCCEEDS(GraphInstantiateWithFlags) SUCCEEDS(GraphLaunch)
 SUCCEEDS(GraphDestroy) SUCCEEDS(GraphExecDestroy) SUCCEEDS(LinkCreate_v2) SUCCEEDS(LinkAddData_v2)
-SUCCEEDS(LinkDestroy)
+SUCCEEDS(LinkDestroy) SUCCEEDS(FuncGetAttribute) SUCCEEDS(PointerGetAttributes)
+SUCCEEDS(StreamGetCtx) SUCCEEDS(StreamGetCaptureInfo_v2) SUCCEEDS(ThreadExchangeStreamCaptureMode)
+SUCCEEDS(UserObjectCreate) SUCCEEDS(GraphRetainUserObject)
 
 int cuLinkComplete() { return 1; }
 // clang-format on
+
+int cuDriverGetVersion(int* version) {
+  const bool is_old = std::getenv("OLD_DRIVER") != nullptr; // NOLINT(concurrency-mt-unsafe)
+  *version = is_old ? 11040 : 13000;
+  return 0;
+}
 
 int cuDeviceGetCount(int* count) {
   *count = 1;

@@ -44,7 +44,7 @@ int main() try {
                  false);
 
   const auto rows = matrix<bf16>(device, 32768, 4096);
-  reduce(device, Reduce::sum, rows, 1);
+  reduce(device, ReduceKind::sum, rows, 1);
   softmax(device, rows, 1);
   rms_norm(device, rows, 1, {.weight = device.empty<bf16>(4096)});
   scan(device, matrix<f32>(device, 1, 1U << 27U), 1);

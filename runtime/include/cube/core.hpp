@@ -16,6 +16,7 @@
 #include <cube/dsl/topology.hpp>
 #include <cube/dsl/vector.hpp>
 #include <cube/runtime/autotune.hpp>
+#include <cube/runtime/dlpack.hpp>
 #include <cube/runtime/launch.hpp>
 #include <cube/runtime/tensor.hpp>
 #include <cube/runtime/tensor_map.hpp>

@@ -1,6 +1,7 @@
 #pragma once
 
-// All of cube: the language, the runtime and the standard library.
+// All of cube: the language, the runtime and the standard library. Nothing in namespace `detail` is
+// for users, nor is a constructor or a friend that only serves its types.
 
 #include <cube/core.hpp>
 #include <cube/stdlib/block_view.hpp>

@@ -72,7 +72,7 @@ namespace builder {
 CUBE_API Slot zero(DType type, Where where);
 /// A new variable. The value widens to `type`, or is a number that must fit it.
 CUBE_API Slot variable(DType type, Operand value, Where where);
-/// Assigns, at the source line of `from`.
+/// Assigns, at the source line of `to` if that is an element, else of `from`.
 CUBE_API void assign(Slot& to, Slot from);
 /// Notes that a variable's name is gone. If a loop's next trip needs it, the next call here throws.
 CUBE_API void drop(Slot slot) noexcept;

@@ -22,6 +22,7 @@ struct CUBE_API Memory {
   std::shared_ptr<void> owner;
   u64 address = 0;
   std::size_t bytes = 0;
+  bool is_read_only = false;
 
   void read(void* to) const;
   void write(const void* from, std::size_t count, std::size_t element_bytes) const;

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <cube/ir/features.hpp>
-#include <cube/runtime/buffer.hpp>
+#include <cube/runtime/tensor.hpp>
 
 #include <functional>
 #include <initializer_list>
@@ -10,10 +10,29 @@
 
 namespace cube {
 namespace detail {
+
 class Marker;
 class Queue;
 class Recording;
+struct Handles;
+
+/// A pointer of any type, or an address such as a `CUdeviceptr`.
+struct AnyPointer {
+  AnyPointer(std::nullptr_t) {}
+  AnyPointer(void* pointer) : value(pointer) {}
+  AnyPointer(const void* pointer) : value(pointer), is_const(true) {}
+  template <std::unsigned_integral I>
+    requires(sizeof(I) == sizeof(void*))
+  AnyPointer(I address) : value(std::bit_cast<const void*>(address)) {}
+
+  const void* value = nullptr;
+  bool is_const = false;
+};
+
 } // namespace detail
+
+/// The library's, such as `"0.1.0"`.
+CUBE_API std::string_view version();
 
 /// The kind of machine that code is generated for: `"host"`, `"sm_90a"`, `"spirv"`, ...
 struct Target {
@@ -76,8 +95,6 @@ private:
 /// Work that runs in order. Work on different streams may run at the same time.
 class CUBE_API Stream {
 public:
-  explicit Stream(std::shared_ptr<detail::Queue> queue) : queue_(std::move(queue)) {}
-
   [[nodiscard]] Device device() const;
   /// Waits for the stream's work. Throws if an assertion has failed on the device.
   void sync() const;
@@ -108,11 +125,24 @@ public:
   /// Runs a graph of this device, on what its buffers hold then.
   void replay(const Graph& graph) const;
 
+  /// The `cudaStream_t` of a stream of a CUDA device.
+  [[nodiscard]] void* cuda_handle() const;
+  /// The buffer's memory, for other libraries' work on this stream, which first waits for the other
+  /// streams that have used it. Keep the buffer until that work has been given. Vulkan refuses.
+  template <class T>
+  [[nodiscard]] Lane<T>* pointer_to(const Buffer<T>& buffer) const {
+    return static_cast<Lane<T>*>(expose(memory_of(buffer)));
+  }
+
 private:
   friend class Device;
+  friend detail::Handles;
   friend detail::Queue& queue_of(const Stream& stream) { return *stream.queue_; }
 
+  explicit Stream(std::shared_ptr<detail::Queue> queue) : queue_(std::move(queue)) {}
+
   [[nodiscard]] detail::Memory allocate(std::size_t count, std::size_t element_bytes) const;
+  [[nodiscard]] void* expose(const detail::Memory& memory) const;
   void copy_bytes(const detail::Memory& from, const detail::Memory& to) const;
 
   std::shared_ptr<detail::Queue> queue_;
@@ -124,13 +154,11 @@ public:
   /// The device that `CUBE_DEVICE` names, else the fastest one present.
   static Device open();
   /// `"cpu"`, `"cuda"`, `"cuda:N"`, `"vulkan"`, `"vulkan:N"`, or the interpreter that finds bugs in
-  /// kernels: `"check"`, or
-  /// `"check:N"` for planes of `N` units.
+  /// kernels: `"check"`, or `"check:N"` for planes of `N` units.
   static Device open(std::string_view name);
   /// The names of the devices present, fastest first, without `check`.
   static std::vector<std::string> available();
 
-  explicit Device(detail::Backend& backend) : backend_(&backend) {}
   bool operator==(const Device&) const = default;
 
   /// The name that opens it, such as `"cuda:0"`.
@@ -145,6 +173,9 @@ public:
   [[nodiscard]] const Stream& stream() const;
   operator const Stream&() const { return stream(); }
   [[nodiscard]] Stream create_stream() const;
+  /// The caller's `cudaStream_t`, which must outlive the result, and which the caller may capture.
+  /// Dropping the last copy waits for its work, so keep one.
+  [[nodiscard]] Stream borrow_stream(void* handle) const;
   /// Waits for the work on all streams. Throws if an assertion has failed.
   void sync() const;
 
@@ -180,12 +211,39 @@ public:
     return {std::move(memory), first};
   }
 
-  /// Without pinned buffers.
+  /// The caller's memory, without a copy: the host's on the CPU, and CUDA's on that GPU. Strides
+  /// count elements. A pointer to const makes it read-only. The memory must last until the work on
+  /// it has finished; an `owner` is kept that long.
+  template <class T>
+  [[nodiscard]] TensorBuffer<T> borrow(detail::AnyPointer first, const Shape& shape,
+                                       const Shape& strides,
+                                       std::shared_ptr<const void> owner = nullptr) const {
+    static_assert(!is_vector<T> && !std::is_const_v<T>,
+                  "borrow plain scalars; then call vectorized(width), or pass a pointer to const");
+    return {Buffer<T>(borrow_memory(first.value, shape, strides, sizeof(T), alignof(T),
+                                    first.is_const, std::move(owner))),
+            shape, strides};
+  }
+
+  /// Row-major.
+  template <class T>
+  [[nodiscard]] TensorBuffer<T> borrow(detail::AnyPointer first, const Shape& shape) const {
+    return borrow<T>(first, shape, detail::Strided(shape, std::nullopt, SIZE_MAX).strides);
+  }
+
+  /// Without pinned and borrowed buffers.
   [[nodiscard]] MemoryUsage memory_usage() const;
   /// Waits for the work on all streams, and gives the spare memory back to the system.
   void trim_memory() const;
 
 private:
+  friend detail::Handles;
+  explicit Device(detail::Backend& backend) : backend_(&backend) {}
+
+  [[nodiscard]] detail::Memory borrow_memory(const void* first, const Shape& shape,
+                                             const Shape& strides, std::size_t element_bytes,
+                                             std::size_t alignment, bool is_read_only,
+                                             std::shared_ptr<const void> owner) const;
   /// Zeros without `data`. The contents are in place, for every stream, when this returns.
   detail::Memory allocate(std::size_t count, std::size_t element_bytes, const void* data) const;
   [[nodiscard]] std::pair<detail::Memory, void*> allocate_pinned(std::size_t count,

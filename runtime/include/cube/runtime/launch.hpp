@@ -10,24 +10,26 @@
 #include <typeinfo>
 
 namespace cube {
+namespace detail {
+struct Inspected;
+} // namespace detail
 
 /// What the compiler makes of a kernel for one target.
-class Inspection {
+class CUBE_API Inspection {
 public:
-  Inspection(std::string ir, std::string optimized_ir, std::string code)
-      : ir_(std::move(ir)), optimized_ir_(std::move(optimized_ir)), code_(std::move(code)) {}
+  explicit Inspection(std::shared_ptr<const detail::Inspected> parts) : parts_(std::move(parts)) {}
 
   /// The kernel as it was traced.
-  [[nodiscard]] std::string ir() const { return ir_; }
+  [[nodiscard]] std::string ir() const;
   /// The kernel after all passes.
-  [[nodiscard]] std::string optimized_ir() const { return optimized_ir_; }
+  [[nodiscard]] std::string optimized_ir() const;
   /// PTX, SPIR-V assembly, or the host's assembly.
-  [[nodiscard]] std::string code() const { return code_; }
+  [[nodiscard]] std::string code() const;
+  /// Writes `PATH.ptx` or `PATH.spv`, and `PATH.json`, which says how to launch it without cube.
+  void save(const std::string& path) const;
 
 private:
-  std::string ir_;
-  std::string optimized_ir_;
-  std::string code_;
+  std::shared_ptr<const detail::Inspected> parts_;
 };
 
 namespace detail {
@@ -139,20 +141,18 @@ Inspection inspect_unchecked(const detail::Site<Target>& target, const Grid& gri
 template <auto Kernel>
 class Compiled {
 public:
-  explicit Compiled(Stream stream) : stream_(std::move(stream)) {}
-
   /// Launches on the stream that it was compiled for.
   template <class... Arguments>
   void operator()(const Grid& grid, const Arguments&... arguments) const {
     cube::launch<Kernel>(stream_, grid, arguments...);
   }
 
-  template <class... Arguments>
-  void launch(detail::Site<Stream> on, const Grid& grid, const Arguments&... arguments) const {
-    cube::launch<Kernel>(on, grid, arguments...);
-  }
-
 private:
+  template <auto Any, class... Arguments>
+  friend Compiled<Any> compile(detail::Site<Stream> on, const Grid& grid,
+                               const Arguments&... arguments);
+  explicit Compiled(Stream stream) : stream_(std::move(stream)) {}
+
   Stream stream_;
 };
 

@@ -21,11 +21,14 @@ struct CUBE_API Strided {
   void broadcast(const Shape& to);
   /// Throws unless vectors of `width` lie along the last axis.
   void check_width(std::size_t width) const;
+  [[nodiscard]] bool is_contiguous() const;
 
   Shape shape;
   Shape strides;
   /// The product of the shape.
   std::size_t size = 1;
+  /// The scalars from the first up to the last.
+  std::size_t reach = 0;
 };
 
 } // namespace detail
@@ -46,6 +49,8 @@ public:
   [[nodiscard]] const Shape& strides() const { return layout_.strides; }
   /// The number of elements in the shape; of vectors, if the elements are vectors.
   [[nodiscard]] std::size_t size() const { return layout_.size / buffer_.width(); }
+  /// Whether the elements lie in row-major order from the start of the buffer, without gaps.
+  [[nodiscard]] bool is_contiguous() const { return layout_.is_contiguous(); }
 
   /// Axis `i` of the result is axis `axes[i]` of this.
   [[nodiscard]] TensorBuffer permuted(const Shape& axes) const {

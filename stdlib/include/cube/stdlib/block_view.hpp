@@ -55,11 +55,14 @@ struct CUBE_API BlockSource {
 
 } // namespace detail
 
-/// The argument for a `View` of floats. `bytes` are the blocks of a row-major tensor of `shape`.
-CUBE_API ViewArgument<detail::BlockSource> block_view(const Buffer<u8>& bytes, const Shape& shape,
+/// The argument for a `View` of floats that are stored in blocks.
+using BlockViewArgument = ViewArgument<detail::BlockSource>;
+
+/// `bytes` are the blocks of a row-major tensor of `shape`.
+CUBE_API BlockViewArgument block_view(const Buffer<u8>& bytes, const Shape& shape,
                                                       const BlockFormat& format);
 
-inline ViewArgument<detail::BlockSource> gguf_view(const Buffer<u8>& bytes, const Shape& shape,
+inline BlockViewArgument gguf_view(const Buffer<u8>& bytes, const Shape& shape,
                                                    GgufType type) {
   return block_view(bytes, shape, gguf_format(type));
 }

@@ -130,11 +130,11 @@ AnyFactor any_factor(const ViewArgument<Source>& view) {
                 "quantized weights and views multiply f16, bf16 or f32");
   AnyFactor factor{{{}, dtype_of<F>, view.shape(), {}},
                    std::make_shared<BoundView<F, Source>>(view)};
+  [[maybe_unused]] const Source* whole = whole_source_of(view);
   if constexpr (std::is_same_v<Source, BlockSource>) {
-    if (view.is_whole_source()) factor.blocks = view.source();
+    if (whole != nullptr) factor.blocks = *whole;
   } else if constexpr (std::is_same_v<Source, QuantizedSource>) {
-    if (view.is_whole_source() && view.shape() == view.source().tensor.shape())
-      factor.tensor = view.source().tensor;
+    if (whole != nullptr && view.shape() == whole->tensor.shape()) factor.tensor = whole->tensor;
   }
   return factor;
 }

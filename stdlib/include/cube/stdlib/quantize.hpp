@@ -4,6 +4,7 @@
 
 #include <cube/stdlib/block_view.hpp>
 #include <cube/stdlib/quantized_tensor.hpp>
+#include <cube/stdlib/tensor_ops.hpp>
 
 namespace cube {
 
@@ -56,12 +57,20 @@ CUBE_API void quantize(const Stream& stream, const detail::Floats& input,
 template <Quantizable F>
 QuantizedTensor quantize(const Stream& stream, const Buffer<F>& input, const Shape& shape,
                          const QuantScheme& scheme, const Calibration& calibration = {}) {
-  const QuantizedTensor output = QuantizedTensor::empty(stream.device(), shape, scheme);
+  const QuantizedTensor output = QuantizedTensor::empty(stream, shape, scheme);
   quantize(stream, input, output, calibration);
   return output;
 }
 
-CUBE_API void dequantize(const Stream& stream, const ViewArgument<detail::BlockSource>& input,
+/// A tensor that is not contiguous is copied first.
+template <Quantizable F>
+QuantizedTensor quantize(const Stream& stream, const TensorBuffer<F>& input,
+                         const QuantScheme& scheme, const Calibration& calibration = {}) {
+  const TensorBuffer<F> rows = input.is_contiguous() ? input : into_contiguous(stream, input);
+  return quantize(stream, rows.buffer().slice(0, rows.size()), rows.shape(), scheme, calibration);
+}
+
+CUBE_API void dequantize(const Stream& stream, const BlockViewArgument& input,
                          const detail::Floats& output);
 
 CUBE_API void dequantize(const Stream& stream, const QuantizedTensor& input,
@@ -69,7 +78,7 @@ CUBE_API void dequantize(const Stream& stream, const QuantizedTensor& input,
 
 template <Quantizable F = f32>
 Buffer<F> dequantize(const Stream& stream, const QuantizedTensor& input) {
-  const Buffer<F> output = stream.device().empty<F>(input.size());
+  const Buffer<F> output = stream.empty<F>(input.size());
   dequantize(stream, input, output);
   return output;
 }

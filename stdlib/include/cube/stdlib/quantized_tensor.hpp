@@ -28,14 +28,17 @@ struct QuantState;
 struct QuantizedSource;
 } // namespace detail
 
+/// The argument for a `View` of a `QuantizedTensor`.
+using QuantizedViewArgument = ViewArgument<detail::QuantizedSource>;
+
 /// Packed values and their scales on a device. Copies share the memory.
 class CUBE_API QuantizedTensor {
 public:
   /// A tensor with unspecified contents, for `quantize` to fill.
-  static QuantizedTensor empty(const Device& device, const Shape& shape, const QuantScheme& scheme);
+  static QuantizedTensor empty(const Stream& stream, const Shape& shape, const QuantScheme& scheme);
 
   /// A tensor of stored data, whose sizes must be those that the shape and the scheme give.
-  QuantizedTensor(const Device& device, const QuantizedBuffers& buffers, const Shape& shape,
+  QuantizedTensor(const Stream& stream, const QuantizedBuffers& buffers, const Shape& shape,
                   const QuantScheme& scheme);
   static QuantizedTensor upload(const Device& device, const QuantizedBytes& bytes,
                                 const Shape& shape, const QuantScheme& scheme);
@@ -56,7 +59,7 @@ public:
   [[nodiscard]] QuantizedBytes read() const;
 
   /// The argument for a `View<const F>`, or for a `View<const Vector<F>>` of `width` lanes.
-  [[nodiscard]] ViewArgument<detail::QuantizedSource> view(u32 width = 1) const;
+  [[nodiscard]] QuantizedViewArgument view(u32 width = 1) const;
 
 private:
   friend const detail::QuantState& state_of(const QuantizedTensor& tensor) {

@@ -9,7 +9,7 @@
 namespace cube {
 
 /// `min` and `max` ignore NaN, unless there is nothing else.
-enum class Reduce : u8 { sum, mean, min, max };
+enum class ReduceKind : u8 { sum, mean, min, max };
 
 /// Whether a running sum includes the element that it stands at.
 enum class ScanKind : u8 { inclusive, exclusive };
@@ -49,7 +49,7 @@ struct AnyAxis {
 enum class Normalization : u8 { softmax, rms, layer };
 
 CUBE_API Shape shape_without(const AnyAxis& input);
-CUBE_API void reduce(const Stream& stream, Reduce kind, const AnyAxis& input,
+CUBE_API void reduce(const Stream& stream, ReduceKind kind, const AnyAxis& input,
                      const AnyNumbers& output);
 CUBE_API void argmax(const Stream& stream, const AnyAxis& input, const Buffer<i64>& output);
 CUBE_API void scan(const Stream& stream, ScanKind kind, const AnyAxis& input,
@@ -72,13 +72,13 @@ TensorBuffer<T> filled(const Stream& stream, const Shape& shape, Fill fill) {
 /// `output` has an element for each position of the other axes. Of an empty axis, the sum is 0, the
 /// mean is NaN, and the others are refused.
 template <class T, class U>
-void reduce(const Stream& stream, Reduce kind, const TensorBuffer<T>& input, std::size_t axis,
+void reduce(const Stream& stream, ReduceKind kind, const TensorBuffer<T>& input, std::size_t axis,
             const Buffer<U>& output) {
   detail::reduce(stream, kind, {input, axis}, output);
 }
 
 template <class T>
-TensorBuffer<T> reduce(const Stream& stream, Reduce kind, const TensorBuffer<T>& input,
+TensorBuffer<T> reduce(const Stream& stream, ReduceKind kind, const TensorBuffer<T>& input,
                        std::size_t axis) {
   return detail::filled<T>(
       stream, detail::shape_without({input, axis}),

@@ -67,7 +67,7 @@ void into_contiguous(const Stream& stream, const TensorBuffer<T>& input,
 template <class T>
 TensorBuffer<Lane<T>> into_contiguous(const Stream& stream, const TensorBuffer<T>& input) {
   const auto output =
-      stream.device().template empty<Lane<T>>(input.size() * input.buffer().width());
+      stream.empty<Lane<T>>(input.size() * input.buffer().width());
   into_contiguous(stream, input, output);
   return {output, input.shape()};
 }
@@ -96,7 +96,7 @@ void convert(const Stream& stream, const Buffer<From>& input, const Buffer<To>& 
 
 template <class To, class From>
 Buffer<To> convert(const Stream& stream, const Buffer<From>& input) {
-  const Buffer<To> output = stream.device().template empty<To>(input.size() * input.width());
+  const Buffer<To> output = stream.empty<To>(input.size() * input.width());
   convert(stream, input, output);
   return output;
 }

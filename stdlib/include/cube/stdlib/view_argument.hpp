@@ -69,9 +69,6 @@ public:
 
   [[nodiscard]] const Shape& shape() const { return plan_.shape(); }
   [[nodiscard]] u32 width() const { return plan_.width(); }
-  [[nodiscard]] const Source& source() const { return source_; }
-  /// Whether it goes through its source in order, with no layout between them.
-  [[nodiscard]] bool is_whole_source() const { return plan_.is_plain(); }
 
   /// At launch, the width must divide the last extent, or for an index the number of elements.
   [[nodiscard]] ViewArgument vectorized(u32 lanes) const {
@@ -100,6 +97,10 @@ public:
 private:
   template <class P>
   friend struct Parameter;
+  /// Null if there is a layout between them.
+  friend const Source* whole_source_of(const ViewArgument& view) {
+    return view.plan_.is_plain() ? &view.source_ : nullptr;
+  }
 
   template <class Change, class... Arguments>
   [[nodiscard]] ViewArgument with(Change change, const Arguments&... arguments) const {

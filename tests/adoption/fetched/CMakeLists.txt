@@ -1,0 +1,7 @@
+cmake_minimum_required(VERSION 3.25)
+project(app LANGUAGES CXX)
+include(FetchContent)
+FetchContent_Declare(cube GIT_REPOSITORY ${CUBE_URL} GIT_TAG ${CUBE_COMMIT})
+FetchContent_MakeAvailable(cube)
+add_executable(app ../main.cpp)
+target_link_libraries(app PRIVATE cube::cube)
