@@ -57,13 +57,27 @@ APInt cast_bits(const APInt& bits, Type from, Type to, bool is_signed);
 /// The width that `index` needs for the kernel's grid, its arguments and its constants.
 unsigned index_bits_of(KernelOp kernel);
 
+/// Whether `test` holds for `root` or an operation in it. Outer ones come first, and none may change.
+template <class Test>
+bool any_operation(Operation* root, const Test& test) {
+  if (test(root)) return true;
+  for (mlir::Region& region : root->getRegions()) {
+    for (Block& block : region) {
+      for (Operation& op : block) {
+        // A large kernel is in no cache, but its operations lie roughly in the order of tracing.
+        for (uintptr_t ahead = 2048; ahead < 2048 + 320; ahead += 64)
+          __builtin_prefetch(std::bit_cast<void*>(std::bit_cast<uintptr_t>(&op) + ahead));
+        if (op.getNumRegions() == 0 ? test(&op) : any_operation(&op, test)) return true;
+      }
+    }
+  }
+  return false;
+}
+
 /// Whether `root` holds an operation of one of these types.
 template <class... Ops>
 bool contains(Operation* root) {
-  const auto find = [](Operation* op) {
-    return isa<Ops...>(op) ? mlir::WalkResult::interrupt() : mlir::WalkResult::advance();
-  };
-  return root->walk(find).wasInterrupted();
+  return any_operation(root, [](Operation* op) { return isa<Ops...>(op); });
 }
 
 /// Whether it is a barrier that makes planes wait for each other.

@@ -21,7 +21,14 @@ void move_before(Operation* op, Block* block);
 template <class Op = Operation*>
 SmallVector<Op> collect(Operation* root) {
   SmallVector<Op> found;
-  root->walk<mlir::WalkOrder::PreOrder>([&](Op op) { found.push_back(op); });
+  any_operation(root, [&](Operation* op) {
+    if constexpr (std::is_same_v<Op, Operation*>) {
+      found.push_back(op);
+    } else if (auto wanted = dyn_cast<Op>(op)) {
+      found.push_back(wanted);
+    }
+    return false;
+  });
   return found;
 }
 
