@@ -38,7 +38,9 @@ void run_passes(KernelOp kernel, const TargetInfo& target, ArrayRef<Pass> passes
     if (failed(mlir::verify(kernel))) throw InternalError("after " + step.str() + ", " + problem);
   };
   const auto show = [&](Stage::Kind kind, StringRef name, std::optional<double> seconds) {
-    if (observe) observe({kind, name, "mlir", [&] { return text_of(kernel); }, [&] { return listing_of(kernel); }, seconds});
+    if (observe)
+      observe({kind, name, "mlir", [&] { return text_of(kernel); },
+               [&] { return listing_of(kernel); }, seconds});
   };
 
   if (observe) verify("tracing");

@@ -36,8 +36,10 @@ class LineFinder final : public llvm::AssemblyAnnotationWriter {
 public:
   void printInfoComment(const llvm::Value& value, llvm::formatted_raw_ostream& stream) override {
     const auto* instruction = dyn_cast<llvm::Instruction>(&value);
-    const llvm::DILocation* at = instruction != nullptr ? instruction->getDebugLoc().get() : nullptr;
-    if (at != nullptr) found.emplace_back(stream.getLine(), SourceLine{at->getFilename().str(), at->getLine()});
+    const llvm::DILocation* at =
+        instruction != nullptr ? instruction->getDebugLoc().get() : nullptr;
+    if (at != nullptr)
+      found.emplace_back(stream.getLine(), SourceLine{at->getFilename().str(), at->getLine()});
   }
 
   std::vector<std::pair<unsigned, SourceLine>> found;
@@ -47,7 +49,8 @@ public:
 
 std::string plain_name(StringRef file) {
   std::string name = file.str();
-  std::ranges::replace_if(name, [](char c) { return !llvm::isPrint(c) || c == '"' || c == '\\'; }, '?');
+  std::ranges::replace_if(
+      name, [](char c) { return !llvm::isPrint(c) || c == '"' || c == '\\'; }, '?');
   return name;
 }
 

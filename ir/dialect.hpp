@@ -57,7 +57,8 @@ APInt cast_bits(const APInt& bits, Type from, Type to, bool is_signed);
 /// The width that `index` needs for the kernel's grid, its arguments and its constants.
 unsigned index_bits_of(KernelOp kernel);
 
-/// Whether `test` holds for `root` or an operation in it. Outer ones come first, and none may change.
+/// Whether `test` holds for `root` or an operation in it. Outer ones come first, and none may
+/// change.
 template <class Test>
 bool any_operation(Operation* root, const Test& test) {
   if (test(root)) return true;

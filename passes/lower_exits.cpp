@@ -79,7 +79,8 @@ private:
   LogicalResult check_depth(Block& block, unsigned depth) {
     for (Operation& op : block) {
       for (mlir::Region& region : op.getRegions())
-        if (!region.empty() && failed(check_depth(region.front(), depth + 1))) return mlir::failure();
+        if (!region.empty() && failed(check_depth(region.front(), depth + 1)))
+          return mlir::failure();
       if (!leaving_.contains(&op) || ++depth <= deepest_nesting) continue;
       return mlir::emitError(op.getLoc())
              << "more than " << deepest_nesting << " exits, assertions and blocks lie on the way "

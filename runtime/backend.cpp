@@ -42,8 +42,9 @@ u64 Backend::reach(const void* first, std::size_t bytes) {
     const iovec to{&byte, 1};
     const iovec from{std::bit_cast<void*>(end), 1};
     if (process_vm_readv(getpid(), &to, 1, &from, 1, 0) < 0 && errno == EFAULT) {
-      throw Error(name + " cannot borrow these " + std::to_string(bytes) +
-                  " bytes, since they are not all in the host's memory; borrow a GPU's on that GPU");
+      throw Error(
+          name + " cannot borrow these " + std::to_string(bytes) +
+          " bytes, since they are not all in the host's memory; borrow a GPU's on that GPU");
     }
   }
   return address;

@@ -96,7 +96,8 @@ BinaryCache::BinaryCache(ir::KernelOp kernel, const ir::TargetInfo& target,
     return;
   key_ = packed(build) + packed(target) + packed(std::string(loader));
   // Unasked, lines reach the code only in the messages of assertions. A pass adds one for Mesa.
-  const bool has_lines = target.has_lines || ir::contains<ir::FailOp>(kernel) || target.vulkan.is_mesa_software;
+  const bool has_lines =
+      target.has_lines || ir::contains<ir::FailOp>(kernel) || target.vulkan.is_mesa_software;
   llvm::raw_string_ostream stream(key_);
   kernel->print(
       stream, mlir::OpPrintingFlags().enableDebugInfo(has_lines).useLocalScope().assumeVerified());

@@ -30,7 +30,8 @@ Memory Memory::slice(std::size_t begin, std::size_t end, std::size_t element_byt
     throw Error("a buffer of " + to_string(bytes / element_bytes) + " elements has no slice from " +
                 to_string(begin) + " to " + to_string(end));
   }
-  return {device, owner, address + begin * element_bytes, (end - begin) * element_bytes, is_read_only};
+  return {device, owner, address + begin * element_bytes, (end - begin) * element_bytes,
+          is_read_only};
 }
 
 void Memory::check_view(DType type, i64 width) const {

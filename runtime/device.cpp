@@ -25,7 +25,8 @@ Device opened(const std::string& name, Open&& open) {
   if (!entry) {
     std::unique_ptr<Backend> backend = open();
     backend->name = name;
-    backend->default_stream = std::make_unique<Stream>(detail::Handles::stream(backend->create_queue()));
+    backend->default_stream =
+        std::make_unique<Stream>(detail::Handles::stream(backend->create_queue()));
     entry = std::move(backend);
   }
   return detail::Handles::device(*entry);
@@ -151,8 +152,8 @@ std::pair<detail::Memory, void*> Device::allocate_pinned(std::size_t count,
 }
 
 detail::Memory Device::borrow_memory(const void* first, const Shape& shape, const Shape& strides,
-                                     std::size_t element_bytes, std::size_t alignment, bool is_read_only,
-                                     std::shared_ptr<const void> owner) const {
+                                     std::size_t element_bytes, std::size_t alignment,
+                                     bool is_read_only, std::shared_ptr<const void> owner) const {
   const detail::Strided layout(shape, strides, PTRDIFF_MAX / element_bytes);
   if (layout.size == 0) return {backend_, nullptr, 0, 0};
   if (first == nullptr) throw Error("a null pointer cannot be borrowed for a shape with elements");
@@ -161,8 +162,8 @@ detail::Memory Device::borrow_memory(const void* first, const Shape& shape, cons
                 std::to_string(alignment));
   }
   const std::size_t bytes = layout.reach * element_bytes;
-  return detail::Pool::borrow({backend_, nullptr, backend_->reach(first, bytes), bytes, is_read_only},
-                              std::move(owner));
+  return detail::Pool::borrow(
+      {backend_, nullptr, backend_->reach(first, bytes), bytes, is_read_only}, std::move(owner));
 }
 
 MemoryUsage Device::memory_usage() const { return backend_->pool.usage(); }

@@ -104,7 +104,8 @@ void Pool::use(const Memory& memory, Queue& queue) {
 
 void Pool::hand_over(const Memory& memory, Queue& queue) {
   use(memory, queue);
-  if (const auto* loan = static_cast<Loan*>(memory.owner.get())) wait_for_others(queue, loan->users);
+  if (const auto* loan = static_cast<Loan*>(memory.owner.get()))
+    wait_for_others(queue, loan->users);
 }
 
 void Pool::give_back(Memory block, Streams users) {

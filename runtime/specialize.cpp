@@ -64,11 +64,12 @@ Inspection build_inspection(const Call& call, const ir::Specialization& speciali
   Dump dump;
   const auto parts = std::make_shared<Inspected>();
   const ir::Module module = trace(call, specialization);
-  const ir::Binary binary = dump.compile(*module.kernel, with_lines_if_wanted(target, dump), [&](const ir::Stage& stage) {
-    if (stage.kind == ir::Stage::Kind::traced) parts->ir = stage.text();
-    if (stage.kind == ir::Stage::Kind::optimized) parts->optimized_ir = stage.text();
-    if (stage.kind == ir::Stage::Kind::code) parts->code = stage.text();
-  });
+  const ir::Binary binary =
+      dump.compile(*module.kernel, with_lines_if_wanted(target, dump), [&](const ir::Stage& stage) {
+        if (stage.kind == ir::Stage::Kind::traced) parts->ir = stage.text();
+        if (stage.kind == ir::Stage::Kind::optimized) parts->optimized_ir = stage.text();
+        if (stage.kind == ir::Stage::Kind::code) parts->code = stage.text();
+      });
   dump.finish({});
   prepare_export(*parts, call, *module.kernel, binary, target);
   return Inspection(parts);

@@ -7,7 +7,8 @@ namespace {
 using detail::Pool;
 using detail::Recording;
 
-void check_same_device(const detail::Backend& stream, const detail::Memory& memory, const char* what) {
+void check_same_device(const detail::Backend& stream, const detail::Memory& memory,
+                       const char* what) {
   if (memory.bytes == 0 || memory.device == &stream) return;
   throw Error(what + (" on " + stream.name) + " was given a buffer of " + memory.device->name +
               "; read it and upload it to this device");

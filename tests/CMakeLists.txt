@@ -120,6 +120,17 @@ add_test(NAME adoption/fetched COMMAND ${scripts}/adoption.sh fetched ${adoption
 set_tests_properties(adoption/fetched PROPERTIES TIMEOUT 7200 ENVIRONMENT CUBE_CACHE=off)
 cube_test(exports ${scripts}/exports.sh $<TARGET_FILE:cube>)
 
+# The manual. The library is only for the warnings and the linter.
+
+add_library(cube_docs_given OBJECT docs/given.cpp)
+target_include_directories(cube_docs_given PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(cube_docs_given PRIVATE cube::cube cube_warnings)
+add_test(NAME docs COMMAND_EXPAND_LISTS
+         COMMAND ${scripts}/python.sh ${python} ${CMAKE_CURRENT_SOURCE_DIR}/docs/snippets.py
+                 ${PROJECT_SOURCE_DIR} $<TARGET_FILE:cube> ${CUBE_GCC} -std=c++20 -I${PROJECT_SOURCE_DIR}
+                 "-I$<JOIN:$<FILTER:$<TARGET_PROPERTY:cube,INTERFACE_INCLUDE_DIRECTORIES>,EXCLUDE,^$>,;-I>")
+set_tests_properties(docs PROPERTIES SKIP_RETURN_CODE 77 ENVIRONMENT CUBE_CACHE=off)
+
 # The programs.
 
 cube_test(examples/power cube-example-power)

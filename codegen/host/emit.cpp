@@ -226,7 +226,8 @@ Binary emit_host(KernelOp kernel, const TargetInfo& target, Observer observe) {
   machine.optimize(observe);
   if (observe) {
     const std::string text = machine.assembly();
-    observe({Stage::Kind::code, "code", "s", [&] { return std::string(text); }, [&] { return listing_of_assembly(text); }});
+    observe({Stage::Kind::code, "code", "s", [&] { return std::string(text); },
+             [&] { return listing_of_assembly(text); }});
   }
   binary.bytes = machine.object();
   return binary;

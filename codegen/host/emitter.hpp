@@ -9,10 +9,10 @@
 // live. Idle units compute on, since no operation traps; they do not touch memory. A block runs
 // only if one of its units is live, so uniform accesses need no mask.
 
-#include "codegen/llvm/lines.hpp"
 #include "codegen/host/access.hpp"
 #include "codegen/host/operations.hpp"
 #include "codegen/host/phases.hpp"
+#include "codegen/llvm/lines.hpp"
 #include "ir/build.hpp"
 #include "passes/uniformity.hpp"
 

@@ -57,9 +57,10 @@ void initialize_llvm() {
     llvm::install_fatal_error_handler([](void* /*data*/, const char* reason, bool /*diagnose*/) {
       throw InternalError(std::string("LLVM: ") + reason);
     });
-    llvm::install_bad_alloc_error_handler([](void* /*data*/, const char* /*reason*/, bool /*diagnose*/) {
-      throw Error("the host is out of memory while compiling a kernel");
-    });
+    llvm::install_bad_alloc_error_handler(
+        [](void* /*data*/, const char* /*reason*/, bool /*diagnose*/) {
+          throw Error("the host is out of memory while compiling a kernel");
+        });
     LLVMInitializeNVPTXTargetInfo();
     LLVMInitializeNVPTXTarget();
     LLVMInitializeNVPTXTargetMC();
@@ -100,7 +101,9 @@ Machine::~Machine() = default;
 
 void Machine::optimize(Observer observe) {
   const auto show = [&](StringRef name) {
-    if (observe) observe({Stage::Kind::llvm, name, "ll", [&] { return text_of(*module_); }, [&] { return listing_of(*module_); }});
+    if (observe)
+      observe({Stage::Kind::llvm, name, "ll", [&] { return text_of(*module_); },
+               [&] { return listing_of(*module_); }});
   };
   show("llvm");
   Stopwatch::lap("emit");

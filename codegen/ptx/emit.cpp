@@ -362,7 +362,9 @@ Binary emit_ptx(KernelOp kernel, const TargetInfo& target, Observer observe) {
   machine.optimize(observe);
   binary.bytes = avoid_ptxas_faults(machine.assembly());
   llvm::append_range(binary.tensor_maps, kernel.getTensorMaps().value_or(ArrayRef<int32_t>()));
-  if (observe) observe({Stage::Kind::code, "code", "ptx", [&] { return binary.bytes; }, [&] { return listing_of_assembly(binary.bytes); }});
+  if (observe)
+    observe({Stage::Kind::code, "code", "ptx", [&] { return binary.bytes; },
+             [&] { return listing_of_assembly(binary.bytes); }});
   return binary;
 }
 

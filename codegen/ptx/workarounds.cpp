@@ -69,7 +69,8 @@ private:
     }
     if (line.starts_with(".address_size")) return keep(line.str() + "\n.pragma \"nounroll\";");
     if (line.starts_with("\tst.")) return store(line);
-    if (!line.contains("%rs") || line.starts_with("\t.loc") || line.starts_with("\t.file")) return keep(line);
+    if (!line.contains("%rs") || line.starts_with("\t.loc") || line.starts_with("\t.file"))
+      return keep(line);
 
     Instruction op(line);
     if (op.is({"ld"})) {

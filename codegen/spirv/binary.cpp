@@ -50,7 +50,8 @@ void name_files(SmallVector<uint32_t>& words, ArrayRef<std::string> files) {
   });
   for (const std::string& file : files) {
     std::vector<uint32_t> string(3 + file.size() / sizeof(uint32_t));
-    string[0] = static_cast<uint32_t>(string.size() << 16U) | static_cast<uint32_t>(Opcode::OpString);
+    string[0] =
+        static_cast<uint32_t>(string.size() << 16U) | static_cast<uint32_t>(Opcode::OpString);
     string[1] = words[next_id]++;
     std::memcpy(&string[2], file.data(), file.size());
     words.insert(words.begin() + strings, string.begin(), string.end());

@@ -33,7 +33,10 @@ void check_nesting(KernelOp kernel, Operation* module, const TargetInfo& target)
   // The module and the function do not count.
   const unsigned depth = nesting_in(module) - 2;
   if (depth <= limit) return;
-  throw Error(located(kernel, llvm::formatv("blocks, exits and assertions are nested {0} deep, but {1} offers {2}; put them in a cube_for", depth, target.name, limit).str()));
+  throw Error(located(kernel, llvm::formatv("blocks, exits and assertions are nested {0} deep, but "
+                                            "{1} offers {2}; put them in a cube_for",
+                                            depth, target.name, limit)
+                                  .str()));
 }
 
 class SpirvEmitter {
@@ -422,9 +425,11 @@ Binary emit_spirv(KernelOp kernel, const TargetInfo& target, Observer observe) {
   // SPIRV-Tools from before 2025 cannot read cooperative matrices of all types.
   const std::string text = disassemble_spirv(binary.bytes);
   if (contains<MmaOp>(kernel) && text.empty()) {
-    observe({Stage::Kind::code, "code", "mlir", [&] { return llvm::to_string(*module) + '\n'; }, [&] { return listing_of(module); }});
+    observe({Stage::Kind::code, "code", "mlir", [&] { return llvm::to_string(*module) + '\n'; },
+             [&] { return listing_of(module); }});
   } else {
-    observe({Stage::Kind::code, "code", "spvasm", [&] { return std::string(text); }, [&] { return listing_of_spirv(text); }});
+    observe({Stage::Kind::code, "code", "spvasm", [&] { return std::string(text); },
+             [&] { return listing_of_spirv(text); }});
     validate_spirv(binary.bytes);
   }
   return binary;

@@ -1,4 +1,5 @@
-// Runs the kernel that save.cpp wrote, with the CUDA driver and without cube: cube-example-load PATH
+// Runs the kernel that save.cpp wrote, with the CUDA driver and without cube: cube-example-load
+// PATH
 
 #include <cuda.h>
 #include <nlohmann/json.hpp>

@@ -28,7 +28,9 @@ template <class F>
 void rms_norm_quantize(Tensor<const Vector<F>> x, Slice<const Vector<F>> weight, Var<f32> epsilon,
                        Slice<Vector<i8>> values, Slice<f32> scales) {
   const Var<usize> row = cube_pos();
-  const auto read = [&](const Var<usize>& i) { return cast<f32>(x[row * x.stride(0) / x.width() + i]); };
+  const auto read = [&](const Var<usize>& i) {
+    return cast<f32>(x[row * x.stride(0) / x.width() + i]);
+  };
   const auto own_share = range<usize>(unit_pos(), weight.len(), units);
 
   Var<f32> squares;
@@ -66,7 +68,10 @@ template <class F>
 u32 width_for(const Stream& stream, const TensorBuffer<F>& tensor) {
   const auto address = std::bit_cast<std::uintptr_t>(stream.pointer_to(tensor.buffer()));
   const std::size_t row_bytes = (tensor.shape().back() | tensor.strides().front()) * sizeof(F);
-  return (address | (tensor.shape().size() > 1 ? row_bytes : tensor.buffer().size_bytes())) % 16 == 0 ? 16 / sizeof(F) : 1;
+  return (address | (tensor.shape().size() > 1 ? row_bytes : tensor.buffer().size_bytes())) % 16 ==
+                 0
+             ? 16 / sizeof(F)
+             : 1;
 }
 
 using Managed = DLManagedTensorVersioned;
@@ -96,8 +101,9 @@ const char* cube_import(Managed* tensor, ImportedTensor** result) {
 void cube_drop_tensor(const ImportedTensor* tensor) { delete tensor; }
 void cube_drop_weights(const QuantizedTensor* weights) { delete weights; }
 
-const char* cube_rms_norm_quantize(void* handle, const ImportedTensor* x, const ImportedTensor* weight,
-                                   f32 epsilon, Managed** values_out, Managed** scales_out) {
+const char* cube_rms_norm_quantize(void* handle, const ImportedTensor* x,
+                                   const ImportedTensor* weight, f32 epsilon, Managed** values_out,
+                                   Managed** scales_out) {
   return attempt([&] {
     const Shape& shape = x->shape();
     if (shape.size() != 2 || weight->shape() != Shape{shape[1]})
@@ -127,7 +133,8 @@ const char* cube_quantize(void* handle, const ImportedTensor* weights, const cha
     for (const auto& named : QuantScheme::presets()) {
       if (named.first != preset) continue;
       return dispatch<f16, bf16, f32>(weights->dtype(), [&]<class F>(F /*zero*/) {
-        *result = new QuantizedTensor(quantize(stream_for(*weights, handle), weights->as<F>(), named.second));
+        *result = new QuantizedTensor(
+            quantize(stream_for(*weights, handle), weights->as<F>(), named.second));
       });
     }
     throw Error("there is no preset " + std::string(preset));

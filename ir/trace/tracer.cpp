@@ -111,7 +111,8 @@ Tracer& Tracer::at(Where where) {
   if (!active->failure_.empty()) throw Error(active->failure_);
   active->move_to(where);
   active->count(1);
-  if (is_stack_short()) active->refuse("the thread's stack is used up; does a helper recurse without end?");
+  if (is_stack_short())
+    active->refuse("the thread's stack is used up; does a helper recurse without end?");
   return *active;
 }
 
@@ -148,8 +149,9 @@ void Tracer::refuse(const std::string& message) const {
 }
 
 void Tracer::pass_on(const std::string& cause) const {
-  std::throw_with_nested(Error(located(specialization_.title, where_.file_name(), where_.line(),
-                                       "an exception was thrown while tracing, at or after this line: " + cause)));
+  std::throw_with_nested(
+      Error(located(specialization_.title, where_.file_name(), where_.line(),
+                    "an exception was thrown while tracing, at or after this line: " + cause)));
 }
 
 void Tracer::warn(Where where, const std::string& message) const {

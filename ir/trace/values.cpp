@@ -216,7 +216,8 @@ void assign(Slot& to, Slot from) {
     Cell& target = tracer.cell(to);
     const Value value = tracer.read(source);
     // The value may come from a helper, far from the line that names the element.
-    Tracer::at(target.kind == Cell::Kind::element ? target.where : source.where).write(target, value);
+    Tracer::at(target.kind == Cell::Kind::element ? target.where : source.where)
+        .write(target, value);
   }
 }
 

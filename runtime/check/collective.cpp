@@ -72,8 +72,10 @@ void Interpreter::bind_buffer(Value memory, uint64_t address, Allocations& buffe
   if (address == 0) return;
   region.bytes = buffers.at(address);
   region.start = std::bit_cast<std::byte*>(address);
-  region.size = region.bytes == nullptr ? PTRDIFF_MAX
-      : static_cast<size_t>(region.bytes->data() + region.bytes->size() - region.start);
+  region.size =
+      region.bytes == nullptr
+          ? PTRDIFF_MAX
+          : static_cast<size_t>(region.bytes->data() + region.bytes->size() - region.start);
   region.may_race = !kernel_.getDisjoint() || is_written(memory);
 }
 

@@ -72,7 +72,8 @@ void Gpu::check(Result result, const char* action) const {
 
 void Gpu::wait_before_freeing() noexcept {
   for (const std::shared_ptr<Queue>& queue : queues())
-    if (!queue->is_captured()) driver().StreamSynchronize(static_cast<StreamHandle>(queue->handle()));
+    if (!queue->is_captured())
+      driver().StreamSynchronize(static_cast<StreamHandle>(queue->handle()));
 }
 
 Memory Gpu::allocate(std::size_t bytes) {
@@ -118,7 +119,8 @@ u64 Gpu::reach(const void* first, std::size_t bytes) {
     int owner = 0;
     std::array wanted{pointer_type, pointer_on_device, pointer_is_managed, pointer_ordinal};
     std::array<void*, 4> answers{&type, &mapped, &is_managed, &owner};
-    call(driver().PointerGetAttributes, "borrow memory", 4U, wanted.data(), answers.data(), address);
+    call(driver().PointerGetAttributes, "borrow memory", 4U, wanted.data(), answers.data(),
+         address);
     if (type == memory_on_device && is_managed == 0 && owner != ordinal_)
       throw Error(name + " cannot borrow memory of cuda:" + std::to_string(owner));
     return mapped;

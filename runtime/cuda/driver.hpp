@@ -79,8 +79,8 @@ struct alignas(64) MapDescriptor {
   X(MemAlloc, _v2, Address*, std::size_t)                                                          \
   X(MemHostAlloc, , void**, std::size_t, unsigned)                                                 \
   X(FuncSetAttribute, , Function, int, int)                                                        \
-  X(FuncGetAttribute, , int*, int, Function) \
-  X(PointerGetAttributes, , unsigned, int*, void**, Address) \
+  X(FuncGetAttribute, , int*, int, Function)                                                       \
+  X(PointerGetAttributes, , unsigned, int*, void**, Address)                                       \
   X(MemFreeHost, , void*)                                                                          \
   X(MemFree, _v2, Address)                                                                         \
   X(MemcpyHtoDAsync, _v2, Address, const void*, std::size_t, StreamHandle)                         \
@@ -89,21 +89,21 @@ struct alignas(64) MapDescriptor {
   X(MemsetD8Async, , Address, unsigned char, std::size_t, StreamHandle)                            \
   X(StreamCreate, , StreamHandle*, unsigned)                                                       \
   X(StreamDestroy, _v2, StreamHandle)                                                              \
-  X(StreamGetCtx, , StreamHandle, Context*) \
+  X(StreamGetCtx, , StreamHandle, Context*)                                                        \
   X(StreamSynchronize, , StreamHandle)                                                             \
-  X(StreamWaitEvent, , StreamHandle, EventHandle, unsigned)                                              \
-  X(EventCreate, , EventHandle*, unsigned)                                                               \
-  X(EventRecord, , EventHandle, StreamHandle)                                                            \
-  X(EventQuery, , EventHandle)                                                                           \
-  X(EventSynchronize, , EventHandle)                                                                     \
-  X(EventElapsedTime, , float*, EventHandle, EventHandle)                                                      \
-  X(EventDestroy, _v2, EventHandle)                                                                      \
+  X(StreamWaitEvent, , StreamHandle, EventHandle, unsigned)                                        \
+  X(EventCreate, , EventHandle*, unsigned)                                                         \
+  X(EventRecord, , EventHandle, StreamHandle)                                                      \
+  X(EventQuery, , EventHandle)                                                                     \
+  X(EventSynchronize, , EventHandle)                                                               \
+  X(EventElapsedTime, , float*, EventHandle, EventHandle)                                          \
+  X(EventDestroy, _v2, EventHandle)                                                                \
   X(StreamBeginCapture, _v2, StreamHandle, int)                                                    \
   X(StreamEndCapture, , StreamHandle, GraphHandle*)                                                \
-  X(StreamGetCaptureInfo, _v2, StreamHandle, int*, void*, GraphHandle*, void*, void*) \
-  X(ThreadExchangeStreamCaptureMode, , int*) \
-  X(UserObjectCreate, , UserObject*, void*, void (*)(void*), unsigned, unsigned) \
-  X(GraphRetainUserObject, , GraphHandle, UserObject, unsigned, unsigned) \
+  X(StreamGetCaptureInfo, _v2, StreamHandle, int*, void*, GraphHandle*, void*, void*)              \
+  X(ThreadExchangeStreamCaptureMode, , int*)                                                       \
+  X(UserObjectCreate, , UserObject*, void*, void (*)(void*), unsigned, unsigned)                   \
+  X(GraphRetainUserObject, , GraphHandle, UserObject, unsigned, unsigned)                          \
   X(GraphInstantiateWithFlags, , ReadyGraph*, GraphHandle, unsigned long long)                     \
   X(GraphLaunch, , ReadyGraph, StreamHandle)                                                       \
   X(GraphDestroy, , GraphHandle)                                                                   \
@@ -112,8 +112,8 @@ struct alignas(64) MapDescriptor {
   X(LinkAddData, _v2, Link, int, void*, std::size_t, const char*, unsigned, int*, void**)          \
   X(LinkComplete, , Link, void**, std::size_t*)                                                    \
   X(LinkDestroy, , Link)                                                                           \
-  X(ModuleLoadDataEx, , ModuleHandle*, const void*, unsigned, int*, void**)                              \
-  X(ModuleGetFunction, , Function*, ModuleHandle, const char*)                                           \
+  X(ModuleLoadDataEx, , ModuleHandle*, const void*, unsigned, int*, void**)                        \
+  X(ModuleGetFunction, , Function*, ModuleHandle, const char*)                                     \
   X(LaunchKernel, , Function, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,          \
     unsigned, StreamHandle, void**, void**)
 

@@ -71,8 +71,9 @@ std::unique_ptr<Program> Gpu::load(const ir::Binary& binary, ir::Module /*module
   const BesideCapture scope(*this);
   Assembler assembler(binary);
   ModuleHandle module = nullptr;
-  const Result result = driver().ModuleLoadDataEx(&module, binary.bytes.c_str(), assembler.count,
-                                                  assembler.options.data(), assembler.values.data());
+  const Result result =
+      driver().ModuleLoadDataEx(&module, binary.bytes.c_str(), assembler.count,
+                                assembler.options.data(), assembler.values.data());
   if (result != 0) {
     throw Error(name + " could not load " + binary.entry + ": " + driver().describe(result) + ' ' +
                 assembler.errors.data());

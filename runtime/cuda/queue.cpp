@@ -173,9 +173,9 @@ private:
     // The driver numbers the unsigned types 0, 1, 2 and 4, and the swizzles from 16 bytes up.
     const int swizzle = std::countr_zero(tensor.box[0] * tensor.element_bytes / 16);
     gpu_.call(driver().TensorMapEncodeTiled, "make a tensor map", &map,
-         static_cast<int>(tensor.element_bytes / 2), tensor.rank, tensor.address,
-         tensor.shape.data(), tensor.stride_bytes.data(), tensor.box.data(), dense.data(), 0,
-         swizzle, promote_to_256_bytes, 0);
+              static_cast<int>(tensor.element_bytes / 2), tensor.rank, tensor.address,
+              tensor.shape.data(), tensor.stride_bytes.data(), tensor.box.data(), dense.data(), 0,
+              swizzle, promote_to_256_bytes, 0);
   }
 
   Gpu& gpu_;

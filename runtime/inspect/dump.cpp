@@ -11,12 +11,13 @@ namespace cube::detail {
 namespace {
 
 /// What the code itself shows.
-Figures resources_in(const ir::Listing& code, const ir::Binary& binary, const ir::TargetInfo& target) {
+Figures resources_in(const ir::Listing& code, const ir::Binary& binary,
+                     const ir::TargetInfo& target) {
   using Kind = ir::TargetInfo::Backend;
   if (target.backend == Kind::interpreter) return {};
   if (target.backend != Kind::host) {
-    return {{"Registers and spills",
-             target.backend == Kind::ptx ? "known once a GPU loads it" : "the driver does not say"}};
+    return {{"Registers and spills", target.backend == Kind::ptx ? "known once a GPU loads it"
+                                                                 : "the driver does not say"}};
   }
   static const llvm::Regex vector_register("(%[xyz]mm|[ \t][vq])([0-9]+)");
   std::set<llvm::StringRef> registers;

@@ -90,7 +90,8 @@ void prepare_export(Inspected& inspected, const Call& call, ir::KernelOp kernel,
   if (!is_spirv && target.backend != ir::TargetInfo::Backend::ptx) {
     inspected.obstacle = "only PTX and SPIR-V can be saved, and " + target.name + " has neither";
   } else if (kernel.getSplitGrid()) {
-    inspected.obstacle = "this grid runs in several launches; inspect one that " + target.name + " runs at once";
+    inspected.obstacle =
+        "this grid runs in several launches; inspect one that " + target.name + " runs at once";
   } else if (!binary.formats.empty()) {
     inspected.obstacle = "a kernel that prints cannot be saved as SPIR-V";
   }

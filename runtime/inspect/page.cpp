@@ -26,7 +26,10 @@ std::vector<std::string> lines_in(const std::string& path) {
   if (std::filesystem::file_size(path, problem) > largest || problem) return {};
   const auto file = llvm::MemoryBuffer::getFile(path);
   std::vector<std::string> lines;
-  if (file) llvm::append_range(lines, llvm::map_range(llvm::split((*file)->getBuffer().rtrim('\n'), '\n'), [](StringRef line) { return line.rtrim('\r').str(); }));
+  if (file)
+    llvm::append_range(lines,
+                       llvm::map_range(llvm::split((*file)->getBuffer().rtrim('\n'), '\n'),
+                                       [](StringRef line) { return line.rtrim('\r').str(); }));
   return lines;
 }
 
@@ -62,7 +65,8 @@ private:
 
   void write_rows(const ir::Listing& rows) {
     for (const auto& [text, source] : rows)
-      out_ << "<p" << (source.number != 0 ? mark(source.file, source.number) : "") << '>' << escaped(text) << "</p>";
+      out_ << "<p" << (source.number != 0 ? mark(source.file, source.number) : "") << '>'
+           << escaped(text) << "</p>";
   }
 
   void write_sources() {
@@ -88,7 +92,8 @@ private:
 
   void write_stages() {
     const auto same = [](const ir::Row& a, const ir::Row& b) {
-      return a.text == b.text && a.source.number == b.source.number && a.source.file == b.source.file;
+      return a.text == b.text && a.source.number == b.source.number &&
+             a.source.file == b.source.file;
     };
     const ir::Listing* before = nullptr;
     out_ << "<nav><h2>Stage <span>ms</span></h2><div>";
@@ -99,7 +104,9 @@ private:
       before = &stage.rows;
       out_ << llvm::formatv("<button data-rows={0}{1}>{2}<span>{3:f2}</span></button>",
                             distinct.size() - 1,
-                            stage.is_code ? " disabled" : is_new ? "" : " class=same title='Changed nothing'",
+                            stage.is_code ? " disabled"
+                            : is_new      ? ""
+                                          : " class=same title='Changed nothing'",
                             escaped(stage.name), stage.seconds * 1e3);
       if (stage.is_code) distinct.pop_back();
     }

@@ -255,9 +255,8 @@ void write_scales(const Stream& stream, const Floats& input, const QuantState& o
                   const Calibration& calibration) {
   const QuantLayout& layout = output.layout;
   const QuantizedBuffers& buffers = output.buffers;
-  const Buffer<u32> statistics = layout.blocks == 1
-                                     ? output.scratch
-                                     : stream.empty<u32>(Statistics::words(layout.blocks));
+  const Buffer<u32> statistics =
+      layout.blocks == 1 ? output.scratch : stream.empty<u32>(Statistics::words(layout.blocks));
   find_wanted(stream, input, layout, calibration, statistics);
   if (layout.scheme.global_type()) write_global(stream, output, statistics, calibration.global);
 
@@ -265,8 +264,7 @@ void write_scales(const Stream& stream, const Floats& input, const QuantState& o
   const Sharing sharing = sharing_of(layout, 4096);
   std::optional<Buffer<u64>> errors;
   if (calibration.search) {
-    const Buffer<u64> sums =
-        stream.empty<u64>(layout.blocks * sharing.shares * candidates);
+    const Buffer<u64> sums = stream.empty<u64>(layout.blocks * sharing.shares * candidates);
     input.visit([&]<class F>(const Buffer<F>& typed) {
       launch<block_errors<F>>(stream, grid_for(stream, sums.size()), typed, statistics,
                               buffers.global, output.tables, sums, sharing);

@@ -35,10 +35,10 @@ void reduce_lines(Inputs<S> input, Outputs<S> output, LineSizes sizes, Var<usize
   const auto combine = [&](const Var<Vector<S>>& a, const Var<Vector<S>>& b) {
     return kind == ReduceKind::min   ? lesser_of(a, b)
            : kind == ReduceKind::max ? greater_of(a, b)
-                                 : plus(a, b);
+                                     : plus(a, b);
   };
-  Var<Vector<S>> lanes =
-      splat<S>(*kind <= ReduceKind::mean ? S() : ignored<S>(kind == ReduceKind::max), line.plan.width);
+  Var<Vector<S>> lanes = splat<S>(
+      *kind <= ReduceKind::mean ? S() : ignored<S>(kind == ReduceKind::max), line.plan.width);
   for_each_in_part(line, input, [&](const Var<Vector<S>>& x, const Var<usize>& /*position*/) {
     lanes = combine(lanes, x);
   });

@@ -67,7 +67,8 @@ struct Gpu {
     flags.flags = VK_MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT;
     auto wanted = INFO(MemoryAllocateInfo, MEMORY_ALLOCATE_INFO, &flags);
     wanted.allocationSize = needs.size;
-    while ((kinds.memoryTypes[wanted.memoryTypeIndex].propertyFlags & VK_MEMORY_PROPERTY_HOST_COHERENT_BIT) == 0)
+    while ((kinds.memoryTypes[wanted.memoryTypeIndex].propertyFlags &
+            VK_MEMORY_PROPERTY_HOST_COHERENT_BIT) == 0)
       ++wanted.memoryTypeIndex;
     VkDeviceMemory memory = nullptr;
     void* mapped = nullptr;
@@ -77,8 +78,10 @@ struct Gpu {
     return {{static_cast<float*>(mapped), count}, vkGetBufferDeviceAddress(device, &named)};
   }
 
-  void run(const std::string& code, const std::string& entry, std::span<const char> block, uint32_t cubes) const {
-    const VkPushConstantRange range{VK_SHADER_STAGE_COMPUTE_BIT, 0, static_cast<uint32_t>(block.size())};
+  void run(const std::string& code, const std::string& entry, std::span<const char> block,
+           uint32_t cubes) const {
+    const VkPushConstantRange range{VK_SHADER_STAGE_COMPUTE_BIT, 0,
+                                    static_cast<uint32_t>(block.size())};
     auto layout = INFO(PipelineLayoutCreateInfo, PIPELINE_LAYOUT_CREATE_INFO);
     layout.pushConstantRangeCount = 1;
     layout.pPushConstantRanges = &range;
@@ -133,7 +136,8 @@ int main(int argc, char** argv) try {
   for (const nlohmann::json& argument : kernel.at("arguments")) {
     const std::string role = argument.at("role");
     uint64_t word = role == "length" ? size : role == "scalar" ? std::bit_cast<uint32_t>(0.5F) : 0;
-    if (role == "address") word = buffers.at(argument.at("parameter").get<std::size_t>() - 1).second;
+    if (role == "address")
+      word = buffers.at(argument.at("parameter").get<std::size_t>() - 1).second;
     std::memcpy(&block.at(argument.at("offset")), &word, argument.at("bytes"));
   }
   std::ifstream code(path + ".spv", std::ios::binary);

@@ -19,10 +19,12 @@ void marked(Slice<const T> in, Slice<T> out) {
 int main(int argc, char** argv) try {
   const Grid grid{CubeCount{1}, CubeDim{64}};
   for (const char* target : std::span(argv + 1, argv + argc))
-    std::cout << inspect<marked<f32>>(Target{target}, grid, describe<f32>(64), describe<f32>(64)).code();
+    std::cout
+        << inspect<marked<f32>>(Target{target}, grid, describe<f32>(64), describe<f32>(64)).code();
   const Device device = Device::open();
   const Buffer<f32> out = device.empty<f32>(64);
-  for (int i = 0; i < 3; ++i) launch<marked<f32>>(device, grid, device.upload(std::vector<f32>(64, 7)), out);
+  for (int i = 0; i < 3; ++i)
+    launch<marked<f32>>(device, grid, device.upload(std::vector<f32>(64, 7)), out);
   return out.read()[0] == 2 ? 0 : 1;
 } catch (const Error& error) {
   std::cerr << error.what() << '\n';

@@ -13,7 +13,9 @@ struct Foreign {
   Foreign() {
     managed.dl_tensor = {values.data(), {kDLCPU, 0}, 2, {kDLInt, 16, 1}, shape.data(), nullptr, 2};
     managed.manager_ctx = this;
-    managed.deleter = [](DLManagedTensor* self) { ++static_cast<Foreign*>(self->manager_ctx)->deleted; };
+    managed.deleter = [](DLManagedTensor* self) {
+      ++static_cast<Foreign*>(self->manager_ctx)->deleted;
+    };
   }
 
   std::array<i16, 7> values{0, 1, 2, 3, 4, 5, 6};
@@ -63,7 +65,8 @@ TEST_CASE("a tensor that cannot be imported is deleted too") {
   check_refused("holds u16, not i16", [](DLTensor& tensor) { tensor.dtype.code = kDLUInt; });
   check_refused("4 lanes", [](DLTensor& tensor) { tensor.dtype.lanes = 4; });
   check_refused("device type 8", [](DLTensor& tensor) { tensor.device.device_type = kDLMetal; });
-  check_refused("\"cuda:99\" is not present", [](DLTensor& tensor) { tensor.device = {kDLCUDA, 99}; });
+  check_refused("\"cuda:99\" is not present",
+                [](DLTensor& tensor) { tensor.device = {kDLCUDA, 99}; });
   check_refused("an extent of -1", [](DLTensor& tensor) { tensor.shape[0] = -1; });
   check_refused("has no shape", [](DLTensor& tensor) { tensor.shape = nullptr; });
   check_refused("a multiple of 2", [](DLTensor& tensor) { tensor.byte_offset = 1; });
@@ -73,7 +76,8 @@ TEST_CASE("a tensor that cannot be imported is deleted too") {
 TEST_CASE("an exported tensor keeps its memory until its deleter is called") {
   if (!has(!on_vulkan(), "DLPack")) return;
   const std::size_t before = device().memory_usage().used_bytes;
-  auto* exported = to_dlpack(device(), TensorBuffer(device().upload(iota<f32>(6)), {2, 3}).permuted({1, 0}));
+  auto* exported =
+      to_dlpack(device(), TensorBuffer(device().upload(iota<f32>(6)), {2, 3}).permuted({1, 0}));
   CHECK(device().memory_usage().used_bytes > before);
   {
     const TensorBuffer<f32> back = from_dlpack(exported).as<f32>(device());
@@ -82,7 +86,9 @@ TEST_CASE("an exported tensor keeps its memory until its deleter is called") {
     const f32* first = device().stream().pointer_to(back.buffer());
     const TensorBuffer<f32> fixed = device().borrow<f32>(first, {6});
     CHECK_REFUSED("cannot be read-only", to_dlpack<DLManagedTensor>(device(), fixed));
-    CHECK_REFUSED("read-only", fill(device(), from_dlpack(to_dlpack(device(), fixed)).as<f32>(device()).buffer(), 0));
+    CHECK_REFUSED(
+        "read-only",
+        fill(device(), from_dlpack(to_dlpack(device(), fixed)).as<f32>(device()).buffer(), 0));
   }
   device().sync();
   CHECK(device().memory_usage().used_bytes == before);

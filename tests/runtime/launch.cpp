@@ -189,6 +189,7 @@ TEST_CASE("compile does the work of the first launch") {
   CHECK_SAME(out.read(), {f16(4), f16(9)});
   kernel(one_cube(2), data, out, 1, 3);
   CHECK_SAME(out.read(), {f16(8), f16(27)});
+  CHECK_REFUSED("launch.cpp:" + std::to_string(__LINE__), kernel(one_cube(2000), data, out, 1, 2));
 }
 
 TEST_CASE("a kernel is compiled while another is") {
@@ -269,7 +270,8 @@ TEST_CASE("an exception from a kernel's body reaches the caller, and is not cach
     }
   };
   CHECK_THROWS_AS(run_and_unwrap(), std::domain_error);
-  CHECK_REFUSED("it is not a std::exception", launch<[] { throw 1; }>(device(), one_cube())); // NOLINT(*-std-exception-baseclass)
+  CHECK_REFUSED("it is not a std::exception",
+                launch<[] { throw 1; }>(device(), one_cube())); // NOLINT(*-std-exception-baseclass)
   fails = false;
   CHECK_SAME((run<kernel, i32>(one_cube(), 1)), {1});
 }

@@ -355,6 +355,7 @@ TEST_CASE("a tensor with strides is quantized as its contiguous copy is") {
   const QuantScheme scheme = QuantScheme{}.per_block({4});
   for (const TensorBuffer<f32>& tensor : {stored, transposed(stored)}) {
     const std::vector<f32> values = into_contiguous(device(), tensor).buffer().read();
-    CHECK(quantize(device(), tensor, scheme).read() == reference::quantize(values, tensor.shape(), scheme));
+    CHECK(quantize(device(), tensor, scheme).read() ==
+          reference::quantize(values, tensor.shape(), scheme));
   }
 }

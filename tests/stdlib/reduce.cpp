@@ -117,7 +117,8 @@ TEST_CASE("extremes ignore NaN, and argmax takes the first") {
   const TensorBuffer tensor(device().upload({test::nan, 2.0F, 2.0F, test::nan, test::nan, test::nan,
                                              test::nan, -infinity, -infinity}),
                             {3, 3});
-  CHECK_SAME(reduce(device(), ReduceKind::max, tensor, 1).buffer().read(), {2, test::nan, -infinity});
+  CHECK_SAME(reduce(device(), ReduceKind::max, tensor, 1).buffer().read(),
+             {2, test::nan, -infinity});
   CHECK_SAME(argmax(device(), tensor, 1).buffer().read(), {1, 0, 1});
   CHECK_SAME(argmax(device(), TensorBuffer(device().zeros<u32>(50000), {50000}), 0).buffer().read(),
              {0});

@@ -34,7 +34,8 @@ void million_launches() {
   const Device device = Device::open();
   const Buffer<u32> x = device.zeros<u32>(1);
   const auto give = [&](u32 launches) {
-    for (u32 i = 0; i < launches; ++i) launch<count_up>(device, one, x, device.empty<u32>(1 + i % 999));
+    for (u32 i = 0; i < launches; ++i)
+      launch<count_up>(device, one, x, device.empty<u32>(1 + i % 999));
     return x.read()[0];
   };
   give(50'000);
@@ -42,7 +43,8 @@ void million_launches() {
   const MemoryUsage pooled = device.memory_usage();
   std::cout << "gives " << give(1'000'000) << '\n';
   // Two bytes a launch would show.
-  if (resident_bytes() > before + 2'000'000 || device.memory_usage().spare_bytes != pooled.spare_bytes)
+  if (resident_bytes() > before + 2'000'000 ||
+      device.memory_usage().spare_bytes != pooled.spare_bytes)
     throw Error("memory grew by " + std::to_string(resident_bytes() - before) + " bytes");
 }
 
@@ -139,7 +141,10 @@ int main(int argc, char** argv) try {
                                                 {"unrolling", run<long_unrolling>},
                                                 {"nested-unrolling", run<nested_unrolling>},
                                                 {"wide-unrolling", run<wide_unrolling>},
-                                                {"exits", run<many_exits<20'000>>}, {"fewer-exits", run<many_exits<990>>}, {"few-exits", run<many_exits<75>>}, {"lanes", run<many_lanes>},
+                                                {"exits", run<many_exits<20'000>>},
+                                                {"fewer-exits", run<many_exits<990>>},
+                                                {"few-exits", run<many_exits<75>>},
+                                                {"lanes", run<many_lanes>},
                                                 {"chain", run<long_chain>},
                                                 {"array", run<large_array>},
                                                 {"shared", run<large_shared>}};

@@ -37,10 +37,12 @@ bool work(u32 thread, const Buffer<u32>& launches) {
     stream.record().sync();
     const TensorBuffer floats(convert<f32>(stream, x), {size});
     const auto restored = dequantize(stream, quantize(stream, floats, QuantScheme::nf4()));
-    is_right &= x.read().back() == round + own && restored.read()[0] == static_cast<f32>(round + own);
+    is_right &=
+        x.read().back() == round + own && restored.read()[0] == static_cast<f32>(round + own);
     const char* target = round % 2 == 0 ? "sm_90" : "spirv";
     is_right &= !inspect<add>(Target{target}, grid, x, launches, own).code().empty();
-    autotune(stream, "threads", {round}, std::vector{1U, 2U}, [&](u32 value) { fill(stream, x, value); });
+    autotune(stream, "threads", {round}, std::vector{1U, 2U},
+             [&](u32 value) { fill(stream, x, value); });
     if (round == thread) device.trim_memory();
   }
   return is_right;

@@ -64,8 +64,8 @@ private:
 CUBE_API ImportedTensor from_dlpack(DLManagedTensorVersioned* tensor);
 CUBE_API ImportedTensor from_dlpack(DLManagedTensor* tensor);
 
-/// A share in the tensor, for a consumer that works on it on `stream`, which is made to wait for it.
-/// Work on other streams must have finished before the deleter is called. `Managed` may also be
+/// A share in the tensor, for a consumer that works on it on `stream`, which is made to wait for
+/// it. Work on other streams must have finished before the deleter is called. `Managed` may also be
 /// `DLManagedTensor`.
 template <class Managed = DLManagedTensorVersioned, class T>
 [[nodiscard]] Managed* to_dlpack(const Stream& stream, const TensorBuffer<T>& tensor) {

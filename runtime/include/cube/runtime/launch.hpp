@@ -53,6 +53,14 @@ private:
   }
 };
 
+/// The same for a compiled kernel, whose first argument is the grid.
+struct GridSite {
+  GridSite(const Grid& given, Where at = Where::current()) : where(at), grid(given) {}
+
+  Where where;
+  const Grid& grid;
+};
+
 /// A kernel with its arguments, without their types.
 struct Call {
   u64 kernel;
@@ -143,8 +151,8 @@ class Compiled {
 public:
   /// Launches on the stream that it was compiled for.
   template <class... Arguments>
-  void operator()(const Grid& grid, const Arguments&... arguments) const {
-    cube::launch<Kernel>(stream_, grid, arguments...);
+  void operator()(detail::GridSite over, const Arguments&... arguments) const {
+    cube::launch<Kernel>({stream_, over.where}, over.grid, arguments...);
   }
 
 private:

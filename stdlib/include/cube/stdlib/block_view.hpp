@@ -60,10 +60,9 @@ using BlockViewArgument = ViewArgument<detail::BlockSource>;
 
 /// `bytes` are the blocks of a row-major tensor of `shape`.
 CUBE_API BlockViewArgument block_view(const Buffer<u8>& bytes, const Shape& shape,
-                                                      const BlockFormat& format);
+                                      const BlockFormat& format);
 
-inline BlockViewArgument gguf_view(const Buffer<u8>& bytes, const Shape& shape,
-                                                   GgufType type) {
+inline BlockViewArgument gguf_view(const Buffer<u8>& bytes, const Shape& shape, GgufType type) {
   return block_view(bytes, shape, gguf_format(type));
 }
 

@@ -66,8 +66,7 @@ void into_contiguous(const Stream& stream, const TensorBuffer<T>& input,
 
 template <class T>
 TensorBuffer<Lane<T>> into_contiguous(const Stream& stream, const TensorBuffer<T>& input) {
-  const auto output =
-      stream.empty<Lane<T>>(input.size() * input.buffer().width());
+  const auto output = stream.empty<Lane<T>>(input.size() * input.buffer().width());
   into_contiguous(stream, input, output);
   return {output, input.shape()};
 }

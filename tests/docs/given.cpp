@@ -1,0 +1,83 @@
+// What the manual's fragments take for granted: a namespace for a page, and one in it for a
+// heading.
+
+#include "stdlib/matmul/ring.hpp"
+
+#include <cube/cube.hpp>
+
+#include <iostream>
+
+using namespace cube;
+
+extern const Device device;
+extern const Stream stream;
+extern const Grid grid;
+extern const std::size_t n, rows, columns, height, width;
+
+struct Weights {
+  Buffer<f32> buffer;
+  f32 factor;
+};
+
+struct Scaled {
+  Slice<const f32> values;
+  f32 factor;
+};
+
+namespace language_md {
+extern const Var<bool> c, d;
+extern const Var<i32> x, begin, end, step;
+} // namespace language_md
+
+namespace runtime_md {
+void kernel(Slice<const f32> in, Slice<f32> out);
+extern const std::vector<f32> numbers;
+extern const Buffer<f32> a, b;
+extern const TensorBuffer<f32> x, y;
+extern const QuantizedTensor weights;
+} // namespace runtime_md
+
+namespace interop_md {
+void axpy(Var<f32> a, Slice<const f32> x, Slice<f32> y);
+extern f32* pointer;
+extern struct CUstream_st* cuda_stream;
+extern const std::size_t row_stride;
+extern DLManagedTensorVersioned* managed;
+} // namespace interop_md
+
+namespace views_md {
+extern const Buffer<f32> floats, y;
+extern const QuantizedTensor packed;
+} // namespace views_md
+
+namespace quantization_md {
+void matvec(View<const Vector<f32>> weights, Slice<const Vector<f32>> x, Slice<f32> y);
+extern const Buffer<f32> weights, x, y;
+} // namespace quantization_md
+
+namespace kernels_md {
+void blur(Slice<const f32> in, Slice<f32> out, Comptime<u32> rows);
+extern const TensorBuffer<bf16> a, b;
+extern const QuantizedTensor weights;
+extern const Buffer<f32> bias, in, out;
+} // namespace kernels_md
+
+namespace matrices_md {
+extern const Slice<const bf16> slice;
+extern const Slice<f32> out, a, b, c;
+extern const Var<usize> stride, row, column, depth;
+
+extern detail::Ring ring;
+extern const TensorMap<bf16> a_map, b_map;
+extern const Tiles<bf16> a_tiles, b_tiles;
+extern Matrix<f32> sums;
+extern const u32 bytes;
+extern const Var<u32> steps, top, left;
+extern Var<u32> previous;
+} // namespace matrices_md
+
+namespace debugging_md {
+void blur(Slice<f32> image, Comptime<int> radius);
+extern const Var<Vector<f32>> v;
+extern const Var<usize> i;
+} // namespace debugging_md
