@@ -31,8 +31,11 @@ target_compile_features(cube PUBLIC cxx_std_20)
 target_link_libraries(cube PUBLIC Boost::headers)
 # The disk cache tells builds apart by their id.
 target_link_options(cube PRIVATE LINKER:--build-id=sha1
-  LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map
-  $<$<NOT:$<BOOL:${CUBE_SANITIZE}>>:LINKER:--no-undefined>)
+  LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
+# A sanitizer's runtime comes with the program.
+if(NOT CUBE_SANITIZE)
+  target_link_options(cube PRIVATE LINKER:--no-undefined)
+endif()
 
 foreach(layer ir dsl passes codegen runtime stdlib tools)
   add_subdirectory(${layer})

@@ -12,11 +12,13 @@ cube_layer(cube_runtime
   inspect/dump.cpp inspect/export.cpp inspect/page.cpp
   check/collective.cpp check/device.cpp check/evaluate.cpp check/interpreter.cpp check/memory.cpp
   check/races.cpp
-  cpu/device.cpp cpu/host.cpp cpu/loader.cpp
+  cpu/device.cpp cpu/host.cpp cpu/loader.cpp cpu/threads.cpp
   cuda/device.cpp cuda/driver.cpp cuda/program.cpp cuda/queue.cpp
   vulkan/commands.cpp vulkan/context.cpp vulkan/copy.cpp vulkan/device.cpp vulkan/instance.cpp vulkan/memory.cpp
   vulkan/queue.cpp)
 target_precompile_headers(cube_runtime PRIVATE ${PROJECT_SOURCE_DIR}/ir/upstream.hpp)
+set_source_files_properties(cpu/threads.cpp PROPERTIES
+  COMPILE_OPTIONS -fno-sanitize=thread SKIP_PRECOMPILE_HEADERS ON)
 target_include_directories(cube_runtime SYSTEM PRIVATE ${CUBE_SLEEF_INCLUDE} ${CUBE_VOLK_INCLUDE}
                            ${CUBE_DLPACK_INCLUDE} ${CMAKE_CURRENT_BINARY_DIR}/generated)
 target_compile_definitions(cube_runtime PRIVATE CUBE_VERSION="${PROJECT_VERSION}")

@@ -28,7 +28,8 @@ struct Pool::Loan {
   // Each user has waited for the earlier ones.
   ~Loan() {
     if (pool != nullptr) pool->give_back(std::move(block), users != 0 ? users.load() : earlier);
-    if (lender) block.device->keeper.keep(std::move(lender), users);
+    // An owner may point to nothing, and only have a deleter.
+    if (lender.use_count() != 0) block.device->keeper.keep(std::move(lender), users);
   }
   Loan(const Loan&) = delete;
   Loan& operator=(const Loan&) = delete;

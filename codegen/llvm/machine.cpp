@@ -13,6 +13,7 @@
 #include <llvm/Passes/PassBuilder.h>
 #include <llvm/Support/CommandLine.h>
 #include <llvm/Support/TargetSelect.h>
+#include <llvm/Support/VirtualFileSystem.h>
 #include <llvm/Target/TargetMachine.h>
 #include <llvm/Transforms/Utils/Cloning.h>
 
@@ -71,6 +72,8 @@ void initialize_llvm() {
     LLVMInitializeAArch64AsmPrinter();
     llvm::InitializeNativeTarget();
     llvm::InitializeNativeTargetAsmPrinter();
+    // ThreadSanitizer would not see the guard of this static.
+    (void)llvm::vfs::getRealFileSystem();
     // Moving a chain of sums down to its use keeps all its terms in registers. This LLVM is ours
     // alone, so its options are too.
     constexpr const char* sinking = "instcombine-code-sinking";

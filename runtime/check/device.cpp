@@ -23,7 +23,8 @@ struct CheckProgram final : Program {
 
 class CheckQueue final : public Queue {
 public:
-  CheckQueue(Backend& owner, ir::Allocations& buffers) : Queue(owner), buffers_(buffers) {}
+  CheckQueue(Backend& owner, ir::Allocations& buffers, std::mutex& running)
+      : Queue(owner), buffers_(buffers), running_(running) {}
 
   void write(u64 address, const void* from, std::size_t bytes) override {
     std::memcpy(pointer(address), from, bytes);
@@ -47,6 +48,7 @@ public:
   }
 
   void launch(const Program& program, const Grid& grid, std::span<u64> slots) override {
+    const std::scoped_lock lock(running_);
     const DefaultFloatMode mode;
     ir::Interpreter(*dynamic_cast<const CheckProgram&>(program).module.kernel,
                     device.target.features.plane_dim, {grid.count.x, grid.count.y, grid.count.z},
@@ -56,6 +58,7 @@ public:
 
 private:
   ir::Allocations& buffers_;
+  std::mutex& running_;
 };
 
 class Check final : public Backend {
@@ -79,7 +82,7 @@ public:
   }
 
   std::shared_ptr<Queue> make_queue() override {
-    return std::make_shared<CheckQueue>(*this, buffers_);
+    return std::make_shared<CheckQueue>(*this, buffers_, running_);
   }
 
   std::unique_ptr<Program> load(const ir::Binary& /*binary*/, ir::Module module) override {
@@ -90,6 +93,8 @@ public:
 
 private:
   ir::Allocations buffers_;
+  /// Launches take turns, which is what makes the interpreter's atomics atomic.
+  std::mutex running_;
 };
 
 } // namespace

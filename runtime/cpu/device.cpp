@@ -7,41 +7,15 @@
 #include "runtime/backend.hpp"
 #include "runtime/cpu/host.hpp"
 #include "runtime/cpu/loader.hpp"
+#include "runtime/cpu/threads.hpp"
 #include "runtime/settings.hpp"
 
-#include <llvm/ADT/StringExtras.h>
 #include <llvm/TargetParser/Host.h>
-#include <oneapi/tbb/info.h>
-#include <oneapi/tbb/parallel_for.h>
-#include <oneapi/tbb/task_arena.h>
 
 namespace cube::detail {
 namespace {
 
 void* pointer(u64 address) { return std::bit_cast<void*>(address); }
-
-/// As many as the process may use, or the fewer that `CUBE_CPU_THREADS` says.
-tbb::task_arena& threads() {
-  static tbb::task_arena& arena = *new tbb::task_arena([] {
-    const int most = tbb::info::default_concurrency();
-    const std::string text = setting("CUBE_CPU_THREADS");
-    int count = most;
-    if (!text.empty() && (!llvm::to_integer(text, count, 10) || count < 1))
-      throw Error("CUBE_CPU_THREADS is " + text + ", not a number from 1 up");
-    return std::min(count, most);
-  }());
-  return arena;
-}
-
-/// Calls `body(begin, end)` on all threads for parts of `0..count`.
-template <class Body>
-void in_parallel(u64 count, u64 grain, const Body& body) {
-  if (count <= grain) return body(0, count);
-  threads().execute([&] {
-    tbb::parallel_for(tbb::blocked_range<u64>(0, count, grain),
-                      [&](const tbb::blocked_range<u64>& part) { body(part.begin(), part.end()); });
-  });
-}
 
 struct CpuProgram final : Program {
   ir::HostEntry* entry = nullptr;
@@ -113,7 +87,7 @@ public:
   Cpu() {
     is_asynchronous = false;
     target = chosen_target();
-    target.features.processors = static_cast<u32>(threads().max_concurrency());
+    target.features.processors = thread_count();
     model =
         llvm::formatv("{0}, {1} threads", llvm::sys::getHostCPUName(), target.features.processors);
   }

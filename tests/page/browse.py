@@ -41,7 +41,7 @@ def check(page: Page, target: str) -> None:
         assert lit(page, "stage"), button.inner_text()
     assert page.locator("nav button").count() > 15
 
-    page.locator("#code p", has_text=floor).last.click()
+    page.locator("#code p[data-at]", has_text=floor).last.click()
     expect(page.locator("#source .lit")).to_have_attribute("data-line", "900")
     assert "not found in <b>gone" in lit(page, "source")
     assert root not in lit(page, "code")

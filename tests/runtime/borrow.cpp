@@ -15,11 +15,11 @@ void twice(Tensor<i32> x) {
   cube_if (absolute_pos() < x.size()) x[x.offset(absolute_pos())] *= 2;
 }
 
-/// Takes a GPU some milliseconds.
+/// Takes a GPU some milliseconds. The state stays odd, and `trips` is even.
 void slow_increment(Slice<u32> x, Var<u32> trips) {
   Var<u32> state = 1;
   cube_for (trip, range(trips)) state = state * state + 2 * trip;
-  x[0] += state & 1;
+  x[0] += cast<u32>(state != trips);
 }
 
 /// A function of NVIDIA's driver, which must succeed.
@@ -96,10 +96,10 @@ TEST_CASE("the owner of borrowed memory lasts until the work on it has finished"
   {
     const std::shared_ptr<void> owner(nullptr, [&](void* /*null*/) { is_dropped = true; });
     const auto borrowed = device().borrow<u32>(stream.pointer_to(lender), {1}, {1}, owner);
-    launch<slow_increment>(stream, one_cube(), borrowed.buffer(), on_cuda() ? 30'000'000 : 9);
+    launch<slow_increment>(stream, one_cube(), borrowed.buffer(), on_cuda() ? 100'000'000 : 10);
   }
   const bool was_dropped = is_dropped;
-  CHECK((!was_dropped || stream.record().is_reached() || !on_cuda()));
+  CHECK((!was_dropped || !on_cuda() || stream.record().is_reached()));
   stream.sync();
   CHECK(is_dropped);
   CHECK_SAME(lender.read(), {1});
@@ -135,6 +135,9 @@ TEST_CASE("the caller's capture of a borrowed stream keeps the buffers for its g
   device().sync();
   const std::size_t before = device().memory_usage().used_bytes;
 
+  void* context = nullptr;
+  call_driver("cuStreamGetCtx", handle, &context);
+  call_driver("cuCtxPushCurrent_v2", context);
   call_driver("cuStreamBeginCapture_v2", handle, 0);
   {
     const Buffer<i32> scratch = stream.empty<i32>(1000);
@@ -156,6 +159,7 @@ TEST_CASE("the caller's capture of a borrowed stream keeps the buffers for its g
   call_driver("cuGraphLaunch", ready, handle);
   CHECK(out.read()[999] == 42);
   call_driver("cuGraphExecDestroy", ready);
+  call_driver("cuCtxPopCurrent_v2", &context);
   // The driver lets go on a thread of its own.
   for (int i = 0; i < 1000 && device().memory_usage().used_bytes != before; ++i) {
     std::this_thread::sleep_for(std::chrono::milliseconds(5));

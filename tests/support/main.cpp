@@ -33,6 +33,11 @@ bool test::has(bool is_there, const std::string& feature, std::source_location w
   return is_there;
 }
 
+/// LLVM's allocators poison memory where we compile them, and its own build never lifts that.
+extern "C" const char* __asan_default_options() { // NOLINT(bugprone-reserved-identifier)
+  return "allow_user_poisoning=0";
+}
+
 int main(int argc, char** argv) try {
   // The tests leave the user's cache alone.
   setenv("CUBE_CACHE", "off", 1);                   // NOLINT(concurrency-mt-unsafe)

@@ -14,12 +14,14 @@ namespace {
 
 const Grid one{CubeCount{1}, CubeDim{1}};
 
+void say(u32 result) { std::cout << "gives " << result << '\n'; }
+
 template <auto Kernel>
 void run() {
   const Device device = Device::open();
   const Buffer<u32> x = device.zeros<u32>(256);
   launch<Kernel>(device, one, x);
-  std::cout << "gives " << x.read()[0] << '\n';
+  say(x.read()[0]);
 }
 
 std::size_t resident_bytes() {
@@ -41,7 +43,7 @@ void million_launches() {
   give(50'000);
   const std::size_t before = resident_bytes();
   const MemoryUsage pooled = device.memory_usage();
-  std::cout << "gives " << give(1'000'000) << '\n';
+  say(give(1'000'000));
   // Two bytes a launch would show.
   if (resident_bytes() > before + 2'000'000 ||
       device.memory_usage().spare_bytes != pooled.spare_bytes)
@@ -53,12 +55,12 @@ void fault() {
   const Buffer<u32> x = device.zeros<u32>(1);
   launch_unchecked<[](Slice<u32> y, Var<usize> i) { y[i] = 1; }>(device, one, x, u64{1} << 40U);
   try {
-    std::cout << "gives " << x.read()[0] << '\n';
+    say(x.read()[0]);
   } catch (const Error& error) {
     std::cout << "first: " << error.what() << '\n';
   }
   std::cout << "the cpu has " << Device::open("cpu").upload({5}).read()[0] << '\n';
-  std::cout << "gives " << x.read()[0] << '\n';
+  say(x.read()[0]);
 }
 
 void endless_trace(Slice<u32> x) {

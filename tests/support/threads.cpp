@@ -50,6 +50,11 @@ bool work(u32 thread, const Buffer<u32>& launches) {
 
 } // namespace
 
+/// Mesa's software driver orders its own threads in ways that the sanitizer cannot see.
+extern "C" const char* __tsan_default_suppressions() { // NOLINT(bugprone-reserved-identifier)
+  return "called_from_lib:libvulkan_lvp.so";
+}
+
 int main() try {
   const Buffer<u32> launches = Device::open().zeros<u32>(1);
   std::atomic<u32> right = 0;

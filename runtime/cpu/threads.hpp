@@ -1,0 +1,16 @@
+#pragma once
+
+#include <llvm/ADT/STLFunctionalExtras.h>
+
+#include <cstdint>
+
+namespace cube::detail {
+
+/// As many as the process may use, or the fewer that `CUBE_CPU_THREADS` says.
+unsigned thread_count();
+
+/// Calls `body(begin, end)` on all threads for parts of `0..count`. One of `grain` stays whole.
+void in_parallel(std::uint64_t count, std::uint64_t grain,
+                 llvm::function_ref<void(std::uint64_t, std::uint64_t)> body);
+
+} // namespace cube::detail
