@@ -105,6 +105,8 @@ foreach(text ${texts})
             ${CMAKE_CURRENT_SOURCE_DIR}/${text})
 endforeach()
 
+cube_test(ir/malformed ${scripts}/malformed.sh $<TARGET_FILE:cube-opt>)
+
 # What users' compilers make of the headers, and of the installed library.
 
 add_subdirectory(refusals)

@@ -3,12 +3,14 @@
 #include "codegen/compile.hpp"
 #include "codegen/targets.hpp"
 #include "passes/passes.hpp"
-
-#include <cube/ir/error.hpp>
+#include "tools/opt_guards.hpp"
 
 #include <llvm/Support/CommandLine.h>
+#include <llvm/Support/MemoryBuffer.h>
+#include <llvm/Support/ToolOutputFile.h>
 #include <mlir/Pass/Pass.h>
 #include <mlir/Pass/PassRegistry.h>
+#include <mlir/Support/FileUtilities.h>
 #include <mlir/Tools/mlir-opt/MlirOptMain.h>
 
 namespace {
@@ -40,9 +42,12 @@ public:
   [[nodiscard]] StringRef getDescription() const override { return "A cube pass"; }
 
   void runOnOperation() override {
+    if (failed(admit(getOperation()))) return signalPassFailure();
+    on_crash_say(pass_.name.str() + " has crashed on this kernel. It may need the passes that come "
+                                    "before it; if those have run, please report it");
     try {
       if (failed(pass_.run(getOperation(), options_.chosen_target()))) signalPassFailure();
-    } catch (const cube::Error& error) {
+    } catch (const std::exception& error) {
       mlir::emitError(getOperation().getLoc(), error.what());
       signalPassFailure();
     }
@@ -66,6 +71,11 @@ LogicalResult print_code(KernelOp kernel, const TargetInfo& target) {
   return mlir::success();
 }
 
+int refuse(const llvm::Twine& problem) {
+  llvm::errs() << "cube-opt: error: " << problem << '\n';
+  return 1;
+}
+
 } // namespace
 
 int main(int argc, char** argv) {
@@ -81,9 +91,21 @@ int main(int argc, char** argv) {
   }
   mlir::DialectRegistry registry;
   registry.insert<CubeDialect>();
-  return mlir::asMainReturnCode(
-      mlir::MlirOptMain(argc, argv,
-                        "Runs cube's passes on kernels. --optimize runs them all, and --emit-code "
-                        "also prints the target's code.\n",
-                        registry));
+  const auto [from, to] = mlir::registerAndParseCLIOptions(
+      argc, argv,
+      "Runs cube's passes on kernels. --optimize runs them all, and --emit-code also prints the "
+      "target's code.\n",
+      registry);
+
+  std::string problem;
+  auto input = mlir::openInputFile(from, &problem);
+  const auto output = input ? mlir::openOutputFile(to, &problem) : nullptr;
+  if (!output) return refuse(problem);
+  if (const auto line = too_deep_line(input->getBuffer()))
+    return refuse(from + ':' + llvm::Twine(*line) + ": brackets are nested too deep for a kernel");
+  on_crash_say("MLIR cannot read " + from + ", and does not say where it is malformed");
+  if (failed(mlir::MlirOptMain(output->os(), std::move(input), registry,
+                               mlir::MlirOptMainConfig::createFromCLOptions())))
+    return 1;
+  output->keep();
 }

@@ -1,4 +1,5 @@
 #include "codegen/llvm/machine.hpp"
+#include "codegen/llvm/fatal.hpp"
 #include "ir/stopwatch.hpp"
 
 #include <cube/ir/error.hpp>
@@ -54,14 +55,7 @@ std::string text_of(const llvm::Module& module) {
 void initialize_llvm() {
   static std::once_flag once;
   std::call_once(once, [] {
-    // By default these end the process.
-    llvm::install_fatal_error_handler([](void* /*data*/, const char* reason, bool /*diagnose*/) {
-      throw InternalError(std::string("LLVM: ") + reason);
-    });
-    llvm::install_bad_alloc_error_handler(
-        [](void* /*data*/, const char* /*reason*/, bool /*diagnose*/) {
-          throw Error("the host is out of memory while compiling a kernel");
-        });
+    throw_on_fatal_errors();
     LLVMInitializeNVPTXTargetInfo();
     LLVMInitializeNVPTXTarget();
     LLVMInitializeNVPTXTargetMC();
@@ -129,7 +123,8 @@ void Machine::optimize(Observer observe) {
   builder.registerFunctionAnalyses(functions);
   builder.registerLoopAnalyses(loops);
   builder.crossRegisterProxies(loops, functions, calls, modules);
-  builder.buildPerModuleDefaultPipeline(llvm::OptimizationLevel::O2).run(*module_, modules);
+  auto passes = builder.buildPerModuleDefaultPipeline(llvm::OptimizationLevel::O2);
+  run_guarded([&] { passes.run(*module_, modules); });
   llvm::for_each(*module_, keep_signed_zeros);
   show("llvm-optimized");
   Stopwatch::lap("optimize");
@@ -150,7 +145,7 @@ std::string Machine::generate(llvm::Module& module, bool as_text) {
   if (machine_->addPassesToEmitFile(passes, stream, nullptr, kind)) {
     throw InternalError("LLVM cannot write this kind of file");
   }
-  passes.run(module);
+  run_guarded([&] { passes.run(module); });
   if (!problem_.empty()) throw InternalError("LLVM: " + problem_);
   return std::string(bytes);
 }
