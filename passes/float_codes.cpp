@@ -59,9 +59,13 @@ Value encode_float(Builder& ops, Value value, const FloatFormat& format) {
   const Type integer = bits.getType();
   const Value magnitude = ops.both(bits, f32_magnitude);
   const uint64_t shift = f32_mantissa - format.mantissa;
-  const Value half =
-      ops.add(ops.both(ops.shift_right(magnitude, shift), 1), llvm::maxUIntN(shift - 1));
-  Value code = ops.shift_right(ops.add(magnitude, half), shift);
+  const auto rounded = [&](Value number) {
+    const Value half =
+        ops.add(ops.both(ops.shift_right(number, shift), 1), llvm::maxUIntN(shift - 1));
+    return ops.shift_right(ops.add(number, half), shift);
+  };
+  // With f32's exponent, the sign is in place already, and only a NaN could carry into it.
+  Value code = rounded(format.bias() == f32_bias ? bits : magnitude);
   if (format.bias() != f32_bias) {
     code = ops.sub(code, ops.integer(integer, (f32_bias - format.bias()) << format.mantissa));
     code = ops.combine(Combiner::min, false, code, ops.integer(integer, format.overflow()));
@@ -71,8 +75,8 @@ Value encode_float(Builder& ops, Value value, const FloatFormat& format) {
     const uint64_t least_normal = (f32_bias - format.bias() + 1) << f32_mantissa;
     code = ops.select(ops.compare(Predicate::ult, magnitude, least_normal),
                       ops.sub(ops.bits(sum), ops.bits(anchor)), code);
+    code = ops.either(code, ops.shift_left(ops.shift_right(bits, 31), format.sign_bit));
   }
-  code = ops.either(code, ops.shift_left(ops.shift_right(bits, 31), format.sign_bit));
   return unless(ops, magnitude, Predicate::ugt, f32_infinity, format.nan, code);
 }
 

@@ -3,10 +3,38 @@
 
 #include "stdlib/reduce/line.hpp"
 
+#include <numbers>
+
 namespace cube::detail {
 namespace {
 
 constexpr u32 most_turns = 8;
+
+/// A NaN may be passed over, since it reaches a softmax's sum anyway. That spares `max`'s tests.
+constexpr auto greater_unless_nan = []<class T>(const Var<T>& a, const Var<T>& b) -> Var<T> {
+  return select(b > a, b, a);
+};
+
+/// A fixed multiple of `exp(x)`, for `x` up to 0. This is shorter than `exp` and the same on every
+/// device: the multiple, 2^40, keeps all that a softmax can tell from zero out of the subnormals.
+Var<Vector<f32>> softmax_weight(const Var<Vector<f32>>& x) {
+  using Lanes = Var<Vector<f32>>;
+  constexpr f32 least = -110;
+  constexpr f32 rounder = 0x1.8p23F;
+  constexpr f32 ln2_high = 0x1.62E4p-1F;
+  constexpr f32 ln2_low = 1.4286068e-6F;
+  const Lanes bounded = select(x < least, splat<f32>(least, x.width()), x);
+  // The sum's lowest bits are the nearest integer to x / ln 2.
+  const Lanes rounded = bounded * std::numbers::log2e_v<f32> + rounder;
+  const Lanes exponent = rounded - rounder;
+  const Lanes rest = (bounded - exponent * ln2_high) - exponent * ln2_low;
+  Lanes series = splat<f32>(0.0013814559F, x.width());
+  for (const f32 term : {0.008368735F, 0.04166839F, 0.16666521F, 0.49999994F, 1.0F, 1.0F})
+    series = series * rest + term;
+  return series * bit_cast<f32>((bit_cast<u32>(rounded) << 23U) + ((127U + 40U) << 23U));
+}
+
+Var<Vector<f64>> softmax_weight(const Var<Vector<f64>>& x) { return exp(x); }
 
 /// A unit's vectors of a line, as the changes so far have left them.
 template <class S>
@@ -68,8 +96,8 @@ void normalize_lines(Inputs<S> input, Outputs<S> output, std::optional<Inputs<S>
   Var<S> factor;
   if (kind == Normalization::softmax) {
     const Var<S> greatest =
-        values.total(-std::numeric_limits<S>::infinity(), greater_of, greater_of);
-    values.change([greatest](const Lanes& x) { return exp(x - greatest); });
+        values.total(-std::numeric_limits<S>::infinity(), greater_unless_nan, greater_unless_nan);
+    values.change([greatest](const Lanes& x) { return softmax_weight(Lanes(x - greatest)); });
     factor = 1 / values.total(0, plus, plus);
   } else {
     if (kind == Normalization::layer) {

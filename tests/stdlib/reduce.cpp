@@ -134,6 +134,15 @@ TEST_CASE("sums have the same bits on every device") {
              scan(other, there, 1).buffer().read());
 }
 
+TEST_CASE("softmax has the same bits on every device") {
+  if (!HAS(fused_fma)) return;
+  const Input<f32> input({3, 1000, 1});
+  const Device other = Device::open("check:2");
+  CHECK_SAME(
+      softmax(device(), input.tensor, 1).buffer().read(),
+      softmax(other, TensorBuffer(other.upload(input.host), input.shape), 1).buffer().read());
+}
+
 TEST_CASE("running sums go along any axis") {
   for (const Shape& shape : shapes()) {
     const Input<i32> input(shape);
@@ -177,6 +186,17 @@ TEST_CASE("softmax takes huge and masked numbers, and layer norm a large mean") 
   CHECK_SAME(softmax(device(), scores, 0).buffer().read(), {0.5, 0, 0.5});
   const TensorBuffer far(device().upload({1000001.0F, 999999.0F}), {2});
   CHECK_SAME(layer_norm(device(), far, 0, {.epsilon = 0}).buffer().read(), {1, -1});
+}
+
+TEST_CASE("softmax is accurate down to zero, and a NaN spoils its own line alone") {
+  const Input<f32> steps(
+      {1, 2048, 1}, tabulate<f32>(2048, [](std::size_t i) { return static_cast<f32>(i) / -16; }));
+  steps.check(softmax(device(), steps.tensor, 1).buffer(), softmax_of, 1e-6, 0x1p-126);
+  const TensorBuffer scores(
+      device().upload({1.0F, test::nan, test::nan, 1.0F, -infinity, -infinity, 3.0F, 3.0F}),
+      {4, 2});
+  CHECK_SAME(softmax(device(), scores, 1).buffer().read(),
+             {test::nan, test::nan, test::nan, test::nan, test::nan, test::nan, 0.5, 0.5});
 }
 
 TEST_CASE("empty tensors give empty results, and what makes no sense is refused") {
