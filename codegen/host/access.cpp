@@ -140,10 +140,8 @@ IrValue PlaneAccess::move_apart(IrValue scalars) {
   return ir_.CreateCall(callee, arguments);
 }
 
-// With 16 units, a few permutations of whole registers do as well.
 bool PlaneAccess::has_quads() const {
-  return shape_.scalar->getScalarSizeInBits() == 32 && shape_.width % 4 == 0 &&
-         (shape_.units <= 8 || !is_adjacent());
+  return shape_.scalar->getScalarSizeInBits() == 32 && shape_.width % 4 == 0;
 }
 
 IrValues PlaneAccess::transposed(ArrayRef<IrValue> four) {

@@ -4,6 +4,7 @@
 #include "codegen/host/host.hpp"
 #include "codegen/llvm/effects.hpp"
 
+#include <llvm/Analysis/VectorUtils.h>
 #include <llvm/Support/SaveAndRestore.h>
 
 namespace cube::ir {
@@ -39,6 +40,14 @@ IrValues HostEmitter::translate(SharedOp op) {
 IrValues HostEmitter::translate_access(Operation* op) {
   const Access access = *Access::of(op); // NOLINT(*-optional-access): op is a load or a store
   const Value guard = access.guard();
+  // AVX-512's gather is quicker than a load for each unit, and takes the guard as its mask.
+  if (operations_.has_avx512() && isa<LoadOp>(op) && access.space() != Space::local &&
+      spreads_[access.offset].varying && width_of(access.type) == 1 && bytes_of(access.type) >= 4) {
+    llvm::Type* type = operations_.type(access.type, units_);
+    return {ir_.CreateMaskedGather(
+        type, ir_.CreatePtrAdd(scalar(access.memory), wide(access.offset)), llvm::Align(1),
+        guard ? live_and(wide(guard)) : mask_, llvm::Constant::getNullValue(type))};
+  }
   const auto unguarded = [&] { return access_any(op, access, Guard::passed); };
   if (!guard || spreads_[guard].uniform())
     return emit_guarded(
@@ -135,14 +144,18 @@ IrValues HostEmitter::access_atomic(AtomicOp op) {
   // Loading each offset is quicker than taking it from a register, which LLVM would do instead.
   IrValue offsets = wide(op.getOffset());
   IrValue staged = stack_slot(ir_, offsets->getType());
-  ir_.CreateStore(offsets, staged, /*isVolatile=*/true);
+  llvm::Type* index = offsets->getType()->getScalarType();
+  // After wider stores than these, the loads stall on Intel's processors.
+  const unsigned piece = std::min(units_, 128 / index->getScalarSizeInBits());
+  for (unsigned unit = 0; unit < units_; unit += piece)
+    ir_.CreateStore(ir_.CreateShuffleVector(offsets, llvm::createSequentialMask(unit, piece, 0)),
+                    ir_.CreateConstGEP1_32(index, staged, unit), /*isVolatile=*/true);
   IrValue results = stack_slot(ir_, type);
   ir_.CreateStore(llvm::Constant::getNullValue(type), results);
   const auto update = [&](IrValue unit) {
     const auto own = [&](IrValue all) {
       return all != nullptr ? ir_.CreateExtractElement(all, unit) : nullptr;
     };
-    llvm::Type* index = offsets->getType()->getScalarType();
     IrValue offset = ir_.CreateLoad(index, ir_.CreateGEP(index, staged, unit), /*isVolatile=*/true);
     IrValue address = ir_.CreatePtrAdd(base, ir_.CreateSExt(offset, ir_.getInt64Ty()));
     IrValue value = own(values);

@@ -9,6 +9,8 @@ class HostOperations final : public Operations {
 public:
   using Operations::Operations;
 
+  [[nodiscard]] bool has_avx512() const { return target_.features.plane_dim == 16; }
+
   /// Lane `i` of the result is lane `sources[i]` of `values`.
   IrValue permute(IrValue values, IrValue sources);
 
