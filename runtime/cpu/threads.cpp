@@ -44,7 +44,8 @@ tbb::task_arena& threads() {
 
 unsigned thread_count() { return static_cast<unsigned>(threads().max_concurrency()); }
 
-void in_parallel(uint64_t count, uint64_t grain, llvm::function_ref<void(uint64_t, uint64_t)> body) {
+void in_parallel(uint64_t count, uint64_t grain,
+                 llvm::function_ref<void(uint64_t, uint64_t)> body) {
   if (count <= grain) return body(0, count);
   using Part = tbb::blocked_range<uint64_t>;
   HandOver start;

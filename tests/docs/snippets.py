@@ -14,7 +14,7 @@ import textwrap
 from dataclasses import dataclass
 from pathlib import Path
 
-BLOCK = re.compile(r"^#+ (?P<heading>[^\n]+)|^ *```(?P<kind>\w*)\n(?P<body>.*?)^ *```", re.M | re.S)
+BLOCK = re.compile(r"(?ms)^#+ (?P<heading>[^\n]+)|^ *```(?P<kind>\w*)\n(?P<body>.*?)^ *```")
 LINK = re.compile(r"\]\((?!https:)([^)#]*)#?([^)]*)\)")
 DECLARATION = re.compile(r"(#include|using|template|class|void|int main)\b")
 
@@ -71,7 +71,7 @@ def check_output(page: Path, output: str) -> None:
 
 
 def check_links(page: Path) -> None:
-    for path, part in LINK.findall(re.sub(r"```.*?```", "", page.read_text(), flags=re.S)):
+    for path, part in LINK.findall(re.sub(r"(?s)```.*?```", "", page.read_text())):
         target = page.parent / path if path else page
         assert target.exists(), (page, path)
         if part:

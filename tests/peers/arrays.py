@@ -5,6 +5,8 @@
 
 import sys
 import unittest
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from cube_ops import QuantizedLinear, rms_norm_quantize
@@ -19,7 +21,7 @@ class Arrays(unittest.TestCase):
         whole.flags.writeable = False
         halves = whole.astype(np.float16)
         for x in whole, whole[1::2, 8:264], whole[:, 1:100], whole.T, whole[:0], whole[:1], halves:
-            weight = random.standard_normal(x.shape[1]).astype(x.dtype)
+            weight = random.standard_normal((x.shape[1],)).astype(x.dtype)
             values, scales = rms_norm_quantize(x, weight)
             exact = x.astype(np.float64)
             wanted = exact / np.sqrt((exact**2).mean(1, keepdims=True) + 1e-5) * weight
@@ -37,12 +39,13 @@ class Arrays(unittest.TestCase):
         x, weight = np.ones((2, 4), np.float32), np.ones(4, np.float32)
         before = sys.getrefcount(x), sys.getrefcount(weight)
         rms_norm_quantize(x, weight)
-        for problem, bad in {
+        makers: dict[str, Callable[[], Any]] = {
             "no negative strides": lambda: x[::-1],
             "no element for DLPack's type": lambda: x.astype(np.complex64),
             "holds f32, not f16": lambda: x.astype(np.float16),
             "x is a matrix": lambda: weight,
-        }.items():
+        }
+        for problem, bad in makers.items():
             with self.assertRaisesRegex(RuntimeError, problem):
                 rms_norm_quantize(bad(), weight)
         self.assertEqual((sys.getrefcount(x), sys.getrefcount(weight)), before)
