@@ -77,12 +77,13 @@ std::optional<Access> Access::of(Operation* op) {
 
 unsigned index_bits_of(KernelOp kernel) {
   // Small negative constants are masks, and mean the same in 32 bits.
-  const auto find_wide = [](arith::ConstantOp op) {
-    const auto value = element_of(op).isIndex() ? constant_of(op) : std::nullopt;
-    return value && !value->isSignedIntN(32) ? mlir::WalkResult::interrupt()
-                                             : mlir::WalkResult::advance();
+  const auto is_wide = [](Operation* op) {
+    auto constant = dyn_cast<arith::ConstantOp>(op);
+    const auto value =
+        constant && element_of(constant).isIndex() ? constant_of(constant) : std::nullopt;
+    return value && !value->isSignedIntN(32);
   };
-  return kernel.walk(find_wide).wasInterrupted() ? 64 : kernel.getIndexBits();
+  return any_operation(kernel, is_wide) ? 64 : kernel.getIndexBits();
 }
 
 bool is_cube_barrier(Operation* op) {
@@ -90,11 +91,7 @@ bool is_cube_barrier(Operation* op) {
   return barrier && barrier.getScope() != Sync::plane;
 }
 
-bool has_cube_barrier(KernelOp kernel) {
-  bool found = false;
-  kernel.walk([&](BarrierOp barrier) { found |= is_cube_barrier(barrier); });
-  return found;
-}
+bool has_cube_barrier(KernelOp kernel) { return any_operation(kernel, is_cube_barrier); }
 
 std::pair<Value, uint64_t> split_displacement(Value offset) {
   auto sum = offset.getDefiningOp<arith::AddIOp>();

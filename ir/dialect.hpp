@@ -57,6 +57,14 @@ APInt cast_bits(const APInt& bits, Type from, Type to, bool is_signed);
 /// The width that `index` needs for the kernel's grid, its arguments and its constants.
 unsigned index_bits_of(KernelOp kernel);
 
+/// For a walk that has reached `op`. A large kernel is in no cache, but its operations lie roughly
+/// in the order of tracing.
+inline void prefetch_around(const Operation* op, bool is_forward = true) {
+  for (uintptr_t distance = 2048; distance < 2048 + 320; distance += 64)
+    __builtin_prefetch(
+        std::bit_cast<void*>(std::bit_cast<uintptr_t>(op) + (is_forward ? distance : -distance)));
+}
+
 /// Whether `test` holds for `root` or an operation in it. Outer ones come first, and none may
 /// change.
 template <class Test>
@@ -65,9 +73,7 @@ bool any_operation(Operation* root, const Test& test) {
   for (mlir::Region& region : root->getRegions()) {
     for (Block& block : region) {
       for (Operation& op : block) {
-        // A large kernel is in no cache, but its operations lie roughly in the order of tracing.
-        for (uintptr_t ahead = 2048; ahead < 2048 + 320; ahead += 64)
-          __builtin_prefetch(std::bit_cast<void*>(std::bit_cast<uintptr_t>(&op) + ahead));
+        prefetch_around(&op);
         if (op.getNumRegions() == 0 ? test(&op) : any_operation(&op, test)) return true;
       }
     }

@@ -24,6 +24,7 @@ class ExitLowering {
 public:
   LogicalResult run(KernelOp kernel) {
     const SmallVector<ExitOp> exits = collect<ExitOp>(kernel);
+    if (exits.empty()) return mlir::success();
     const bool has_barrier = has_cube_barrier(kernel);
     for (ExitOp exit : exits) {
       if (failed(clear_flags(exit))) return mlir::failure();

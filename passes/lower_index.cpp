@@ -32,11 +32,10 @@ void prepare_to_narrow(Operation* op) {
 LogicalResult lower_index(KernelOp kernel, const TargetInfo& /*target*/) {
   kernel.setIndexBits(index_bits_of(kernel));
   const auto integer = mlir::IntegerType::get(kernel.getContext(), kernel.getIndexBits());
-  if (integer.getWidth() == 32) {
-    for (Operation* op : collect(kernel)) {
-      if (op->getNumResults() == 1 && is_index(op->getResult(0).getType())) prepare_to_narrow(op);
-    }
-  }
+  const auto narrows = [](Operation* op) {
+    return isa<arith::ShLIOp, arith::ShRUIOp, CastOp>(op) && is_index(op->getResult(0).getType());
+  };
+  if (integer.getWidth() == 32) llvm::for_each(collect_if(kernel, narrows), prepare_to_narrow);
   const auto retype = [&](Value value) {
     const auto variable = dyn_cast<VariableType>(value.getType());
     const Type type = variable ? variable.getValue() : value.getType();
@@ -44,15 +43,12 @@ LogicalResult lower_index(KernelOp kernel, const TargetInfo& /*target*/) {
     const Type lowered = with_width(integer, width_of(type));
     value.setType(variable ? VariableType::get(kernel.getContext(), lowered) : lowered);
   };
-  kernel.walk([&](Block* block) {
-    llvm::for_each(block->getArguments(), retype);
-    for (Operation& op : *block) {
-      auto constant = dyn_cast<arith::ConstantOp>(op);
-      if (constant && is_index(constant.getType())) {
-        constant.setValueAttr(retyped(constant.getValue(), integer));
-      }
-      llvm::for_each(op.getResults(), retype);
-    }
+  for_each_operation(kernel, [&](Operation* op) {
+    auto constant = dyn_cast<arith::ConstantOp>(op);
+    if (constant && is_index(constant.getType()))
+      constant.setValueAttr(retyped(constant.getValue(), integer));
+    llvm::for_each(op->getResults(), retype);
+    for (mlir::Region& region : op->getRegions()) llvm::for_each(region.getArguments(), retype);
   });
   return mlir::success();
 }

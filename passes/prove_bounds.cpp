@@ -36,6 +36,7 @@ private:
     const llvm::ScopedHashTableScope bound_scope(bounds_);
     assumptions();
     for (Operation& op : block) {
+      prefetch_around(&op);
       if (auto branch = dyn_cast<scf::IfOp>(op)) {
         visit(*branch.thenBlock(), [&] { assume(branch.getCondition(), true, reach); });
         if (branch.elseBlock() == nullptr) continue;

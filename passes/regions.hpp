@@ -17,19 +17,33 @@ Operation* with_matching_results(Operation* op);
 /// Moves the operations of `block`, less its terminator, before `op`.
 void move_before(Operation* op, Block* block);
 
-/// The operations of type `Op` in `root`, outer ones first, for a pass to rewrite as it goes.
-template <class Op = Operation*>
-SmallVector<Op> collect(Operation* root) {
-  SmallVector<Op> found;
+/// Outer operations come first, and `visit` must not add, move or erase any.
+template <class Visit>
+void for_each_operation(Operation* root, const Visit& visit) {
   any_operation(root, [&](Operation* op) {
-    if constexpr (std::is_same_v<Op, Operation*>) {
-      found.push_back(op);
-    } else if (auto wanted = dyn_cast<Op>(op)) {
-      found.push_back(wanted);
-    }
+    visit(op);
     return false;
   });
+}
+
+/// The operations in `root` that pass `test`, outer ones first, for a pass to rewrite as it goes.
+template <class Test>
+SmallVector<Operation*> collect_if(Operation* root, const Test& test) {
+  SmallVector<Operation*> found;
+  for_each_operation(root, [&](Operation* op) {
+    if (test(op)) found.push_back(op);
+  });
   return found;
+}
+
+/// Those of type `Op`, or all.
+template <class Op = Operation*>
+SmallVector<Op> collect(Operation* root) {
+  if constexpr (std::is_same_v<Op, Operation*>) {
+    return collect_if(root, [](Operation* /*op*/) { return true; });
+  } else {
+    return llvm::to_vector_of<Op>(collect_if(root, llvm::IsaPred<Op>));
+  }
 }
 
 } // namespace cube::ir

@@ -10,7 +10,7 @@ namespace {
 class Liveness {
 public:
   explicit Liveness(KernelOp kernel) {
-    kernel.getBody()->walk([&](Operation* op) {
+    for_each_operation(kernel, [&](Operation* op) {
       if (op->getNumRegions() == 0 && !op->hasTrait<mlir::OpTrait::IsTerminator>() &&
           !mlir::wouldOpBeTriviallyDead(op)) {
         keep(op);
@@ -21,6 +21,7 @@ public:
 
   void sweep(Block& block) {
     for (Operation& op : llvm::make_early_inc_range(llvm::reverse(block))) {
+      prefetch_around(&op, /*is_forward=*/false);
       if (op.hasTrait<mlir::OpTrait::IsTerminator>()) continue;
       if (!operations_.contains(&op)) {
         op.dropAllUses();
@@ -49,6 +50,7 @@ private:
 
   void keep_sources(Value value) {
     if (const auto result = dyn_cast<mlir::OpResult>(value)) {
+      prefetch_around(result.getOwner(), /*is_forward=*/false);
       keep(result.getOwner());
       for (const auto& sources : result_sources(result.getOwner())) {
         keep(sources[result.getResultNumber()].get());

@@ -92,6 +92,7 @@ public:
 
   void split(Block& block) {
     for (Operation& op : llvm::make_early_inc_range(block)) {
+      prefetch_around(&op);
       Builder ops(&op);
       llvm::TypeSwitch<Operation*>(&op)
           .Case([&](BitcastOp cast) { split_bitcast(ops, cast); })
@@ -232,9 +233,9 @@ private:
 LogicalResult split_vectors(KernelOp kernel, const TargetInfo& target) {
   Splitter(target).split(*kernel.getBody());
   // Back to front, so that a concatenation of extracts goes with them.
-  const SmallVector<Operation*> all = collect(kernel);
-  for (Operation* op : llvm::reverse(all)) {
-    if (isa<ConcatOp, SplatOp, ExtractOp>(op) && op->use_empty()) op->erase();
+  const auto joints = collect_if(kernel, llvm::IsaPred<ConcatOp, SplatOp, ExtractOp>);
+  for (Operation* op : llvm::reverse(joints)) {
+    if (op->use_empty()) op->erase();
   }
   return mlir::success();
 }

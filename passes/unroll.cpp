@@ -10,7 +10,7 @@ constexpr uint64_t most_operations = 1'000'000;
 /// Each lane counts, as it will once vectors are split.
 uint64_t count_operations(Operation* root) {
   uint64_t count = 0;
-  root->walk([&](Operation* op) {
+  for_each_operation(root, [&](Operation* op) {
     const bool makes_lanes = op->getNumResults() == 1 && !isa<ConcatOp>(op);
     count += makes_lanes ? width_of(op->getResult(0)) : 1;
   });
@@ -127,6 +127,7 @@ Outcome unroll_loop(LoopOp loop, uint64_t& budget) {
 
 SmallVector<LoopOp> outermost_marked(KernelOp kernel) {
   SmallVector<LoopOp> loops;
+  if (!contains<LoopOp>(kernel)) return loops;
   kernel.walk<mlir::WalkOrder::PreOrder>([&](LoopOp loop) {
     if (!loop.getUnroll()) return mlir::WalkResult::advance();
     loops.push_back(loop);

@@ -10,18 +10,19 @@ namespace {
 class Promotion {
 public:
   explicit Promotion(KernelOp kernel) {
-    kernel.walk([&](SetOp set) {
+    for (SetOp set : collect<SetOp>(kernel)) {
       const Block* home = set.getVariable().getParentBlock();
       Operation* op = set;
       while (op->getBlock() != home) {
         op = op->getParentOp();
         if (!assigned_[op].insert(set.getVariable())) break;
       }
-    });
+    }
   }
 
   void rewrite(Block& block) {
     for (Operation& op : llvm::make_early_inc_range(block)) {
+      prefetch_around(&op);
       if (auto variable = dyn_cast<VarOp>(op)) {
         current_[variable] = variable.getInit();
       } else if (auto get = dyn_cast<GetOp>(op)) {

@@ -12,17 +12,18 @@ namespace {
 unsigned units_at_once(KernelOp kernel, unsigned plane_dim) {
   constexpr unsigned most_operations = 400;
   constexpr unsigned most_carried = 5;
-  if (kernel.units() % (2 * plane_dim) != 0 || contains<BallotOp, ShuffleOp>(kernel))
-    return plane_dim;
+  unsigned size = 0;
+  const auto rules_out = [&](Operation* op) {
+    return ++size > most_operations || isa<BallotOp, ShuffleOp>(op);
+  };
+  if (kernel.units() % (2 * plane_dim) != 0 || any_operation(kernel, rules_out)) return plane_dim;
   const Uniformity one(kernel, plane_dim);
   const Uniformity two(kernel, 2 * plane_dim);
   const auto varies = [&](Value value) { return one[value].varying; };
-  unsigned size = 0;
   bool suits = true;
   kernel.walk([&](Operation* op) {
     auto loop = dyn_cast<LoopOp>(op);
-    suits &= ++size <= most_operations &&
-             (!loop || llvm::count_if(loop.carried(), varies) <= most_carried);
+    suits &= !loop || llvm::count_if(loop.carried(), varies) <= most_carried;
     for (const Value result : op->getResults())
       suits &= width_of(result) == 1 && two[result].varying == varies(result);
   });
@@ -126,6 +127,7 @@ IrValue HostEmitter::live() { return mask_ != nullptr ? mask_ : splat(ir_.getTru
 
 void HostEmitter::emit(Block& block) {
   for (Operation& op : block) {
+    prefetch_around(&op);
     if (op.hasTrait<mlir::OpTrait::IsTerminator>()) return;
     scatter(op.getResults(), emit(&op));
   }
