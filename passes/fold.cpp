@@ -188,7 +188,8 @@ LogicalResult fold(KernelOp kernel, const TargetInfo& /*target*/) {
   mlir::GreedyRewriteConfig config;
   config.setUseTopDownTraversal().setRegionSimplificationLevel(
       mlir::GreedySimplifyRegionLevel::Disabled);
-  // Stopping before a fixed point loses nothing but polish.
+  // A sweep follows each change to its users, so another would add nothing but polish.
+  config.setMaxIterations(1);
   (void)mlir::applyPatternsGreedily(kernel.getRegion(), std::move(patterns), config);
 
   mlir::IRRewriter rewriter(kernel.getContext());
