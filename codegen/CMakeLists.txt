@@ -9,6 +9,7 @@ find_package(SPIRV-Tools REQUIRED GLOBAL)
 cube_layer(cube_codegen
   compile.cpp listing.cpp targets.cpp
   llvm/effects.cpp llvm/fatal.cpp llvm/lines.cpp llvm/machine.cpp llvm/operations.cpp
+  llvm/sinking.cpp
   ptx/emit.cpp ptx/libdevice.cpp ptx/workarounds.cpp ptx/operations.cpp
   host/access.cpp host/control.cpp host/cubes.cpp host/emit.cpp host/memory.cpp
   host/operations.cpp host/phases.cpp

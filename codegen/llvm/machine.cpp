@@ -1,5 +1,6 @@
 #include "codegen/llvm/machine.hpp"
 #include "codegen/llvm/fatal.hpp"
+#include "codegen/llvm/sinking.hpp"
 #include "ir/stopwatch.hpp"
 
 #include <cube/ir/error.hpp>
@@ -7,7 +8,6 @@
 #include <llvm/IR/DiagnosticInfo.h>
 #include <llvm/IR/DiagnosticPrinter.h>
 #include <llvm/IR/InstIterator.h>
-#include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/PatternMatch.h>
 #include <llvm/IR/Verifier.h>
 #include <llvm/MC/TargetRegistry.h>
@@ -133,7 +133,7 @@ void Machine::optimize(Observer observe) {
 std::string Machine::generate(llvm::Module& module, bool as_text) {
   llvm::SmallString<0> bytes;
   llvm::raw_svector_ostream stream(bytes);
-  llvm::legacy::PassManager passes;
+  LineKeepingPasses passes;
   // Allocating a CPU's registers well takes the square of the blocks in time and in memory.
   constexpr size_t most_blocks = 6000;
   if (!machine_->getTargetTriple().isNVPTX() &&

@@ -13,7 +13,8 @@ void marked(Slice<const T> in, Slice<T> out) {
   const Shared<T> tile(64);
   tile[unit_pos()] = sqrt(in[absolute_pos()]); // </template></script><img src=x onerror="x()"> &lt;
   sync_cube();
-  cube_if (absolute_pos() < out.len()) out[absolute_pos()] = elsewhere(tile[63 - unit_pos()]);
+  // The floor sinks into the guard of this store.
+  out[absolute_pos()] = elsewhere(tile[63 - unit_pos()]);
 }
 
 int main(int argc, char** argv) try {
