@@ -57,6 +57,17 @@ void PlaneAccess::for_live_units(llvm::function_ref<void(IrValue, IrValue)> move
   });
 }
 
+void PlaneAccess::prefetch() {
+  constexpr uint64_t page = 4096;
+  constexpr uint64_t line = 64;
+  IrValue start = address(ir_.getInt64(0));
+  // The constants ask for data to read, in every level of the cache.
+  for (uint64_t byte = 0; byte < unit_bytes() * shape_.units; byte += line)
+    ir_.CreateIntrinsic(llvm::Intrinsic::prefetch, {start->getType()},
+                        {ir_.CreatePtrAdd(start, ir_.getInt64(page + byte)), ir_.getInt32(0),
+                         ir_.getInt32(3), ir_.getInt32(1)});
+}
+
 IrValue PlaneAccess::load_all() {
   llvm::FixedVectorType* whole = vector_of(shape_.units * shape_.width);
   if (is_adjacent()) return ir_.CreateAlignedLoad(whole, address(ir_.getInt64(0)), shape_.align);
@@ -209,7 +220,10 @@ IrValue PlaneAccess::joined(ArrayRef<IrValue> registers) {
 }
 
 IrValues PlaneAccess::load() {
-  const auto all = [&] { return has_quads() ? load_quads() : split(load_all()); };
+  const auto all = [&] {
+    if (place_.is_streamed && is_adjacent()) prefetch();
+    return has_quads() ? load_quads() : split(load_all());
+  };
   if (mask_ == nullptr || place_.is_private) return all();
   if (place_.is_rare) return split(has_masked_move() ? load_live() : move_apart(nullptr));
   return emit_branch(ir_, ir_.CreateAndReduce(mask_), all, [&] { return split(load_live()); });

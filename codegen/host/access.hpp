@@ -31,6 +31,8 @@ public:
     bool is_private = false;
     /// Whether this is the rare way of a guard, where short code counts for more than speed.
     bool is_rare = false;
+    /// Whether the memory that follows will probably be read soon.
+    bool is_streamed = false;
   };
 
   /// `mask` is null if every unit is known to be live.
@@ -56,6 +58,8 @@ private:
   void store_quads(ArrayRef<IrValue> registers);
   IrValues split(IrValue scalars);
   IrValue joined(ArrayRef<IrValue> registers);
+  /// Asks for the same place in the next page, which a CPU's own prefetchers reach late.
+  void prefetch();
   IrValue load_all();
   IrValue load_live();
   void store_all(IrValue scalars);

@@ -78,6 +78,8 @@ IrValues HostEmitter::access_any(Operation* op, const Access& access, Guard guar
   place.is_private = access.space() == Space::shared && !is_guarded &&
                      place.stride == bytes_of(access.type) &&
                      bytes_of(access.type) * units_ <= shared_margin;
+  // Outside loops, the planes and cubes that this thread runs next read on from here.
+  place.is_streamed = access.space() == Space::global && !op->getParentOfType<LoopOp>();
   return access_plane(op, access, place, 0, width_of(access.type));
 }
 

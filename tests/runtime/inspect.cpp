@@ -82,6 +82,13 @@ TEST_CASE("host code is vectorized across units") {
     CHECK(found);
   }
 }
+
+TEST_CASE("host code fetches ahead where units read neighbours") {
+  CHECK_CONTAINS(inspect_axpy<f32>("x86-64-v3", 1).code(), "prefetcht0\t4096(");
+  const auto apart = [](Slice<f32> a) { a[absolute_pos()] = a[absolute_pos() * 64]; };
+  const auto inspection = inspect<apart>(Target{"x86-64-v3"}, Grid::cover(256), describe<f32>(256));
+  CHECK_FALSE(contains(inspection.code(), "prefetcht0"));
+}
 #endif
 
 TEST_CASE("usize is 32 bits until a size needs more") {
