@@ -81,7 +81,7 @@ std::shared_ptr<Managed> owned(Managed* tensor) {
 /// What an exported tensor's fields point to.
 template <class Managed>
 struct Share {
-  Managed managed{};
+  Managed managed{}; // NOLINT(*-enum-default-initialization): the device is set later
   detail::Memory memory;
   std::vector<int64_t> shape;
   std::vector<int64_t> strides;

@@ -42,6 +42,7 @@ LogicalResult admit_one(Operation* op, KernelOp kernel) {
 }
 
 /// Each thread runs passes of its own.
+// NOLINTNEXTLINE(*-throwing-static-initialization): only for want of memory
 thread_local std::string last_words = "cube-opt: error: MLIR has crashed on this text\n";
 
 void say_last_words(int /*signal*/) {

@@ -8,6 +8,7 @@
 #include "codegen/ptx/libdevice.hpp"
 #include "codegen/ptx/operations.hpp"
 #include "codegen/ptx/ptx.hpp"
+#include "codegen/ptx/running_products.hpp"
 #include "codegen/ptx/workarounds.hpp"
 #include "passes/uniformity.hpp"
 
@@ -360,6 +361,7 @@ Binary emit_ptx(KernelOp kernel, const TargetInfo& target, Observer observe) {
   PtxEmitter(kernel, target, machine.module()).emit();
   link_libdevice(machine.module());
   machine.optimize(observe);
+  llvm::for_each(machine.module(), guard_running_products);
   binary.bytes = avoid_ptxas_faults(machine.assembly());
   llvm::append_range(binary.tensor_maps, kernel.getTensorMaps().value_or(ArrayRef<int32_t>()));
   if (observe)

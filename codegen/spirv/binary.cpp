@@ -62,9 +62,9 @@ void name_files(SmallVector<uint32_t>& words, ArrayRef<std::string> files) {
 void drop_debug_extension(SmallVector<uint32_t>& words) {
   size_t found = 0;
   each_instruction(words, [&](mlir::spirv::Opcode opcode, size_t at) {
-    if (opcode == mlir::spirv::Opcode::OpExtension &&
-        StringRef(std::bit_cast<const char*>(&words[at + 1])) == "SPV_KHR_non_semantic_info")
-      found = at;
+    if (opcode != mlir::spirv::Opcode::OpExtension) return;
+    const void* name = &words[at + 1];
+    if (StringRef(static_cast<const char*>(name)) == "SPV_KHR_non_semantic_info") found = at;
   });
   if (found != 0) words.erase(&words[found], &words[found + (words[found] >> 16U)]);
 }

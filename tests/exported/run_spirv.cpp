@@ -87,7 +87,8 @@ struct Gpu {
     layout.pPushConstantRanges = &range;
     auto module = INFO(ShaderModuleCreateInfo, SHADER_MODULE_CREATE_INFO);
     module.codeSize = code.size();
-    module.pCode = static_cast<const uint32_t*>(static_cast<const void*>(code.data()));
+    const void* words = code.data();
+    module.pCode = static_cast<const uint32_t*>(words);
     auto info = INFO(ComputePipelineCreateInfo, COMPUTE_PIPELINE_CREATE_INFO);
     info.stage = INFO(PipelineShaderStageCreateInfo, PIPELINE_SHADER_STAGE_CREATE_INFO);
     info.stage.stage = VK_SHADER_STAGE_COMPUTE_BIT;

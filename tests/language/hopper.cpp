@@ -1,6 +1,7 @@
 // The copy engine, barriers, clusters, roles and `mma_async`. Devices without them are tested for
 // their refusals, and the rules for all devices by compiling for Hopper.
 
+#include "support/changing_factor.hpp"
 #include "support/test.hpp"
 
 using namespace test;
@@ -208,6 +209,8 @@ TEST_CASE("mma_async multiplies tiles in any order, and a matrix in registers") 
   check_product<e4m3>({16, 128, 0, 0, 0});
   check_product<e5m2>({16, 32, 0, 0, 1});
   check_product<i8>({48, 256, 0, 0, 0});
+  CHECK_SAME((run<changing_factor, f32>(one_cube(128), 4096, 100)),
+             std::vector<f32>(4096, 64 * 5050));
 }
 
 TEST_CASE("what would hang or misread on Hopper is refused") {

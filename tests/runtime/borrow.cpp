@@ -26,6 +26,7 @@ void slow_increment(Slice<u32> x, Var<u32> trips) {
 template <class... Arguments>
 void call_driver(const char* name, Arguments... arguments) {
   void* function = dlsym(dlopen("libcuda.so.1", RTLD_NOW), name);
+  // NOLINTNEXTLINE(*-bitwise-pointer-cast): dlsym has no type
   REQUIRE(std::bit_cast<int (*)(Arguments...)>(function)(arguments...) == 0);
 }
 

@@ -21,7 +21,7 @@ struct Foreign {
   std::array<i16, 7> values{0, 1, 2, 3, 4, 5, 6};
   std::array<i64, 2> shape{2, 3};
   std::array<i64, 2> strides{1, 2};
-  DLManagedTensor managed{};
+  DLManagedTensor managed{}; // NOLINT(*-enum-default-initialization): the device is set later
   int deleted = 0;
 };
 

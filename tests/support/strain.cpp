@@ -12,7 +12,7 @@ using namespace cube;
 
 namespace {
 
-const Grid one{CubeCount{1}, CubeDim{1}};
+const Grid one{CubeCount{1}, CubeDim{1}}; // NOLINT(*-throwing-static-initialization): it is valid
 
 void say(u32 result) { std::cout << "gives " << result << '\n'; }
 
