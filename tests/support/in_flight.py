@@ -14,10 +14,16 @@ from pathlib import Path
 NVDISASM = Path(sysconfig.get_path("purelib")) / "nvidia/cu13/bin/nvdisasm"
 INSTRUCTION = re.compile(r"/\*\w+\*/\s+(@\S+\s+)?(\S+)\s*(.*?)\s*;")
 
+# Whether it is predicated, its name and its operands.
+Instruction = tuple[bool, str, list[str]]
+# The registers of each running group of products; the last group is still open.
+Groups = tuple[frozenset[int], ...]
 
-def disassemble(cubin):
-    """The instructions as (is predicated, name, operands), and the place of each label."""
-    instructions, labels = [], {}
+
+def disassemble(cubin: str) -> tuple[list[Instruction], dict[str, int]]:
+    """The instructions, and the place of each label."""
+    instructions: list[Instruction] = []
+    labels: dict[str, int] = {}
     for line in subprocess.check_output([NVDISASM, "-c", cubin], text=True).splitlines():
         if found := INSTRUCTION.search(line):
             instructions.append((bool(found[1]), found[2], found[3].split(", ")))
@@ -26,12 +32,12 @@ def disassemble(cubin):
     return instructions, labels
 
 
-def registers(operand, count):
+def registers(operand: str, count: int) -> frozenset[int]:
     found = re.fullmatch(r"R(\d+)(\.reuse)?", operand)
     return frozenset(range(int(found[1]), int(found[1]) + count) if found else ())
 
 
-def written(name, operands):
+def written(name: str, operands: list[str]) -> frozenset[int]:
     has_predicate = name.startswith(("SHFL", "LOP3", "ATOMG")) and operands[0].startswith("P")
     count = 4 if ".128" in name else 2 if ".64" in name or ".WIDE" in name else 1
     if name.startswith("LDSM"):
@@ -39,9 +45,11 @@ def written(name, operands):
     return registers(operands[has_predicate], count)
 
 
-def races(instructions, labels):
-    """Follows every path, with the registers of each running group; the last is still open."""
-    seen, waiting, found = set(), [(0, (frozenset(),))], set()
+def races(instructions: list[Instruction], labels: dict[str, int]) -> list[int]:
+    """The places of the racing writes, on any path."""
+    waiting: list[tuple[int, Groups]] = [(0, (frozenset(),))]
+    seen: set[tuple[int, Groups]] = set()
+    found: set[int] = set()
     while waiting:
         place, groups = state = waiting.pop()
         if state in seen or place == len(instructions):
@@ -64,7 +72,7 @@ def races(instructions, labels):
     return sorted(found)
 
 
-def main():
+def main() -> None:
     failures = 0
     for cubin in sys.argv[1:]:
         instructions, labels = disassemble(cubin)
