@@ -110,7 +110,7 @@ void end_role() {
   tracer.roles.open_planes = 0;
 }
 
-Slot role_plane_pos(Where where) {
+Slot plane_pos_role(Where where) {
   Tracer& tracer = Tracer::at(where);
   const Roles& roles = open_role(tracer, "a position in a role");
   const Value first = tracer.ops.integer(roles.plane.getType(), roles.planes - roles.open_planes);

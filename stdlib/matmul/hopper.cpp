@@ -83,7 +83,7 @@ Matrix<SumOf<T>> multiply(const Stages<T>& a, const Stages<T>& b, Ring& ring, co
                           u32 columns) {
   Matrix<SumOf<T>> sums(MatrixUse::sums, 16, columns);
   const auto start = [&](const Var<u32>& stage, Matrix<SumOf<T>>& into, bool adds) {
-    mma_async(a[stage].part(64, a[stage].columns(), role_plane_pos() / 4), b[stage].transposed(),
+    mma_async(a[stage].part(64, a[stage].columns(), plane_pos_role() / 4), b[stage].transposed(),
               into, adds);
   };
   if constexpr (adds_apart(dtype_of<T>)) {
@@ -121,7 +121,7 @@ public:
     const auto size = static_cast<u32>(size_of(out.type));
     const u32 columns = panel_bytes / size;
     for (u32 left = 0; left < sums.columns(); left += columns) {
-      const Tile<u8> tile = tiles_[2 * role_plane_pos() + turn_];
+      const Tile<u8> tile = tiles_[2 * plane_pos_role() + turn_];
       turn_ ^= 1;
       copy_wait(1);
       sync_plane();
@@ -152,7 +152,7 @@ void hopper(Mapped<T> left, Mapped<T> right, std::optional<TensorMap<u8>> produc
   const auto [few, many] = role_registers(config->planes, 1);
 
   cube_role (producer_planes, few) {
-    cube_if (role_unit_pos() == 0) {
+    cube_if (unit_pos_role() == 0) {
       for_each_tile(out, config, [&](const MatmulPosition& tile) {
         cube_for (step, range(steps)) {
           ring.fill((config->rows + config->columns) * panel_bytes,
@@ -168,7 +168,7 @@ void hopper(Mapped<T> left, Mapped<T> right, std::optional<TensorMap<u8>> produc
   cube_role (config->planes, many) {
     for_each_tile(out, config, [&](const MatmulPosition& tile) {
       const Matrix<SumOf<T>> sums = multiply(a, b, ring, steps, config->columns);
-      const MatmulPosition first{tile.batch, tile.row + 16 * role_plane_pos(), tile.column};
+      const MatmulPosition first{tile.batch, tile.row + 16 * plane_pos_role(), tile.column};
       if (product) return pieces.write(sums, first, out, *product);
       for (u32 i = 0; i < sums.size(); i += 2)
         out.write({sums.get(i), sums.get(i + 1)},

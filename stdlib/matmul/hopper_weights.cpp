@@ -24,7 +24,7 @@ void hopper_weights(TensorMap<const F> arranged, Weights<F> weights, Output out,
   const auto [few, many] = role_registers(config->planes, resident_cubes(config));
 
   cube_role (producer_planes, few) {
-    cube_if (role_unit_pos() == 0) {
+    cube_if (unit_pos_role() == 0) {
       cube_for (number, range(2 * steps)) {
         ring.fill(tiles[0].size_bytes(), [&](const Var<u32>& stage, const Barrier& full) {
           copy_async(arranged, {top, number * stage_depth}, tiles[stage], full);
@@ -34,7 +34,7 @@ void hopper_weights(TensorMap<const F> arranged, Weights<F> weights, Output out,
   }
   cube_role (config->planes, many) {
     // A unit's two rows of weights are neighbours, so that it can store their sums at once.
-    const Var<usize> column = cube_pos() / tiles_down * config->columns + role_unit_pos() / 4 * 2;
+    const Var<usize> column = cube_pos() / tiles_down * config->columns + unit_pos_role() / 4 * 2;
     WeightQueue<F> queue(*weights, {min(column, out.columns - 1), min(column + 1, out.columns - 1)},
                          0, steps, 1, config->lookahead);
     Matrix<f32> sums(MatrixUse::sums, 16, config->rows);

@@ -53,7 +53,7 @@ void hand_over(Slice<u32> out) {
   const Barrier full(1);
   const Barrier free(256);
   cube_role (4, 40) {
-    cube_if (role_unit_pos() == 0) {
+    cube_if (unit_pos_role() == 0) {
       cube_for (turn, range<u32>(0, 5)) {
         free.wait(turn - 1);
         word[0] = turn + 1;
@@ -62,15 +62,15 @@ void hand_over(Slice<u32> out) {
     }
   }
   cube_role (8, 232) {
-    Var<u32> sum = role_unit_pos();
+    Var<u32> sum = unit_pos_role();
     cube_for (turn, range<u32>(0, 5)) {
       full.wait(turn);
       sum += 1000 * word[0];
       free.arrive();
     }
-    sums[role_unit_pos()] = sum;
+    sums[unit_pos_role()] = sum;
     sync_role();
-    out[role_unit_pos()] = sums[255 - role_unit_pos()];
+    out[unit_pos_role()] = sums[255 - unit_pos_role()];
   }
 }
 

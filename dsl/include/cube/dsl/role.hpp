@@ -30,13 +30,13 @@ public:
 } // namespace detail
 
 /// The plane's number in its role.
-inline Var<u32> role_plane_pos(detail::Where where = detail::Where::current()) {
-  return Var<u32>(detail::builder::role_plane_pos(where));
+inline Var<u32> plane_pos_role(detail::Where where = detail::Where::current()) {
+  return Var<u32>(detail::builder::plane_pos_role(where));
 }
 
 /// The unit's number in its role.
-inline Var<u32> role_unit_pos(detail::Where where = detail::Where::current()) {
-  return role_plane_pos(where) * plane_dim(where) + unit_pos_plane(where);
+inline Var<u32> unit_pos_role(detail::Where where = detail::Where::current()) {
+  return plane_pos_role(where) * plane_dim(where) + unit_pos_plane(where);
 }
 
 /// `sync_cube` for the units of this role, all of which must come.

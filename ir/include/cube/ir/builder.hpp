@@ -159,7 +159,7 @@ CUBE_API void inline_ptx(std::string_view text, std::span<const Slot> results, b
 
 CUBE_API void begin_role(i64 planes, i64 registers, Where where);
 CUBE_API void end_role();
-CUBE_API Slot role_plane_pos(Where where);
+CUBE_API Slot plane_pos_role(Where where);
 CUBE_API void sync_role(Where where);
 CUBE_API void keep_resident(i64 cubes, Where where);
 

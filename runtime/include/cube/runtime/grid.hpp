@@ -33,13 +33,16 @@ private:
   }
 };
 
+struct CubesTag;
+struct UnitsTag;
+
 } // namespace detail
 
 /// Cubes along each axis of a grid.
-using CubeCount = detail::Box<struct CubesTag>;
+using CubeCount = detail::Box<detail::CubesTag>;
 
 /// Units along each axis of a cube.
-using CubeDim = detail::Box<struct UnitsTag>;
+using CubeDim = detail::Box<detail::UnitsTag>;
 
 /// The units that run a kernel. Each `dim` gets its own compiled kernel; `count` is free.
 struct CUBE_API Grid {

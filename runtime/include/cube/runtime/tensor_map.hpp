@@ -17,10 +17,18 @@ CUBE_API MappedTensor map_tensor(const Memory& memory, const Shape& shape, const
 
 /// The argument for a `TensorMap`; see `tensor_map`.
 template <class T>
-struct TensorMapArgument {
-  Buffer<T> buffer;
-  detail::MappedTensor map;
-  u32 columns;
+class TensorMapArgument {
+public:
+  TensorMapArgument(Buffer<T> buffer, const detail::MappedTensor& map, u32 columns)
+      : buffer_(std::move(buffer)), map_(map), columns_(columns) {}
+
+private:
+  template <class P>
+  friend struct Parameter;
+
+  Buffer<T> buffer_;
+  detail::MappedTensor map_;
+  u32 columns_;
 };
 
 /// Whether the tensor has 2 to 5 axes, none empty, and rows that are contiguous and start at
@@ -46,12 +54,12 @@ struct Parameter<TensorMap<T>> {
   using Argument = TensorMapArgument<std::remove_const_t<T>>;
 
   static void bind(Binder& binder, const Argument& argument) {
-    binder.comptime(std::tuple(argument.map.rank, argument.map.box[1], argument.columns));
-    binder.add_tensor_map(memory_of(argument.buffer), argument.map, !std::is_const_v<T>);
+    binder.comptime(std::tuple(argument.map_.rank, argument.map_.box[1], argument.columns_));
+    binder.add_tensor_map(memory_of(argument.buffer_), argument.map_, !std::is_const_v<T>);
   }
   static TensorMap<T> declare(const Argument& argument) {
     return TensorMap<T>(
-        {cube::declare<Var<u64>>(0), argument.map.rank, argument.map.box[1], argument.columns});
+        {cube::declare<Var<u64>>(0), argument.map_.rank, argument.map_.box[1], argument.columns_});
   }
 };
 

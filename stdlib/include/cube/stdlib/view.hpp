@@ -50,7 +50,7 @@ public:
 
   [[nodiscard]] const SharedSource<F>& source() const { return source_; }
   [[nodiscard]] u32 width() const { return width_; }
-  [[nodiscard]] std::size_t rank() const { return source_->shape().size(); }
+  [[nodiscard]] u32 rank() const { return static_cast<u32>(source_->shape().size()); }
 
   /// The end of the positions on each axis.
   [[nodiscard]] Position shape() const {

@@ -57,6 +57,13 @@ private:
 template <class A>
 concept MakesSource = requires(const A& argument, Binder& binder) { argument.bind(binder); };
 
+/// A view's argument under a user's layout; see `with_layout`.
+template <class L, class Source, class Parameters, class Arguments>
+struct LayoutArgument {
+  Source source;
+  Arguments arguments;
+};
+
 } // namespace detail
 
 /// The argument for a `View`: something to read from, and layouts over it. Shapes count scalars.
@@ -125,20 +132,13 @@ ViewArgument<Buffer<Lane<T>>> view_of(const TensorBuffer<T>& tensor) {
           {tensor.shape(), tensor.strides(), tensor.buffer().width()}};
 }
 
-/// A view's argument under a layout of your own; see `with_layout`.
-template <class L, class Source, class Parameters, class Arguments>
-struct LayoutArgument {
-  Source source;
-  Arguments arguments;
-};
-
 /// `source` through the layout `L(Ps...)`, whose parameters are bound to `arguments`.
 template <std::derived_from<Layout> L, class... Ps, class Source, class... Arguments>
 auto with_layout(const Source& source, const Arguments&... arguments) {
   static_assert(sizeof...(Ps) == sizeof...(Arguments),
                 "give one argument for each parameter of the layout");
-  return LayoutArgument<L, Source, std::tuple<Ps...>, std::tuple<Arguments...>>{source,
-                                                                                {arguments...}};
+  return detail::LayoutArgument<L, Source, std::tuple<Ps...>, std::tuple<Arguments...>>{
+      source, {arguments...}};
 }
 
 /// A view takes a buffer, a `TensorBuffer`, a `ViewArgument`, or any argument with these members:
@@ -177,7 +177,7 @@ struct Parameter<View<T, Coords>> {
   }
   template <class L, class Source, class... Ps, class Arguments>
   static View<T, Coords>
-  declare(const LayoutArgument<L, Source, std::tuple<Ps...>, Arguments>& argument) {
+  declare(const detail::LayoutArgument<L, Source, std::tuple<Ps...>, Arguments>& argument) {
     const auto source = cube::declare<View<T, Coordinates>>(argument.source);
     return std::apply(
         [&](const auto&... parts) { return source.through(L{cube::declare<Ps>(parts)...}); },
@@ -205,8 +205,9 @@ private:
     argument.plan_.bind(binder, is_flat);
   }
   template <class L, class Source, class... Ps, class Arguments>
-  static void bind_parts(Binder& binder,
-                         const LayoutArgument<L, Source, std::tuple<Ps...>, Arguments>& argument) {
+  static void
+  bind_parts(Binder& binder,
+             const detail::LayoutArgument<L, Source, std::tuple<Ps...>, Arguments>& argument) {
     binder.bind<View<T, Coordinates>>(argument.source);
     std::apply([&](const auto&... parts) { (binder.bind<Ps>(parts), ...); }, argument.arguments);
   }
