@@ -39,9 +39,9 @@ public:
         const Var<u32> inner = start + unit_pos();
         const Var<u32>& row = along ? outer : inner;
         const Var<u32>& k = along ? inner : outer;
-        const Var<Sum> value = cast<Sum>(a_.read(tile_.batch, (along ? tile_.row : first) + outer,
-                                                 (along ? first : tile_.row) + inner)[0]);
-        left(row, k) = value;
+        const Loaded<T> value = a_.read(tile_.batch, (along ? tile_.row : first) + outer,
+                                        (along ? first : tile_.row) + inner);
+        left(row, k) = cast<Sum>(value.lanes()[0]);
       }
     }
   }
@@ -52,9 +52,9 @@ public:
       const Var<u32> own = part * plane_dim() + unit_pos();
       const Var<usize> line = tile_.column + column + own;
       cube_for (k, range(0, depth, width)) {
-        const Var<Vector<Sum>> values =
-            cast<Sum>(b_.runs_along ? b_.read(tile_.batch, line, (first + k) / width)
-                                    : b_.read(tile_.batch, first + k, line));
+        const Loaded<T> loaded = b_.runs_along ? b_.read(tile_.batch, line, (first + k) / width)
+                                               : b_.read(tile_.batch, first + k, line);
+        const Var<Vector<Sum>> values = cast<Sum>(loaded.lanes());
         for (u32 i = 0; i < width; ++i) right(k + i, own) = values[i];
       }
     }

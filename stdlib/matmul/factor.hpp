@@ -4,6 +4,8 @@
 
 #include "stdlib/matmul/output.hpp"
 
+#include <variant>
+
 namespace cube {
 namespace detail {
 
@@ -29,15 +31,27 @@ struct FactorArgument {
   u32 width;
 };
 
+/// A vector that was read. Narrow lanes stay in their words until they are needed: a device without
+/// narrow registers would unpack them beside the load, and so wait for each load in turn.
+template <class T>
+struct Loaded { // NOLINT(bugprone-exception-escape): assigning a Var traces, and is not noexcept
+  std::variant<Var<Vector<T>>, Var<Vector<u32>>> held;
+
+  [[nodiscard]] Var<Vector<T>> lanes() const {
+    return std::visit([](const auto& bits) -> Var<Vector<T>> { return bit_cast<T>(bits); }, held);
+  }
+};
+
 /// A factor in a kernel. Its outer and inner axes are its lines and its depth if it `runs_along`,
 /// and else the reverse.
 template <class T>
 struct Factor {
   bool runs_along;
   u32 width;
+  bool has_words;
   /// `inner` counts vectors. Outside, it gives zeros.
-  std::function<Var<Vector<T>>(const Var<usize>& batch, const Var<usize>& outer,
-                               const Var<usize>& inner)>
+  std::function<Loaded<T>(const Var<usize>& batch, const Var<usize>& outer,
+                          const Var<usize>& inner)>
       read;
 };
 
@@ -47,7 +61,7 @@ class Fetched {
 public:
   Fetched(const Factor<T>& factor, u32 lines, u32 depth)
       : factor_(factor), across_((factor.runs_along ? depth : lines) / factor.width),
-        vectors_(lines * depth / factor.width / cube_dim(), splat(Var<T>(), factor.width)) {}
+        vectors_(lines * depth / factor.width / cube_dim(), zeros_like(factor)) {}
 
   void fetch(const Var<usize>& batch, const Var<usize>& line, const Var<usize>& depth) {
     const Var<usize>& outer = factor_.runs_along ? line : depth;
@@ -60,15 +74,19 @@ public:
   template <class Visit>
   void for_each(Visit visit) const {
     for (u32 i = 0; i < vectors_.size(); ++i)
-      visit(number(i) / across_, number(i) % across_, vectors_[i]);
+      visit(number(i) / across_, number(i) % across_, vectors_[i].lanes());
   }
 
 private:
+  static Loaded<T> zeros_like(const Factor<T>& factor) {
+    const Var<Vector<T>> zeros = splat(Var<T>(), factor.width);
+    return factor.has_words ? Loaded<T>{bit_cast<u32>(zeros)} : Loaded<T>{zeros};
+  }
   static Var<u32> number(u32 i) { return unit_pos() + i * cube_dim(); }
 
   const Factor<T>& factor_;
   u32 across_;
-  std::vector<Var<Vector<T>>> vectors_;
+  std::vector<Loaded<T>> vectors_;
 };
 
 /// The first element of this cube's tile. Rows go fastest.
@@ -106,29 +124,36 @@ struct Parameter<detail::Factor<T>> {
   }
 
   static detail::Factor<T> declare(const detail::FactorArgument& factor) {
-    using Index = const Var<usize>&;
     const u32 width = factor.width;
     if (factor.view != nullptr) {
-      return {factor.runs_along, width,
+      return {factor.runs_along, width, false,
               [view = factor.view->declare(width)](Index /*batch*/, Index outer, Index inner) {
-                return cast<T>(view.read_checked({outer, inner}));
+                return detail::Loaded<T>{cast<T>(view.read_checked({outer, inner}))};
               }};
     }
-    const auto vectors =
-        cube::declare<Slice<const u8>>(factor.lines.bytes).unchecked().as<T>(width);
-    return {factor.runs_along, width,
-            [vectors, width, sizes = cube::declare<Sizes>(sizes_of(factor))](
-                Index batch, Index outer, Index inner) {
-              Var<Vector<T>> lanes = splat(Var<T>(), width);
-              cube_if ((outer < sizes[0]) & (inner < sizes[1]))
-                lanes = vectors[batch * sizes[2] + outer * sizes[3] +
-                                (width > 1 ? inner : inner * sizes[4])];
-              return lanes;
-            }};
+    if (sizeof(T) < 4 && width * sizeof(T) % 4 == 0)
+      return {factor.runs_along, width, true, reader<u32>(factor, width * sizeof(T) / 4)};
+    return {factor.runs_along, width, false, reader<T>(factor, width)};
   }
 
 private:
+  using Index = const Var<usize>&;
   using Sizes = std::vector<Var<usize>>;
+
+  /// Reads each vector as `count` of `Piece`.
+  template <class Piece>
+  static auto reader(const detail::FactorArgument& factor, u32 count) {
+    const auto vectors =
+        cube::declare<Slice<const u8>>(factor.lines.bytes).unchecked().as<Piece>(count);
+    return [vectors, count, width = factor.width,
+            sizes = cube::declare<Sizes>(sizes_of(factor))](Index batch, Index outer, Index inner) {
+      Var<Vector<Piece>> pieces = splat(Var<Piece>(), count);
+      cube_if ((outer < sizes[0]) & (inner < sizes[1]))
+        pieces =
+            vectors[batch * sizes[2] + outer * sizes[3] + (width > 1 ? inner : inner * sizes[4])];
+      return detail::Loaded<T>{pieces};
+    };
+  }
 
   /// The two extents and the three strides, in vectors.
   static std::array<std::size_t, 5> sizes_of(const detail::FactorArgument& factor) {

@@ -274,7 +274,8 @@ void arrange(Factor<u16> a, Slice<Vector<u16>> out, Extent rows, Var<usize> all_
     // Past the last row, the last batch's rows are out of bounds and read as zero.
     const Var<usize> batch = min(row, all_rows - 1) / rows;
     const Var<usize> line = row - batch * rows.value();
-    lanes[lane] = (a.runs_along ? a.read(batch, line, depth) : a.read(batch, depth, line))[0];
+    lanes[lane] =
+        (a.runs_along ? a.read(batch, line, depth) : a.read(batch, depth, line)).lanes()[0];
   }
   out[i] = concat(lanes);
 }
