@@ -69,7 +69,7 @@ endif()
 cube_test(fuzz/aarch64 cube-fuzz --target aarch64 --count 20)
 # Mesa's or NVIDIA's driver miscompiled these seeds.
 cube_test(fuzz/vulkan cube-fuzz --optional --device vulkan:0 --count 30
-          --also 25 34 46 96 128 194 215 216 284 342 538 849 3478 3653 3940)
+          --also 25 34 46 96 128 194 215 216 284 342 538 849 1445 3478 3653 3940)
 cube_test(fuzz/vulkan-minimal cube-fuzz --optional --device vulkan:0 --seed 40 --count 20)
 # ptxas miscompiled these seeds' 16-bit registers and loops.
 cube_test(fuzz/cuda cube-fuzz --optional --device cuda:0 --count 100 --also 716 751 1337 2696 3399 3682)

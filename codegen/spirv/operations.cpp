@@ -80,9 +80,15 @@ Value SpirvOperations::hide(Value value) {
   };
   Value zero = resized(zero_, lane);
   if (bits != lane) zero = out_.op("CompositeConstruct", bits, Values(width_of(bits), zero));
+  Value hidden = as(value, bits);
   // A shift keeps the two halves of an i64 from being looked at apart.
-  const StringRef name = lane.isInteger(64) ? "ShiftRightLogical" : "BitwiseXor";
-  return as(out_.op(name, bits, {as(value, bits), zero}), value.getType());
+  if (lane.isInteger(64)) hidden = out_.op("ShiftRightLogical", bits, {hidden, zero});
+  // Mesa sees through a shifted zero, and through two exclusive ors.
+  if (target_.vulkan.is_mesa_software)
+    hidden = out_.op("IAdd", bits, {hidden, zero});
+  else if (!lane.isInteger(64))
+    hidden = out_.op("BitwiseXor", bits, {hidden, zero});
+  return as(hidden, value.getType());
 }
 
 Value SpirvOperations::constant(arith::ConstantOp op, Type type) {

@@ -316,10 +316,21 @@ TEST_CASE("the small members of cmath") {
              {f16(-5), f16::from_bits(2), f16(0), f16(infinity)});
 }
 
-TEST_CASE("a constant zero is an operand like any other") {
-  const std::vector x{-0.0F, -2.0F, infinity};
-  check_both_ways<f32>([](auto a) { return a * 0; }, {-0.0F, -0.0F, test::nan}, x);
-  check_both_ways<f32>([](auto a) { return a + 0; }, {0, -2, infinity}, x);
+TEST_CASE_TEMPLATE("a constant zero is an operand like any other", F, f16, bf16, f32, f64) {
+  const std::vector x{F(-0.0), F(-2), F(infinity)};
+  const std::vector products{F(-0.0), F(-0.0), F(test::nan)};
+  check_both_ways<F>([](auto a) { return a * 0; }, products, x);
+  check_both_ways<F>([](auto a) { return mul_exact(a, Var<F>(0)); }, products, x);
+  check_both_ways<F>([](auto a) { return a + 0; }, {F(0), F(-2), F(infinity)}, x);
+  check_both_ways<F>([](auto a) { return 0 - a; }, {F(0), F(2), F(-infinity)}, x);
+}
+
+TEST_CASE("a zero that only the driver computes is an operand like any other") {
+  const auto times_zero = [](auto a) {
+    const Var<Vector<f64>> zeros = cast<f64>(concat(std::vector{Var<u8>(0), Var<u8>(0)}));
+    return mul_exact(cast<f32>(zeros)[1], a);
+  };
+  check_both_ways<f32>(times_zero, {-0.0F, 0, test::nan}, std::vector{-2.0F, 2.0F, infinity});
 }
 
 TEST_CASE("a select against zero keeps that zero's sign") {
