@@ -38,6 +38,14 @@ extern "C" const char* __asan_default_options() { // NOLINT(bugprone-reserved-id
   return "allow_user_poisoning=0";
 }
 
+/// Mesa 22.3 loses an empty allocation context of its own, 48 bytes, for some kernels.
+extern "C" const char* __lsan_default_suppressions() { // NOLINT(bugprone-reserved-identifier)
+  return "leak:libvulkan_lvp.so";
+}
+
+/// Null without LeakSanitizer.
+extern "C" [[gnu::weak]] void __lsan_do_leak_check(); // NOLINT(bugprone-reserved-identifier)
+
 int main(int argc, char** argv) try {
   // The tests leave the user's cache alone.
   setenv("CUBE_CACHE", "off", 1);                   // NOLINT(concurrency-mt-unsafe)
@@ -70,6 +78,9 @@ int main(int argc, char** argv) try {
     if (failed != 0) return 1;
     status = 0;
   }
+  // At exit is too late: the validation layer frees its table of handles first, and that table has
+  // the only pointers to the driver's objects which our devices still hold.
+  if (__lsan_do_leak_check != nullptr) __lsan_do_leak_check();
   return status;
 } catch (const std::exception& error) {
   std::cout << "FAILED: " << error.what() << '\n';
