@@ -38,9 +38,10 @@ extern "C" const char* __asan_default_options() { // NOLINT(bugprone-reserved-id
   return "allow_user_poisoning=0";
 }
 
-/// Mesa 22.3 loses an empty allocation context of its own, 48 bytes, for some kernels.
+/// Mesa 22.3 loses an empty allocation context of its own, 48 bytes, for some kernels. The
+/// validation layer 1.3.239 leaves cycles of its own records behind, a few KB each.
 extern "C" const char* __lsan_default_suppressions() { // NOLINT(bugprone-reserved-identifier)
-  return "leak:libvulkan_lvp.so";
+  return "leak:libvulkan_lvp.so\nleak:libVkLayer_khronos_validation.so";
 }
 
 /// Null without LeakSanitizer.
