@@ -4,6 +4,7 @@
 #include "codegen/spirv/spirv.hpp"
 #include "ir/errors.hpp"
 #include "ir/stopwatch.hpp"
+#include "passes/census.hpp"
 #include "passes/passes.hpp"
 
 #include <llvm/ADT/StringExtras.h>
@@ -45,9 +46,13 @@ void run_passes(KernelOp kernel, const TargetInfo& target, ArrayRef<Pass> passes
 
   if (observe) verify("tracing");
   show(Stage::Kind::traced, "traced", {});
+  std::optional<Census> census;
   for (const Pass& pass : passes) {
     const auto start = std::chrono::steady_clock::now();
-    if (failed(pass.run(kernel, target))) throw Error(problem);
+    if (pass.is_needed == nullptr || pass.is_needed(census ? *census : census.emplace(kernel))) {
+      if (failed(pass.run(kernel, target))) throw Error(problem);
+      census.reset();
+    }
     const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
     const bool is_last = &pass == &passes.back();
     if (observe || is_last) verify(pass.name);

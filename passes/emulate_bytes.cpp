@@ -26,7 +26,6 @@ Expr byte_permute(ArrayRef<Expr> x) {
 } // namespace
 
 LogicalResult emulate_bytes(KernelOp kernel, const TargetInfo& /*target*/) {
-  if (!contains<BuiltinOp>(kernel)) return mlir::success();
   rewrite_operations(kernel, [](Operation* op, ArrayRef<Expr> x) -> Value {
     auto function = dyn_cast<BuiltinOp>(op);
     if (!function) return {};

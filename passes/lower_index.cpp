@@ -14,8 +14,8 @@ mlir::TypedAttr retyped(mlir::TypedAttr constant, mlir::IntegerType type) {
   return llvm::cast<mlir::DenseElementsAttr>(constant).mapValues(type, narrow);
 }
 
-/// Keeps the meaning of an operation that gives an index, which is about to shrink to 32 bits.
-void prepare_to_narrow(Operation* op) {
+/// Keeps the meaning of an operation that gave an index, which has shrunk to 32 bits.
+void keep_meaning(Operation* op) {
   Builder ops(op);
   if (isa<arith::ShLIOp, arith::ShRUIOp>(op)) {
     const Value count = op->getOperand(1);
@@ -35,7 +35,6 @@ LogicalResult lower_index(KernelOp kernel, const TargetInfo& /*target*/) {
   const auto narrows = [](Operation* op) {
     return isa<arith::ShLIOp, arith::ShRUIOp, CastOp>(op) && is_index(op->getResult(0).getType());
   };
-  if (integer.getWidth() == 32) llvm::for_each(collect_if(kernel, narrows), prepare_to_narrow);
   const auto retype = [&](Value value) {
     const auto variable = dyn_cast<VariableType>(value.getType());
     const Type type = variable ? variable.getValue() : value.getType();
@@ -43,13 +42,16 @@ LogicalResult lower_index(KernelOp kernel, const TargetInfo& /*target*/) {
     const Type lowered = with_width(integer, width_of(type));
     value.setType(variable ? VariableType::get(kernel.getContext(), lowered) : lowered);
   };
+  SmallVector<Operation*> narrowed;
   for_each_operation(kernel, [&](Operation* op) {
+    if (integer.getWidth() == 32 && narrows(op)) narrowed.push_back(op);
     auto constant = dyn_cast<arith::ConstantOp>(op);
     if (constant && is_index(constant.getType()))
       constant.setValueAttr(retyped(constant.getValue(), integer));
     llvm::for_each(op->getResults(), retype);
     for (mlir::Region& region : op->getRegions()) llvm::for_each(region.getArguments(), retype);
   });
+  llvm::for_each(narrowed, keep_meaning);
   return mlir::success();
 }
 

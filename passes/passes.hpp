@@ -107,9 +107,13 @@ LogicalResult emulate_integers(KernelOp kernel, const TargetInfo& target);
 LogicalResult keep_together(KernelOp kernel, const TargetInfo& target);
 bool is_plane_operation(Operation* op);
 
+class Census;
+
 struct Pass {
   StringRef name;
   LogicalResult (*run)(KernelOp, const TargetInfo&);
+  /// If this is given and false, the pipeline ends with the same kernel without `run`.
+  bool (*is_needed)(const Census&) = nullptr;
 };
 
 /// The passes from a traced kernel to one that a back end takes, in order.

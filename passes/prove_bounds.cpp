@@ -56,19 +56,24 @@ private:
     return known ? *known : Range::maxRange(lane_bits(value.getType()));
   }
 
+  /// Most values can be anything, and leaving those out keeps a large kernel's table in the cache.
+  void define(Value value, const Range& range) {
+    if (!(range == Range::maxRange(range.umin().getBitWidth()))) ranges_.insert(value, range);
+  }
+
   void infer(Operation* op) {
     if (!llvm::all_of(op->getOperands(), is_integer)) return;
     const Value result = op->getResult(0);
     const unsigned bits = lane_bits(result.getType());
     if (isa<UnitPosOp>(op)) {
-      ranges_.insert(result, Range::fromUnsigned(APInt(bits, 0), APInt(bits, units_ - 1)));
+      define(result, Range::fromUnsigned(APInt(bits, 0), APInt(bits, units_ - 1)));
     } else if (auto cast = dyn_cast<CastOp>(op)) {
       const Range from = range_of(cast.getValue());
       if (bits < from.umin().getBitWidth()) {
-        ranges_.insert(result, mlir::intrange::truncRange(from, bits));
+        define(result, mlir::intrange::truncRange(from, bits));
       } else {
-        ranges_.insert(result, cast.getIsSigned() ? mlir::intrange::extSIRange(from, bits)
-                                                  : mlir::intrange::extUIRange(from, bits));
+        define(result, cast.getIsSigned() ? mlir::intrange::extSIRange(from, bits)
+                                          : mlir::intrange::extUIRange(from, bits));
       }
     } else if (isa<arith::ConstantOp, arith::AddIOp, arith::SubIOp, arith::MulIOp, arith::AndIOp,
                    arith::OrIOp, arith::XOrIOp, arith::ShRUIOp, arith::DivUIOp, arith::RemUIOp,
@@ -78,7 +83,7 @@ private:
           op->getOperands(), [&](Value value) { return mlir::IntegerValueRange(range_of(value)); });
       llvm::cast<mlir::InferIntRangeInterface>(op).inferResultRangesFromOptional(
           operands, [&](Value value, const mlir::IntegerValueRange& range) {
-            ranges_.insert(value, range.getValue());
+            define(value, range.getValue());
           });
     }
   }

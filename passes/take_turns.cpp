@@ -70,8 +70,7 @@ void split(LoopOp loop, unsigned units) {
 } // namespace
 
 LogicalResult take_turns(KernelOp kernel, const TargetInfo& target) {
-  if (kernel.units() <= target.features.plane_dim || !contains<LoopOp>(kernel))
-    return mlir::success();
+  if (kernel.units() <= target.features.plane_dim) return mlir::success();
   const Uniformity spreads(kernel, llvm::bit_ceil(kernel.units()), /*spans_planes=*/true);
   const auto loops = llvm::filter_to_vector(
       collect<LoopOp>(kernel), [&](LoopOp loop) { return suits(loop, kernel, spreads); });

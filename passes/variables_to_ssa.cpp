@@ -9,8 +9,8 @@ namespace {
 
 class Promotion {
 public:
-  explicit Promotion(KernelOp kernel) {
-    for (SetOp set : collect<SetOp>(kernel)) {
+  explicit Promotion(ArrayRef<SetOp> sets) {
+    for (SetOp set : sets) {
       const Block* home = set.getVariable().getParentBlock();
       Operation* op = set;
       while (op->getBlock() != home) {
@@ -79,12 +79,17 @@ private:
 } // namespace
 
 LogicalResult variables_to_ssa(KernelOp kernel, const TargetInfo& /*target*/) {
-  const SmallVector<VarOp> variables = collect<VarOp>(kernel);
+  SmallVector<VarOp> variables;
+  SmallVector<SetOp> sets;
+  ExitOp exit;
+  for_each_operation(kernel, [&](Operation* op) {
+    if (auto variable = dyn_cast<VarOp>(op)) variables.push_back(variable);
+    if (auto set = dyn_cast<SetOp>(op)) sets.push_back(set);
+    if (!exit) exit = dyn_cast<ExitOp>(op);
+  });
   if (variables.empty()) return mlir::success();
-  if (auto exits = collect<ExitOp>(kernel); !exits.empty()) {
-    return exits[0].emitOpError("must be lowered before variables are");
-  }
-  Promotion(kernel).rewrite(*kernel.getBody());
+  if (exit) return exit.emitOpError("must be lowered before variables are");
+  Promotion(sets).rewrite(*kernel.getBody());
   for (VarOp variable : variables) variable.erase();
   return mlir::success();
 }
