@@ -172,8 +172,16 @@ Result growth(const Settings& settings) {
     }
     return all;
   };
-  const Stage smaller = own_stages(10'000);
-  const Stage larger = own_stages(100'000);
+  // Both sides cover as many operations, so that a busy moment of the machine weighs alike in both.
+  constexpr u32 ratio = 10;
+  Stage larger{"", 0, 0};
+  Stage smaller = larger;
+  for (u32 i = 0; i < ratio; ++i) {
+    if (i == ratio / 2) larger = own_stages(100'000);
+    const Stage one = own_stages(100'000 / ratio);
+    smaller.seconds += one.seconds / ratio;
+    smaller.kilobytes += one.kilobytes / ratio;
+  }
   return {.seconds = larger.seconds,
           .figures = {{"times the time", larger.seconds / smaller.seconds},
                       {"times the memory", larger.kilobytes / smaller.kilobytes}}};
