@@ -29,6 +29,8 @@ struct Arguments {
 
   /// All that the compiled kernel depends on.
   std::string key;
+  /// Whether `key` holds only in this process.
+  bool is_local = false;
   std::vector<End> ends;
   std::vector<ir::Parameter> parameters;
   /// The run-time values: a scalar's bits, or a buffer's address and length.

@@ -92,10 +92,12 @@ std::size_t fastest(const Stream& stream, std::string_view name, const Shape& sh
     if (const auto known = winners.all.find(entry); known != winners.all.end())
       return known->second;
   }
+  const bool lasts = !arguments_of(key).is_local;
+  const std::string kept = lasts ? disk::load(format, entry).value_or("") : "";
   std::size_t winner = count;
-  if (!llvm::to_integer(disk::load(format, entry).value_or(""), winner, 10) || winner >= count) {
+  if (!llvm::to_integer(kept, winner, 10) || winner >= count) {
     winner = time_all(stream, std::string(name) + ' ' + to_string(shape), count, run);
-    disk::store(format, entry, std::to_string(winner));
+    if (lasts) disk::store(format, entry, std::to_string(winner));
   }
   const std::scoped_lock lock(winners.mutex);
   return winners.all.try_emplace(entry, winner).first->second;

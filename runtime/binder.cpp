@@ -50,6 +50,7 @@ Binder::Binder()
     : arguments_(!Spare::is_gone && spare.arguments ? spare.arguments.release()
                                                     : new detail::Arguments) {
   arguments_->key.clear();
+  arguments_->is_local = false;
   arguments_->parameters.clear();
   arguments_->slots.clear();
   arguments_->ends.clear();
@@ -71,6 +72,11 @@ void detail::end_parameter(Binder& binder, const std::type_info& pointer) {
 
 void Binder::add_key(const void* bytes, std::size_t count) {
   arguments_->key.append(static_cast<const char*>(bytes), count);
+}
+
+void Binder::add_local_key(const void* bytes, std::size_t count) {
+  add_key(bytes, count);
+  arguments_->is_local = true;
 }
 
 void Binder::add_misfit(DType type, detail::Number value) {

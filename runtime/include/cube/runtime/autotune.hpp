@@ -21,6 +21,8 @@ CUBE_API std::size_t fastest(const Stream& stream, std::string_view name, const 
 /// The first call for a device, a name, a list of candidates and a shape, with each extent rounded
 /// up to a power of 2, times them all and keeps the winner on disk. What those runs write to
 /// buffers is undone, so the effect is that of one. A candidate that throws an `Error` is dropped.
+///
+/// The disk is not used for functions, or for a type that is told apart only by its `==`.
 template <class Config, class Run>
 Config autotune(const Stream& stream, std::string_view name, const Shape& shape,
                 const std::vector<Config>& candidates, Run run) {

@@ -88,6 +88,8 @@ public:
     if constexpr (std::is_pointer_v<T> && !std::is_function_v<std::remove_pointer_t<T>>) {
       static_assert(sizeof(T) == 0, "what a comptime pointer points to could change unseen; pass "
                                     "the values, as a std::span or a std::string_view");
+    } else if constexpr (std::is_pointer_v<T> || std::is_member_function_pointer_v<T>) {
+      add_local_key(static_cast<const void*>(&value), sizeof value);
     } else if constexpr (std::is_same_v<T, long double>) {
       comptime(static_cast<double>(value));
     } else if constexpr (std::is_scalar_v<T> || Element<T>) {
@@ -112,7 +114,8 @@ public:
       static_assert(std::equality_comparable<T>,
                     "launches cannot tell values of this comptime type apart; give it an "
                     "operator==, or define it with BOOST_HANA_DEFINE_STRUCT");
-      comptime(detail::intern(value));
+      const u64 number = detail::intern(value);
+      add_local_key(&number, sizeof number);
     }
   }
 
@@ -120,7 +123,8 @@ public:
   /// for different types of argument needs this.
   template <class T>
   void comptime_type() {
-    comptime(detail::id_of<T>());
+    const u64 number = detail::id_of<T>();
+    add_local_key(&number, sizeof number);
   }
 
 private:
@@ -129,6 +133,8 @@ private:
   friend detail::Arguments& arguments_of(const Binder& binder) { return *binder.arguments_; }
 
   void add_key(const void* bytes, std::size_t count);
+  /// For bytes that mean something else in another process.
+  void add_local_key(const void* bytes, std::size_t count);
   void add_scalar(DType type, detail::Number value);
   void add_buffer(const detail::Memory& memory, DType type, u32 width, bool writable);
   void add_tensor_map(const detail::Memory& memory, const detail::MappedTensor& map, bool writable);
