@@ -4,8 +4,6 @@
 #include "passes/passes.hpp"
 #include "passes/regions.hpp"
 
-#include <mlir/IR/Dominance.h>
-#include <mlir/Transforms/CSE.h>
 #include <mlir/Transforms/GreedyPatternRewriteDriver.h>
 
 namespace cube::ir {
@@ -191,10 +189,7 @@ LogicalResult fold(KernelOp kernel, const TargetInfo& /*target*/) {
   // A sweep follows each change to its users, so another would add nothing but polish.
   config.setMaxIterations(1);
   (void)mlir::applyPatternsGreedily(kernel.getRegion(), std::move(patterns), config);
-
-  mlir::IRRewriter rewriter(kernel.getContext());
-  mlir::DominanceInfo dominance;
-  mlir::eliminateCommonSubExpressions(rewriter, dominance, kernel);
+  merge_equal(kernel);
   return success();
 }
 

@@ -30,6 +30,10 @@ LogicalResult lower_index(KernelOp kernel, const TargetInfo& target);
 /// Folds constants and control flow, and merges equal operations. Changes no result.
 LogicalResult fold(KernelOp kernel, const TargetInfo& target);
 
+/// The last step of `fold`: an operation takes the results of an equal one that has run before it.
+/// Reads are merged only within a block, where nothing writes between them.
+void merge_equal(KernelOp kernel);
+
 /// Removes the operations, results and carried values that no store depends on.
 LogicalResult remove_dead_code(KernelOp kernel, const TargetInfo& target);
 
