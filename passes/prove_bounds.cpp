@@ -2,6 +2,7 @@
 // transfer functions, and the comparisons that the branches and loops around it have established.
 // So `a[i]` needs no guard under `cube_if (i < a.len())`, nor `table[x & 7]` in an array of 8.
 
+#include "ir/value_map.hpp"
 #include "passes/passes.hpp"
 
 #include <llvm/ADT/ScopedHashTable.h>
@@ -191,7 +192,7 @@ private:
   }
 
   unsigned units_;
-  llvm::ScopedHashTable<Value, std::optional<Range>> ranges_;
+  llvm::ScopedHashTable<Value, std::optional<Range>, ByAddress> ranges_;
   llvm::ScopedHashTable<Value, Bound> bounds_;
 };
 

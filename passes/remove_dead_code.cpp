@@ -1,6 +1,7 @@
 // Marks from the effects backward, then sweeps. Unlike erasing what has no uses, this also removes
 // a value that a loop only carries to compute its own next value.
 
+#include "ir/value_map.hpp"
 #include "passes/passes.hpp"
 #include "passes/regions.hpp"
 
@@ -93,7 +94,7 @@ private:
   }
 
   llvm::DenseSet<Operation*> operations_;
-  llvm::DenseSet<Value> values_;
+  ValueSet values_;
   Values pending_;
 };
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ir/dialect.hpp"
+#include "ir/value_map.hpp"
 
 namespace cube::ir {
 
@@ -38,7 +38,7 @@ private:
   unsigned units_;
   bool spans_planes_;
   bool changed_ = false;
-  llvm::DenseMap<Value, Spread> spreads_;
+  ValueMap<Spread> spreads_;
 };
 
 } // namespace cube::ir

@@ -1,6 +1,7 @@
 // MLIR's mem2reg promotes nothing through regions. In structured control flow one walk is enough:
 // a branch or loop passes on each outer variable that it assigns.
 
+#include "ir/value_map.hpp"
 #include "passes/passes.hpp"
 #include "passes/regions.hpp"
 
@@ -73,7 +74,7 @@ private:
   }
 
   llvm::DenseMap<Operation*, llvm::SetVector<Value>> assigned_;
-  llvm::DenseMap<Value, Value> current_;
+  ValueMap<Value> current_;
 };
 
 } // namespace

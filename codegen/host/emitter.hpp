@@ -127,13 +127,13 @@ private:
   llvm::Function* function_;
   Lines lines_;
   Phases phases_;
-  llvm::DenseMap<Value, IrValues> values_;
+  ValueMap<IrValues> values_;
   llvm::DenseMap<Operation*, unsigned> interleaved_;
   std::optional<Uniformity> cube_spreads_;
   llvm::DenseSet<Operation*> meetings_;
   /// The planes' own values of phases that have ended, and where those lie that are stored.
-  llvm::DenseMap<Value, PhaseEnd> earlier_;
-  llvm::DenseMap<Value, uint64_t> homes_;
+  ValueMap<PhaseEnd> earlier_;
+  ValueMap<uint64_t> homes_;
   IrValues counts_;
   /// For each `Axis`.
   IrValues cube_pos_;

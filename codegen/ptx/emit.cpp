@@ -345,7 +345,7 @@ private:
   PtxOperations operations_;
   llvm::Function* function_;
   Lines lines_;
-  llvm::DenseMap<Value, IrValue> values_;
+  ValueMap<IrValue> values_;
   /// The active threads of the warp, and all that it has.
   IrValue members_ = nullptr;
   IrValue whole_warp_ = nullptr;

@@ -6,6 +6,7 @@
 #include "codegen/spirv/operations.hpp"
 #include "codegen/spirv/spirv.hpp"
 #include "ir/errors.hpp"
+#include "ir/value_map.hpp"
 #include "passes/passes.hpp"
 #include "passes/regions.hpp"
 
@@ -407,7 +408,7 @@ private:
   Binary& binary_;
   SpirvWriter out_;
   SpirvOperations operations_;
-  llvm::DenseMap<Value, Value> values_;
+  ValueMap<Value> values_;
   std::array<Value, extra_slots> extras_;
   bool has_barrier_ = contains<BarrierOp>(kernel_);
 };
