@@ -4,6 +4,7 @@
 #include "passes/passes.hpp"
 #include "passes/regions.hpp"
 
+#include <mlir/Transforms/FoldUtils.h>
 #include <mlir/Transforms/GreedyPatternRewriteDriver.h>
 
 namespace cube::ir {
@@ -167,6 +168,26 @@ LogicalResult divide_by_shifting(Op op, PatternRewriter& rewriter) {
   return success();
 }
 
+/// Moves constants to the top, each once, and lists the operations with the first one last.
+/// Upstream's driver for a region does the same, but in three slower walks.
+SmallVector<Operation*> work_list(KernelOp kernel) {
+  SmallVector<Operation*> all;
+  SmallVector<std::pair<size_t, mlir::Attribute>> constants;
+  for_each_operation(kernel, [&](Operation* op) {
+    if (op == kernel) return;
+    if (auto constant = dyn_cast<arith::ConstantOp>(op))
+      constants.emplace_back(all.size(), constant.getValue());
+    all.push_back(op);
+  });
+  mlir::OperationFolder folder(kernel.getContext());
+  for (const auto& [place, value] : constants) {
+    if (!folder.insertKnownConstant(all[place], value)) all[place] = nullptr;
+  }
+  llvm::erase(all, nullptr);
+  std::ranges::reverse(all);
+  return all;
+}
+
 } // namespace
 
 LogicalResult fold(KernelOp kernel, const TargetInfo& /*target*/) {
@@ -184,11 +205,9 @@ LogicalResult fold(KernelOp kernel, const TargetInfo& /*target*/) {
       .add(divide_by_shifting<arith::DivUIOp>)
       .add(divide_by_shifting<arith::RemUIOp>);
   mlir::GreedyRewriteConfig config;
-  config.setUseTopDownTraversal().setRegionSimplificationLevel(
-      mlir::GreedySimplifyRegionLevel::Disabled);
+  config.setScope(&kernel.getRegion());
   // A sweep follows each change to its users, so another would add nothing but polish.
-  config.setMaxIterations(1);
-  (void)mlir::applyPatternsGreedily(kernel.getRegion(), std::move(patterns), config);
+  (void)mlir::applyOpPatternsGreedily(work_list(kernel), std::move(patterns), config);
   merge_equal(kernel);
   return success();
 }
