@@ -60,7 +60,7 @@ unsigned index_bits_of(KernelOp kernel);
 /// For a walk that has reached `op`. A large kernel is in no cache, but its operations lie roughly
 /// in the order of tracing.
 inline void prefetch_around(const Operation* op, bool is_forward = true) {
-  for (uintptr_t distance = 2048; distance < 2048 + 320; distance += 64)
+  for (uintptr_t distance = 6144; distance < 6144 + 1024; distance += 64)
     __builtin_prefetch(
         std::bit_cast<void*>(std::bit_cast<uintptr_t>(op) + (is_forward ? distance : -distance)));
 }
@@ -79,6 +79,15 @@ bool any_operation(Operation* root, const Test& test) {
     }
   }
   return false;
+}
+
+/// Outer operations come first, and `visit` must not add, move or erase any.
+template <class Visit>
+void for_each_operation(Operation* root, const Visit& visit) {
+  any_operation(root, [&](Operation* op) {
+    visit(op);
+    return false;
+  });
 }
 
 /// Whether `root` holds an operation of one of these types.

@@ -1,5 +1,4 @@
 #include "passes/census.hpp"
-#include "passes/regions.hpp"
 
 namespace cube::ir {
 

@@ -17,15 +17,6 @@ Operation* with_matching_results(Operation* op);
 /// Moves the operations of `block`, less its terminator, before `op`.
 void move_before(Operation* op, Block* block);
 
-/// Outer operations come first, and `visit` must not add, move or erase any.
-template <class Visit>
-void for_each_operation(Operation* root, const Visit& visit) {
-  any_operation(root, [&](Operation* op) {
-    visit(op);
-    return false;
-  });
-}
-
 /// The operations in `root` that pass `test`, outer ones first, for a pass to rewrite as it goes.
 template <class Test>
 SmallVector<Operation*> collect_if(Operation* root, const Test& test) {

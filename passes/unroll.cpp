@@ -8,12 +8,13 @@ namespace {
 constexpr uint64_t most_operations = 1'000'000;
 
 /// Each lane counts, as it will once vectors are split.
+uint64_t weight_of(Operation* op) {
+  return op->getNumResults() == 1 && !isa<ConcatOp>(op) ? width_of(op->getResult(0)) : 1;
+}
+
 uint64_t count_operations(Operation* root) {
   uint64_t count = 0;
-  for_each_operation(root, [&](Operation* op) {
-    const bool makes_lanes = op->getNumResults() == 1 && !isa<ConcatOp>(op);
-    count += makes_lanes ? width_of(op->getResult(0)) : 1;
-  });
+  for_each_operation(root, [&](Operation* op) { count += weight_of(op); });
   return count;
 }
 
@@ -127,7 +128,6 @@ Outcome unroll_loop(LoopOp loop, uint64_t& budget) {
 
 SmallVector<LoopOp> outermost_marked(KernelOp kernel) {
   SmallVector<LoopOp> loops;
-  if (!contains<LoopOp>(kernel)) return loops;
   kernel.walk<mlir::WalkOrder::PreOrder>([&](LoopOp loop) {
     if (!loop.getUnroll()) return mlir::WalkResult::advance();
     loops.push_back(loop);
@@ -140,11 +140,18 @@ SmallVector<LoopOp> outermost_marked(KernelOp kernel) {
 
 LogicalResult unroll(KernelOp kernel, const TargetInfo& target) {
   uint64_t budget = most_operations;
-  if (count_operations(kernel) > budget) {
+  uint64_t count = 0;
+  bool has_loops = false;
+  for_each_operation(kernel, [&](Operation* op) {
+    count += weight_of(op);
+    has_loops |= isa<LoopOp>(op);
+  });
+  if (count > budget) {
     return mlir::emitError(kernel.getLoc())
            << "this kernel has more than " << most_operations
            << " operations, counting each lane; write long loops with cube_for";
   }
+  if (!has_loops) return mlir::success();
   // Outer loops go first, and folding then makes the bounds of others constant.
   for (auto loops = outermost_marked(kernel); !loops.empty(); loops = outermost_marked(kernel)) {
     bool progress = false;

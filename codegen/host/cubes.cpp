@@ -20,8 +20,7 @@ void HostEmitter::emit_cubes() {
   // Without anything to share, the cubes of a row take turns for each of their rows of units. That
   // goes through memory in the order of a loop nest.
   const auto across = static_cast<unsigned>(kernel_.getCubeDim()[0]);
-  const bool interleaves =
-      across % units_ == 0 && !contains<SharedOp, BarrierOp, AtomicOp>(kernel_);
+  const bool interleaves = across % units_ == 0 && !cooperates_;
   const unsigned turn = interleaves ? across / units_ : phases_.planes();
 
   const auto cube = [&](IrValue first_plane) {

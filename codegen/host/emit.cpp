@@ -37,7 +37,7 @@ HostEmitter::HostEmitter(KernelOp kernel, const TargetInfo& target, llvm::Module
       spreads_(kernel, units_), ir_(module.getContext()), operations_(ir_, target),
       function_(declare(module)), lines_(kernel, target, *function_),
       phases_(ir_, function_->getArg(scratch), llvm::divideCeil(kernel.units(), units_),
-              has_cube_barrier(kernel)) {}
+              cooperates_ && has_cube_barrier(kernel)) {}
 
 uint64_t HostEmitter::emit() {
   ir_.SetInsertPoint(llvm::BasicBlock::Create(ir_.getContext(), "entry", function_));
@@ -94,7 +94,8 @@ IrValue HostEmitter::spread_out(IrValue first, int64_t stride) {
 
 IrValues HostEmitter::get(Value value, bool varying) {
   const auto made = earlier_.find(value);
-  IrValues lanes = made != earlier_.end() ? recall(value, made->second) : values_.lookup(value);
+  IrValues lanes =
+      made != earlier_.end() ? recall(value, made->second) : IrValues(values_.lookup(value));
   const Spread spread = spreads_[value];
   if (!varying || spread.varying) return lanes;
   for (IrValue& lane : lanes) lane = spread_out(lane, spread.stride);
@@ -114,7 +115,7 @@ IrValues HostEmitter::gather(ValueRange values, ValueRange like) {
 
 void HostEmitter::scatter(ValueRange values, ArrayRef<IrValue> lanes) {
   for (const Value value : values) {
-    values_[value] = IrValues(lanes.take_front(width_of(value)));
+    values_[value].assign(lanes.take_front(width_of(value)));
     lanes = lanes.drop_front(width_of(value));
   }
 }

@@ -120,6 +120,7 @@ private:
   IrValues access_atomic(AtomicOp op);
 
   KernelOp kernel_;
+  bool cooperates_ = contains<SharedOp, BarrierOp, AtomicOp>(kernel_);
   unsigned units_;
   Uniformity spreads_;
   llvm::IRBuilder<> ir_;
@@ -127,7 +128,7 @@ private:
   llvm::Function* function_;
   Lines lines_;
   Phases phases_;
-  ValueMap<IrValues> values_;
+  ValueMap<SmallVector<IrValue, 1>> values_;
   llvm::DenseMap<Operation*, unsigned> interleaved_;
   std::optional<Uniformity> cube_spreads_;
   llvm::DenseSet<Operation*> meetings_;

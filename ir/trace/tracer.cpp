@@ -46,7 +46,7 @@ bool is_library(StringRef file) {
 void tidy(KernelOp kernel) {
   SmallVector<VarOp> variables;
   SmallVector<Operation*> leftovers;
-  kernel.walk([&](Operation* op) {
+  for_each_operation(kernel, [&](Operation* op) {
     if (auto variable = dyn_cast<VarOp>(op)) variables.push_back(variable);
     if (isa<arith::ConstantOp, arith::MulFOp, SplatOp>(op)) leftovers.push_back(op);
   });
