@@ -184,7 +184,7 @@ Result growth(const Settings& settings) {
   }
   return {.seconds = larger.seconds,
           .figures = {{"times the time", larger.seconds / smaller.seconds},
-                      {"times the memory", larger.kilobytes / smaller.kilobytes}}};
+                      {"times the memory", larger.kilobytes / std::max(smaller.kilobytes, 1.0)}}};
 }
 
 Result cached_launch(const Settings& settings) {

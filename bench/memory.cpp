@@ -42,8 +42,11 @@ Result run_axpy(const Settings& settings) {
   const auto y = device.upload(host_y).vectorized(width);
   const Work work = [&] { launch<axpy>(device, Grid::cover(y.size()), a, x, y); };
   work();
-  check(count,
-        [&, got = y.read()](std::size_t i) { return got[i] == std::fma(a, host_x[i], host_y[i]); });
+  check(count, [&, got = y.read(), is_fused = device.features().fused_fma](std::size_t i) {
+    const f32 product = a * host_x[i];
+    return got[i] == std::fma(a, host_x[i], host_y[i]) ||
+           (!is_fused && got[i] == product + host_y[i]);
+  });
   return compare_with_copy(device, 3 * x.size_bytes(), work);
 }
 
