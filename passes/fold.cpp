@@ -172,16 +172,15 @@ LogicalResult divide_by_shifting(Op op, PatternRewriter& rewriter) {
 /// Upstream's driver for a region does the same, but in three slower walks.
 SmallVector<Operation*> work_list(KernelOp kernel) {
   SmallVector<Operation*> all;
-  SmallVector<std::pair<size_t, mlir::Attribute>> constants;
+  SmallVector<size_t> constants;
   for_each_operation(kernel, [&](Operation* op) {
     if (op == kernel) return;
-    if (auto constant = dyn_cast<arith::ConstantOp>(op))
-      constants.emplace_back(all.size(), constant.getValue());
+    if (isa<arith::ConstantOp>(op)) constants.push_back(all.size());
     all.push_back(op);
   });
   mlir::OperationFolder folder(kernel.getContext());
-  for (const auto& [place, value] : constants) {
-    if (!folder.insertKnownConstant(all[place], value)) all[place] = nullptr;
+  for (const size_t place : constants) {
+    if (!folder.insertKnownConstant(all[place])) all[place] = nullptr;
   }
   llvm::erase(all, nullptr);
   std::ranges::reverse(all);

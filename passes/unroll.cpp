@@ -7,15 +7,20 @@ namespace {
 
 constexpr uint64_t most_operations = 1'000'000;
 
-/// Each lane counts, as it will once vectors are split.
-uint64_t weight_of(Operation* op) {
-  return op->getNumResults() == 1 && !isa<ConcatOp>(op) ? width_of(op->getResult(0)) : 1;
-}
+struct Contents {
+  /// Each lane counts, as it will once vectors are split.
+  uint64_t operations = 0;
+  bool has_loops = false;
+};
 
-uint64_t count_operations(Operation* root) {
-  uint64_t count = 0;
-  for_each_operation(root, [&](Operation* op) { count += weight_of(op); });
-  return count;
+Contents contents_of(Operation* root) {
+  Contents contents;
+  for_each_operation(root, [&](Operation* op) {
+    const bool makes_lanes = op->getNumResults() == 1 && !isa<ConcatOp>(op);
+    contents.operations += makes_lanes ? width_of(op->getResult(0)) : 1;
+    contents.has_loops |= isa<LoopOp>(op);
+  });
+  return contents;
 }
 
 /// The number of trips, in the counter's type and unsigned.
@@ -97,7 +102,7 @@ Outcome unroll_loop(LoopOp loop, uint64_t& budget) {
   const bool fully = known && (asked == 0 || known->ule(asked));
   const uint64_t factor =
       fully ? known->getZExtValue() : std::min(asked, llvm::maxUIntN(lane_bits(trips.getType())));
-  const uint64_t cost = llvm::SaturatingMultiply(factor, count_operations(loop));
+  const uint64_t cost = llvm::SaturatingMultiply(factor, contents_of(loop).operations);
   if (cost > budget) return Outcome::too_large;
   budget -= cost;
 
@@ -140,18 +145,13 @@ SmallVector<LoopOp> outermost_marked(KernelOp kernel) {
 
 LogicalResult unroll(KernelOp kernel, const TargetInfo& target) {
   uint64_t budget = most_operations;
-  uint64_t count = 0;
-  bool has_loops = false;
-  for_each_operation(kernel, [&](Operation* op) {
-    count += weight_of(op);
-    has_loops |= isa<LoopOp>(op);
-  });
-  if (count > budget) {
+  const Contents contents = contents_of(kernel);
+  if (contents.operations > budget) {
     return mlir::emitError(kernel.getLoc())
            << "this kernel has more than " << most_operations
            << " operations, counting each lane; write long loops with cube_for";
   }
-  if (!has_loops) return mlir::success();
+  if (!contents.has_loops) return mlir::success();
   // Outer loops go first, and folding then makes the bounds of others constant.
   for (auto loops = outermost_marked(kernel); !loops.empty(); loops = outermost_marked(kernel)) {
     bool progress = false;
