@@ -153,6 +153,9 @@ set_tests_properties(examples/pytorch PROPERTIES ENVIRONMENT PYTHONPATH=$<TARGET
 cube_test(examples/mpi ${scripts}/mpi.sh ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/cube-example-mpi)
 cube_test(demo ${scripts}/demo.sh $<TARGET_FILE:cube-demo>)
 cube_test(bench ${scripts}/bench.sh $<TARGET_FILE:cube-bench>)
+# Mesa's driver does not fuse, and the benchmarks' checks must allow for that.
+cube_test(bench/vulkan cube-bench --device vulkan --megabytes 1 --filter memory/)
+set_tests_properties(bench/vulkan PROPERTIES SKIP_REGULAR_EXPRESSION "is not present")
 
 add_executable(cube-tuning support/tuning.cpp)
 target_link_libraries(cube-tuning PRIVATE cube::cube cube_warnings)

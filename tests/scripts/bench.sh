@@ -16,7 +16,5 @@ for family in gemm/:7 qgemm/:8 cpu/:10 jit/:5; do
   [[ $("$1" --device cpu --shrink 64 --filter "${family%:*}" | grep -cw us) == "${family#*:}" ]] ||
     fail "${family%:*} has not run all its benchmarks"
 done
-# Mesa's driver does not fuse, and the checks must allow for that.
-"$1" --device vulkan --megabytes 1 --filter memory/ >/dev/null
 refuses 'no benchmark' "$1" --filter nothing
 refuses 'cannot write' "$1" --json "$scratch/missing/results.json"
