@@ -23,6 +23,9 @@ struct FactorArgument {
     width = static_cast<u32>(lanes);
   }
 
+  /// A kernel must know this, or a CPU gathers neighbouring elements one by one.
+  [[nodiscard]] bool is_dense() const { return view == nullptr && inner_stride == 1; }
+
   const Lines& lines;
   const AnyView* view;
   bool runs_along;
@@ -117,7 +120,8 @@ void launch_on_tiles(const Stream& stream, const Problem& problem, const MatmulC
 template <class T>
 struct Parameter<detail::Factor<T>> {
   static void bind(Binder& binder, const detail::FactorArgument& factor) {
-    binder.comptime(std::tuple(factor.runs_along, factor.width, factor.view != nullptr));
+    binder.comptime(
+        std::tuple(factor.runs_along, factor.width, factor.view != nullptr, factor.is_dense()));
     if (factor.view != nullptr) return factor.view->bind(binder, factor.width);
     binder.bind<Slice<const u8>>(factor.lines.bytes);
     binder.bind<Sizes>(sizes_of(factor));
@@ -145,12 +149,12 @@ private:
   static auto reader(const detail::FactorArgument& factor, u32 count) {
     const auto vectors =
         cube::declare<Slice<const u8>>(factor.lines.bytes).unchecked().as<Piece>(count);
-    return [vectors, count, width = factor.width,
+    return [vectors, count, is_dense = factor.is_dense(),
             sizes = cube::declare<Sizes>(sizes_of(factor))](Index batch, Index outer, Index inner) {
       Var<Vector<Piece>> pieces = splat(Var<Piece>(), count);
       cube_if ((outer < sizes[0]) & (inner < sizes[1]))
         pieces =
-            vectors[batch * sizes[2] + outer * sizes[3] + (width > 1 ? inner : inner * sizes[4])];
+            vectors[batch * sizes[2] + outer * sizes[3] + (is_dense ? inner : inner * sizes[4])];
       return detail::Loaded<T>{pieces};
     };
   }
