@@ -39,8 +39,10 @@ Var<Vector<C>> finished(const Output& out, const Run& sums, const MatmulPosition
   return cast<C>(concat(lanes));
 }
 
+bool is_dense(const Lines& c) { return c.element_stride == 1; }
+
 bool takes_pairs(const Lines& c) {
-  return c.element_stride == 1 && (c.length | c.line_stride | c.batch_stride) % 2 == 0;
+  return is_dense(c) && (c.length | c.line_stride | c.batch_stride) % 2 == 0;
 }
 
 } // namespace
@@ -51,7 +53,7 @@ void Output::write(const Run& sums, const MatmulPosition& first) const {
     for (std::size_t i = 0; i < sums.size(); i += width) {
       const MatmulPosition at{first.batch, first.row, first.column + i};
       const Var<usize> index = at.batch * batch_stride + at.row * row_stride +
-                               (takes_pairs ? at.column : at.column * column_stride);
+                               (is_dense ? at.column : at.column * column_stride);
       const auto part = sums.begin() + static_cast<std::ptrdiff_t>(i);
       cube_if (contains(*this, at))
         bytes.as<C>(width)[index / width] =
@@ -75,7 +77,8 @@ MatmulPosition Output::position(const Var<usize>& row, const Var<usize>& column)
 
 void Parameter<Output>::bind(Binder& binder, const Problem& problem) {
   const Lines& c = problem.c;
-  binder.comptime(std::tuple(c.type, takes_pairs(c), c.batches > 1, problem.epilogue != nullptr));
+  binder.comptime(
+      std::tuple(c.type, is_dense(c), takes_pairs(c), c.batches > 1, problem.epilogue != nullptr));
   binder.bind<Slice<u8>>(c.bytes);
   for (const std::size_t size : {problem.first_batch, c.batches, c.count, c.length, c.batch_stride,
                                  c.line_stride, c.element_stride})
@@ -86,12 +89,19 @@ void Parameter<Output>::bind(Binder& binder, const Problem& problem) {
 Output Parameter<Output>::declare(const Problem& problem) {
   const Lines& c = problem.c;
   const auto size = [] { return cube::declare<Var<usize>>(0); };
-  return {c.type,        takes_pairs(c),
-          c.batches > 1, cube::declare<Slice<u8>>(c.bytes).unchecked(),
-          size(),        size(),
-          size(),        size(),
-          size(),        size(),
-          size(),        problem.epilogue != nullptr ? problem.epilogue->declare() : nullptr};
+  return {c.type,
+          is_dense(c),
+          takes_pairs(c),
+          c.batches > 1,
+          cube::declare<Slice<u8>>(c.bytes).unchecked(),
+          size(),
+          size(),
+          size(),
+          size(),
+          size(),
+          size(),
+          size(),
+          problem.epilogue != nullptr ? problem.epilogue->declare() : nullptr};
 }
 
 } // namespace cube

@@ -20,6 +20,8 @@ struct Output {
   [[nodiscard]] MatmulPosition position(const Var<usize>& row, const Var<usize>& column) const;
 
   DType type;
+  /// A kernel must know this, or a CPU scatters neighbouring columns one by one.
+  bool is_dense;
   /// Whether two columns can be stored at once.
   bool takes_pairs;
   bool is_batched;

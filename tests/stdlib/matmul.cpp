@@ -170,18 +170,18 @@ TEST_CASE("matmul takes any shape and any strides") {
   check_dense<f64>({6, 5, 21});
 }
 
-TEST_CASE("factors with gaps between their elements do not get the kernel of dense ones") {
+TEST_CASE("matrices with gaps between their elements do not get the kernel of dense ones") {
   const auto spread = [](std::size_t rows, std::size_t columns, std::size_t step) {
     Operand<f32> operand(rows, columns * step);
     operand.tensor = TensorBuffer(operand.tensor.buffer(), {1, rows, columns},
                                   {operand.each, operand.stride, step});
     return operand;
   };
-  for (const Shape& steps : {Shape{1, 1}, Shape{2, 1}, Shape{1, 3}}) {
+  for (const Shape& steps : {Shape{1, 1, 1}, Shape{2, 1, 1}, Shape{1, 3, 1}, Shape{1, 1, 2}}) {
     INFO("steps ", detail::to_string(steps));
     const Operand<f32> a = spread(13, 19, steps[0]);
     const Operand<f32> b = spread(19, 17, steps[1]);
-    const Operand<f32> c(13, 17);
+    const Operand<f32> c = spread(13, 17, steps[2]);
     matmul(device(), a.tensor, b.tensor, c.tensor);
     check_result(a, b, c, tolerance_of<f32>);
   }
