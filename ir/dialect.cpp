@@ -75,17 +75,6 @@ std::optional<Access> Access::of(Operation* op) {
   return std::nullopt;
 }
 
-unsigned index_bits_of(KernelOp kernel) {
-  // Small negative constants are masks, and mean the same in 32 bits.
-  const auto is_wide = [](Operation* op) {
-    auto constant = dyn_cast<arith::ConstantOp>(op);
-    const auto value =
-        constant && element_of(constant).isIndex() ? constant_of(constant) : std::nullopt;
-    return value && !value->isSignedIntN(32);
-  };
-  return any_operation(kernel, is_wide) ? 64 : kernel.getIndexBits();
-}
-
 bool is_cube_barrier(Operation* op) {
   auto barrier = dyn_cast<BarrierOp>(op);
   return barrier && barrier.getScope() != Sync::plane;

@@ -43,7 +43,7 @@ inline Type element_of(Type type) { return mlir::getElementTypeOrSelf(type); }
 inline Type element_of(Value value) { return element_of(value.getType()); }
 inline bool is_float(Type type) { return isa<mlir::FloatType>(element_of(type)); }
 
-/// Bits in one lane. An `index` counts as 64, as it does for upstream's folders.
+/// Bits in one lane. An `index` has 64.
 unsigned lane_bits(Type type);
 inline unsigned bytes_of(Type type) { return lane_bits(type) / 8 * width_of(type); }
 
@@ -53,9 +53,6 @@ bool is_constant(Value value, uint64_t expected);
 
 /// `cube.cast` of one lane's bits.
 APInt cast_bits(const APInt& bits, Type from, Type to, bool is_signed);
-
-/// The width that `index` needs for the kernel's grid, its arguments and its constants.
-unsigned index_bits_of(KernelOp kernel);
 
 /// For a walk that has reached `op`. A large kernel is in no cache, but its operations lie roughly
 /// in the order of tracing.
@@ -102,10 +99,6 @@ bool has_cube_barrier(KernelOp kernel);
 
 /// Whether some operation writes to `memory`.
 bool is_written(Value memory);
-
-/// Marks the operations that turn an index into a byte offset. They may overflow, since the
-/// access's guard does not depend on them.
-inline constexpr llvm::StringLiteral address_mark = "address";
 
 /// An offset as the rest and a constant that is added last, which an instruction can take as its
 /// displacement. The rest may be a little below zero.

@@ -70,8 +70,9 @@ class Cube_Op<string mnemonic, list<Trait> traits = []> : Op<Cube_Dialect, mnemo
 def Cube_KernelOp : Cube_Op<"kernel", [IsolatedFromAbove, NoTerminator, SingleBlock]> {
   let summary = "What each unit of a grid runs";
   let description = [{
-    The attributes are the facts that the kernel was specialized on. `index_bits` is the width
-    that `index` needs for the grid and the arguments. `unchecked` drops the bounds guards.
+    The attributes are the facts that the kernel was specialized on. An `index` always computes
+    as 64 bits. `index_bits` is the width that arguments of that type are passed in: 32 says that
+    they, the grid's units and each buffer's bytes are under 2^31. `unchecked` drops the guards.
     `disjoint` promises that no written buffer overlaps another. `split_grid` says that the grid
     is run in several launches, each told its place in the whole. `tensor_maps` numbers the
     arguments that are the address of one. `cluster` cubes along x run together, and `resident`

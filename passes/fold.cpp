@@ -157,6 +157,18 @@ LogicalResult gather_constants(Op op, PatternRewriter& rewriter) {
   return success();
 }
 
+/// The same through a truncation, as from an index of 64 bits to an offset of 32.
+LogicalResult truncate_terms(CastOp op, PatternRewriter& rewriter) {
+  auto sum = op.getValue().getDefiningOp<arith::AddIOp>();
+  if (!sum || !constant_of(sum.getRhs()) || !sum.getType().isInteger(64) ||
+      !op.getType().isInteger(32))
+    return failure();
+  Builder ops = builder_at(op, rewriter);
+  const Value rest = ops.convert(sum.getLhs(), op.getType());
+  rewriter.replaceOp(op, ops.add(rest, ops.convert(sum.getRhs(), op.getType())));
+  return success();
+}
+
 template <class Op>
 LogicalResult divide_by_shifting(Op op, PatternRewriter& rewriter) {
   const auto divisor = constant_of(op.getRhs());
@@ -201,6 +213,7 @@ LogicalResult fold(KernelOp kernel, const TargetInfo& /*target*/) {
       .add(raise_alignment<StoreOp>)
       .add(gather_constants<arith::AddIOp>)
       .add(gather_constants<arith::MulIOp>)
+      .add(truncate_terms)
       .add(divide_by_shifting<arith::DivUIOp>)
       .add(divide_by_shifting<arith::RemUIOp>);
   mlir::GreedyRewriteConfig config;

@@ -24,7 +24,8 @@ LogicalResult lower_exits(KernelOp kernel, const TargetInfo& target);
 /// Replaces variables by values that branches and loops pass on. Needs a kernel without exits.
 LogicalResult variables_to_ssa(KernelOp kernel, const TargetInfo& target);
 
-/// Replaces `index` by i32, or by i64 if the kernel's attribute or one of its constants needs it.
+/// Replaces each `index` by i32 where that gives the same results, and else by i64. Needs a kernel
+/// without variables.
 LogicalResult lower_index(KernelOp kernel, const TargetInfo& target);
 
 /// Folds constants and control flow, and merges equal operations. Changes no result.

@@ -32,7 +32,8 @@ ArrayRef<Pass> shared_pipeline() {
       // Exits become variables, so they go before variables become values.
       {"lower-exits", lower_exits, has<ExitOp>},
       {"variables-to-ssa", variables_to_ssa, has<VarOp>},
-      // Upstream folds an index as 64 bits, so it gets its real width first.
+      // Ranges are read from folded code, and the casts that change no width then fold away.
+      {"fold", fold},
       {"lower-index", lower_index},
       {"fold", fold},
 

@@ -38,28 +38,21 @@ struct OpenSlice {
   Value length;
 };
 
-/// Runs `emit`, and marks the operations that it adds as computing an address.
-Value as_address(Builder& ops, llvm::function_ref<Value()> emit) {
-  const Block::iterator end = ops.getInsertionPoint();
-  Block* block = ops.getInsertionBlock();
-  Operation* before = end == block->begin() ? nullptr : &*std::prev(end);
-  const Value result = emit();
-  for (Operation& op : llvm::make_range(
-           before != nullptr ? std::next(before->getIterator()) : block->begin(), end)) {
-    if (isa<arith::AddIOp, arith::MulIOp, CastOp>(op)) op.setAttr(address_mark, ops.getUnitAttr());
-  }
-  return result;
-}
-
 /// An index of any integer type. A negative one becomes too large for every slice.
 Value to_index(Tracer& tracer, const Operand& index) {
   if (index.form == Operand::Form::number) return tracer.index(index.number.bits);
-  return as_address(tracer.ops, [&] { return tracer.value(index, DType::usize); });
+  return tracer.value(index, DType::usize);
 }
 
 /// `offset + index * stride`.
 Value advanced(Builder& ops, Value offset, Value index, unsigned stride) {
-  return as_address(ops, [&] { return ops.add(ops.mul(index, stride), offset); });
+  return ops.add(ops.mul(index, stride), offset);
+}
+
+/// A count that is at most the bytes of `memory`. The mask changes nothing, but spares its users 64 bits.
+Value within(Tracer& tracer, const Cell& memory, Value bytes) {
+  const bool is_buffer = llvm::cast<MemoryType>(memory.value.getType()).getSpace() == Space::global;
+  return is_buffer && tracer.specialization().wide_index ? bytes : tracer.ops.both(bytes, INT32_MAX);
 }
 
 /// A bound of a subslice. A negative one counts as zero.
@@ -275,7 +268,9 @@ Slot address(Slot element, Where where) {
   Builder& ops = tracer.ops;
   const Cell& place = tracer.cell(element);
   const Value start = ops.make<AddressOp>(place.value);
-  return tracer.define(DType::u64, ops.add(start, ops.convert(place.position, start.getType())));
+  const Value offset =
+      tracer.specialization().wide_index ? place.position : ops.convert(place.position, ops.getI32Type());
+  return tracer.define(DType::u64, ops.add(start, ops.convert(offset, start.getType())));
 }
 
 Slot atomic(Update update, Slot element, Operand value, Operand expected, Where where) {
@@ -310,7 +305,8 @@ SliceSlots reinterpret(const SliceSlots& slice, DType type, i64 width, Where whe
   memory.type = type;
   memory.width = tracer.checked_width(width);
   const unsigned common = std::gcd(element_bytes(memory), element_bytes(source.memory));
-  const Value scaled = tracer.ops.mul(source.length, element_bytes(source.memory) / common);
+  Value scaled = tracer.ops.mul(source.length, element_bytes(source.memory) / common);
+  if (scaled != source.length) scaled = within(tracer, memory, scaled);
   const Value length =
       tracer.ops.fold<arith::DivUIOp>(scaled, tracer.index(element_bytes(memory) / common));
   return make_slice(tracer, memory, source.offset, length);

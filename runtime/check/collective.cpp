@@ -96,12 +96,10 @@ void Interpreter::forget_contents(Value memory, const Units& units) {
 void Interpreter::check_guard(Operation* op, Value guard, uint32_t unit) {
   if (!guard || row(guard)[unit] != 0) return;
   if (auto check = guard.getDefiningOp<InBoundsOp>()) {
-    const uint64_t index = row(check.getIndex())[unit];
-    const std::string shown = index == llvm::maxUIntN(index_bits_)
-                                  ? "a negative or huge index"
-                                  : "index " + std::to_string(index);
+    // An index that is below zero, or has wrapped there, is shown so.
+    const auto index = static_cast<int64_t>(row(check.getIndex())[unit]);
     fault(op, unit,
-          llvm::formatv("out of bounds: a {0} at {1}, where the length is {2}", kind_of(op), shown,
+          llvm::formatv("out of bounds: a {0} at index {1}, where the length is {2}", kind_of(op), index,
                         row(check.getLength())[unit]));
   }
   for (const Value part : guard.getDefiningOp()->getOperands()) check_guard(op, part, unit);

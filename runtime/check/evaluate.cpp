@@ -19,10 +19,6 @@ struct Width {
   [[nodiscard]] APInt exact(u64 value) const { return {bits, value}; }
 };
 
-Width width_in(Type type, unsigned index_bits) {
-  return {element_of(type).isIndex() ? index_bits : lane_bits(type)};
-}
-
 /// A float type's bits to and from double.
 struct Real {
   double (*read)(u64);
@@ -141,9 +137,9 @@ IntegerFunction integer_function(StringRef name) {
   return functions.lookup(name);
 }
 
-Evaluator named(StringRef name, Type type, unsigned index_bits) {
+Evaluator named(StringRef name, Type type) {
   if (const IntegerFunction function = integer_function(name)) {
-    return [=, w = width_in(type, index_bits)](u64 a, u64 b, u64 c) {
+    return [=, w = Width{lane_bits(type)}](u64 a, u64 b, u64 c) {
       return w.wrap(function(w, a, b, c));
     };
   }
@@ -171,39 +167,33 @@ Evaluator fused(Type type) {
   };
 }
 
-Evaluator encoder(EncodeOp op, unsigned index_bits) {
+Evaluator encoder(EncodeOp op) {
   const Real to = real_of(op.getEncoding());
   const Type from = op.getValue().getType();
   if (is_float(from))
     return [=, r = real_of(from)](u64 a, u64 /*b*/, u64 /*c*/) { return to.write(r.read(a)); };
-  return [=, w = width_in(from, index_bits), is_signed = op.getIsSigned()](u64 a, u64 /*b*/,
+  return [=, w = Width{lane_bits(from)}, is_signed = op.getIsSigned()](u64 a, u64 /*b*/,
                                                                            u64 /*c*/) {
     using cube::detail::sticky_double;
     return to.write(is_signed ? sticky_double(w.with_sign(a)) : sticky_double(a));
   };
 }
 
-Evaluator caster(CastOp op, unsigned index_bits) {
-  const auto sized = [&](Value value) {
-    return element_of(value).isIndex() ? mlir::IntegerType::get(op.getContext(), 64)
-                                       : element_of(value);
-  };
-  // An index that is too large for its width saturates, as it does in compiled code.
-  const u64 most = llvm::maxUIntN(width_in(op.getType(), index_bits).bits);
-  return [from = sized(op.getValue()), to = sized(op), is_signed = op.getIsSigned(),
-          most](u64 a, u64 /*b*/, u64 /*c*/) {
-    return std::min(cast_bits(APInt(lane_bits(from), a), from, to, is_signed).getZExtValue(), most);
+Evaluator caster(CastOp op) {
+  return [from = element_of(op.getValue()), to = element_of(op.getType()),
+          is_signed = op.getIsSigned()](u64 a, u64 /*b*/, u64 /*c*/) {
+    return cast_bits(APInt(lane_bits(from), a), from, to, is_signed).getZExtValue();
   };
 }
 
 } // namespace
 
-Evaluator evaluator_for(Operation* op, unsigned index_bits) {
+Evaluator evaluator_for(Operation* op) {
   const Type type = element_of(op->getResult(0));
   const Type operand = element_of(op->getOperand(0));
   return llvm::TypeSwitch<Operation*, Evaluator>(op)
-      .Case([&](CastOp cast) { return caster(cast, index_bits); })
-      .Case([&](EncodeOp encode) { return encoder(encode, index_bits); })
+      .Case([&](CastOp cast) { return caster(cast); })
+      .Case([&](EncodeOp encode) { return encoder(encode); })
       .Case([&](DecodeOp decode) {
         return [from = real_of(decode.getEncoding())](u64 a, u64 /*b*/, u64 /*c*/) {
           return real<f32, u32>.write(from.read(a));
@@ -214,7 +204,7 @@ Evaluator evaluator_for(Operation* op, unsigned index_bits) {
         return [](u64 a, u64 b, u64 /*c*/) -> u64 { return a < b ? 1 : 0; };
       })
       .Case([&](arith::CmpIOp compare) {
-        return [w = width_in(operand, index_bits),
+        return [w = Width{lane_bits(operand)},
                 predicate = compare.getPredicate()](u64 a, u64 b, u64 /*c*/) -> u64 {
           return arith::applyCmpPredicate(predicate, w.exact(a), w.exact(b)) ? 1 : 0;
         };
@@ -229,46 +219,24 @@ Evaluator evaluator_for(Operation* op, unsigned index_bits) {
       .Case([&](BuiltinOp builtin) {
         return named(stringifyBuiltin(builtin.getFunction()).str() +
                          (builtin.getIsSigned() ? "s" : ""),
-                     type, index_bits);
+                     type);
       })
       .Default(
-          [&](Operation* /*op*/) { return named(op->getName().stripDialect(), type, index_bits); });
+          [&](Operation* /*op*/) { return named(op->getName().stripDialect(), type); });
 }
 
 Evaluator evaluator_for(Combiner combiner, Type type, bool is_signed) {
   const auto by_type = [&](StringRef real, StringRef if_signed, StringRef if_unsigned) {
     const StringRef integer = is_signed ? if_signed : if_unsigned;
-    return named(is_float(type) ? real : integer, type, 64);
+    return named(is_float(type) ? real : integer, type);
   };
   switch (combiner) {
   case Combiner::add: return by_type("addf", "addi", "addi");
   case Combiner::mul: return by_type("mulf", "muli", "muli");
   case Combiner::min: return by_type("minnumf", "minsi", "minui");
   case Combiner::max: return by_type("maxnumf", "maxsi", "maxui");
-  default: return named(combiner == Combiner::all ? "andi" : "ori", type, 64);
+  default: return named(combiner == Combiner::all ? "andi" : "ori", type);
   }
-}
-
-Evaluator overflow_test_for(Operation* op, unsigned index_bits) {
-  if (!element_of(op->getResult(0)).isIndex() || op->hasAttr(address_mark)) return {};
-  const u64 most = llvm::maxUIntN(index_bits);
-  const auto test = [](auto overflows) -> Evaluator {
-    return [=](u64 a, u64 b, u64 /*c*/) -> u64 { return overflows(a, b) ? 1 : 0; };
-  };
-  if (isa<arith::AddIOp>(op)) return test([=](u64 a, u64 b) { return b > most - a; });
-  if (isa<arith::SubIOp>(op)) return test([](u64 a, u64 b) { return b > a; });
-  if (isa<arith::MulIOp>(op)) return test([=](u64 a, u64 b) { return a != 0 && b > most / a; });
-  if (isa<arith::ShLIOp>(op))
-    return test([=](u64 a, u64 b) { return a != 0 && (b >= index_bits || a > most >> b); });
-  auto cast = dyn_cast<CastOp>(op);
-  if (!cast) return {};
-  const Type from = cast.getValue().getType();
-  if (is_float(from))
-    return test([=, r = real_of(from)](u64 a, u64 /*b*/) {
-      return r.read(a) >= static_cast<double>(most) + 1;
-    });
-  return test([=, w = width_in(from, index_bits), is_signed = cast.getIsSigned()](
-                  u64 a, u64 /*b*/) { return a > most || (is_signed && w.with_sign(a) < 0); });
 }
 
 } // namespace cube::ir

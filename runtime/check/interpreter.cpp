@@ -29,7 +29,7 @@ uint64_t bits_of(mlir::Attribute lane) {
 Interpreter::Interpreter(KernelOp kernel, unsigned plane_dim, std::array<uint32_t, 3> count,
                          std::span<const uint64_t> slots, Allocations& buffers)
     : kernel_(kernel), units_(kernel.units()), plane_dim_(plane_dim),
-      index_bits_(index_bits_of(kernel)), count_(count), races_(plane_dim, access_granule(kernel)) {
+      count_(count), races_(plane_dim, access_granule(kernel)) {
   size_t rows = 0;
   const auto reserve = [&](Value value) {
     first_row_[value] = std::exchange(rows, rows + lanes_of(value));
@@ -50,11 +50,9 @@ Interpreter::Interpreter(KernelOp kernel, unsigned plane_dim, std::array<uint32_
 void Interpreter::prepare(Operation* op) {
   if (auto constant = dyn_cast<arith::ConstantOp>(op)) {
     const auto lanes = dyn_cast<mlir::DenseElementsAttr>(constant.getValue());
-    const uint64_t mask =
-        element_of(constant).isIndex() ? llvm::maxUIntN(index_bits_) : ~uint64_t{0};
     for (unsigned lane = 0; lane < width_of(constant); ++lane) {
       fill(constant, lane,
-           mask & bits_of(lanes ? lanes.getValues<mlir::Attribute>()[lane] : constant.getValue()));
+           bits_of(lanes ? lanes.getValues<mlir::Attribute>()[lane] : constant.getValue()));
     }
   } else if (isa<UnitPosOp>(op)) {
     std::iota(row(op->getResult(0)), row(op->getResult(0)) + units_, 0);
@@ -169,7 +167,7 @@ void Interpreter::run(scf::IfOp op, Units& active) {
 bool Interpreter::step_counter(LoopOp op, uint32_t unit, bool is_first) {
   if (!op.has_range()) return true;
   const unsigned bits =
-      op.counter().getType().isIndex() ? index_bits_ : lane_bits(op.counter().getType());
+      lane_bits(op.counter().getType());
   const auto exact = [&](Value value) {
     const uint64_t raw = row(value)[unit];
     return op.getIsSigned() ? __int128{llvm::SignExtend64(raw, bits)} : __int128{raw};
@@ -216,22 +214,15 @@ void Interpreter::run(ExitOp op, Units& active) {
 
 void Interpreter::compute(Operation* op, const Units& active) {
   const auto [entry, is_new] = computations_.try_emplace(op);
-  if (is_new) entry->second = {evaluator_for(op, index_bits_), overflow_test_for(op, index_bits_)};
-  const auto& [value, overflows] = entry->second;
+  if (is_new) entry->second = evaluator_for(op);
+  const Evaluator& value = entry->second;
   for (unsigned lane = 0; lane < width_of(op->getResult(0)); ++lane) {
     const auto operand = [&](unsigned number) {
       return row(op->getOperand(std::min(number, op->getNumOperands() - 1)), lane);
     };
     const std::array<const uint64_t*, 3> x{operand(0), operand(1), operand(2)};
     uint64_t* result = row(op->getResult(0), lane);
-    for (const uint32_t unit : active) {
-      if (overflows && overflows(x[0][unit], x[1][unit], 0) != 0) {
-        fault(op, unit,
-              llvm::formatv("usize overflow: the result is below 0 or needs more than {0} bits",
-                            index_bits_));
-      }
-      result[unit] = value(x[0][unit], x[1][unit], x[2][unit]);
-    }
+    for (const uint32_t unit : active) result[unit] = value(x[0][unit], x[1][unit], x[2][unit]);
   }
 }
 

@@ -40,11 +40,6 @@ private:
     Units trip;
   };
 
-  struct Computation {
-    Evaluator value;
-    Evaluator overflows;
-  };
-
   void prepare(Operation* op);
   /// One lane of a value, for all units.
   uint64_t* row(Value value, unsigned lane = 0);
@@ -82,14 +77,13 @@ private:
   KernelOp kernel_;
   unsigned units_;
   unsigned plane_dim_;
-  unsigned index_bits_;
   std::array<uint32_t, 3> count_;
   uint64_t cube_ = 0;
   RaceFinder races_;
 
   llvm::DenseMap<Value, size_t> first_row_;
   std::vector<uint64_t> rows_;
-  llvm::DenseMap<Operation*, Computation> computations_;
+  llvm::DenseMap<Operation*, Evaluator> computations_;
   llvm::DenseMap<Value, Region> regions_;
   std::vector<std::unique_ptr<CheckedBytes>> own_memory_;
 

@@ -97,7 +97,7 @@ void prepare_export(Inspected& inspected, const Call& call, ir::KernelOp kernel,
   }
   if (!inspected.obstacle.empty()) return;
 
-  const unsigned index_bits = ir::index_bits_of(kernel);
+  const unsigned index_bits = kernel.getIndexBits();
   std::vector<json::Object> slots = describe_slots(arguments_of(call.binder), index_bits / 8);
   if (!binary.assertions.empty()) slots.push_back(number("report", DType::u64, sizeof(u64)));
   if (is_spirv) slots.push_back(number("zero", DType::u32, sizeof(u32)));

@@ -50,7 +50,7 @@ TEST_CASE("check finds an access out of bounds") {
   check_found("out of bounds: a write at index 128, where the length is 128", "cube 1, unit 63",
               [](Words a, Words) { here(), a[absolute_pos() + 1] = 1; });
   check_found(
-      "out of bounds: a read at a negative or huge index", "cube 0, unit 0",
+      "out of bounds: a read at index -1", "cube 0, unit 0",
       [](Words a, Words) { here(), a[unit_pos()] = Shared<u32>(64)[cast<i32>(unit_pos()) - 1]; });
   check_found("out of bounds: a write at index 4", "cube 0, unit 4",
               [](Words, Words) { here(), Array<u32>(4).unchecked()[unit_pos()] = 1; });
@@ -141,15 +141,5 @@ TEST_CASE("check finds a barrier that units disagree on") {
 TEST_CASE("check finds a shuffle from an inactive unit") {
   check_found("a shuffle from an inactive unit: unit 10", "cube 0, unit 9", [](Words a, Words) {
     cube_if (unit_pos() < 10) here(), a[absolute_pos()] = plane_shuffle_down(unit_pos(), 1);
-  });
-}
-
-TEST_CASE("check finds usize overflow") {
-  check_found("usize overflow", "cube 0, unit 0",
-              [](Words a, Words) { here(), a[absolute_pos() - 1] = 1; });
-  check_found("usize overflow", "cube 0, unit 4",
-              [](Words a, Words) { here(), a[0] = cast<u32>(absolute_pos() * 0x40000000); });
-  check_found("usize overflow", "cube 0, unit 1", [](Words a, Words) {
-    here(), a[0] = cast<u32>(cast<usize>(-cast<i32>(unit_pos())));
   });
 }

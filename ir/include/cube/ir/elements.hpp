@@ -21,7 +21,7 @@ using u64 = std::uint64_t;
 using f32 = float;
 using f64 = double;
 
-/// The type of indices and lengths: 32 or 64 bits in a kernel, a `std::size_t` on the host.
+/// The type of indices and lengths. It computes as a `std::size_t` of 64 bits.
 class usize {
 public:
   constexpr usize() = default;

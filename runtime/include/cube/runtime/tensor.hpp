@@ -87,25 +87,19 @@ template <class T>
 struct Parameter<Tensor<T>> {
   template <class Argument>
   static void bind(Binder& binder, const Argument& argument) {
-    with_parts(argument,
-               [&](const auto& buffer, const auto& shape, const auto& strides, std::size_t size) {
-                 binder.bind<Slice<T>>(buffer);
-                 binder.bind<Sizes>(shape);
-                 binder.bind<Sizes>(strides);
-                 // A broadcast tensor has more positions than its buffer has elements.
-                 binder.bind<Var<usize>>(size);
-               });
+    with_parts(argument, [&](const auto& buffer, const auto& shape, const auto& strides) {
+      binder.bind<Slice<T>>(buffer);
+      binder.bind<Sizes>(shape);
+      binder.bind<Sizes>(strides);
+    });
   }
 
   template <class Argument>
   static Tensor<T> declare(const Argument& argument) {
-    return with_parts(
-        argument, [](const auto& buffer, const auto& shape, const auto& strides, std::size_t size) {
-          Tensor<T> tensor{cube::declare<Slice<T>>(buffer), cube::declare<Sizes>(shape),
-                           cube::declare<Sizes>(strides)};
-          cube::declare<Var<usize>>(size);
-          return tensor;
-        });
+    return with_parts(argument, [](const auto& buffer, const auto& shape, const auto& strides) {
+      return Tensor<T>{cube::declare<Slice<T>>(buffer), cube::declare<Sizes>(shape),
+                       cube::declare<Sizes>(strides)};
+    });
   }
 
 private:
@@ -113,13 +107,11 @@ private:
 
   template <class U, class Fn>
   static auto with_parts(const TensorBuffer<U>& tensor, Fn use) {
-    return use(tensor.buffer(), tensor.shape(), tensor.strides(),
-               tensor.size() * tensor.buffer().width());
+    return use(tensor.buffer(), tensor.shape(), tensor.strides());
   }
   template <class U, class Fn>
   static auto with_parts(const Buffer<U>& buffer, Fn use) {
-    const std::size_t size = buffer.size() * buffer.width();
-    return use(buffer, std::array{size}, std::array{1}, size);
+    return use(buffer, std::array{buffer.size() * buffer.width()}, std::array{1});
   }
   template <class U, class Fn>
   static auto with_parts(const BufferDescription<U>& description, Fn use) {
