@@ -17,8 +17,9 @@ endforeach()
 cube_public_headers()
 cube_layer(cube_ir ${generated}
   build.cpp dialect.cpp errors.cpp fold.cpp numbers.cpp syntax.cpp verify.cpp
-  stopwatch.cpp trace/arithmetic.cpp trace/collective.cpp trace/control.cpp trace/conversions.cpp
-  trace/memory.cpp trace/output.cpp trace/roles.cpp trace/tracer.cpp trace/values.cpp)
+  stopwatch.cpp trace/arithmetic.cpp trace/bodies.cpp trace/collective.cpp trace/control.cpp
+  trace/conversions.cpp trace/memory.cpp trace/output.cpp trace/promotion.cpp trace/replay.cpp
+  trace/roles.cpp trace/source_text.cpp trace/tracer.cpp trace/values.cpp)
 target_include_directories(cube_ir SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR}/include)
 target_link_libraries(cube_ir PUBLIC cube_llvm)
 target_precompile_headers(cube_ir PRIVATE upstream.hpp)

@@ -96,4 +96,14 @@ void replace(Operation* op, ValueRange values) {
   op->erase();
 }
 
+void erase_unused(KernelOp kernel) {
+  SmallVector<Operation*> candidates;
+  for_each_operation(kernel, [&](Operation* op) {
+    if (op->getNumResults() == 1 && op->getNumRegions() == 0) candidates.push_back(op);
+  });
+  for (Operation* op : llvm::reverse(candidates)) {
+    if (op->use_empty() && mlir::isMemoryEffectFree(op)) op->erase();
+  }
+}
+
 } // namespace cube::ir

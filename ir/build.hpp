@@ -74,4 +74,7 @@ public:
 /// Replaces `op`'s results by `values` and erases it.
 void replace(Operation* op, ValueRange values);
 
+/// Erases the pure operations without regions whose results nothing uses.
+void erase_unused(KernelOp kernel);
+
 } // namespace cube::ir

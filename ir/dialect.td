@@ -295,6 +295,17 @@ def Cube_FailOp : Cube_Op<"fail"> {
   let assemblyFormat = "$message attr-dict";
 }
 
+def Cube_RequireOp : Cube_Op<"require"> {
+  let summary = "Refuses the kernel unless each lane provably lies within two signed bounds";
+  let description = [{
+    If it `is_lenient`, the proof may assume that no argument is negative and nothing overflows.
+    `check_requirements` removes it before any other pass runs.
+  }];
+  let arguments = (ins Cube_Value:$value, I64Attr:$least, I64Attr:$most, StrAttr:$message,
+                       UnitAttr:$is_lenient);
+  let assemblyFormat = "$value `in` $least `to` $most `else` $message attr-dict `:` type($value)";
+}
+
 def Cube_InlinePtxOp : Cube_Op<"inline_ptx"> {
   let summary = "PTX in LLVM's syntax: `$0` is the first result, and the operands follow";
   let description = "If it `updates`, the first values are what the results hold before it runs.";

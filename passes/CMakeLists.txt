@@ -1,5 +1,6 @@
 cube_layer(cube_passes
-  census.cpp emulate_bytes.cpp emulate_floats.cpp expr.cpp float_codes.cpp fold.cpp
+  census.cpp check_requirements.cpp emulate_bytes.cpp emulate_floats.cpp expr.cpp float_codes.cpp
+  fold.cpp
   lower_assertions.cpp lower_exits.cpp lower_guards.cpp lower_index.cpp lower_planes.cpp
   lower_ranges.cpp merge_equal.cpp pack_shared.cpp pipeline.cpp promote_arrays.cpp prove_bounds.cpp
   range_analysis.cpp regions.cpp remove_dead_code.cpp split_vectors.cpp take_turns.cpp

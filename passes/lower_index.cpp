@@ -110,7 +110,8 @@ private:
 
   /// Whether an operation that is not modular may take its indices in 32 bits.
   bool operands_fit(Operation* op, const RangeAnalysis& ranges) {
-    if (isa<CastOp>(op) && is_index(op->getResult(0))) return !is_float(op->getOperand(0).getType());
+    if (isa<CastOp>(op) && is_index(op->getResult(0)))
+      return !is_float(op->getOperand(0).getType());
     if (is_modular(op)) return false;
     auto loop = dyn_cast<LoopOp>(op);
     SmallVector<Range, 3> x;
@@ -208,7 +209,8 @@ public:
   explicit Resizer(bool keeps_strides) : keeps_strides_(keeps_strides) {}
 
   Value widened(Value value, bool is_signed) {
-    return once(value, [&](Builder& ops) { return ops.convert(value, ops.getI64Type(), is_signed); });
+    return once(value,
+                [&](Builder& ops) { return ops.convert(value, ops.getI64Type(), is_signed); });
   }
 
   /// A CPU computes the low half of a sum again from those of its terms. An offset then keeps its
@@ -264,9 +266,10 @@ void keep_defined(Operation* op) {
   const Value right = op->getOperand(1);
   if (constant_of(right)) return;
   Builder ops(op);
-  op->setOperand(1, isa<arith::ShLIOp, arith::ShRUIOp>(op)
-                        ? ops.both(right, 31)
-                        : ops.combine(Combiner::max, false, right, ops.integer(right.getType(), 1)));
+  op->setOperand(1,
+                 isa<arith::ShLIOp, arith::ShRUIOp>(op)
+                     ? ops.both(right, 31)
+                     : ops.combine(Combiner::max, false, right, ops.integer(right.getType(), 1)));
 }
 
 } // namespace

@@ -8,6 +8,10 @@
 
 namespace cube::ir {
 
+/// Removes each `cube.require` from a traced kernel. Throws the `Error` of one that it cannot
+/// prove.
+void check_requirements(KernelOp kernel);
+
 /// Gives each shared allocation its place, reusing bytes across barriers. Refuses a kernel that
 /// needs more than the target has.
 LogicalResult pack_shared(KernelOp kernel, const TargetInfo& target);

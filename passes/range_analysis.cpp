@@ -5,7 +5,15 @@
 namespace cube::ir {
 namespace {
 
-bool is_integer(Value value) { return value.getType().isIntOrIndex(); }
+bool is_integer(Value value) { return element_of(value).isIntOrIndex(); }
+
+/// What `value` is zero-extended from, or null.
+Value before_extension(Value value) {
+  auto cast = value.getDefiningOp<CastOp>();
+  const bool extends = cast && !cast.getIsSigned() && is_integer(cast.getValue()) &&
+                       lane_bits(cast.getValue().getType()) <= lane_bits(value.getType());
+  return extends ? cast.getValue() : Value();
+}
 
 } // namespace
 
@@ -82,7 +90,8 @@ void RangeAnalysis::infer(Operation* op) {
     define_unsigned(result, 0, kernel_.units() - 1);
   } else if (isa<CubePosOp, CubeCountOp>(op)) {
     const uint64_t cubes = INT32_MAX / kernel_.units();
-    if (kernel_.getIndexBits() == 32) define_unsigned(result, 0, cubes - (isa<CubePosOp>(op) ? 1 : 0));
+    if (kernel_.getIndexBits() == 32)
+      define_unsigned(result, 0, cubes - (isa<CubePosOp>(op) ? 1 : 0));
   } else if (auto cast = dyn_cast<CastOp>(op)) {
     const Range from = range_of(cast.getValue());
     if (bits == from.umin().getBitWidth()) {
@@ -102,17 +111,41 @@ void RangeAnalysis::infer(Operation* op) {
   } else if (isa<arith::SubIOp>(op) && least(0) < most(1) && least(1) <= most(0) &&
              is_below(op->getOperand(1), op->getOperand(0), false, reach)) {
     define_unsigned(result, 0, most(0) - least(1));
+  } else if (isa<SplatOp, ExtractOp, ConcatOp>(op)) {
+    Range all = range_of(op->getOperand(0));
+    for (const Value part : op->getOperands()) all = all.rangeUnion(range_of(part));
+    define(result, all);
+  } else if (auto select = dyn_cast<arith::SelectOp>(op)) {
+    define(result, range_if(select.getTrueValue(), select.getCondition(), true)
+                       .rangeUnion(range_if(select.getFalseValue(), select.getCondition(), false)));
+  } else if (isa<math::AbsIOp>(op)) {
+    const Range from = range_of(op->getOperand(0));
+    define_unsigned(result, 0,
+                    llvm::APIntOps::umax(from.smin().abs(), from.smax().abs()).getZExtValue());
   } else if (isa<arith::ConstantOp, arith::AddIOp, arith::SubIOp, arith::MulIOp, arith::AndIOp,
                  arith::OrIOp, arith::XOrIOp, arith::ShRUIOp, arith::MinUIOp, arith::MaxUIOp,
-                 arith::MinSIOp, arith::MaxSIOp, arith::SelectOp>(op)) {
+                 arith::MinSIOp, arith::MaxSIOp, arith::ShRSIOp, arith::DivSIOp, arith::RemSIOp>(
+                 op)) {
     const auto operands = llvm::map_to_vector<3>(
         op->getOperands(), [&](Value value) { return mlir::IntegerValueRange(range_of(value)); });
     llvm::cast<mlir::InferIntRangeInterface>(op).inferResultRangesFromOptional(
-        operands,
-        [&](Value value, const mlir::IntegerValueRange& range) { define(value, range.getValue()); });
-  } else if (isa<arith::ShLIOp>(op) && most(1) < bits && most(0) <= llvm::maxUIntN(bits) >> most(1)) {
+        operands, [&](Value value, const mlir::IntegerValueRange& range) {
+          define(value, range.getValue());
+        });
+  } else if (isa<arith::ShLIOp>(op) && most(1) < bits &&
+             most(0) <= llvm::maxUIntN(bits) >> most(1)) {
     define_unsigned(result, least(0) << least(1), most(0) << most(1));
   }
+}
+
+RangeAnalysis::Range RangeAnalysis::range_if(Value value, Value condition, bool truth) {
+  const llvm::ScopedHashTableScope range_scope(ranges_);
+  const llvm::ScopedHashTableScope bound_scope(bounds_);
+  if (auto difference = value.getDefiningOp<arith::SubIOp>()) {
+    assume(condition, truth, 0);
+    infer(difference);
+  }
+  return range_of(value);
 }
 
 void RangeAnalysis::narrow(Value value, const Range& range) {
@@ -128,8 +161,8 @@ void RangeAnalysis::assume_less(Value low, Value high, bool strict, bool is_sign
   const unsigned bits = lane_bits(low.getType());
   const APInt gap(bits, strict ? 1 : 0);
   if (is_signed) {
-    narrow(low, Range::fromSigned(APInt::getSignedMinValue(bits),
-                                  range_of(high).smax().ssub_sat(gap)));
+    narrow(low,
+           Range::fromSigned(APInt::getSignedMinValue(bits), range_of(high).smax().ssub_sat(gap)));
     narrow(high,
            Range::fromSigned(range_of(low).smin().sadd_sat(gap), APInt::getSignedMaxValue(bits)));
   } else {
@@ -200,6 +233,13 @@ bool RangeAnalysis::is_below(Value low, Value high, bool strict, int depth) {
   for (auto bound = bounds_.begin(low); bound != bounds_.end(); ++bound) {
     if (is_below(bound->limit, high, strict && !bound->strict, depth - 1)) return true;
   }
+  const Value short_low = before_extension(low);
+  const Value short_high = before_extension(high);
+  if (short_low && short_high && short_low.getType() == short_high.getType())
+    return is_below(short_low, short_high, strict, depth - 1);
+  if (auto larger = high.getDefiningOp<arith::MaxUIOp>();
+      larger && !strict && llvm::is_contained(larger->getOperands(), low))
+    return true;
   Operation* op = low.getDefiningOp();
   if (llvm::isa_and_present<arith::ShRUIOp, arith::DivUIOp, arith::RemUIOp>(op)) {
     return is_below(op->getOperand(0), high, strict, depth - 1);
@@ -214,7 +254,7 @@ bool RangeAnalysis::holds(Value guard) {
     return holds(both.getLhs()) && holds(both.getRhs());
   }
   auto check = guard.getDefiningOp<InBoundsOp>();
-  return check && is_integer(check.getIndex()) &&
+  return check && width_of(check.getIndex()) == 1 &&
          is_below(check.getIndex(), check.getLength(), true, reach);
 }
 

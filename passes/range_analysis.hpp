@@ -21,7 +21,7 @@ public:
   /// the place of that operation, and know its results.
   void walk(llvm::function_ref<void(Operation*)> visit);
 
-  /// The range of a scalar integer or `index`.
+  /// The range of all lanes of an integer or an `index`.
   [[nodiscard]] Range range_of(Value value) const;
   /// Drops the guard of `op`, if it is an access whose guard is always true.
   void drop_proven_guard(Operation* op);
@@ -44,6 +44,8 @@ private:
   void define(Value value, const Range& range);
   void define_unsigned(Value value, uint64_t least, uint64_t most);
   void infer(Operation* op);
+  /// The range of a side of a `select`.
+  Range range_if(Value value, Value condition, bool truth);
   void narrow(Value value, const Range& range);
   void assume_less(Value low, Value high, bool strict, bool is_signed);
   void assume_comparison(Predicate predicate, Value a, Value b);

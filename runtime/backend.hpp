@@ -16,6 +16,7 @@
 namespace cube::ir {
 struct Binary;
 struct Module;
+struct Transcript;
 } // namespace cube::ir
 
 namespace cube::detail {
@@ -33,6 +34,8 @@ public:
   std::string title;
   /// What the driver says that it takes, if it was compiled with lines.
   Figures resources;
+  /// If this is kept, each launch traces the kernel again and compares.
+  std::shared_ptr<const ir::Transcript> transcript;
 };
 
 /// A point in a queue's work.

@@ -108,6 +108,8 @@ const Program& program_for(Backend& device, const Call& call) {
     note_compile(call);
     return build_program(call, specialization_of(call, facts, device.target), device);
   });
+  if (!is_new && program.transcript)
+    ir::check_unchanged(*program.transcript, [&] { call.trace(call.closure); });
   if (!is_new && log_level() == 2)
     log_line("found " + kernel_name(call.tag) + " for " + device.target.name + " in memory");
   return program;

@@ -1,5 +1,6 @@
 #include "runtime/specialize.hpp"
 #include "ir/trace/trace.hpp"
+#include "passes/passes.hpp"
 #include "runtime/binary_cache.hpp"
 #include "runtime/inspect/dump.hpp"
 #include "runtime/inspect/export.hpp"
@@ -10,7 +11,9 @@ namespace cube::detail {
 namespace {
 
 ir::Module trace(const Call& call, const ir::Specialization& specialization) {
-  return ir::trace(specialization, [&] { call.trace(call.closure); });
+  ir::Module module = ir::trace(specialization, [&] { call.trace(call.closure); });
+  ir::check_requirements(*module.kernel);
+  return module;
 }
 
 ir::TargetInfo with_lines_if_wanted(ir::TargetInfo target, const Dump& dump) {
@@ -38,6 +41,7 @@ std::unique_ptr<Program> build_program(const Call& call, const ir::Specializatio
   ir::Binary binary = stored ? std::move(*stored) : dump.compile(*module.kernel, target, nullptr);
   const bool stores = !is_stored && cache.is_on() && !dump.is_on();
   if (stores) device.finish(binary);
+  const std::shared_ptr<const ir::Transcript> transcript = module.transcript;
   std::unique_ptr<Program> program = device.load(binary, std::move(module));
   Stopwatch::lap("load");
   if (stores) {
@@ -51,6 +55,7 @@ std::unique_ptr<Program> build_program(const Call& call, const ir::Specializatio
 
   dump.finish(program->resources);
   program->title = specialization.title;
+  if (target.backend == ir::TargetInfo::Backend::interpreter) program->transcript = transcript;
   if (!binary.assertions.empty()) {
     const SharedWord report = device.allocate_report();
     device.assertions.watch(report.on_host, binary.assertions, units);

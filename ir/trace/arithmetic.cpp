@@ -3,7 +3,8 @@
 // `arith` leaves division by zero and long shifts undefined, and its folders use that freedom. They
 // are given the language's meaning here, before any folder sees them.
 
-#include "ir/trace/tracer.hpp"
+#include "ir/trace/promotion.hpp"
+#include "ir/trace/record.hpp"
 
 namespace cube::ir {
 namespace {
@@ -198,6 +199,37 @@ Value fused_sum(Tracer& tracer, Op op, DType type, const Operand& left, const Op
 }
 
 } // namespace
+
+Slot Tracer::apply(Op op, DType type, ArrayRef<Operand> operands) {
+  using detail::is_real;
+  const bool is_shift = op == Op::shift_left || op == Op::shift_right;
+  SmallVector<Operand, 3> given(operands);
+  // Only the low bits of a count matter.
+  if (is_shift) given[1].is_promoted = false;
+  for (Operand& operand : given) operand = unpromoted(*this, operand, type, op == Op::add);
+  if (is_real(type) && (op == Op::add || op == Op::sub)) {
+    if (const Value sum = fused_sum(*this, op, type, given[0], given[1])) {
+      return define(type, loosened(*this, sum));
+    }
+  }
+  // A shift's count is taken modulo the width, so it need not fit the shifted type.
+  Values values;
+  for (const Operand& operand : given) {
+    const bool is_count = is_shift && !values.empty();
+    values.push_back(is_count ? converted(operand, type) : value(operand, type));
+  }
+  if (detail::is_small_float(type)) {
+    for (Value& value : values) value = convert(value, type, DType::f32);
+    type = DType::f32;
+  }
+  match_widths(values);
+  const Value result = is_real(type) ? loosened(*this, float_operation(ops, op, values))
+                                     : integer_operation(ops, op, detail::is_signed(type), values);
+  const Slot slot = define(lane_bits(result.getType()) == 1 ? DType::boolean : type, result);
+  cell(slot).fusable = op == Op::mul;
+  return slot;
+}
+
 } // namespace cube::ir
 
 namespace cube::detail::builder {
@@ -205,40 +237,20 @@ namespace cube::detail::builder {
 using namespace ir;
 
 Slot apply(Op op, DType type, std::initializer_list<Operand> operands, Where where) {
-  Tracer& tracer = Tracer::at(where);
-  const llvm::ArrayRef<Operand> given(operands);
-  if (is_real(type) && (op == Op::add || op == Op::sub)) {
-    if (const Value sum = fused_sum(tracer, op, type, given[0], given[1])) {
-      return tracer.define(type, loosened(tracer, sum));
-    }
-  }
-  // A shift's count is taken modulo the width, so it need not fit the shifted type.
-  const bool is_shift = op == Op::shift_left || op == Op::shift_right;
-  Values values;
-  for (const Operand& operand : given) {
-    const bool is_count = is_shift && !values.empty();
-    values.push_back(is_count ? tracer.converted(operand, type) : tracer.value(operand, type));
-  }
-  if (is_small_float(type)) {
-    for (Value& value : values) value = tracer.convert(value, type, DType::f32);
-    type = DType::f32;
-  }
-  tracer.match_widths(values);
-  const Value result = is_real(type) ? loosened(tracer, float_operation(tracer.ops, op, values))
-                                     : integer_operation(tracer.ops, op, is_signed(type), values);
-  const Slot slot = tracer.define(lane_bits(result.getType()) == 1 ? DType::boolean : type, result);
-  tracer.cell(slot).fusable = op == Op::mul;
-  return slot;
+  return record({where, op, type, operands},
+                [&](Tracer& tracer) { return tracer.apply(op, type, operands); });
 }
 
 bool set_fast_math(bool on) noexcept {
-  Tracer* tracer = Tracer::current();
+  const auto [tracer, replay] = listeners();
+  if (replay != nullptr) return std::exchange(replay->fast_math, on);
   return tracer != nullptr && std::exchange(tracer->fast_math, on);
 }
 
 void end_fusion(Slot product) noexcept {
   Tracer* tracer = Tracer::current();
-  if (Cell* cell = tracer != nullptr ? tracer->find(product) : nullptr) cell->fusable = false;
+  Cell* cell = tracer != nullptr ? tracer->find(product) : nullptr;
+  for (; cell != nullptr; cell = tracer->find(cell->wide)) cell->fusable = false;
 }
 
 } // namespace cube::detail::builder

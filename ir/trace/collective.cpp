@@ -1,6 +1,6 @@
 // Topology, barriers and planes.
 
-#include "ir/trace/tracer.hpp"
+#include "ir/trace/record.hpp"
 
 namespace cube::detail::builder {
 
@@ -25,72 +25,80 @@ Value unit_position(Tracer& tracer, ir::Axis axis) {
 } // namespace
 
 Slot position(Position position, Axis axis, Where where) {
-  Tracer& tracer = Tracer::at(where);
-  Builder& ops = tracer.ops;
-  const auto along = static_cast<ir::Axis>(axis);
-  const Type index = ops.getIndexType();
-  if (position == Position::unit) return tracer.define(DType::u32, unit_position(tracer, along));
-  if (position == Position::cube_count) {
-    return tracer.define(DType::usize, ops.make<CubeCountOp>(index, along));
-  }
-  const Value cube = ops.make<CubePosOp>(index, along);
-  if (position == Position::cube) return tracer.define(DType::usize, cube);
-  const Value first = ops.mul(cube, cube_dim(axis, where));
-  return tracer.define(DType::usize,
-                       ops.add(first, ops.convert(unit_position(tracer, along), index)));
+  return record({where, position, axis}, [&](Tracer& tracer) {
+    Builder& ops = tracer.ops;
+    const auto along = static_cast<ir::Axis>(axis);
+    const Type index = ops.getIndexType();
+    if (position == Position::unit) return tracer.define(DType::u32, unit_position(tracer, along));
+    if (position == Position::cube_count) {
+      return tracer.define(DType::usize, ops.make<CubeCountOp>(index, along));
+    }
+    const Value cube = ops.make<CubePosOp>(index, along);
+    if (position == Position::cube) return tracer.define(DType::usize, cube);
+    const Value first = ops.mul(cube, cube_dim(axis, where));
+    return tracer.define(DType::usize,
+                         ops.add(first, ops.convert(unit_position(tracer, along), index)));
+  });
 }
 
 u32 cube_dim(Axis axis, Where where) {
-  const auto [x, y, z] = Tracer::at(where).specialization().cube_dim;
+  const auto [x, y, z] = specialization_at(where).cube_dim;
   return std::array{x, y, z, x * y * z}.at(static_cast<size_t>(axis));
 }
 
-u32 cluster_dim(Where where) { return Tracer::at(where).specialization().cluster; }
+u32 cluster_dim(Where where) { return specialization_at(where).cluster; }
 
-Features features(Where where) { return Tracer::at(where).specialization().features; }
+Features features(Where where) { return specialization_at(where).features; }
 
 void barrier(Sync scope, Where where) {
-  Tracer& tracer = Tracer::at(where);
-  if (scope != Sync::plane && tracer.roles.count != 0) {
-    tracer.refuse("the planes of other roles never reach this barrier; use sync_role(), or put it "
-                  "before the first cube_role");
-  }
-  tracer.ops.make<BarrierOp>(static_cast<ir::Sync>(scope));
+  record({where, scope}, [&](Tracer& tracer) {
+    if (scope != Sync::plane && tracer.roles.count != 0) {
+      tracer.refuse(
+          "the planes of other roles never reach this barrier; use sync_role(), or put it "
+          "before the first cube_role");
+    }
+    tracer.ops.make<BarrierOp>(static_cast<ir::Sync>(scope));
+  });
 }
 
 void mma(DType factor, std::span<const Slot, 6> factors, std::span<const Slot, 4> sums,
          Where where) {
-  Tracer& tracer = Tracer::at(where);
-  constexpr std::array in_order{DType::f16, DType::bf16, DType::f32, DType::i8};
-  Values words;
-  for (const Slot word : llvm::concat<const Slot>(factors, sums))
-    words.push_back(tracer.read(tracer.cell(word)));
-  auto op = tracer.ops.make<MmaOp>(
-      ValueRange(words).take_back(sums.size()).getTypes(),
-      static_cast<Factor>(llvm::find(in_order, factor) - in_order.begin()), words);
-  for (auto [sum, result] : llvm::zip(sums, op.getResults()))
-    tracer.write(tracer.cell(sum), result);
+  record({where, factor, factors, sums}, [&](Tracer& tracer) {
+    constexpr std::array in_order{DType::f16, DType::bf16, DType::f32, DType::i8};
+    Values words;
+    for (const Slot word : llvm::concat<const Slot>(factors, sums))
+      words.push_back(tracer.read(tracer.cell(word)));
+    auto op = tracer.ops.make<MmaOp>(
+        ValueRange(words).take_back(sums.size()).getTypes(),
+        static_cast<Factor>(llvm::find(in_order, factor) - in_order.begin()), words);
+    for (auto [sum, result] : llvm::zip(sums, op.getResults()))
+      tracer.write(tracer.cell(sum), result);
+  });
 }
 
 Slot ballot(Operand vote, Where where) {
-  Tracer& tracer = Tracer::at(where);
-  return tracer.define(DType::u64, tracer.ops.make<BallotOp>(tracer.truth(vote)));
+  return record({where, vote}, [&](Tracer& tracer) {
+    return tracer.define(DType::u64, tracer.ops.make<BallotOp>(tracer.truth(vote)));
+  });
 }
 
 Slot shuffle(Slot value, Slot source, Where where) {
-  Tracer& tracer = Tracer::at(where);
-  Cell& own = tracer.cell(value);
-  const Value sent = tracer.read(own);
-  return tracer.define(own.type,
-                       tracer.ops.make<ShuffleOp>(sent, tracer.read(tracer.cell(source))));
+  return record({where, value, source}, [&](Tracer& tracer) {
+    Cell& own = tracer.cell(value);
+    const Value sent = tracer.read(own);
+    return tracer.define(own.type,
+                         tracer.ops.make<ShuffleOp>(sent, tracer.read(tracer.cell(source))));
+  });
 }
 
 Slot plane_reduce(Scan scan, Reduction reduction, Slot value, Where where) {
-  Tracer& tracer = Tracer::at(where);
-  Cell& own = tracer.cell(value);
-  return tracer.define(own.type, tracer.ops.make<PlaneReduceOp>(
-                                     static_cast<ir::Scan>(scan), static_cast<Combiner>(reduction),
-                                     tracer.read(own), is_signed(own.type)));
+  return record({where, scan, reduction, value}, [&](Tracer& tracer) {
+    Cell& own = tracer.cell(value);
+    return tracer.define(own.type,
+                         tracer.ops.make<PlaneReduceOp>(static_cast<ir::Scan>(scan),
+                                                        static_cast<Combiner>(reduction),
+                                                        tracer.read(own), is_signed(own.type)));
+  });
 }
 
 } // namespace cube::detail::builder

@@ -1,6 +1,6 @@
 // Branches, loops and exits.
 
-#include "ir/trace/tracer.hpp"
+#include "ir/trace/record.hpp"
 
 namespace cube::ir {
 namespace {
@@ -64,76 +64,88 @@ namespace cube::detail::builder {
 using namespace ir;
 
 void begin_if(Operand condition, Where where) {
-  Tracer& tracer = Tracer::at(where);
-  open_branch(tracer, tracer.truth(condition));
+  record({where, condition}, [&](Tracer& tracer) { open_branch(tracer, tracer.truth(condition)); });
 }
 
 void begin_else() {
-  Tracer& tracer = Tracer::resume();
-  if (tracer.calls() == tracer.scope().calls_before + 1) {
-    tracer.warn(tracer.scope().where,
-                "the body of this cube_if traces nothing; a native continue or other host code "
-                "runs once whatever the condition, so did you mean cube_continue?");
-  }
-  switch_to_else(tracer);
+  record({Where()}, [&](Tracer& tracer) { switch_to_else(tracer); });
 }
 
-void end_if() { close_branch(Tracer::resume()); }
+void end_if() {
+  record({Where()}, [&](Tracer& tracer) { close_branch(tracer); });
+}
 
 void begin_short_circuit(bool is_and, Operand left, Where where) {
-  Tracer& tracer = Tracer::at(where);
-  const Value decided = tracer.truth(left);
-  const Slot result = tracer.define(DType::boolean, tracer.ops.boolean(!is_and));
-  open_branch(tracer, decided);
-  if (!is_and) switch_to_else(tracer);
-  tracer.scope().result = result;
+  record({where, is_and, left}, [&](Tracer& tracer) {
+    const Value decided = tracer.truth(left);
+    const Slot result = tracer.define(DType::boolean, tracer.ops.boolean(!is_and));
+    open_branch(tracer, decided);
+    if (!is_and) switch_to_else(tracer);
+    tracer.scope().result = result;
+  });
 }
 
 Slot end_short_circuit(Operand right) {
-  Tracer& tracer = Tracer::resume();
-  const Slot result = tracer.scope().result;
-  const Value value = tracer.truth(right);
-  tracer.write(tracer.cell(result), value);
-  close_branch(tracer);
-  return result;
+  return record({Where(), right}, [&](Tracer& tracer) {
+    const Slot result = tracer.scope().result;
+    const Value value = tracer.truth(right);
+    tracer.write(tracer.cell(result), value);
+    close_branch(tracer);
+    return result;
+  });
 }
 
-void begin_while(Where where) { open_loop(Tracer::at(where), {}, nullptr, false); }
-
-void while_condition(Operand condition, Where where) { begin_if(condition, where); }
+void begin_while(Where where) {
+  record({where}, [&](Tracer& tracer) { open_loop(tracer, {}, nullptr, false); });
+}
 
 void end_while() {
-  Tracer& tracer = Tracer::resume();
-  switch_to_else(tracer);
-  tracer.ops.make<ExitOp>(ir::Exit::loop);
-  close_branch(tracer);
-  tracer.close();
+  record({Where()}, [&](Tracer& tracer) {
+    auto test = llvm::cast<scf::IfOp>(tracer.scope().block->getParentOp());
+    switch_to_else(tracer);
+    if (is_constant(test.getCondition(), 1) && !tracer.scope().parent->is_left) {
+      tracer.refuse(
+          "this cube_while never ends, because its condition is a host value that is true "
+          "and nothing leaves it; make its counter a Var, or use a plain while");
+    }
+    tracer.ops.make<ExitOp>(ir::Exit::loop);
+    close_branch(tracer);
+    tracer.close();
+  });
 }
 
 Slot begin_for(const Range& range, Where where) {
-  Tracer& tracer = Tracer::at(where);
-  if (range.unroll < 0 || range.unroll > most_unroll_factor) {
-    tracer.refuse("unroll takes a factor from 1 to {0}, or none to unroll fully",
-                  most_unroll_factor);
-  }
-  const Value begin = tracer.read(tracer.cell(range.begin));
-  const Value end = tracer.read(tracer.cell(range.end));
-  const auto [step, down] = distance_and_direction(tracer, range.step, begin.getType());
-  LoopOp loop = open_loop(tracer, {begin, end, step}, down, is_signed(range.type));
-  if (range.unroll != 1) loop.setUnroll(static_cast<u32>(range.unroll));
-  return tracer.define(range.type, loop.counter());
+  return record(
+      {where, range.type, range.begin, range.end, range.step, range.unroll}, [&](Tracer& tracer) {
+        if (range.unroll < 0 || range.unroll > most_unroll_factor) {
+          tracer.refuse("unroll takes a factor from 1 to {0}, or none to unroll fully",
+                        most_unroll_factor);
+        }
+        const Value begin = tracer.read(tracer.cell(range.begin));
+        const Value end = tracer.read(tracer.cell(range.end));
+        const auto [step, down] = distance_and_direction(tracer, range.step, begin.getType());
+        LoopOp loop = open_loop(tracer, {begin, end, step}, down, is_signed(range.type));
+        if (range.unroll != 1) loop.setUnroll(static_cast<u32>(range.unroll));
+        return tracer.define(range.type, loop.counter());
+      });
 }
 
-void end_for() { Tracer::resume().close(); }
+void end_for() {
+  record({Where()}, [&](Tracer& tracer) { tracer.close(); });
+}
 
 void exit(Exit kind, Where where) {
-  Tracer& tracer = Tracer::at(where);
-  if (kind != Exit::kernel && tracer.scope().loop_depth == 0) {
-    tracer.refuse("{0} is not inside a cube_for or cube_while; a plain C++ loop runs at comptime "
-                  "and cannot be left on a traced condition",
-                  kind == Exit::loop ? "cube_break" : "cube_continue");
-  }
-  tracer.ops.make<ExitOp>(static_cast<ir::Exit>(kind));
+  record({where, kind}, [&](Tracer& tracer) {
+    if (kind != Exit::kernel && tracer.scope().loop_depth == 0) {
+      tracer.refuse("{0} is not inside a cube_for or cube_while; a plain C++ loop runs at comptime "
+                    "and cannot be left on a traced condition",
+                    kind == Exit::loop ? "cube_break" : "cube_continue");
+    }
+    const unsigned loops = tracer.scope().loop_depth;
+    for (Scope* scope = &tracer.scope(); scope != nullptr; scope = scope->parent)
+      scope->is_left |= kind == Exit::kernel || (kind == Exit::loop && scope->loop_depth == loops);
+    tracer.ops.make<ExitOp>(static_cast<ir::Exit>(kind));
+  });
 }
 
 void drop(Slot slot) noexcept {
@@ -144,14 +156,6 @@ void drop(Slot slot) noexcept {
                      "this loop reads a Var from before it and then destroys it, as replacing or "
                      "growing a std::vector does, so each trip would see the first value; assign "
                      "the elements one by one");
-}
-
-void abandon(const char* construct, Where where) noexcept {
-  Tracer* tracer = Tracer::current();
-  if (tracer == nullptr) return;
-  tracer->fail_later(
-      where, std::string("a native return, break or exception left the body of this ") + construct +
-                 "; use cube_terminate or cube_break, or assign the result to a Var");
 }
 
 } // namespace cube::detail::builder

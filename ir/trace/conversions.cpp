@@ -1,6 +1,6 @@
 // Selection, conversions and vectors.
 
-#include "ir/trace/tracer.hpp"
+#include "ir/trace/record.hpp"
 
 namespace cube::detail::builder {
 
@@ -31,65 +31,70 @@ Value unpack_nibbles(Builder& ops, Value bytes) {
 } // namespace
 
 Slot bit_cast(DType type, Slot value, Where where) {
-  Tracer& tracer = Tracer::at(where);
-  Builder& ops = tracer.ops;
-  Cell& source = tracer.cell(value);
-  Value bits = tracer.read(source);
-  if (source.type == DType::e2m1) {
-    if (source.width % 2 != 0) tracer.refuse("bit_cast needs an even number of e2m1 lanes");
-    bits = pack_nibbles(ops, bits);
-  }
-  const size_t bytes = bytes_of(bits.getType());
-  if (bytes % size_of(type) != 0) {
-    tracer.refuse("bit_cast cannot make {0} from {1} bytes; use a width that fills whole lanes",
-                  name_of(type), bytes);
-  }
-  const auto lanes = static_cast<unsigned>(bytes / size_of(type));
-  tracer.checked_width(type == DType::e2m1 ? 2 * lanes : lanes);
-  const Type element = tracer.type_of(type);
-  bits = lanes == width_of(bits) ? ops.reinterpret(bits, element)
-                                 : ops.make<BitcastOp>(with_width(element, lanes), bits);
-  return tracer.define(type, type == DType::e2m1 ? unpack_nibbles(ops, bits) : bits);
+  return record({where, type, value}, [&](Tracer& tracer) {
+    Builder& ops = tracer.ops;
+    Cell& source = tracer.cell(value);
+    Value bits = tracer.read(source);
+    if (source.type == DType::e2m1) {
+      if (source.width % 2 != 0) tracer.refuse("bit_cast needs an even number of e2m1 lanes");
+      bits = pack_nibbles(ops, bits);
+    }
+    const size_t bytes = bytes_of(bits.getType());
+    if (bytes % size_of(type) != 0) {
+      tracer.refuse("bit_cast cannot make {0} from {1} bytes; use a width that fills whole lanes",
+                    name_of(type), bytes);
+    }
+    const auto lanes = static_cast<unsigned>(bytes / size_of(type));
+    tracer.checked_width(type == DType::e2m1 ? 2 * lanes : lanes);
+    const Type element = tracer.type_of(type);
+    bits = lanes == width_of(bits) ? ops.reinterpret(bits, element)
+                                   : ops.make<BitcastOp>(with_width(element, lanes), bits);
+    return tracer.define(type, type == DType::e2m1 ? unpack_nibbles(ops, bits) : bits);
+  });
 }
 
 Slot select(DType type, Operand condition, Operand a, Operand b, Where where) {
-  Tracer& tracer = Tracer::at(where);
-  std::array<Value, 3> x{tracer.truth(condition), tracer.value(a, type), tracer.value(b, type)};
-  tracer.match_widths(x);
-  return tracer.define(type, tracer.ops.make<arith::SelectOp>(x[0], x[1], x[2]));
+  return record({where, type, condition, a, b}, [&](Tracer& tracer) {
+    std::array<Value, 3> x{tracer.truth(condition), tracer.value(a, type), tracer.value(b, type)};
+    tracer.match_widths(x);
+    return tracer.define(type, tracer.ops.make<arith::SelectOp>(x[0], x[1], x[2]));
+  });
 }
 
 Slot cast(DType type, Operand value, Where where) {
-  Tracer& tracer = Tracer::at(where);
-  return tracer.define(type, tracer.converted(value, type));
+  return record({where, type, value},
+                [&](Tracer& tracer) { return tracer.define(type, tracer.converted(value, type)); });
 }
 
 Slot splat(DType type, Operand value, i64 width, Where where) {
-  Tracer& tracer = Tracer::at(where);
-  return tracer.define(type,
-                       tracer.ops.splat(tracer.value(value, type), tracer.checked_width(width)));
+  return record({where, type, value, width}, [&](Tracer& tracer) {
+    return tracer.define(type,
+                         tracer.ops.splat(tracer.value(value, type), tracer.checked_width(width)));
+  });
 }
 
 Slot concat(DType type, std::span<const Operand> parts, Where where) {
-  Tracer& tracer = Tracer::at(where);
-  tracer.count(parts.size());
-  Values values;
-  i64 lanes = 0;
-  for (const Operand& part : parts) {
-    values.push_back(tracer.value(part, type));
-    lanes += width_of(values.back());
-  }
-  tracer.checked_width(lanes);
-  return tracer.define(type, tracer.ops.concat(values));
+  return record({where, type, parts}, [&](Tracer& tracer) {
+    tracer.count(parts.size());
+    Values values;
+    i64 lanes = 0;
+    for (const Operand& part : parts) {
+      values.push_back(tracer.value(part, type));
+      lanes += width_of(values.back());
+    }
+    tracer.checked_width(lanes);
+    return tracer.define(type, tracer.ops.concat(values));
+  });
 }
 
 Slot reduce(Reduction reduction, Slot vector, Where where) {
-  Tracer& tracer = Tracer::at(where);
-  Cell& source = tracer.cell(vector);
-  const Value value = tracer.read(source);
-  if (source.width == 1) return tracer.define(source.type, value);
-  return tracer.define(source.type, tracer.ops.make<ReduceOp>(static_cast<Combiner>(reduction),
-                                                              value, is_signed(source.type)));
+  return record({where, reduction, vector}, [&](Tracer& tracer) {
+    Cell& source = tracer.cell(vector);
+    const Value value = tracer.read(source);
+    if (source.width == 1) return tracer.define(source.type, value);
+    return tracer.define(source.type, tracer.ops.make<ReduceOp>(static_cast<Combiner>(reduction),
+                                                                value, is_signed(source.type)));
+  });
 }
 
 } // namespace cube::detail::builder

@@ -1,6 +1,7 @@
 // Slices, their elements and the lanes of vectors.
 
-#include "ir/trace/tracer.hpp"
+#include "ir/trace/promotion.hpp"
+#include "ir/trace/record.hpp"
 
 namespace cube::ir {
 namespace {
@@ -41,7 +42,7 @@ struct OpenSlice {
 /// An index of any integer type. A negative one becomes too large for every slice.
 Value to_index(Tracer& tracer, const Operand& index) {
   if (index.form == Operand::Form::number) return tracer.index(index.number.bits);
-  return tracer.value(index, DType::usize);
+  return tracer.value(unpromoted(tracer, index, as_index), DType::usize);
 }
 
 /// `offset + index * stride`.
@@ -49,14 +50,17 @@ Value advanced(Builder& ops, Value offset, Value index, unsigned stride) {
   return ops.add(ops.mul(index, stride), offset);
 }
 
-/// A count that is at most the bytes of `memory`. The mask changes nothing, but spares its users 64 bits.
+/// A count that is at most the bytes of `memory`. The mask changes nothing, but spares its users 64
+/// bits.
 Value within(Tracer& tracer, const Cell& memory, Value bytes) {
   const bool is_buffer = llvm::cast<MemoryType>(memory.value.getType()).getSpace() == Space::global;
-  return is_buffer && tracer.specialization().wide_index ? bytes : tracer.ops.both(bytes, INT32_MAX);
+  return is_buffer && tracer.specialization().wide_index ? bytes
+                                                         : tracer.ops.both(bytes, INT32_MAX);
 }
 
 /// A bound of a subslice. A negative one counts as zero.
-Value to_bound(Tracer& tracer, const Operand& bound) {
+Value to_bound(Tracer& tracer, const Operand& given) {
+  const Operand bound = unpromoted(tracer, given, {as_index.verb, as_index.narrow_doubts});
   const DType type = tracer.dtype(bound);
   if (bound.form == Operand::Form::number || !detail::is_signed(type)) {
     return tracer.value(bound, DType::usize);
@@ -112,210 +116,234 @@ namespace cube::detail::builder {
 using namespace ir;
 
 SliceSlots buffer_parameter(DType type) {
-  Tracer& tracer = Tracer::resume();
-  const auto [parameter, first] = tracer.next_parameter(type, true);
-  Cell memory;
-  memory.type = type;
-  memory.width = parameter.width;
-  memory.align = parameter.alignment;
-  memory.value = tracer.argument(first);
-  return make_slice(tracer, memory, tracer.index(0), tracer.argument(first + 1));
+  return record({Where(), type}, [&](Tracer& tracer) {
+    const auto [parameter, first] = tracer.next_parameter(type, true);
+    Cell memory;
+    memory.type = type;
+    memory.width = parameter.width;
+    memory.align = parameter.alignment;
+    memory.value = tracer.argument(first);
+    return make_slice(tracer, memory, tracer.index(0), tracer.argument(first + 1));
+  });
 }
 
 SliceSlots array(DType type, i64 length, i64 width, Where where) {
-  return allocation(Tracer::at(where), Space::local, type, length, width);
+  return record({where, type, length, width}, [&](Tracer& tracer) {
+    return allocation(tracer, Space::local, type, length, width);
+  });
 }
 
 SliceSlots shared(DType type, i64 length, i64 width, Where where) {
-  return allocation(Tracer::at(where), Space::shared, type, length, width);
+  return record({where, type, length, width}, [&](Tracer& tracer) {
+    return allocation(tracer, Space::shared, type, length, width);
+  });
 }
 
 SliceSlots shared_tiles(i64 bytes, Where where) {
-  constexpr unsigned swizzle_period = 1024;
-  Tracer& tracer = Tracer::at(where);
-  return allocation(tracer, Space::shared, DType::u8, bytes, 1,
-                    tracer.specialization().features.async_copies ? swizzle_period
-                                                                  : array_alignment);
+  return record({where, bytes}, [&](Tracer& tracer) {
+    constexpr unsigned swizzle_period = 1024;
+    return allocation(tracer, Space::shared, DType::u8, bytes, 1,
+                      tracer.specialization().features.async_copies ? swizzle_period
+                                                                    : array_alignment);
+  });
 }
 
 SliceSlots copy_array(const SliceSlots& source, Where where) {
-  Tracer& tracer = Tracer::at(where);
-  const OpenSlice from(tracer, source);
-  const SliceSlots result = array(from.memory.type, static_cast<i64>(array_length(tracer, from)),
-                                  from.memory.width, where);
-  assign_array(result, source);
-  return result;
+  return record({where, source}, [&](Tracer& tracer) {
+    const OpenSlice from(tracer, source);
+    const SliceSlots result = array(from.memory.type, static_cast<i64>(array_length(tracer, from)),
+                                    from.memory.width, where);
+    assign_array(result, source);
+    return result;
+  });
 }
 
 void assign_array(const SliceSlots& to, const SliceSlots& from) {
-  constexpr u64 most_unrolled = 64;
-  Tracer& tracer = Tracer::resume();
-  const OpenSlice target(tracer, to);
-  const OpenSlice source(tracer, from);
-  const u64 length = array_length(tracer, target);
-  if (length != array_length(tracer, source)) {
-    tracer.refuse("an Array of {0} elements is assigned to one of {1}; copy the elements in a loop",
-                  array_length(tracer, source), length);
-  }
-  const Slot counter = begin_for({.type = DType::usize,
-                                  .begin = tracer.define(DType::usize, tracer.index(0)),
-                                  .end = tracer.define(DType::usize, tracer.index(length)),
-                                  .step = {Operand::Form::number, {}, Number::of(1)},
-                                  .unroll = length <= most_unrolled ? 0 : 1},
-                                 Where());
-  const Value index = tracer.read(tracer.cell(counter));
-  Cell loaded = element_at(tracer, source, index);
-  Cell stored = element_at(tracer, target, index);
-  tracer.write(stored, tracer.read(loaded));
-  end_for();
+  record({Where(), to, from}, [&](Tracer& tracer) {
+    constexpr u64 most_unrolled = 64;
+    const OpenSlice target(tracer, to);
+    const OpenSlice source(tracer, from);
+    const u64 length = array_length(tracer, target);
+    if (length != array_length(tracer, source)) {
+      tracer.refuse(
+          "an Array of {0} elements is assigned to one of {1}; copy the elements in a loop",
+          array_length(tracer, source), length);
+    }
+    const Slot counter = begin_for({.type = DType::usize,
+                                    .begin = tracer.define(DType::usize, tracer.index(0)),
+                                    .end = tracer.define(DType::usize, tracer.index(length)),
+                                    .step = {Operand::Form::number, {}, Number::of(1)},
+                                    .unroll = length <= most_unrolled ? 0 : 1},
+                                   Where());
+    const Value index = tracer.read(tracer.cell(counter));
+    Cell loaded = element_at(tracer, source, index);
+    Cell stored = element_at(tracer, target, index);
+    tracer.write(stored, tracer.read(loaded));
+    end_for();
+  });
 }
 
 SliceSlots copy(const SliceSlots& slice, Where where) {
-  Tracer& tracer = Tracer::at(where);
-  const OpenSlice source(tracer, slice);
-  return make_slice(tracer, source.memory, source.offset, source.length);
+  return record(Signature(where, slice).as_copy(), [&](Tracer& tracer) {
+    const OpenSlice source(tracer, slice);
+    return make_slice(tracer, source.memory, source.offset, source.length);
+  });
 }
 
 void assign(SliceSlots& to, const SliceSlots& from) {
-  const Cell source = Tracer::resume().cell(from.memory);
-  Tracer& tracer = Tracer::at(source.where);
-  Cell& target = tracer.cell(to.memory);
-  if (target.scope == &tracer.scope()) {
-    target = source;
-    target.scope = &tracer.scope();
-  } else if (source.value != target.value || source.width != target.width ||
-             source.checked != target.checked || source.align < target.align) {
-    tracer.refuse("inside a traced branch or loop a slice can only move within its own memory; "
-                  "choose between the elements with cube_if or select");
-  }
-  assign(to.offset, from.offset);
-  assign(to.length, from.length);
+  record({Where(), to, from}, [&](Tracer& tracer) {
+    const Cell source = tracer.cell(from.memory);
+    Tracer::at(source.where);
+    Cell& target = tracer.cell(to.memory);
+    if (target.scope == &tracer.scope()) {
+      target = source;
+      target.scope = &tracer.scope();
+    } else if (source.value != target.value || source.width != target.width ||
+               source.checked != target.checked || source.align < target.align) {
+      tracer.refuse("inside a traced branch or loop a slice can only move within its own memory; "
+                    "choose between the elements with cube_if or select");
+    }
+    assign(to.offset, from.offset);
+    assign(to.length, from.length);
+  });
 }
 
 Slot element(const SliceSlots& slice, Operand index, Where where) {
-  Tracer& tracer = Tracer::at(where);
-  const Value position = to_index(tracer, index);
-  return tracer.add(element_at(tracer, OpenSlice(tracer, slice), position));
+  return record({where, slice, index}, [&](Tracer& tracer) {
+    const Value position = to_index(tracer, index);
+    return tracer.add(element_at(tracer, OpenSlice(tracer, slice), position));
+  });
 }
 
 Slot lane(Slot vector, Operand index, Where where) {
-  Tracer& tracer = Tracer::at(where);
-  Builder& ops = tracer.ops;
-  Cell& whole = tracer.cell(vector);
-  const bool is_known = index.form == Operand::Form::number;
-  if (is_known && index.number.bits >= whole.width) {
-    tracer.refuse("a vector of width {0} has no lane {1}", whole.width, to_string(index.number));
-  }
-  const Value number = to_index(tracer, index);
-  Cell result = whole;
-  result.width = 1;
-  if (whole.kind != Cell::Kind::element) {
-    result.kind = Cell::Kind::lane;
-    result.vector = &whole;
-    result.position = number;
+  return record({where, vector, index}, [&](Tracer& tracer) {
+    Builder& ops = tracer.ops;
+    Cell& whole = tracer.cell(vector);
+    const bool is_known = index.form == Operand::Form::number;
+    if (is_known && index.number.bits >= whole.width) {
+      tracer.refuse("a vector of width {0} has no lane {1}", whole.width, to_string(index.number));
+    }
+    const Value number = to_index(tracer, index);
+    Cell result = whole;
+    result.width = 1;
+    if (whole.kind != Cell::Kind::element) {
+      result.kind = Cell::Kind::lane;
+      result.vector = &whole;
+      result.position = number;
+      return tracer.add(result);
+    }
+    // A lane in memory is accessed alone: other units may be writing its neighbours.
+    result.position = advanced(ops, whole.position, number, element_bytes(result));
+    result.align = common_alignment(whole.align, element_bytes(result));
+    if (!is_known && whole.checked) {
+      const Value exists = ops.make<InBoundsOp>(number, tracer.index(whole.width));
+      result.guard = ops.both(whole.guard, exists);
+    }
     return tracer.add(result);
-  }
-  // A lane in memory is accessed alone: other units may be writing its neighbours.
-  result.position = advanced(ops, whole.position, number, element_bytes(result));
-  result.align = common_alignment(whole.align, element_bytes(result));
-  if (!is_known && whole.checked) {
-    const Value exists = ops.make<InBoundsOp>(number, tracer.index(whole.width));
-    result.guard = ops.both(whole.guard, exists);
-  }
-  return tracer.add(result);
+  });
 }
 
 Slot member(Slot element, std::size_t offset, DType type) {
-  Tracer& tracer = Tracer::resume();
-  Cell result = tracer.cell(element);
-  result.type = type;
-  result.width = 1;
-  result.position = advanced(tracer.ops, result.position, tracer.index(offset), 1);
-  result.align = common_alignment(result.align, static_cast<unsigned>(offset));
-  return tracer.add(result);
+  return record({Where(), element, offset, type}, [&](Tracer& tracer) {
+    Cell result = tracer.cell(element);
+    result.type = type;
+    result.width = 1;
+    result.position = advanced(tracer.ops, result.position, tracer.index(offset), 1);
+    result.align = common_alignment(result.align, static_cast<unsigned>(offset));
+    return tracer.add(result);
+  });
 }
 
 void guard(Slot element, Operand index, u32 limit, Where where) {
-  Tracer& tracer = Tracer::at(where);
-  const Value position = to_index(tracer, index);
-  const Value is_inside = tracer.ops.make<InBoundsOp>(position, tracer.index(limit));
-  Value& guard = tracer.cell(element).guard;
-  guard = guard ? tracer.ops.both(is_inside, guard) : is_inside;
+  record({where, element, index, limit}, [&](Tracer& tracer) {
+    const Value position = to_index(tracer, index);
+    const Value is_inside = tracer.ops.make<InBoundsOp>(position, tracer.index(limit));
+    Value& guard = tracer.cell(element).guard;
+    guard = guard ? tracer.ops.both(is_inside, guard) : is_inside;
+  });
 }
 
 Slot bounded(Operand index, u32 limit, Where where) {
-  Tracer& tracer = Tracer::at(where);
-  Builder& ops = tracer.ops;
-  if (index.form == Operand::Form::number) {
-    if (index.number.bits >= limit)
-      tracer.refuse("out of bounds: index {0}, where the length is {1}", to_string(index.number),
-                    limit);
-    return tracer.define(DType::u32, tracer.value(index, DType::u32));
-  }
-  const Value position = to_index(tracer, index);
-  const Value is_inside = ops.make<InBoundsOp>(position, tracer.index(limit));
-  if (tracer.specialization().keep_guards) {
-    auto outside = ops.make<scf::IfOp>(ops.invert(is_inside), /*withElseRegion=*/false);
-    Builder(outside.thenBlock()->getTerminator())
-        .make<FailOp>("out of bounds: this index is not below " + std::to_string(limit));
-  }
-  return tracer.define(
-      DType::u32, ops.convert(ops.select(is_inside, position, tracer.index(0)), ops.getI32Type()));
+  return record({where, index, limit}, [&](Tracer& tracer) {
+    Builder& ops = tracer.ops;
+    if (index.form == Operand::Form::number) {
+      if (index.number.bits >= limit)
+        tracer.refuse("out of bounds: index {0}, where the length is {1}", to_string(index.number),
+                      limit);
+      return tracer.define(DType::u32, tracer.value(index, DType::u32));
+    }
+    const Value position = to_index(tracer, index);
+    const Value is_inside = ops.make<InBoundsOp>(position, tracer.index(limit));
+    if (tracer.specialization().keep_guards) {
+      auto outside = ops.make<scf::IfOp>(ops.invert(is_inside), /*withElseRegion=*/false);
+      Builder(outside.thenBlock()->getTerminator())
+          .make<FailOp>("out of bounds: this index is not below " + std::to_string(limit));
+    }
+    return tracer.define(DType::u32, ops.convert(ops.select(is_inside, position, tracer.index(0)),
+                                                 ops.getI32Type()));
+  });
 }
 
 Slot address(Slot element, Where where) {
-  Tracer& tracer = Tracer::at(where);
-  Builder& ops = tracer.ops;
-  const Cell& place = tracer.cell(element);
-  const Value start = ops.make<AddressOp>(place.value);
-  const Value offset =
-      tracer.specialization().wide_index ? place.position : ops.convert(place.position, ops.getI32Type());
-  return tracer.define(DType::u64, ops.add(start, ops.convert(offset, start.getType())));
+  return record({where, element}, [&](Tracer& tracer) {
+    Builder& ops = tracer.ops;
+    const Cell& place = tracer.cell(element);
+    const Value start = ops.make<AddressOp>(place.value);
+    const Value offset = tracer.specialization().wide_index
+                             ? place.position
+                             : ops.convert(place.position, ops.getI32Type());
+    return tracer.define(DType::u64, ops.add(start, ops.convert(offset, start.getType())));
+  });
 }
 
 Slot atomic(Update update, Slot element, Operand value, Operand expected, Where where) {
-  Tracer& tracer = Tracer::at(where);
-  const Cell place = tracer.cell(element);
-  if (place.value.getDefiningOp<ArrayOp>()) {
-    tracer.refuse("an Array belongs to one unit and cannot be atomic; use Shared or a buffer");
-  }
-  const Value operand = tracer.value(value, place.type);
-  const Value compared =
-      update == Update::compare_exchange ? tracer.value(expected, place.type) : Value();
-  return tracer.define(place.type,
-                       tracer.ops.make<AtomicOp>(operand.getType(), static_cast<ir::Update>(update),
-                                                 place.value, place.position, operand, compared,
-                                                 place.guard, is_signed(place.type)));
+  return record({where, update, element, value, expected}, [&](Tracer& tracer) {
+    const Cell place = tracer.cell(element);
+    if (place.value.getDefiningOp<ArrayOp>()) {
+      tracer.refuse("an Array belongs to one unit and cannot be atomic; use Shared or a buffer");
+    }
+    const Value operand = tracer.value(value, place.type);
+    const Value compared =
+        update == Update::compare_exchange ? tracer.value(expected, place.type) : Value();
+    return tracer.define(
+        place.type, tracer.ops.make<AtomicOp>(operand.getType(), static_cast<ir::Update>(update),
+                                              place.value, place.position, operand, compared,
+                                              place.guard, is_signed(place.type)));
+  });
 }
 
 SliceSlots subslice(const SliceSlots& slice, Operand begin, Operand end, Where where) {
-  Tracer& tracer = Tracer::at(where);
-  Builder& ops = tracer.ops;
-  const OpenSlice whole(tracer, slice);
-  const Value to = ops.combine(Combiner::min, false, to_bound(tracer, end), whole.length);
-  const Value from = ops.combine(Combiner::min, false, to_bound(tracer, begin), to);
-  const Value offset = ops.add(ops.mul(from, element_bytes(whole.memory)), whole.offset);
-  return make_slice(tracer, whole.memory, offset, ops.sub(to, from));
+  return record({where, slice, begin, end}, [&](Tracer& tracer) {
+    Builder& ops = tracer.ops;
+    const OpenSlice whole(tracer, slice);
+    const Value to = ops.combine(Combiner::min, false, to_bound(tracer, end), whole.length);
+    const Value from = ops.combine(Combiner::min, false, to_bound(tracer, begin), to);
+    const Value offset = ops.add(ops.mul(from, element_bytes(whole.memory)), whole.offset);
+    return make_slice(tracer, whole.memory, offset, ops.sub(to, from));
+  });
 }
 
 SliceSlots reinterpret(const SliceSlots& slice, DType type, i64 width, Where where) {
-  Tracer& tracer = Tracer::at(where);
-  const OpenSlice source(tracer, slice);
-  Cell memory = source.memory;
-  memory.type = type;
-  memory.width = tracer.checked_width(width);
-  const unsigned common = std::gcd(element_bytes(memory), element_bytes(source.memory));
-  Value scaled = tracer.ops.mul(source.length, element_bytes(source.memory) / common);
-  if (scaled != source.length) scaled = within(tracer, memory, scaled);
-  const Value length =
-      tracer.ops.fold<arith::DivUIOp>(scaled, tracer.index(element_bytes(memory) / common));
-  return make_slice(tracer, memory, source.offset, length);
+  return record({where, slice, type, width}, [&](Tracer& tracer) {
+    const OpenSlice source(tracer, slice);
+    Cell memory = source.memory;
+    memory.type = type;
+    memory.width = tracer.checked_width(width);
+    const unsigned common = std::gcd(element_bytes(memory), element_bytes(source.memory));
+    Value scaled = tracer.ops.mul(source.length, element_bytes(source.memory) / common);
+    if (scaled != source.length) scaled = within(tracer, memory, scaled);
+    const Value length =
+        tracer.ops.fold<arith::DivUIOp>(scaled, tracer.index(element_bytes(memory) / common));
+    return make_slice(tracer, memory, source.offset, length);
+  });
 }
 
 SliceSlots unchecked(const SliceSlots& slice, Where where) {
-  const SliceSlots result = copy(slice, where);
-  Tracer::resume().cell(result.memory).checked = Tracer::resume().specialization().keep_guards;
-  return result;
+  return record({where, slice}, [&](Tracer& tracer) {
+    const SliceSlots result = copy(slice, where);
+    tracer.cell(result.memory).checked = tracer.specialization().keep_guards;
+    return result;
+  });
 }
 
 } // namespace cube::detail::builder

@@ -1,7 +1,8 @@
 // Printing, assertions and inline PTX. Users' text is data here: it is escaped for the language
 // that it ends up in.
 
-#include "ir/trace/tracer.hpp"
+#include "ir/trace/promotion.hpp"
+#include "ir/trace/record.hpp"
 
 #include <llvm/ADT/StringExtras.h>
 
@@ -24,16 +25,19 @@ std::pair<DType, const char*> conversion_for(DType type) {
 }
 
 void append_value(Tracer& tracer, const Operand& operand, std::string& format, Values& values) {
-  if (operand.form == Operand::Form::number) {
-    format += to_string(operand.number);
-    return;
-  }
-  const auto [type, conversion] = conversion_for(tracer.dtype(operand));
-  const Value value = tracer.value(operand, type);
-  const unsigned width = width_of(value);
-  for (unsigned lane = 0; lane < width; ++lane) values.push_back(tracer.ops.lanes(value, lane));
-  const std::string lanes = llvm::join(SmallVector<StringRef>(width, conversion), ", ");
-  format += width == 1 ? lanes : '[' + lanes + ']';
+  record({Where(), tracer, operand, format, values}, [&](Tracer& tracer) {
+    if (operand.form == Operand::Form::number) {
+      format += to_string(operand.number);
+      return;
+    }
+    const Operand whole = unpromoted(tracer, operand, {"printed", 0, 0, false});
+    const auto [type, conversion] = conversion_for(tracer.dtype(whole));
+    const Value value = tracer.value(whole, type);
+    const unsigned width = width_of(value);
+    for (unsigned lane = 0; lane < width; ++lane) values.push_back(tracer.ops.lanes(value, lane));
+    const std::string lanes = llvm::join(SmallVector<StringRef>(width, conversion), ", ");
+    format += width == 1 ? lanes : '[' + lanes + ']';
+  });
 }
 
 /// Turns the `%0` and `%%` of CUDA C++ into LLVM's `${0}` and `%`.
@@ -61,54 +65,58 @@ std::string llvm_assembly(const Tracer& tracer, StringRef text, size_t operands)
 } // namespace
 
 void print(std::string_view format, std::initializer_list<Operand> values, Where where) {
-  Tracer& tracer = Tracer::at(where);
-  std::string c_format;
-  Values printed;
-  size_t holes = 0;
-  for (StringRef rest = format; !rest.empty();) {
-    if (rest.consume_front("{}")) {
-      if (holes < values.size()) append_value(tracer, std::data(values)[holes], c_format, printed);
-      ++holes;
-      continue;
+  record({where, format, values}, [&](Tracer& tracer) {
+    std::string c_format;
+    Values printed;
+    size_t holes = 0;
+    for (StringRef rest = format; !rest.empty();) {
+      if (rest.consume_front("{}")) {
+        if (holes < values.size())
+          append_value(tracer, std::data(values)[holes], c_format, printed);
+        ++holes;
+        continue;
+      }
+      const char next = rest[0];
+      if (next != '\0') c_format.append(next == '%' ? 2 : 1, next);
+      rest = rest.drop_front(rest.starts_with("{{") || rest.starts_with("}}") ? 2 : 1);
     }
-    const char next = rest[0];
-    if (next != '\0') c_format.append(next == '%' ? 2 : 1, next);
-    rest = rest.drop_front(rest.starts_with("{{") || rest.starts_with("}}") ? 2 : 1);
-  }
-  if (holes != values.size()) {
-    tracer.refuse("print has {0} places for {1} values; write {{} once for each", holes,
-                  values.size());
-  }
-  if (printed.size() > most_printed_values) {
-    tracer.refuse("print takes at most {0} lanes, not {1}; use several", most_printed_values,
-                  printed.size());
-  }
-  tracer.ops.make<PrintOp>(c_format + '\n', printed);
+    if (holes != values.size()) {
+      tracer.refuse("print has {0} places for {1} values; write {{} once for each", holes,
+                    values.size());
+    }
+    if (printed.size() > most_printed_values) {
+      tracer.refuse("print takes at most {0} lanes, not {1}; use several", most_printed_values,
+                    printed.size());
+    }
+    tracer.ops.make<PrintOp>(c_format + '\n', printed);
+  });
 }
 
 void fail(std::string_view message, Where where) {
-  Tracer::at(where).ops.make<FailOp>(StringRef(message));
+  record({where, message}, [&](Tracer& tracer) { tracer.ops.make<FailOp>(StringRef(message)); });
 }
 
 void inline_ptx(std::string_view text, std::span<const Slot> results, bool updates,
                 std::span<const Operand> values, Where where) {
-  Tracer& tracer = Tracer::at(where);
-  if (!tracer.specialization().features.inline_ptx) {
-    tracer.refuse("this device lacks the feature inline_ptx; write another way under if "
-                  "(!features().inline_ptx)");
-  }
-  Values operands;
-  SmallVector<Type> types;
-  for (const Slot result : results) {
-    Cell& cell = tracer.cell(result);
-    types.push_back(tracer.type_of(cell.type));
-    if (updates) operands.push_back(tracer.read(cell));
-  }
-  for (const Operand& value : values) operands.push_back(tracer.value(value, tracer.dtype(value)));
-  auto op = tracer.ops.make<InlinePtxOp>(
-      types, llvm_assembly(tracer, text, results.size() + values.size()), operands, updates);
-  for (auto [result, value] : llvm::zip(results, op.getResults()))
-    tracer.write(tracer.cell(result), value);
+  record({where, text, results, updates, values}, [&](Tracer& tracer) {
+    if (!tracer.specialization().features.inline_ptx) {
+      tracer.refuse("this device lacks the feature inline_ptx; write another way under if "
+                    "(!features().inline_ptx)");
+    }
+    Values operands;
+    SmallVector<Type> types;
+    for (const Slot result : results) {
+      Cell& cell = tracer.cell(result);
+      types.push_back(tracer.type_of(cell.type));
+      if (updates) operands.push_back(tracer.read(cell));
+    }
+    for (const Operand& value : values)
+      operands.push_back(tracer.value(value, tracer.dtype(value)));
+    auto op = tracer.ops.make<InlinePtxOp>(
+        types, llvm_assembly(tracer, text, results.size() + values.size()), operands, updates);
+    for (auto [result, value] : llvm::zip(results, op.getResults()))
+      tracer.write(tracer.cell(result), value);
+  });
 }
 
 } // namespace cube::detail::builder

@@ -1,7 +1,7 @@
 // Roles: runs of planes that each do a job of their own. They are the branches of one chain of
 // `if` and `else`, since ptxas moves registers between them only then.
 
-#include "ir/trace/tracer.hpp"
+#include "ir/trace/record.hpp"
 
 namespace cube::detail::builder {
 
@@ -69,62 +69,67 @@ const Roles& open_role(Tracer& tracer, const char* name) {
 } // namespace
 
 void keep_resident(i64 cubes, Where where) {
-  Tracer& tracer = Tracer::at(where);
-  if (cubes < 1 || cubes > 32) tracer.refuse("keep_resident takes 1 to 32 cubes, not {0}", cubes);
-  if (tracer.roles.count != 0) tracer.refuse("keep_resident goes before the first cube_role");
-  tracer.kernel().setResident(static_cast<u32>(cubes));
+  record({where, cubes}, [&](Tracer& tracer) {
+    if (cubes < 1 || cubes > 32) tracer.refuse("keep_resident takes 1 to 32 cubes, not {0}", cubes);
+    if (tracer.roles.count != 0) tracer.refuse("keep_resident goes before the first cube_role");
+    tracer.kernel().setResident(static_cast<u32>(cubes));
+  });
 }
 
 void begin_role(i64 planes, i64 registers, Where where) {
-  Tracer& tracer = Tracer::at(where);
-  Builder& ops = tracer.ops;
-  Roles& roles = tracer.roles;
-  if (!tracer.specialization().features.roles) {
-    tracer.refuse("this device lacks the feature roles; write another way under if "
-                  "(!features().roles)");
-  }
-  if (tracer.scope().parent != nullptr && !tracer.scope().follows_role)
-    tracer.refuse("a cube_role cannot be inside another block; put the block inside the role");
-  const unsigned left = planes_in_cube(tracer) - roles.planes;
-  if (planes < 1 || planes > left)
-    tracer.refuse("this role asks for {0} planes, and the cube has {1} left", planes, left);
-  if (roles.count == most_roles) tracer.refuse("a kernel has at most {0} roles", most_roles);
+  record({where, planes, registers}, [&](Tracer& tracer) {
+    Builder& ops = tracer.ops;
+    Roles& roles = tracer.roles;
+    if (!tracer.specialization().features.roles) {
+      tracer.refuse("this device lacks the feature roles; write another way under if "
+                    "(!features().roles)");
+    }
+    if (tracer.scope().parent != nullptr && !tracer.scope().follows_role)
+      tracer.refuse("a cube_role cannot be inside another block; put the block inside the role");
+    const unsigned left = planes_in_cube(tracer) - roles.planes;
+    if (planes < 1 || planes > left)
+      tracer.refuse("this role asks for {0} planes, and the cube has {1} left", planes, left);
+    if (roles.count == most_roles) tracer.refuse("a kernel has at most {0} roles", most_roles);
 
-  if (roles.count++ == 0) roles.plane = plane_number(ops);
-  roles.open_planes = static_cast<unsigned>(planes);
-  const Value is_in = ops.compare(Predicate::ult, roles.plane, roles.planes + roles.open_planes);
-  tracer.open(ops.make<scf::IfOp>(is_in, /*withElseRegion=*/true).thenBlock(), /*is_loop=*/false);
-  if (registers != 0) move_registers(tracer, roles.open_planes, registers);
-  roles.registers += roles.open_planes * (registers != 0 ? static_cast<unsigned>(registers)
-                                                         : starting_registers(tracer));
-  roles.planes += roles.open_planes;
-  check_registers(tracer);
+    if (roles.count++ == 0) roles.plane = plane_number(ops);
+    roles.open_planes = static_cast<unsigned>(planes);
+    const Value is_in = ops.compare(Predicate::ult, roles.plane, roles.planes + roles.open_planes);
+    tracer.open(ops.make<scf::IfOp>(is_in, /*withElseRegion=*/true).thenBlock(), /*is_loop=*/false);
+    if (registers != 0) move_registers(tracer, roles.open_planes, registers);
+    roles.registers += roles.open_planes * (registers != 0 ? static_cast<unsigned>(registers)
+                                                           : starting_registers(tracer));
+    roles.planes += roles.open_planes;
+    check_registers(tracer);
+  });
 }
 
 void end_role() {
-  Tracer& tracer = Tracer::resume();
-  auto op = llvm::cast<scf::IfOp>(tracer.scope().block->getParentOp());
-  tracer.close();
-  tracer.open(op.elseBlock(), /*is_loop=*/false);
-  tracer.scope().follows_role = true;
-  tracer.roles.open_planes = 0;
+  record({Where()}, [&](Tracer& tracer) {
+    auto op = llvm::cast<scf::IfOp>(tracer.scope().block->getParentOp());
+    tracer.close();
+    tracer.open(op.elseBlock(), /*is_loop=*/false);
+    tracer.scope().follows_role = true;
+    tracer.roles.open_planes = 0;
+  });
 }
 
 Slot plane_pos_role(Where where) {
-  Tracer& tracer = Tracer::at(where);
-  const Roles& roles = open_role(tracer, "a position in a role");
-  const Value first = tracer.ops.integer(roles.plane.getType(), roles.planes - roles.open_planes);
-  // The minimum changes nothing, but proves the guards of what it indexes.
-  return tracer.define(
-      DType::u32, tracer.ops.combine(Combiner::min, false, tracer.ops.sub(roles.plane, first),
-                                     tracer.ops.integer(first.getType(), roles.open_planes - 1)));
+  return record({where}, [&](Tracer& tracer) {
+    const Roles& roles = open_role(tracer, "a position in a role");
+    const Value first = tracer.ops.integer(roles.plane.getType(), roles.planes - roles.open_planes);
+    // The minimum changes nothing, but proves the guards of what it indexes.
+    return tracer.define(
+        DType::u32, tracer.ops.combine(Combiner::min, false, tracer.ops.sub(roles.plane, first),
+                                       tracer.ops.integer(first.getType(), roles.open_planes - 1)));
+  });
 }
 
 void sync_role(Where where) {
-  Tracer& tracer = Tracer::at(where);
-  const Roles& roles = open_role(tracer, "sync_role");
-  emit_ptx(tracer, llvm::formatv("barrier.sync {0}, {1};", roles.count,
-                                 roles.open_planes * tracer.specialization().features.plane_dim));
+  record({where}, [&](Tracer& tracer) {
+    const Roles& roles = open_role(tracer, "sync_role");
+    emit_ptx(tracer, llvm::formatv("barrier.sync {0}, {1};", roles.count,
+                                   roles.open_planes * tracer.specialization().features.plane_dim));
+  });
 }
 
 } // namespace cube::detail::builder

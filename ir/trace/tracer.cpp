@@ -2,6 +2,7 @@
 
 #include "ir/trace/tracer.hpp"
 #include "ir/errors.hpp"
+#include "ir/trace/replay.hpp"
 #include "ir/trace/trace.hpp"
 
 #include <atomic>
@@ -15,7 +16,6 @@ namespace {
 constexpr size_t most_calls = 2'000'000;
 constexpr unsigned deepest_nesting = 256;
 
-thread_local Tracer* active = nullptr;
 std::atomic<u32> traces_started = 0;
 
 /// Whether the thread is near the end of its own stack.
@@ -41,14 +41,12 @@ bool is_library(StringRef file) {
          file.contains("/cube/dsl/") || file.contains("/cube/runtime/");
 }
 
-/// Removes what tracing left over: storage that was never assigned, and unused constants and
-/// products. Constants move to the top, each once.
+/// Removes what tracing left over: storage that was never assigned, and unused results, such as
+/// fused products. Constants move to the top, each once.
 void tidy(KernelOp kernel) {
   SmallVector<VarOp> variables;
-  SmallVector<Operation*> leftovers;
   for_each_operation(kernel, [&](Operation* op) {
     if (auto variable = dyn_cast<VarOp>(op)) variables.push_back(variable);
-    if (isa<arith::ConstantOp, arith::MulFOp, SplatOp>(op)) leftovers.push_back(op);
   });
   for (VarOp variable : variables) {
     if (!llvm::all_of(variable->getUsers(), llvm::IsaPred<GetOp>)) continue;
@@ -57,17 +55,18 @@ void tidy(KernelOp kernel) {
     }
     variable.erase();
   }
-  llvm::DenseMap<mlir::Attribute, Operation*> constants;
-  for (Operation* op : llvm::reverse(leftovers)) {
-    if (op->use_empty()) {
-      op->erase();
-    } else if (auto constant = dyn_cast<arith::ConstantOp>(op)) {
-      const auto [first, is_new] = constants.try_emplace(constant.getValue(), op);
-      if (is_new) {
-        op->moveBefore(kernel.getBody(), kernel.getBody()->begin());
-      } else {
-        replace(op, first->second->getResults());
-      }
+  erase_unused(kernel);
+  SmallVector<arith::ConstantOp> constants;
+  for_each_operation(kernel, [&](Operation* op) {
+    if (auto constant = dyn_cast<arith::ConstantOp>(op)) constants.push_back(constant);
+  });
+  llvm::DenseMap<mlir::Attribute, Value> hoisted;
+  for (arith::ConstantOp constant : llvm::reverse(constants)) {
+    const auto [first, is_new] = hoisted.try_emplace(constant.getValue(), constant);
+    if (is_new) {
+      constant->moveBefore(kernel.getBody(), kernel.getBody()->begin());
+    } else {
+      replace(constant, first->second);
     }
   }
 }
@@ -76,7 +75,7 @@ void tidy(KernelOp kernel) {
 
 Tracer::Tracer(mlir::MLIRContext& context, const Specialization& specialization)
     : ops(mlir::UnknownLoc::get(&context), &context), specialization_(specialization),
-      outer_(active), serial_(++traces_started), scope_(&scopes_.emplace_back()) {
+      outer_(listeners()), serial_(++traces_started), scope_(&scopes_.emplace_back()) {
   const SmallVector<int32_t> dim(specialization.cube_dim.begin(), specialization.cube_dim.end());
   kernel_ = ops.make<KernelOp>(
       specialization.title, dim, specialization.wide_index ? 64U : 32U, specialization.unchecked,
@@ -96,14 +95,17 @@ Tracer::Tracer(mlir::MLIRContext& context, const Specialization& specialization)
   if (!tensor_maps.empty()) kernel_->setTensorMaps(tensor_maps);
   scope_->block = &body;
   ops.setInsertionPointToEnd(&body);
-  active = this;
+  transcript_->specialization = specialization;
+  transcript_->serial = serial_;
+  listeners() = {this, nullptr};
 }
 
-Tracer::~Tracer() { active = outer_; }
+Tracer::~Tracer() { listeners() = outer_; }
 
-Tracer* Tracer::current() { return active; }
+Tracer* Tracer::current() { return listeners().first; }
 
 Tracer& Tracer::at(Where where) {
+  Tracer* active = current();
   if (active == nullptr) {
     throw Error(located("", where.file_name(), where.line(),
                         "a traced value is used outside a kernel; pass the kernel to launch"));
@@ -120,6 +122,12 @@ void Tracer::count(size_t steps) {
   calls_ += steps;
   if (calls_ > most_calls)
     refuse("the trace has passed {0} steps; write long loops with cube_for", most_calls);
+}
+
+void Tracer::note(const Signature& call, const Transcript::Answer& answer) {
+  transcript_->calls.push_back(
+      {call.hash, where_, answer, static_cast<u32>(transcript_->slots.size()), call.is_copy});
+  llvm::append_range(transcript_->slots, call.slots);
 }
 
 Tracer& Tracer::resume() { return at(Where()); }
@@ -169,13 +177,14 @@ void Tracer::open(Block* block, bool is_loop) {
     refuse("blocks are nested more than {0} deep; does a helper recurse without end?",
            deepest_nesting);
   }
-  scope_ = &scopes_.emplace_back(Scope{.block = block,
-                                       .parent = scope_,
-                                       .depth = scope_->depth + 1,
-                                       .loop_depth = scope_->loop_depth + (is_loop ? 1 : 0),
-                                       .where = where_,
-                                       .calls_before = calls_,
-                                       .result = {}});
+  scope_ =
+      &scopes_.emplace_back(Scope{.block = block,
+                                  .parent = scope_,
+                                  .depth = scope_->depth + 1,
+                                  .loop_depth = scope_->loop_depth + (is_loop ? 1 : 0),
+                                  .where = where_,
+                                  .first_call = static_cast<u32>(transcript_->calls.size() + 1),
+                                  .result = {}});
   ops.setInsertionPoint(block->getTerminator());
 }
 
@@ -215,6 +224,8 @@ Module trace(const Specialization& specialization, llvm::function_ref<void()> bo
     tracer.pass_on("it is not a std::exception");
   }
   result.kernel = tracer.finish();
+  result.transcript = tracer.shared_transcript();
+  check_host_state(*result.transcript, body);
   return result;
 }
 

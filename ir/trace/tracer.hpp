@@ -1,11 +1,9 @@
 #pragma once
 
 #include "ir/build.hpp"
-#include "ir/specialization.hpp"
-
-#include <cube/ir/builder.hpp>
-
-#include <llvm/Support/Allocator.h>
+#include "ir/trace/places.hpp"
+#include "ir/trace/source_text.hpp"
+#include "ir/trace/transcript.hpp"
 
 #include <deque>
 
@@ -20,6 +18,8 @@ using detail::Operand;
 using detail::Slot;
 using detail::Where;
 
+class Replay;
+
 /// The body of the kernel, of a branch or of a loop.
 struct Scope {
   Block* block = nullptr;
@@ -28,8 +28,10 @@ struct Scope {
   unsigned loop_depth = 0;
   bool open = true;
   Where where;
-  /// The tracer's count of calls when the scope opened.
-  size_t calls_before = 0;
+  /// The first call in it, in the transcript.
+  u32 first_call = 0;
+  /// Whether it is a loop that some exit leaves.
+  bool is_left = false;
   /// The variable that the right side of `&&` or `||` assigns.
   Slot result;
   /// Whether this is the rest of the kernel, for the planes that a role has not taken.
@@ -46,6 +48,20 @@ struct Roles {
   unsigned open_planes = 0;
   /// The plane's number in the cube.
   Value plane;
+};
+
+/// The C++ bodies of constructs; see bodies.cpp.
+struct Bodies {
+  struct Open {
+    /// Its place in the transcript.
+    u32 body;
+    /// The sites of a loop's exits.
+    SmallVector<u32> exits = {};
+  };
+  SmallVector<Open> open;
+  /// How many each depth has had.
+  SmallVector<u32> constructs;
+  llvm::DenseMap<const char*, std::optional<std::vector<StrayJump>>> jumps;
 };
 
 /// What a `Slot` names.
@@ -75,6 +91,9 @@ struct Cell {
   Cell* vector = nullptr;
   /// Whether `value` is a product whose full expression has not ended.
   bool fusable = false;
+  /// For a promoted variable, how it can differ from C++'s value, and the variable that has that.
+  u8 growth = 0;
+  Slot wide;
 };
 
 /// The state of one trace.
@@ -112,7 +131,11 @@ public:
   void close();
   /// Throws once the trace is too long.
   void count(size_t steps);
-  [[nodiscard]] size_t calls() const { return calls_; }
+
+  Transcript& transcript() { return *transcript_; }
+  [[nodiscard]] std::shared_ptr<const Transcript> shared_transcript() const { return transcript_; }
+  /// Adds a call that has been emitted to the transcript.
+  void note(const Signature& call, const Transcript::Answer& answer);
 
   // Cells
 
@@ -143,18 +166,23 @@ public:
   unsigned checked_width(i64 width) const;
   /// A branch's condition: whether a scalar is not zero.
   Value truth(const Operand& operand);
+  /// See `builder::apply`.
+  Slot apply(detail::Op op, DType type, ArrayRef<Operand> operands);
 
   /// The next parameter, and its first block argument.
   std::pair<Parameter, unsigned> next_parameter(DType type, bool is_buffer);
   KernelOp kernel() { return *kernel_; }
   Value argument(unsigned number) { return kernel_->getBody()->getArgument(number); }
 
-  void* allocate(size_t bytes) { return arena_.Allocate(bytes, alignof(std::max_align_t)); }
   [[nodiscard]] const Specialization& specialization() const { return specialization_; }
 
   Builder ops;
   bool fast_math = false;
+  /// Whether a call to the builder is under way, so that those it makes are its own.
+  bool is_emitting = false;
   Roles roles;
+  Bodies bodies;
+  Places places;
 
 private:
   void move_to(Where where);
@@ -162,7 +190,7 @@ private:
 
   const Specialization& specialization_;
   mlir::OwningOpRef<KernelOp> kernel_;
-  Tracer* outer_;
+  std::pair<Tracer*, Replay*> outer_;
   u32 serial_;
   Where where_;
   std::string failure_;
@@ -173,7 +201,7 @@ private:
   Scope* scope_;
   std::deque<Cell> cells_;
   llvm::DenseMap<const char*, mlir::StringAttr> files_;
-  llvm::BumpPtrAllocator arena_;
+  std::shared_ptr<Transcript> transcript_ = std::make_shared<Transcript>();
 };
 
 } // namespace cube::ir

@@ -1,6 +1,7 @@
 // Variables, places and operands: how a slot is read and written.
 
-#include "ir/trace/tracer.hpp"
+#include "ir/trace/promotion.hpp"
+#include "ir/trace/record.hpp"
 
 namespace cube::ir {
 
@@ -26,6 +27,10 @@ Cell* Tracer::find(Slot slot) {
 Cell& Tracer::cell(Slot slot) {
   if (Cell* found = find(slot)) return *found;
   if (slot.trace == 0) refuse("this Var was made outside a kernel; declare it inside");
+  if (slot.trace == Places::beside) {
+    refuse("a pointer to an element does not reach the next ones; pass s.slice(i, s.len()) for "
+           "&s[i]");
+  }
   if (slot.trace != serial_) {
     refuse("this value is used after its kernel ended; pass data between kernels in a buffer");
   }
@@ -80,6 +85,9 @@ void Tracer::write(Cell& cell, Value value) {
     return;
   }
   value = ops.splat(value, cell.width);
+  if (Cell* wide = find(cell.wide);
+      wide != nullptr && (cell.scope == scope_ || width_of(value) == cell.width))
+    write(*wide, convert(value, cell.type, wide->type));
   if (cell.kind == Cell::Kind::variable && cell.scope == scope_) {
     cell.value = value;
     cell.width = width_of(value);
@@ -134,13 +142,14 @@ DType Tracer::dtype(const Operand& operand) {
 
 Value Tracer::value(const Operand& operand, DType type) {
   if (operand.form == Operand::Form::number) return constant(type, operand.number);
-  Cell& source = cell(operand.slot);
+  Cell& source = cell(unpromoted(*this, operand, type).slot);
   return convert(read(source), source.type, type);
 }
 
 Value Tracer::converted(const Operand& operand, DType type) {
-  const DType own = dtype(operand);
-  return convert(value(operand, own), own, type);
+  if (operand.form != Operand::Form::number) return value(operand, type);
+  const DType own = operand.number.type;
+  return convert(constant(own, operand.number), own, type);
 }
 
 Value Tracer::convert(Value value, DType from, DType to) {
@@ -197,39 +206,47 @@ namespace cube::detail::builder {
 using namespace ir;
 
 Slot zero(DType type, Where where) {
-  if (Tracer::current() == nullptr) return {};
-  Tracer& tracer = Tracer::at(where);
-  return tracer.define(type, tracer.ops.zero(tracer.type_of(type)));
+  if (listeners() == std::pair<Tracer*, Replay*>()) return {};
+  return record({where, type}, [&](Tracer& tracer) {
+    return tracer.define(type, tracer.ops.zero(tracer.type_of(type)));
+  });
 }
 
 Slot variable(DType type, Operand value, Where where) {
-  Tracer& tracer = Tracer::at(where);
-  return tracer.define(type, tracer.value(value, type));
+  return record(Signature(where, type, value).as_copy(value.form != Operand::Form::number),
+                [&](Tracer& tracer) { return tracer.define(type, tracer.value(value, type)); });
 }
 
 void assign(Slot& to, Slot from) {
-  Cell& source = Tracer::resume().cell(from);
-  Tracer& tracer = Tracer::at(source.where);
-  if (to.trace == 0) {
-    to = tracer.define(source.type, tracer.read(source));
-  } else {
+  const Slot assigned = record({Where(), to, from}, [&](Tracer& tracer) {
+    Cell& source = tracer.cell(from);
+    Tracer::at(source.where);
+    if (to.trace == 0) return tracer.define(source.type, tracer.read(source));
     Cell& target = tracer.cell(to);
     const Value value = tracer.read(source);
     // The value may come from a helper, far from the line that names the element.
     Tracer::at(target.kind == Cell::Kind::element ? target.where : source.where)
         .write(target, value);
-  }
+    return to;
+  });
+  if (to.trace == 0) to = assigned;
 }
 
-u32 width(Slot slot, Where where) { return Tracer::at(where).cell(slot).width; }
+u32 width(Slot slot, Where where) {
+  return record({where, slot}, [&](Tracer& tracer) { return tracer.cell(slot).width; });
+}
 
-void* allocate(std::size_t bytes, Where where) { return Tracer::at(where).allocate(bytes); }
+void* allocate(std::size_t bytes, Where where) {
+  Replay* replay = listeners().second;
+  return (replay != nullptr ? replay->places : Tracer::at(where).places).allocate(bytes);
+}
 
 void refuse(const std::string& message, Where where) { Tracer::at(where).refuse(message); }
 
 Slot scalar_parameter(DType type) {
-  Tracer& tracer = Tracer::resume();
-  return tracer.define(type, tracer.argument(tracer.next_parameter(type, false).second));
+  return record({Where(), type}, [&](Tracer& tracer) {
+    return tracer.define(type, tracer.argument(tracer.next_parameter(type, false).second));
+  });
 }
 
 } // namespace cube::detail::builder

@@ -172,11 +172,11 @@ Evaluator encoder(EncodeOp op) {
   const Type from = op.getValue().getType();
   if (is_float(from))
     return [=, r = real_of(from)](u64 a, u64 /*b*/, u64 /*c*/) { return to.write(r.read(a)); };
-  return [=, w = Width{lane_bits(from)}, is_signed = op.getIsSigned()](u64 a, u64 /*b*/,
-                                                                           u64 /*c*/) {
-    using cube::detail::sticky_double;
-    return to.write(is_signed ? sticky_double(w.with_sign(a)) : sticky_double(a));
-  };
+  return
+      [=, w = Width{lane_bits(from)}, is_signed = op.getIsSigned()](u64 a, u64 /*b*/, u64 /*c*/) {
+        using cube::detail::sticky_double;
+        return to.write(is_signed ? sticky_double(w.with_sign(a)) : sticky_double(a));
+      };
 }
 
 Evaluator caster(CastOp op) {
@@ -221,8 +221,7 @@ Evaluator evaluator_for(Operation* op) {
                          (builtin.getIsSigned() ? "s" : ""),
                      type);
       })
-      .Default(
-          [&](Operation* /*op*/) { return named(op->getName().stripDialect(), type); });
+      .Default([&](Operation* /*op*/) { return named(op->getName().stripDialect(), type); });
 }
 
 Evaluator evaluator_for(Combiner combiner, Type type, bool is_signed) {

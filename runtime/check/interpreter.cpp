@@ -28,8 +28,8 @@ uint64_t bits_of(mlir::Attribute lane) {
 
 Interpreter::Interpreter(KernelOp kernel, unsigned plane_dim, std::array<uint32_t, 3> count,
                          std::span<const uint64_t> slots, Allocations& buffers)
-    : kernel_(kernel), units_(kernel.units()), plane_dim_(plane_dim),
-      count_(count), races_(plane_dim, access_granule(kernel)) {
+    : kernel_(kernel), units_(kernel.units()), plane_dim_(plane_dim), count_(count),
+      races_(plane_dim, access_granule(kernel)) {
   size_t rows = 0;
   const auto reserve = [&](Value value) {
     first_row_[value] = std::exchange(rows, rows + lanes_of(value));
@@ -166,8 +166,7 @@ void Interpreter::run(scf::IfOp op, Units& active) {
 /// Sets the counter for the unit's first or next trip, and gives whether there is one.
 bool Interpreter::step_counter(LoopOp op, uint32_t unit, bool is_first) {
   if (!op.has_range()) return true;
-  const unsigned bits =
-      lane_bits(op.counter().getType());
+  const unsigned bits = lane_bits(op.counter().getType());
   const auto exact = [&](Value value) {
     const uint64_t raw = row(value)[unit];
     return op.getIsSigned() ? __int128{llvm::SignExtend64(raw, bits)} : __int128{raw};

@@ -49,9 +49,9 @@ void named(Words a) { a[a.len()] = 1; }
 TEST_CASE("check finds an access out of bounds") {
   check_found("out of bounds: a write at index 128, where the length is 128", "cube 1, unit 63",
               [](Words a, Words) { here(), a[absolute_pos() + 1] = 1; });
-  check_found(
-      "out of bounds: a read at index -1", "cube 0, unit 0",
-      [](Words a, Words) { here(), a[unit_pos()] = Shared<u32>(64)[cast<i32>(unit_pos()) - 1]; });
+  check_found("out of bounds: a read at index -1", "cube 0, unit 0", [](Words a, Words) {
+    here(), a[unit_pos()] = Shared<u32>(64)[cast<i32>(unit_pos()) - 1];
+  });
   check_found("out of bounds: a write at index 4", "cube 0, unit 4",
               [](Words, Words) { here(), Array<u32>(4).unchecked()[unit_pos()] = 1; });
   const Device check = Device::open("check");

@@ -6,6 +6,7 @@
 #include <cube/dsl/control.hpp>
 #include <cube/dsl/convert.hpp>
 #include <cube/dsl/float_parts.hpp>
+#include <cube/dsl/hints.hpp>
 #include <cube/dsl/math.hpp>
 #include <cube/dsl/matrix.hpp>
 #include <cube/dsl/output.hpp>

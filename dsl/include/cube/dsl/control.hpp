@@ -2,7 +2,8 @@
 
 // Traced control flow. Each construct is a C++ `for` whose body runs once to be traced; the body of
 // `cube_if` runs a second time for its `cube_else`. If the loop's increment is missed, a native
-// `return` or `break` has left the body.
+// `return` or `break` has left the body. The builder may have a body skipped or repeated, to see
+// whether it changes host state.
 
 #include <cube/dsl/slice.hpp>
 
@@ -51,11 +52,12 @@ auto range(const Begin& begin, const End& end, const Step& step = 1,
     static_assert(is_integer(dtype_of<Counter>) && !is_vector<Counter>,
                   "a range counts scalar integers; convert with cast<i32>(x)");
     const auto bound = [&](const auto& value) {
-      return Var<Counter>(builder::variable(dtype_of<Counter>, operand(value), where));
+      return Var<Counter>(builder::control_value(dtype_of<Counter>, operand(value), where));
     };
     Operand kept = operand(step);
     if constexpr (Traced<Step>)
-      kept.slot = builder::variable(dtype_of<ElementOf<Step>>, kept, where);
+      kept = operand(
+          Var<ElementOf<Step>>(builder::control_value(dtype_of<ElementOf<Step>>, kept, where)));
     return Range<Counter>(bound(begin), bound(end), kept);
   };
   if constexpr (!std::is_void_v<T>) {
@@ -85,67 +87,89 @@ Operand condition(const C& value) {
 /// The state of the C++ loop behind a construct.
 class BodyPasses {
 public:
-  BodyPasses(const char* construct, int passes, Where where)
-      : construct_(construct), left_(passes), where_(where) {}
+  BodyPasses(Construct construct, Where where) : construct_(construct), where_(where) {}
   BodyPasses(const BodyPasses&) = delete;
   BodyPasses& operator=(const BodyPasses&) = delete;
   ~BodyPasses() {
-    if (left_ > 0) builder::abandon(construct_, where_);
+    if (is_open_) builder::abandon(construct_, where_);
   }
 
-  [[nodiscard]] bool more() const { return left_ > 0; }
+  [[nodiscard]] bool more() const { return is_open_; }
 
 protected:
-  const char* construct_;
-  int left_;
+  /// Whether the body is to run.
+  [[nodiscard]] bool enter() {
+    is_open_ = true;
+    return builder::enter_body(construct_, where_);
+  }
+  /// Whether the body has run for the last time.
+  [[nodiscard]] bool leave() {
+    is_open_ = builder::leave_body();
+    return !is_open_;
+  }
+
+  Construct construct_;
   Where where_;
+  bool is_open_ = false;
 };
 
 class IfBody : public BodyPasses {
 public:
-  explicit IfBody(Operand test, Where where = Where::current()) : BodyPasses("cube_if", 2, where) {
+  IfBody(Construct construct, Operand test, Where where = Where::current())
+      : BodyPasses(construct, where) {
     builder::begin_if(test, where);
+    if (!enter()) next();
   }
-  [[nodiscard]] bool is_then() const { return left_ == 2; }
-  void next() { --left_ == 1 ? builder::begin_else() : builder::end_if(); }
+  [[nodiscard]] bool is_then() const { return construct_ != Construct::else_body; }
+  void next() {
+    if (is_then() && leave()) {
+      construct_ = Construct::else_body;
+      builder::begin_else();
+      if (enter()) return;
+    }
+    if (leave()) builder::end_if();
+  }
 };
 
 class WhileBody : public BodyPasses {
 public:
-  explicit WhileBody(Where where = Where::current()) : BodyPasses("cube_while", 1, where) {
+  explicit WhileBody(Where where) : BodyPasses(Construct::while_body, where) {
     builder::begin_while(where);
+    is_open_ = true;
   }
-  [[nodiscard]] bool test(Operand value) const {
-    builder::while_condition(value, where_);
-    return true;
+  [[nodiscard]] bool test(Operand value) {
+    builder::begin_if(value, where_);
+    if (!enter()) next();
+    return more();
   }
   void next() {
-    --left_;
-    builder::end_while();
+    if (leave()) builder::end_while();
   }
 };
 
 template <class T>
 class ForBody : public BodyPasses {
 public:
-  explicit ForBody(const Range<T>& range, Where where = Where::current())
-      : BodyPasses("cube_for", 1, where), counter_(builder::begin_for(slots_of(range), where)) {}
-  /// The counter. Being asked twice means that a native `break` left the inner of the two loops.
-  const Var<T>& enter() {
-    if (std::exchange(entered_, true)) {
+  ForBody(const Range<T>& range, Where where)
+      : BodyPasses(Construct::for_body, where),
+        counter_(builder::begin_for(slots_of(range), where)) {
+    if (!enter()) next();
+  }
+  /// Being asked twice means that a native `break` left the inner of the two loops.
+  const Var<T>& counter() {
+    if (std::exchange(is_asked_, true)) {
       builder::abandon(construct_, where_);
-      left_ = 0;
+      is_open_ = false;
     }
     return counter_;
   }
   void next() {
-    --left_;
-    builder::end_for();
+    if (leave()) builder::end_for();
   }
 
 private:
   Var<T> counter_;
-  bool entered_ = false;
+  bool is_asked_ = false;
 };
 
 } // namespace detail
@@ -155,28 +179,32 @@ private:
 #define CUBE_DETAIL_PASTE(a, b) a##b
 #define CUBE_DETAIL_NAME(line) CUBE_DETAIL_PASTE(cube_body_, line)
 
-#define CUBE_DETAIL_IF(body, ...)                                                                  \
-  for (::cube::detail::IfBody body(::cube::detail::condition(__VA_ARGS__)); body.more();           \
-       body.next())                                                                                \
+#define CUBE_DETAIL_HERE ::cube::detail::Where::current()
+
+#define CUBE_DETAIL_IF(body, kind, ...)                                                            \
+  for (::cube::detail::IfBody body(::cube::detail::Construct::kind,                                \
+                                   ::cube::detail::condition(__VA_ARGS__));                        \
+       body.more(); body.next())                                                                   \
     if (body.is_then())
 
 #define CUBE_DETAIL_WHILE(body, ...)                                                               \
-  for (::cube::detail::WhileBody body;                                                             \
+  for (::cube::detail::WhileBody body(CUBE_DETAIL_HERE);                                           \
        body.more() && body.test(::cube::detail::condition(__VA_ARGS__)); body.next())
 
 #define CUBE_DETAIL_FOR(body, name, ...)                                                           \
-  for (::cube::detail::ForBody body{__VA_ARGS__}; body.more();)                                    \
-    for ([[maybe_unused]] const auto& name = body.enter(); body.more(); body.next())
+  for (::cube::detail::ForBody body{__VA_ARGS__, CUBE_DETAIL_HERE}; body.more();)                  \
+    for ([[maybe_unused]] const auto& name = body.counter(); body.more(); body.next())
 
 #define CUBE_DETAIL_EXIT(kind)                                                                     \
-  ::cube::detail::builder::exit(::cube::detail::Exit::kind, ::cube::detail::Where::current())
+  ::cube::detail::builder::exit_as_written(::cube::detail::Exit::kind, __COUNTER__,                \
+                                           CUBE_DETAIL_HERE)
 
-#define cube_if(...) CUBE_DETAIL_IF(CUBE_DETAIL_NAME(__COUNTER__), __VA_ARGS__)
+#define cube_if(...) CUBE_DETAIL_IF(CUBE_DETAIL_NAME(__COUNTER__), if_body, __VA_ARGS__)
 #define cube_else else
 #define cube_while(...) CUBE_DETAIL_WHILE(CUBE_DETAIL_NAME(__COUNTER__), __VA_ARGS__)
 #define cube_for(name, ...) CUBE_DETAIL_FOR(CUBE_DETAIL_NAME(__COUNTER__), name, __VA_ARGS__)
 #define cube_continue CUBE_DETAIL_EXIT(trip)
 #define cube_break CUBE_DETAIL_EXIT(loop)
 /// Ends the kernel for this unit.
-#define cube_terminate CUBE_DETAIL_EXIT(kernel)
+#define cube_terminate ::cube::detail::builder::exit(::cube::detail::Exit::kernel, CUBE_DETAIL_HERE)
 // NOLINTEND(bugprone-macro-parentheses)

@@ -25,10 +25,10 @@ auto bit_cast(const Var<U>& value, detail::Where where = detail::Where::current(
                 "bool and usize have no fixed bits; use cast<T>(x)");
   static_assert(is_vector<U> || sizeof(Lane<T>) <= sizeof(Lane<U>),
                 "this scalar has too few bits for T; widen it with cast first");
-  using Result = std::conditional_t<is_vector<U> || sizeof(Lane<T>) != sizeof(Lane<U>) ||
-                                        dtype_of<T> == DType::e2m1,
-                                    Vector<Lane<T>>, T>;
-  return Var<Result>(builder::bit_cast(dtype_of<T>, slot_of(value), where));
+  using Same = std::conditional_t<is_vector<U> || sizeof(Lane<T>) != sizeof(Lane<U>) ||
+                                      dtype_of<T> == DType::e2m1,
+                                  Vector<Lane<T>>, T>;
+  return Var<Same>(builder::bit_cast(dtype_of<T>, slot_of(value), where));
 }
 
 /// `a` where `condition` holds, else `b`, lane by lane. Both sides are evaluated. Name `T` if both
@@ -43,8 +43,15 @@ auto select(const C& condition, const A& a, const B& b,
   if constexpr (!std::is_void_v<Sides>) {
     static_assert(std::is_void_v<T> || std::is_same_v<Lane<T>, Lane<Sides>>,
                   "this conversion could change the value; write it with cast<T>(x)");
-    return Var<ShapedLike<Sides, ElementOf<C>>>(
-        builder::select(dtype_of<Sides>, operand(condition), operand(a), operand(b), where));
+    using Chosen = ShapedLike<Sides, ElementOf<C>>;
+    constexpr DType type = dtype_of<Sides>;
+    constexpr DType wide = promoted_argument<Sides, A, B>;
+    if constexpr (std::is_void_v<T> && wide != type && (is_promoted<A> || is_promoted<B>)) {
+      return Promoted<Chosen, wide>(
+          builder::select_promoted(type, wide, operand(condition), operand(a), operand(b), where));
+    } else {
+      return Var<Chosen>(builder::select(type, operand(condition), operand(a), operand(b), where));
+    }
   }
 }
 

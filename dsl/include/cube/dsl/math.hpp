@@ -9,7 +9,10 @@ namespace detail {
 
 template <Op Operation, class... Xs>
 auto call(Where where, const Xs&... operands) {
-  return apply<Operation, Common<Xs...>>({operand(operands)...}, where);
+  using T = Common<Xs...>;
+  constexpr bool works_on_bits = Operation >= Op::count_ones && Operation <= Op::byte_permute;
+  return apply<Operation, T, works_on_bits ? dtype_of<T> : promoted_argument<T, Xs...>>(
+      {operand(operands)...}, where);
 }
 
 } // namespace detail
@@ -17,6 +20,10 @@ auto call(Where where, const Xs&... operands) {
 #define CUBE_DETAIL_UNARY(name, op)                                                                \
   template <class T>                                                                               \
   auto name(const Var<T>& x, detail::Where where = detail::Where::current()) {                     \
+    return detail::call<detail::Op::op>(where, x);                                                 \
+  }                                                                                                \
+  template <class T, DType Wide>                                                                   \
+  auto name(const detail::Promoted<T, Wide>& x, detail::Where where = detail::Where::current()) {  \
     return detail::call<detail::Op::op>(where, x);                                                 \
   }
 
@@ -150,26 +157,29 @@ private:
 };
 
 // Where `std` is in use, its templates for equal types would win over the general ones above.
-// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a template's name
-#define CUBE_DETAIL_BEAT_STD(Same)                                                                 \
-  template <class T>                                                                               \
-  Var<T> min(const Same<T>& a, const Same<T>& b, detail::Where where = detail::Where::current()) { \
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types and template parameters
+#define CUBE_DETAIL_BEAT_STD(Same, ...)                                                            \
+  template <__VA_ARGS__>                                                                           \
+  auto min(const Same& a, const Same& b, detail::Where where = detail::Where::current()) {         \
     return detail::call<detail::Op::min>(where, a, b);                                             \
   }                                                                                                \
-  template <class T>                                                                               \
-  Var<T> max(const Same<T>& a, const Same<T>& b, detail::Where where = detail::Where::current()) { \
+  template <__VA_ARGS__>                                                                           \
+  auto max(const Same& a, const Same& b, detail::Where where = detail::Where::current()) {         \
     return detail::call<detail::Op::max>(where, a, b);                                             \
   }                                                                                                \
-  template <class T>                                                                               \
-  Var<T> clamp(const Same<T>& x, const Same<T>& low, const Same<T>& high,                          \
-               detail::Where where = detail::Where::current()) {                                   \
+  template <__VA_ARGS__>                                                                           \
+  auto clamp(const Same& x, const Same& low, const Same& high,                                     \
+             detail::Where where = detail::Where::current()) {                                     \
     return detail::call<detail::Op::clamp>(where, x, low, high);                                   \
   }
 // NOLINTEND(bugprone-macro-parentheses)
+#define CUBE_DETAIL_PROMOTED detail::Promoted<T, Wide>
 
-CUBE_DETAIL_BEAT_STD(Var)
-CUBE_DETAIL_BEAT_STD(detail::Product)
+CUBE_DETAIL_BEAT_STD(Var<T>, class T)
+CUBE_DETAIL_BEAT_STD(detail::Product<T>, class T)
+CUBE_DETAIL_BEAT_STD(CUBE_DETAIL_PROMOTED, class T, DType Wide)
 
+#undef CUBE_DETAIL_PROMOTED
 #undef CUBE_DETAIL_BEAT_STD
 #undef CUBE_DETAIL_TERNARY
 #undef CUBE_DETAIL_BINARY

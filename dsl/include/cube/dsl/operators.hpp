@@ -8,29 +8,81 @@
 
 namespace cube::detail {
 
+/// Whether `X` is a `V`, or derives from it and means the same.
+template <class X, class V>
+concept ActsAs = std::is_same_v<typename std::remove_cvref_t<X>::traced_value, V>;
+
+/// The type of `count` if a shift of the host's `A` has that, else `A`'s own. An `int` takes any
+/// count's type, as it takes any other operand's.
+template <class A, class Count>
+constexpr auto shifted_host_type() {
+  constexpr DType left = cpp_type<A>();
+  constexpr DType count = dtype_of<Count>;
+  if constexpr (left == DType::i32 || !is_integer(left) ||
+                (left == DType::u32 && size_of(count) < 4) ||
+                (size_of(left) == size_of(count) && is_signed(left) == is_signed(count))) {
+    return std::type_identity<Count>{};
+  } else {
+    using Whole =
+        std::conditional_t<size_of(left) == 4, u32, std::conditional_t<is_signed(left), i64, u64>>;
+    return std::type_identity<ShapedLike<Whole, Count>>{};
+  }
+}
+
+constexpr bool is_shift(Op op) { return op == Op::shift_left || op == Op::shift_right; }
+
+/// The element of `A op B`. As in C++, a shift has the type of its left side.
+template <Op Operation, class A, class B>
+constexpr auto binary_type() {
+  if constexpr (is_shift(Operation)) {
+    static_assert(Integer<B> || IntegerLanes<B>,
+                  "a shift's count is an integer; convert with cast<u32>(x)");
+    if constexpr (Traced<A>) {
+      return std::type_identity<ShapedLike<ElementOf<A>, ElementOf<B>>>{};
+    } else {
+      return shifted_host_type<A, ElementOf<B>>();
+    }
+  } else {
+    return std::type_identity<Common<A, B>>{};
+  }
+}
+
 /// An operand that is read. It lives until its full expression ends.
-template <class T>
+template <class V>
 class Source {
 public:
-  Source(const Var<T>& var, Where at = Where::current()) : value(operand(var)), where(at) {}
-  Source(Product<T>&& product, Where at = Where::current())
-      : value(operand(std::move(product))), where(at) {}
+  template <ActsAs<V> X>
+  Source(X&& x, Where at = Where::current()) : value(operand(std::forward<X>(x))), where(at) {}
   Source(const Source&) = delete;
   Source& operator=(const Source&) = delete;
   ~Source() {
     if (product_.trace != 0) builder::end_fusion(product_);
   }
 
-  template <Op Operation, class R>
+  /// `A op B`, of which this is one side.
+  template <Op Operation, class A, class B>
   [[nodiscard]] auto combine(Operand left, Operand right) const {
-    if constexpr (Operation == Op::mul && is_real(dtype_of<R>)) {
-      product_ = builder::apply(Operation, dtype_of<R>, {left, right}, where);
+    using R = typename decltype(binary_type<Operation, A, B>())::type;
+    constexpr DType type = dtype_of<R>;
+    constexpr DType wide = is_shift(Operation) ? promoted(type, {cpp_type<A>()})
+                                               : promoted(type, {cpp_type<A>(), cpp_type<B>()});
+    static_assert(Operation != Op::rem || !is_real(type),
+                  "% needs integers; use fmod(x, y) on floats");
+    if constexpr (Operation != Op::mul || !is_real(type)) {
+      return apply<Operation, R, wide>({left, right}, where);
+    } else if constexpr (wide == type) {
+      product_ = builder::apply(Operation, type, {left, right}, where);
       return Product<R>(product_);
     } else {
-      static_assert(Operation != Op::rem || !is_real(dtype_of<R>),
-                    "% needs integers; use fmod(x, y) on floats");
-      return apply<Operation, R>({left, right}, where);
+      product_ = builder::apply_promoted(Operation, type, wide, {left, right}, where);
+      return Promoted<R, wide>(product_);
     }
+  }
+
+  template <Op Operation>
+  [[nodiscard]] auto change() const {
+    using T = ElementOf<V>;
+    return apply<Operation, T, promoted(dtype_of<T>, {cpp_type<V>()})>({value}, where);
   }
 
   Operand value;
@@ -41,11 +93,13 @@ private:
 };
 
 /// An operand that is assigned.
-template <class T>
+template <class V>
 struct Destination {
-  Destination(Var<T>& target, Where at = Where::current()) : var(target), where(at) {}
+  template <ActsAs<V> X>
+    requires(!std::is_const_v<X>)
+  Destination(X& target, Where at = Where::current()) : var(target), where(at) {}
 
-  Var<T>& var;
+  V& var;
   Where where;
 };
 
@@ -59,9 +113,20 @@ concept FitsIn = HostNumber<X> || (Traced<X> && widens(dtype_of<ElementOf<X>>, d
 template <class T>
 struct Compared {
   template <FitsIn<T> X>
-  Compared(const X& x, Where at = Where::current()) : value(operand(x)), where(at) {}
+  Compared(const X& x, Where at = Where::current())
+      : value(operand(x)), type(cpp_type<X>()), where(at) {}
+
+  template <Op Operation>
+  [[nodiscard]] Var<ShapedLike<bool, T>> with(const Compared& other) const {
+    const DType wide = promoted(dtype_of<T>, {type, other.type});
+    if (wide == dtype_of<T> || !(value.is_promoted || other.value.is_promoted))
+      return apply<Operation, T>({value, other.value}, where);
+    return Var<ShapedLike<bool, T>>(
+        builder::apply_promoted(Operation, dtype_of<T>, wide, {value, other.value}, where));
+  }
 
   Operand value;
+  DType type;
   Where where;
 };
 
@@ -81,58 +146,50 @@ auto operator!=(const A& a, const B& b) {
   return apply<Op::not_equal, Common<A, B>>({operand(a), operand(b)}, Where());
 }
 
-/// What `A op B` computes in. As in C++, a shift has the type of its traced left side.
-template <Op Operation, class A, class B>
-constexpr auto binary_type() {
-  if constexpr (Operation == Op::shift_left || Operation == Op::shift_right) {
-    static_assert(Integer<B> || IntegerLanes<B>,
-                  "a shift's count is an integer; convert with cast<u32>(x)");
-    if constexpr (Traced<A>) {
-      return std::type_identity<ShapedLike<ElementOf<A>, ElementOf<B>>>{};
-    } else {
-      return std::type_identity<ElementOf<B>>{};
-    }
-  } else {
-    return std::type_identity<Common<A, B>>{};
+template <class T>
+class Equality {
+  friend Var<ShapedLike<bool, T>> operator==(const Compared<T>& a, const Compared<T>& b) {
+    return a.template with<Op::equal>(b);
   }
+  friend Var<ShapedLike<bool, T>> operator!=(const Compared<T>& a, const Compared<T>& b) {
+    return a.template with<Op::not_equal>(b);
+  }
+};
+
+template <Op Operation, class V, class B>
+V& update(const Destination<V>& to, B&& right) {
+  const Source<V> left(to.var, to.where);
+  return to.var =
+             left.template combine<Operation, V, B>(left.value, operand(std::forward<B>(right)));
 }
 
-template <Op Operation, class A, class B>
-using BinaryType = typename decltype(binary_type<Operation, A, B>())::type;
-
-template <Op Operation, class T, class B>
-Var<T>& update(const Destination<T>& to, B&& right) {
-  const Source<T> left(to.var, to.where);
-  return to.var = left.template combine<Operation, BinaryType<Operation, Var<T>, B>>(
-             left.value, operand(std::forward<B>(right)));
-}
-
-template <Op Operation, class T>
-Var<T> step_after(const Destination<T>& to) {
-  Var<T> old(to.var, to.where);
-  to.var = apply<Operation, T>({operand(old), operand(1)}, to.where);
+template <Op Operation, class V>
+V step_after(const Destination<V>& to) {
+  V old(to.var, to.where);
+  const Source<V> left(old, to.where);
+  to.var = left.template combine<Operation, V, int>(left.value, operand(1));
   return old;
 }
 
 #define CUBE_DETAIL_BINARY(symbol, name)                                                           \
   template <Numeric B>                                                                             \
-  friend auto operator symbol(const Source<T>& a, B&& b) {                                         \
-    return a.template combine<Op::name, BinaryType<Op::name, Var<T>, B>>(                          \
-        a.value, operand(std::forward<B>(b)));                                                     \
+  friend auto operator symbol(const Source<V>& a, B&& b) {                                         \
+    return a.template combine<Op::name, V, B>(a.value, operand(std::forward<B>(b)));               \
   }                                                                                                \
   template <HostNumber A>                                                                          \
-  friend auto operator symbol(const A& a, const Source<T>& b) {                                    \
-    return b.template combine<Op::name, BinaryType<Op::name, A, Var<T>>>(operand(a), b.value);     \
+  friend auto operator symbol(const A& a, const Source<V>& b) {                                    \
+    return b.template combine<Op::name, A, V>(operand(a), b.value);                                \
   }
 
 #define CUBE_DETAIL_ARITHMETIC(symbol, name)                                                       \
   CUBE_DETAIL_BINARY(symbol, name)                                                                 \
   template <Numeric B>                                                                             \
-  friend Var<T>& operator symbol## = (const Destination<T>& a, B&& b) {                            \
+  friend V& operator symbol## = (const Destination<V>& a, B&& b) {                                 \
     return update<Op::name>(a, std::forward<B>(b));                                                \
   }
 
-template <class T>
+/// The operators of `V`, which is a `Var<T>` or a `Promoted` one.
+template <class T, class V>
 class Operators {
   // clang-format off
   CUBE_DETAIL_ARITHMETIC(+, add)
@@ -151,27 +208,24 @@ class Operators {
   CUBE_DETAIL_BINARY(>=, greater_equal)
   // clang-format on
 
-  friend Var<T> operator+(const Source<T>& a) {
-    return Var<T>(builder::variable(dtype_of<T>, a.value, a.where));
+  friend V operator+(const Source<V>& a) {
+    if constexpr (is_promoted<V>) {
+      return V(builder::promote(dtype_of<T>, V::cpp_dtype, a.value, a.where));
+    } else {
+      return V(builder::variable(dtype_of<T>, a.value, a.where));
+    }
   }
-  friend Var<T> operator-(const Source<T>& a) { return apply<Op::negate, T>({a.value}, a.where); }
-  friend Var<T> operator~(const Source<T>& a) { return apply<Op::invert, T>({a.value}, a.where); }
+  friend auto operator-(const Source<V>& a) { return a.template change<Op::negate>(); }
+  friend auto operator~(const Source<V>& a) { return a.template change<Op::invert>(); }
   // A wrapper would tie with the built-in `!`, so this one keeps the line of the operation before.
-  friend Var<ShapedLike<bool, T>> operator!(const Var<T>& a) {
-    return apply<Op::equal, T>({operand(a), operand(0)}, Where());
+  friend Var<ShapedLike<bool, T>> operator!(const V& a) {
+    return apply<Op::equal, T, V::cpp_dtype>({operand(a), operand(0)}, Where());
   }
 
-  friend Var<ShapedLike<bool, T>> operator==(const Compared<T>& a, const Compared<T>& b) {
-    return apply<Op::equal, T>({a.value, b.value}, a.where);
-  }
-  friend Var<ShapedLike<bool, T>> operator!=(const Compared<T>& a, const Compared<T>& b) {
-    return apply<Op::not_equal, T>({a.value, b.value}, a.where);
-  }
-
-  friend Var<T>& operator++(const Destination<T>& a) { return update<Op::add>(a, 1); }
-  friend Var<T>& operator--(const Destination<T>& a) { return update<Op::sub>(a, 1); }
-  friend Var<T> operator++(const Destination<T>& a, int) { return step_after<Op::add>(a); }
-  friend Var<T> operator--(const Destination<T>& a, int) { return step_after<Op::sub>(a); }
+  friend V& operator++(const Destination<V>& a) { return update<Op::add>(a, 1); }
+  friend V& operator--(const Destination<V>& a) { return update<Op::sub>(a, 1); }
+  friend V operator++(const Destination<V>& a, int) { return step_after<Op::add>(a); }
+  friend V operator--(const Destination<V>& a, int) { return step_after<Op::sub>(a); }
 };
 
 #undef CUBE_DETAIL_ARITHMETIC
@@ -186,16 +240,27 @@ public:
   ShortCircuit() = default;
   template <class T>
   ShortCircuit(const Var<T>& left, Where where = Where::current()) {
-    static_assert(!is_vector<T>, "&& and || take scalars; use & and |, or all(v) and any(v)");
+    open_right_side(left, where);
+  }
+  template <class T, DType Wide>
+  ShortCircuit(const Promoted<T, Wide>& left, Where where = Where::current()) {
+    open_right_side(left, where);
+  }
+
+private:
+  template <class X>
+  static void open_right_side(const X& left, Where where) {
+    static_assert(!is_vector<ElementOf<X>>,
+                  "&& and || take scalars; use & and |, or all(v) and any(v)");
     builder::begin_short_circuit(IsAnd, operand(left), where);
   }
 };
 
-template <class B, class Result = bool>
-Var<Result> end_short_circuit(const B& right) {
+template <class B, class Truth = bool>
+Var<Truth> end_short_circuit(const B& right) {
   static_assert(!is_vector<ElementOf<B>>,
                 "&& and || take scalars; use & and |, or all(v) and any(v)");
-  return Var<Result>(builder::end_short_circuit(operand(right)));
+  return Var<Truth>(builder::end_short_circuit(operand(right)));
 }
 
 template <Numeric B>

@@ -18,12 +18,12 @@ namespace detail {
 class RoleBody : public BodyPasses {
 public:
   explicit RoleBody(Count planes, Count registers = 0, Where where = Where::current())
-      : BodyPasses("cube_role", 1, where) {
+      : BodyPasses(Construct::role_body, where) {
     builder::begin_role(planes.value, registers.value, where);
+    if (!enter()) next();
   }
   void next() {
-    --left_;
-    builder::end_role();
+    if (leave()) builder::end_role();
   }
 };
 

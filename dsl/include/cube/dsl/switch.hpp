@@ -19,18 +19,19 @@ class SwitchBody : public BodyPasses {
 public:
   template <Numeric X>
   explicit SwitchBody(const X& value, Where where = Where::current())
-      : BodyPasses("cube_switch", 1, where), value_(operand(value)),
-        outer_(std::exchange(innermost, this)) {
+      : BodyPasses(Construct::switch_body, where), outer_(innermost) {
     static_assert(Traced<X> && Integer<X>,
                   "cube_switch takes a traced scalar integer; use a plain switch on a host value");
     type_ = dtype_of<ElementOf<X>>;
-    value_.slot = builder::variable(type_, value_, where);
+    value_.slot = builder::control_value(type_, operand(value), where);
+    if (!enter()) next();
+    innermost = this;
   }
   SwitchBody(const SwitchBody&) = delete;
   SwitchBody& operator=(const SwitchBody&) = delete;
   ~SwitchBody() { innermost = outer_; }
 
-  void next() { --left_; }
+  void next() { is_open_ = !leave(); }
 
   template <class... Labels>
   static Var<bool> is_case(Where where, Labels... labels) {
@@ -82,5 +83,8 @@ private:
   for (::cube::detail::SwitchBody body(__VA_ARGS__); body.more(); body.next())
 #define cube_switch(...) CUBE_DETAIL_SWITCH(CUBE_DETAIL_NAME(__COUNTER__), __VA_ARGS__)
 #define cube_case(...)                                                                             \
-  cube_if (::cube::detail::SwitchBody::is_case(::cube::detail::Where::current(), __VA_ARGS__))
-#define cube_default cube_if (::cube::detail::SwitchBody::is_default())
+  CUBE_DETAIL_IF(CUBE_DETAIL_NAME(__COUNTER__), case_body,                                         \
+                 ::cube::detail::SwitchBody::is_case(CUBE_DETAIL_HERE, __VA_ARGS__))
+#define cube_default                                                                               \
+  CUBE_DETAIL_IF(CUBE_DETAIL_NAME(__COUNTER__), default_body,                                      \
+                 ::cube::detail::SwitchBody::is_default())

@@ -14,6 +14,8 @@ namespace detail {
 
 template <class T>
 class Product;
+template <class T, DType Wide>
+class Promoted;
 
 template <class...>
 inline constexpr bool never = false;
@@ -101,6 +103,57 @@ struct JoinAll<T, Ts...> : Join<T, typename JoinAll<Ts...>::type> {};
 template <class... Xs>
 using Common = typename JoinAll<ElementOf<Xs>...>::type;
 
+template <class X>
+inline constexpr bool is_promoted = false;
+template <class T, DType Wide>
+inline constexpr bool is_promoted<Promoted<T, Wide>> = true;
+
+/// The type of an operand in C++. A `std::size_t` counts as a `usize`.
+template <class X>
+constexpr DType cpp_type() {
+  if constexpr (Traced<X>) {
+    return std::remove_cvref_t<X>::cpp_dtype;
+  } else if constexpr (std::is_floating_point_v<HostType<X>>) {
+    return DType::f64;
+  } else if constexpr (std::is_class_v<HostType<X>>) {
+    return dtype_of<HostType<X>>;
+  } else {
+    using Whole = decltype(+HostType<X>());
+    if (std::is_signed_v<Whole>) return sizeof(Whole) > 4 ? DType::i64 : DType::i32;
+    return sizeof(Whole) > 4 ? DType::usize : DType::u32;
+  }
+}
+
+/// What C++ computes in, where operands of these C++ types meet in `type`. A `double` does not
+/// widen an `f32`.
+constexpr DType promoted(DType type, std::initializer_list<DType> operands) {
+  if (!is_integer(type)) {
+    for (const DType other : operands) {
+      if (is_real(type) && size_of(type) == 2 && is_real(other) && size_of(other) > 2)
+        return DType::f32;
+    }
+    return type;
+  }
+  const auto rank = [](DType of) { return 2 * size_of(of) + (is_signed(of) ? 0 : 1); };
+  DType result = DType::i32;
+  for (const DType other : operands) {
+    if (is_real(other)) return DType::f64;
+    if (is_integer(other) && rank(other) > rank(result)) result = other;
+  }
+  return rank(result) == rank(type) || size_of(result) < size_of(type) ? type : result;
+}
+
+/// `promoted` for the operands of a function or of `select`. A host integer promotes nothing there.
+template <class T, class... Xs>
+inline constexpr DType promoted_argument =
+    (is_promoted<std::remove_cvref_t<Xs>> || ...) || is_real(dtype_of<T>)
+        ? promoted(dtype_of<T>, {cpp_type<Xs>()...})
+        : dtype_of<T>;
+
+/// A `T` that C++ would compute as a `Wide`.
+template <class T, DType Wide>
+using Computed = std::conditional_t<Wide == dtype_of<T>, Var<T>, Promoted<T, Wide>>;
+
 /// Refuses, at C++ compile time, an operation on a type that it is not for.
 template <Op Operation, class T>
 constexpr void check_operation() {
@@ -134,19 +187,31 @@ constexpr bool gives_bool(Op op) {
 template <class X>
 Operand operand(X&& value) {
   if constexpr (Traced<X>) {
-    constexpr bool is_product = std::is_same_v<X, Product<ElementOf<X>>>;
-    return {is_product ? Operand::Form::product : Operand::Form::traced, slot_of(value), {}};
+    constexpr bool is_product = std::is_same_v<X, Product<ElementOf<X>>> ||
+                                (is_promoted<X> && is_real(dtype_of<ElementOf<X>>));
+    return {is_product ? Operand::Form::product : Operand::Form::traced,
+            slot_of(value),
+            {},
+            is_promoted<std::remove_cvref_t<X>>};
   } else {
     return {Operand::Form::number, {}, Number::of(host_value(value))};
   }
 }
 
-/// Applies an operation to operands that meet in `T`.
-template <Op Operation, class T>
+/// Applies an operation to operands that meet in `T`, and in C++ would meet in `Wide`.
+template <Op Operation, class T, DType Wide = dtype_of<T>>
 auto apply(std::initializer_list<Operand> operands, Where where) {
   check_operation<Operation, T>();
-  using Result = std::conditional_t<gives_bool(Operation), ShapedLike<bool, T>, T>;
-  return Var<Result>(builder::apply(Operation, dtype_of<T>, operands, where));
+  static_assert(Operation != Op::div || is_real(dtype_of<T>) || !is_real(Wide),
+                "a host float makes this a division of floats in C++; convert the traced side with "
+                "cast<f32>(x), or write the host number as an integer");
+  using Given =
+      std::conditional_t<gives_bool(Operation), Var<ShapedLike<bool, T>>, Computed<T, Wide>>;
+  if constexpr (Wide == dtype_of<T>) {
+    return Given(builder::apply(Operation, Wide, operands, where));
+  } else {
+    return Given(builder::apply_promoted(Operation, dtype_of<T>, Wide, operands, where));
+  }
 }
 
 /// An index of any integer type, traced or not, with the line that it is written on.

@@ -14,11 +14,23 @@ Place& place(Address address, Where where) {
   return *new (builder::allocate(sizeof(Place), where)) Place(address);
 }
 
+/// Refuses, at C++ compile time, to make a `T` of a traced `X` without a cast.
+template <class T, class X>
+constexpr void check_conversion() {
+  constexpr DType from = dtype_of<ElementOf<X>>;
+  static_assert(widens(from, dtype_of<T>) || widens(cpp_type<X>(), dtype_of<T>) ||
+                    (from == DType::u64 && dtype_of<T> == DType::usize),
+                "this conversion could change the value; write it with cast<T>(x)");
+  static_assert(is_vector<T> || !is_vector<ElementOf<X>>,
+                "a vector is not a scalar; take a lane with v[0], or use reduce_sum(v)");
+}
+
 } // namespace detail
 
 /// A `T` on the device, with the value semantics of a `T`.
 template <class T>
-class Var : public detail::Operators<T>,
+class Var : public detail::Operators<T, Var<T>>,
+            public detail::Equality<T>,
             public detail::ShortCircuit<true>,
             public detail::ShortCircuit<false> {
   static_assert(Element<T> && !std::is_const_v<T>,
@@ -27,6 +39,8 @@ class Var : public detail::Operators<T>,
 
 public:
   using traced_element = T;
+  using traced_value = Var;
+  static constexpr DType cpp_dtype = dtype_of<T>;
 
   /// Zero.
   Var(Where where = Where::current()) : slot_(detail::builder::zero(dtype_of<T>, where)) {}
@@ -43,10 +57,12 @@ public:
   template <class U>
   Var(const Var<U>& other, Where where = Where::current())
       : Var(detail::builder::variable(dtype_of<T>, detail::operand(other), where)) {
-    static_assert(detail::widens(dtype_of<U>, dtype_of<T>),
-                  "this conversion could change the value; write it with cast<T>(x)");
-    static_assert(is_vector<T> || !is_vector<U>,
-                  "a vector is not a scalar; take a lane with v[0], or use reduce_sum(v)");
+    detail::check_conversion<T, Var<U>>();
+  }
+  template <class U, DType Wide>
+  Var(const detail::Promoted<U, Wide>& other, Where where = Where::current())
+      : Var(detail::builder::variable(dtype_of<T>, detail::operand(other), where)) {
+    detail::check_conversion<T, detail::Promoted<U, Wide>>();
   }
 
   explicit Var(detail::Slot slot) : slot_(slot) {}
@@ -80,8 +96,15 @@ public:
   explicit operator bool() const {
     static_assert(detail::never<T>,
                   "a traced value has no truth while tracing; write cube_if (c) or "
-                  "cube_while (c), or select(c, a, b) for c ? a : b");
+                  "cube_while (c), select(c, a, b) for c ? a : b, and min and max without std::");
     return false;
+  }
+  template <class Host>
+    requires(std::is_arithmetic_v<Host> && !std::is_same_v<Host, bool>)
+  explicit operator Host() const {
+    static_assert(detail::never<Host>,
+                  "a traced value is not a host number; convert it with cast<T>(x)");
+    return {};
   }
 
 private:
@@ -100,6 +123,38 @@ class Product : public Var<T> {
 public:
   explicit Product(Slot slot) : Var<T>(slot) {}
   using Var<T>::operator=;
+};
+
+/// The node of arithmetic that C++ would do in a wider type than `T`: on integers of 8 or 16 bits,
+/// or with a host number of a wider type. It has both values. Stored as a `T` it is the narrow one;
+/// where the rest matters it is C++'s, or the trace is refused.
+template <class T, DType Wide>
+class Promoted : public Var<T>, public Operators<T, Promoted<T, Wide>> {
+public:
+  using traced_value = Promoted;
+  static constexpr DType cpp_dtype = Wide;
+
+  explicit Promoted(Slot slot) : Var<T>(slot) {}
+  Promoted(Where where = Where::current()) : Promoted(0, where) {}
+  Promoted(const Promoted& other, Where where = Where::current())
+      : Promoted(builder::promote(dtype_of<T>, Wide, operand(other), where)) {}
+  template <Numeric X>
+  Promoted(const X& value, Where where = Where::current())
+      : Promoted(builder::promote(dtype_of<T>, Wide, operand(value), where)) {
+    if constexpr (Traced<X>) check_conversion<T, X>();
+  }
+  ~Promoted() = default;
+
+  Promoted& operator=(Promoted other) & {
+    builder::assign_promoted(slot_of(*this), slot_of(other));
+    return *this;
+  }
+
+  friend void swap(Promoted& a, Promoted& b) { // NOLINT(*-noexcept-swap): tracing can refuse it
+    const Promoted old = a;
+    a = b;
+    b = old;
+  }
 };
 
 } // namespace detail

@@ -15,9 +15,9 @@ auto splat(const X& value, detail::Count width, detail::Where where = detail::Wh
   using namespace detail;
   static_assert(!is_vector<ElementOf<X>>, "splat takes a scalar; take a lane with v[0]");
   using Own = std::conditional_t<Traced<X>, ElementOf<X>, HostType<X>>;
-  using Result = Lane<std::conditional_t<std::is_void_v<T>, Own, T>>;
-  return Var<Vector<Result>>(
-      builder::splat(dtype_of<Result>, operand(Var<Result>(value, where)), width.value, where));
+  using Each = Lane<std::conditional_t<std::is_void_v<T>, Own, T>>;
+  return Var<Vector<Each>>(
+      builder::splat(dtype_of<Each>, operand(Var<Each>(value, where)), width.value, where));
 }
 
 /// A vector of the lanes of all `parts`, which are scalars or vectors, in order.

@@ -27,6 +27,8 @@ struct Operand {
   Form form = Form::traced;
   Slot slot;
   Number number;
+  /// Whether it stands for its value in the wider type that C++ computes it in.
+  bool is_promoted = false;
 };
 
 /// What a slice is made of. Offset and length are variables, so slices can be assigned in loops.
@@ -62,6 +64,9 @@ enum class Update : u8 {
 };
 
 enum class Position : u8 { unit, cube, cube_count, absolute };
+enum class Construct : u8 {
+  if_body, else_body, switch_body, case_body, default_body, while_body, for_body, role_body,
+};
 // clang-format on
 
 namespace builder {
@@ -77,7 +82,7 @@ CUBE_API void assign(Slot& to, Slot from);
 /// Notes that a variable's name is gone. If a loop's next trip needs it, the next call here throws.
 CUBE_API void drop(Slot slot) noexcept;
 CUBE_API u32 width(Slot slot, Where where);
-/// Storage that lasts as long as the trace.
+/// Storage that lasts as long as the trace. What follows it reads as slots that are refused.
 CUBE_API void* allocate(std::size_t bytes, Where where);
 /// Throws the `Error` for something that the language refuses.
 [[noreturn]] CUBE_API void refuse(const std::string& message, Where where);
@@ -93,6 +98,18 @@ CUBE_API void end_fusion(Slot product) noexcept;
 CUBE_API Slot select(DType type, Operand condition, Operand a, Operand b, Where where);
 CUBE_API Slot cast(DType type, Operand value, Where where);
 CUBE_API Slot bit_cast(DType type, Slot value, Where where);
+
+// Promotions. These give a variable of `type` that also has C++'s value, in the type `wide`.
+
+CUBE_API Slot promote(DType type, DType wide, Operand value, Where where);
+CUBE_API void assign_promoted(Slot to, Slot from);
+/// A comparison gives a plain `bool`.
+CUBE_API Slot apply_promoted(Op op, DType type, DType wide, std::initializer_list<Operand> operands,
+                             Where where);
+CUBE_API Slot select_promoted(DType type, DType wide, Operand condition, Operand a, Operand b,
+                              Where where);
+/// `variable` for a loop's bound or a switch's value, which must not have wrapped.
+CUBE_API Slot control_value(DType type, Operand value, Where where);
 
 // Vectors
 
@@ -180,15 +197,25 @@ CUBE_API void end_if();
 /// Opens the block in which the right side of `&&` or `||` is traced.
 CUBE_API void begin_short_circuit(bool is_and, Operand left, Where where);
 CUBE_API Slot end_short_circuit(Operand right);
+/// The condition follows, and goes to `begin_if`.
 CUBE_API void begin_while(Where where);
-CUBE_API void while_condition(Operand condition, Where where);
 CUBE_API void end_while();
 /// Gives the counter.
 CUBE_API Slot begin_for(const Range& range, Where where);
 CUBE_API void end_for();
 CUBE_API void exit(Exit kind, Where where);
+/// `exit` for a `cube_break` or a `cube_continue`. `site` tells those of one file apart.
+CUBE_API void exit_as_written(Exit kind, u32 site, Where where);
+
+// The C++ bodies of constructs. A kernel runs again with some of them skipped or repeated, and must
+// then make the same calls.
+
+/// Whether to run the body. `leave_body` follows either way.
+CUBE_API bool enter_body(Construct construct, Where where);
+/// Whether to run the body again.
+CUBE_API bool leave_body();
 /// Notes that C++ left the body of `construct` early. The next call here throws.
-CUBE_API void abandon(const char* construct, Where where) noexcept;
+CUBE_API void abandon(Construct construct, Where where) noexcept;
 
 } // namespace builder
 } // namespace cube::detail

@@ -112,23 +112,37 @@ auto with_call(Act act, const Grid& grid, bool checked, Where where, Signature<P
 
 template <auto Kernel, auto Act, class T, class... Arguments>
 auto bind_and(const Site<T>& site, const Grid& grid, bool checked, const Arguments&... arguments) {
+  static_assert(
+      requires { +Kernel; },
+      "a lambda that is a kernel cannot capture, and names its parameters' types; pass "
+      "each value as a Var or Comptime parameter");
   return with_call<Kernel>([&](const Call& bound) { return Act(site.value, bound); }, grid, checked,
                            site.where, signature_of(+Kernel), arguments...);
 }
 
 } // namespace detail
 
-/// Runs `Kernel` on a device or a stream, and returns without waiting for it. The first launch with
+/// Runs a kernel on a device or a stream, and returns without waiting for it. The first launch with
 /// given comptime arguments traces and compiles the kernel. Accesses are guarded.
-template <auto Kernel, class... Arguments>
+template <auto KernelWithoutCaptures, class... Arguments>
 void launch(detail::Site<Stream> on, const Grid& grid, const Arguments&... arguments) {
-  detail::bind_and<Kernel, detail::launch>(on, grid, true, arguments...);
+  detail::bind_and<KernelWithoutCaptures, detail::launch>(on, grid, true, arguments...);
+}
+
+/// Only gives a message.
+template <class Lambda, class... Arguments>
+  requires requires { &Lambda::operator(); }
+void launch(detail::Site<Stream> /*on*/, const Grid& /*grid*/, const Lambda& /*kernel*/,
+            const Arguments&... /*arguments*/) {
+  static_assert(detail::never<Lambda>,
+                "a kernel is a template argument and cannot capture; write launch<kernel>(device, "
+                "grid, values...), with a Var or Comptime parameter for each value");
 }
 
 /// `launch` without guards. An access out of bounds is undefined.
-template <auto Kernel, class... Arguments>
+template <auto KernelWithoutCaptures, class... Arguments>
 void launch_unchecked(detail::Site<Stream> on, const Grid& grid, const Arguments&... arguments) {
-  detail::bind_and<Kernel, detail::launch>(on, grid, false, arguments...);
+  detail::bind_and<KernelWithoutCaptures, detail::launch>(on, grid, false, arguments...);
 }
 
 /// What `launch` would compile for a target, or for a device's. The device need not be present,
