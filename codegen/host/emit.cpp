@@ -58,6 +58,8 @@ llvm::Function* HostEmitter::declare(llvm::Module& module) {
   for (const Argument own : {scratch, shared})
     function->addParamAttr(own, llvm::Attribute::NoAlias);
   function->addFnAttr(llvm::Attribute::NoUnwind);
+  // LLVM refines an estimate in a way that makes NaN of zero and of infinity.
+  function->addFnAttr("reciprocal-estimates", "none");
   for (const char* attribute : {"min-legal-vector-width", "prefer-vector-width"}) {
     function->addFnAttr(attribute, std::to_string(units_ * 32));
   }

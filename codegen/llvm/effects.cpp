@@ -40,7 +40,7 @@ IrValue changed(llvm::IRBuilder<>& ir, AtomicOp op, IrValue old, IrValue value, 
 } // namespace
 
 IrValue emit_atomic(llvm::IRBuilder<>& ir, AtomicOp op, IrValue address, IrValue value,
-                    IrValue expected, std::optional<StringRef> scope) {
+                    IrValue expected, std::optional<StringRef> scope, bool adder_flushes) {
   constexpr auto relaxed = llvm::AtomicOrdering::Monotonic;
   llvm::Type* type = value->getType();
   llvm::Type* bits = ir.getIntNTy(lane_bits(op.getType()));
@@ -72,16 +72,32 @@ IrValue emit_atomic(llvm::IRBuilder<>& ir, AtomicOp op, IrValue address, IrValue
     return value;
   }
   const Change::BinOp change = change_for(op);
-  if (change == Change::FSub)
-    return ir.CreateAtomicRMW(Change::FAdd, address, ir.CreateFNeg(value), align, relaxed, seen_by);
-  if (change != Change::FMin && change != Change::FMax)
-    return ir.CreateAtomicRMW(change, address, value, align, relaxed, seen_by);
+  const auto in_hardware = [&]() -> IrValues {
+    if (change != Change::FSub) return {ir.CreateAtomicRMW(change, address, value, align, relaxed, seen_by)};
+    return {ir.CreateAtomicRMW(Change::FAdd, address, ir.CreateFNeg(value), align, relaxed, seen_by)};
+  };
+  // What changes nothing is only a load, so units that add zero do not hold each other up.
+  const auto by_exchange = [&] {
+    return emit_loop(ir, {load()}, [&](IrValues& old) {
+      IrValue next = changed(ir, op, old[0], value, nullptr);
+      const IrValues outcome = emit_branch(
+          ir, ir.CreateICmpEQ(ir.CreateBitCast(next, bits), ir.CreateBitCast(old[0], bits)),
+          [&] { return IrValues{old[0], ir.getTrue()}; },
+          [&] {
+            const auto [found, done] = exchange(old[0], next);
+            return IrValues{found, done};
+          });
+      old[0] = outcome[0];
+      return ir.CreateNot(outcome[1]);
+    });
+  };
   // LLVM's own fmin and fmax leave signed zeros open.
-  return emit_loop(ir, {load()}, [&](IrValues& old) {
-    const auto [found, done] = exchange(old[0], changed(ir, op, old[0], value, nullptr));
-    old[0] = found;
-    return ir.CreateNot(done);
-  })[0];
+  if (change == Change::FMin || change == Change::FMax) return by_exchange()[0];
+  if (!adder_flushes || (change != Change::FAdd && change != Change::FSub)) return in_hardware()[0];
+  // Beside an addend this large a subnormal is lost in rounding, and no sum is one.
+  IrValue is_large = ir.CreateFCmpUGE(ir.CreateUnaryIntrinsic(llvm::Intrinsic::fabs, value),
+                                      llvm::ConstantFP::get(type, 0x1p-100));
+  return emit_likely(ir, is_large, in_hardware, by_exchange)[0];
 }
 
 llvm::AllocaInst* stack_slot(llvm::IRBuilder<>& ir, llvm::Type* type) {

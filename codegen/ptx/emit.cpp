@@ -213,7 +213,7 @@ private:
     return emit_guarded(ir_, values_.lookup(op.getGuard()), [&] {
       return IrValues{emit_atomic(ir_, op, address(op.getMemory(), op.getOffset()),
                                   values_[op.getValue()], values_.lookup(op.getExpected()),
-                                  is_shared ? "block" : "device")};
+                                  is_shared ? "block" : "device", /*adder_flushes=*/!is_shared)};
     });
   }
 

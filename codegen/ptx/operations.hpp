@@ -23,6 +23,7 @@ private:
                     ArrayRef<IrValue> operands);
   IrValue encode(EncodeOp op, IrValue value, unsigned lanes);
   IrValue decode(DecodeOp op, IrValue codes, unsigned lanes);
+  IrValue fast_power(llvm::FunctionCallee of_positive, IrValue base, IrValue exponent);
   IrValue call_library(Operation* op, StringRef name, ArrayRef<IrValue> x) override;
   IrValue float_to_integer(IrValue value, llvm::Type* to, bool is_signed) override;
   IrValue emit_native(Operation* op, ArrayRef<IrValue> x, unsigned lanes) override;

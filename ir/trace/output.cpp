@@ -25,7 +25,6 @@ std::pair<DType, const char*> conversion_for(DType type) {
 }
 
 void append_value(Tracer& tracer, const Operand& operand, std::string& format, Values& values) {
-  record({Where(), tracer, operand, format, values}, [&](Tracer& tracer) {
     if (operand.form == Operand::Form::number) {
       format += to_string(operand.number);
       return;
@@ -37,7 +36,6 @@ void append_value(Tracer& tracer, const Operand& operand, std::string& format, V
     for (unsigned lane = 0; lane < width; ++lane) values.push_back(tracer.ops.lanes(value, lane));
     const std::string lanes = llvm::join(SmallVector<StringRef>(width, conversion), ", ");
     format += width == 1 ? lanes : '[' + lanes + ']';
-  });
 }
 
 /// Turns the `%0` and `%%` of CUDA C++ into LLVM's `${0}` and `%`.

@@ -45,7 +45,7 @@ bool loses_sign(DType type, DType wide) {
 
 void require_not_negative(Tracer& tracer, const Operand& operand, DType type, const Use& use) {
   tracer.ops.make<RequireOp>(
-      tracer.value(narrow_of(operand), type), 0, INT64_MAX,
+      tracer.value(narrow_of(operand), type), u64{0}, u64{INT64_MAX},
       llvm::formatv("this {0} may be negative and is {1}, but C++ makes it unsigned beside an "
                     "unsigned host number; write that number as static_cast<{0}>(n), or cast the "
                     "traced value to an unsigned type",
@@ -63,7 +63,7 @@ void require_no_wrap(Tracer& tracer, const Cell& cell, const Use& use) {
   if (use.tolerance == Tolerance::low_bits && !is_signed(cell.type)) most = INT64_MAX;
   const StringRef wider = bits < 32 ? "i32" : (is_signed(cell.type) ? "i64" : "u64");
   tracer.ops.make<RequireOp>(
-      tracer.read(tracer.cell(cell.wide)), least, most,
+      tracer.read(tracer.cell(cell.wide)), static_cast<u64>(least), static_cast<u64>(most),
       llvm::formatv("this {0} arithmetic may wrap and is then {1}, but C++ would do it in {2}; "
                     "cast<{3}> an operand for C++'s answer, or cast<{0}> the result to wrap it",
                     name_of(cell.type), use.verb, bits < 32 ? "int" : "the host number's 64 bits",

@@ -60,7 +60,7 @@ struct Transcript {
   using Answer = std::array<u32, 3>;
 
   struct Call {
-    size_t hash;
+    llvm::hash_code hash;
     cube::detail::Where where;
     Answer answer;
     /// Its slots end where the next call's begin.

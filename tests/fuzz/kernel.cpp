@@ -1,10 +1,11 @@
 // Traces a program. Its types are chosen at run time, so this calls the untyped builder that the
-// DSL stands on.
+// DSL stands on. So it does for branches and loops, in which it draws random numbers.
 
 #include "program.hpp"
 
 #include <cmath>
 #include <random>
+#include <ranges>
 
 namespace fuzz {
 namespace {
@@ -68,6 +69,21 @@ Value tamed(const Value& x, const Features& wanted, int least) {
 bool is_fixed(Op op, DType type, const Features& wanted) {
   if (op != Op::fma || type == DType::f16) return true;
   return type == DType::bf16 ? wanted.f64_arithmetic : wanted.fused_fma;
+}
+
+void when(const Var<bool>& condition, const std::function<void()>& then,
+          const std::function<void()>& otherwise = [] {}) {
+  builder::begin_if(operand(condition), here);
+  then();
+  builder::begin_else();
+  otherwise();
+  builder::end_if();
+}
+
+template <class T, class Body>
+void for_each(const Range<T>& range, const Body& body) {
+  body(Var<T>(builder::begin_for(slots_of(range), here)));
+  builder::end_for();
 }
 
 class Writer {
@@ -268,10 +284,10 @@ private:
       if (below(3) == 0) return number(below(length));
       return operand(below(2) == 0 ? uniform_below(length) : index_below(length));
     };
-    cube_if (condition()) {
+    when(condition(), [&] {
       const Operand place = index();
       store(array, place, value(type, width));
-    }
+    });
     define(read(builder::element(array, index(), here), type, width));
   }
 
@@ -336,6 +352,81 @@ private:
     sync_cube();
   }
 
+  /// A `usize` of known or unknown range, often near where 32 bits end.
+  Var<usize> simple_index() {
+    switch (below(8)) {
+    case 0: return absolute_pos();
+    case 1: return below(2) == 0 ? cube_pos() : cube_count();
+    case 2: return in_.len();
+    case 3: return Var<usize>(convert(value(any_type(), 1), DType::usize).slot);
+    case 4: return cast<usize>(cast<i32>(unit_pos()) - 3);
+    case 5: return Var<usize>(some_index().slot);
+    default:
+      return one_of(std::to_array<u64>({0, 1, 3, 16, 31, 32, 40, 70000, 0x7FFF'FFFF, 0x8000'0000,
+                                        0xFFFF'FFFF, 0x1'0000'0000, ~u64{0}, ~u64{7}}));
+    }
+  }
+
+  /// A `usize` variable in scope, or else a new one.
+  Value some_index() {
+    for (const Value& x : std::views::reverse(scope_)) {
+      if (x.type == DType::usize && below(2) == 0) return x;
+    }
+    return untyped(absolute_pos());
+  }
+
+  Var<usize> index_expression(std::size_t depth) { // NOLINT(misc-no-recursion)
+    using enum Op;
+    if (depth == 0) return simple_index();
+    const Var<usize> a = index_expression(below(depth));
+    const Var<usize> b = index_expression(below(depth));
+    if (below(10) == 0) return select(a < b, a - b, simple_index());
+    const Op op = one_of(std::array{add, add, sub, sub, mul, mul, div, rem, bit_and, bit_or,
+                                    bit_xor, shift_left, shift_right, min, max});
+    return Var<usize>(builder::apply(op, DType::usize, {operand(a), operand(b)}, here));
+  }
+
+  /// Each use needs other bits of the index.
+  void use_index() {
+    const Var<usize> index = index_expression(4);
+    switch (below(9)) {
+    case 0: return define(untyped(index));
+    case 1: return define(convert(untyped(index), any_type()));
+    case 2: return define(untyped(index < index_expression(2)));
+    case 3: return define(untyped(Var<u64>(in_[index % in_.len()])));
+    case 4: return when(index < in_.len(), [&] { hash_ += cast<u32>(in_[index]); });
+    case 5: return define(untyped(cast<u32>(in_.slice(index, index_expression(2)).len())));
+    case 6:
+      return for_each(range(index, index + index_below(4)),
+                      [&](const Var<usize>& i) { hash_ += cast<u32>(i >> below(40)); });
+    case 7: return declare(untyped(Var<usize>(index)));
+    default:
+      assigned_.push_back(some_index());
+      builder::assign(assigned_.back().slot, slot_of(index));
+    }
+  }
+
+  /// `(a * b + c) / d` on operands of several widths, which must be what C++ computes.
+  void promote() {
+    using enum DType;
+    const auto [small, large, wide] = one_of(std::to_array<std::array<DType, 3>>(
+        {{u8, u8, i32}, {i8, i8, i32}, {u8, i16, i32}, {u8, u16, i32}, {u16, u32, usize}}));
+    const cube::u32 width = one_of(std::array{1U, 1U, 2U, 4U});
+    const std::array x{value(small, width), value(large, width), value(small, 1), value(large, 1)};
+    Operand promoted = x[0].operand();
+    Value wanted = convert(x[0], wide);
+    for (std::size_t i = 1; i < x.size(); ++i) {
+      const Op op = std::array{Op::mul, Op::add, Op::div}.at(i - 1);
+      promoted.slot = builder::apply_promoted(op, large, wide, {promoted, x.at(i).operand()}, here);
+      promoted.is_promoted = true;
+      wanted.slot = builder::apply(op, wide, {wanted.operand(), x.at(i).operand()}, here);
+    }
+    const Value got{builder::cast(wide, promoted, here), wide, width};
+    cube_assert(all(Var<Vector<bool>>(
+        builder::apply(Op::equal, wide, {got.operand(), wanted.operand()}, here))));
+    define(got);
+  }
+
   void leave() {
     const std::size_t how = below(4);
     // A loop with barriers must be left by all units together.
@@ -353,12 +444,13 @@ private:
   void branch(const Statement& statement) { // NOLINT(misc-no-recursion)
     const bool uniform = statement.kind == Kind::uniform_branch;
     const bool outer = std::exchange(together_, together_ && uniform);
-    cube_if (uniform ? uniform_below(3) != 0 : condition()) {
-      hash_ += 1;
-      write(statement.body);
-    } cube_else {
-      write(statement.otherwise);
-    }
+    when(
+        uniform ? uniform_below(3) != 0 : condition(),
+        [&] {
+          hash_ += 1;
+          write(statement.body);
+        },
+        [&] { write(statement.otherwise); });
     together_ = outer;
   }
 
@@ -378,14 +470,17 @@ private:
     const std::size_t form = below(4);
     if (form == 0) {
       Var<i32> left = bound();
-      cube_while (left-- > 0) body(left);
+      builder::begin_while(here);
+      builder::begin_if(operand(left-- > 0), here);
+      body(left);
+      builder::end_while();
     } else if (form == 1) {
-      cube_for (i, range<i32>(2, -1, -2).unroll()) body(i);
+      for_each(range<i32>(2, -1, -2).unroll(), body);
     } else {
       const Var<i32> begin = bound();
       const Var<i32> end = bound();
       const Var<i32> step = below(2) == 0 ? bound() : select<i32>(begin < end, 1, -1);
-      cube_for (i, range(begin, end, step).unroll(form == 2 ? 1 : 2)) body(i);
+      for_each(range(begin, end, step).unroll(form == 2 ? 1 : 2), body);
     }
     std::tie(together_, in_loop_, loop_together_) = std::tuple_cat(outer);
   }
@@ -404,6 +499,8 @@ private:
       case Kind::plane: use_plane(); break;
       case Kind::shared: use_shared(); break;
       case Kind::exit: leave(); break;
+      case Kind::index: use_index(); break;
+      case Kind::promotion: promote(); break;
       case Kind::branch:
       case Kind::uniform_branch: branch(statement); break;
       case Kind::loop:

@@ -84,9 +84,9 @@ int main(int argc, char** argv) try {
   bool shrinks = true;
   app.add_option("--device", device_name, "The device to test")->capture_default_str();
   app.add_option("--target", target_name, "Only compile, and for this target");
-  app.add_option("--seed", first, "The first kernel's seed")->capture_default_str();
+  app.add_option("--seed", first, "The first kernel's seed; an even one also mixes widths")->capture_default_str();
   app.add_option("--count", count, "The number of kernels")->capture_default_str();
-  app.add_option("--also", seeds, "Other seeds, to run first");
+  app.add_option("--also", seeds, "Other seeds, to run first and without mixed widths");
   app.add_flag("--plant", planted, "Give the device a wrong signed >>, to see it caught");
   app.add_flag("!--no-shrink", shrinks, "Only name the seeds that differ");
   app.add_flag("--optional", is_optional, "Exit with 77 if the device is absent");
@@ -100,6 +100,7 @@ int main(int argc, char** argv) try {
   for (u64 number = 0; number < count; ++number) {
     Program program =
         fuzz::generate(number < seeds.size() ? seeds[number] : first + number - seeds.size());
+    if (number >= seeds.size() && program.seed % 2 == 0) program = with_mixed_widths(program);
     program.features = device.features();
     program.planted = planted;
     if (!target_name.empty()) {

@@ -26,6 +26,16 @@ std::vector<Statement> generate_body(std::mt19937_64& random,
   return body;
 }
 
+void mix_in(std::vector<Statement>& body, std::mt19937_64& random) { // NOLINT(misc-no-recursion)
+  for (std::size_t i = body.size(); i-- > 0;) {
+    mix_in(body[i].body, random);
+    mix_in(body[i].otherwise, random);
+    if (random() % 2 == 0) continue;
+    const Kind kind = random() % 4 == 0 ? Kind::promotion : Kind::index;
+    body.insert(body.begin() + static_cast<std::ptrdiff_t>(i), {kind, random(), {}, {}});
+  }
+}
+
 /// Tries to drop or to unwrap each statement of `body`, and gives whether one went.
 bool shrink_body(std::vector<Statement>& body,
                  const std::function<bool()>& fails) { // NOLINT(misc-no-recursion)
@@ -61,6 +71,12 @@ Program generate(u64 seed) {
   program.grid.dim = dims.at(random() % dims.size());
   program.grid.count = CubeCount{1 + random() % 3};
   program.body = generate_body(random, 0);
+  return program;
+}
+
+Program with_mixed_widths(Program program) {
+  std::mt19937_64 random(~program.seed);
+  mix_in(program.body, random);
   return program;
 }
 

@@ -13,7 +13,7 @@ using namespace cube;
 // clang-format off
 enum class Kind : u8 {
   compute, convert, lanes, assign, array, buffer, atomic, plane, shared, exit,
-  branch, loop, uniform_branch, uniform_loop,
+  branch, loop, uniform_branch, uniform_loop, index, promotion,
 };
 // clang-format on
 
@@ -51,6 +51,9 @@ inline constexpr std::size_t input_words = 512;
 inline constexpr std::size_t total_words = 4;
 
 Program generate(u64 seed);
+
+/// `program` with more statements between its own, on `usize` and on operands of mixed widths.
+Program with_mixed_widths(Program program);
 
 std::size_t count_statements(const std::vector<Statement>& body);
 
