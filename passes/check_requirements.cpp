@@ -73,7 +73,8 @@ bool holds(RequireOp op, const RangeAnalysis& ranges) {
   if (op.getIsLenient())
     return LenientBounds(ranges).least(op.getValue()) >= static_cast<double>(least);
   const RangeAnalysis::Range range = ranges.range_of(op.getValue());
-  return range.smin().sge(least) && range.smax().sle(static_cast<int64_t>(op.getMost()));
+  return range.smin().getSExtValue() >= least &&
+         range.smax().getSExtValue() <= static_cast<int64_t>(op.getMost());
 }
 
 } // namespace

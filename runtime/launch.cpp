@@ -2,6 +2,7 @@
 
 #include "codegen/targets.hpp"
 #include "ir/errors.hpp"
+#include "ir/trace/trace.hpp"
 #include "runtime/arguments.hpp"
 #include "runtime/kernel_name.hpp"
 #include "runtime/log.hpp"

@@ -22,14 +22,15 @@ add_library(cube_reference_float OBJECT support/reference_float.cpp)
 target_include_directories(cube_reference_float PUBLIC .)
 target_link_libraries(cube_reference_float PRIVATE cube::cube cube_warnings cube_llvm)
 
-file(GLOB suites CONFIGURE_DEPENDS check/*.cpp language/*.cpp runtime/*.cpp stdlib/*.cpp)
+file(GLOB suites CONFIGURE_DEPENDS check/*.cpp idioms/*.cpp language/*.cpp runtime/*.cpp
+     stdlib/*.cpp)
 cube_program(cube-tests support/main.cpp ${suites})
 target_link_libraries(cube-tests PRIVATE cube_reference_float doctest::doctest ${CMAKE_DL_LIBS})
 target_include_directories(cube-tests SYSTEM PRIVATE ${CUBE_DLPACK_INCLUDE})
 # The tests' own code is mostly traced once, so optimizing it would only slow the build.
 target_compile_options(cube-tests PRIVATE -O0)
 target_precompile_headers(cube-tests PRIVATE support/test.hpp)
-set_source_files_properties(support/main.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+set_source_files_properties(support/main.cpp idioms/on_host.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 
 foreach(device cpu check cuda vulkan)
   cube_test(device/${device} cube-tests --device=${device})

@@ -73,8 +73,10 @@ IrValue emit_atomic(llvm::IRBuilder<>& ir, AtomicOp op, IrValue address, IrValue
   }
   const Change::BinOp change = change_for(op);
   const auto in_hardware = [&]() -> IrValues {
-    if (change != Change::FSub) return {ir.CreateAtomicRMW(change, address, value, align, relaxed, seen_by)};
-    return {ir.CreateAtomicRMW(Change::FAdd, address, ir.CreateFNeg(value), align, relaxed, seen_by)};
+    if (change != Change::FSub)
+      return {ir.CreateAtomicRMW(change, address, value, align, relaxed, seen_by)};
+    return {
+        ir.CreateAtomicRMW(Change::FAdd, address, ir.CreateFNeg(value), align, relaxed, seen_by)};
   };
   // What changes nothing is only a load, so units that add zero do not hold each other up.
   const auto by_exchange = [&] {

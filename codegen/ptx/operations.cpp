@@ -44,20 +44,25 @@ IrValue PtxOperations::call_library(Operation* op, StringRef name, ArrayRef<IrVa
 }
 
 // libdevice's is `exp2(y * log2(x))`, which is NaN for a negative base and for zero times infinity.
-IrValue PtxOperations::fast_power(llvm::FunctionCallee of_positive, IrValue base, IrValue exponent) {
+IrValue PtxOperations::fast_power(llvm::FunctionCallee of_positive, IrValue base,
+                                  IrValue exponent) {
   ir_.clearFastMathFlags();
   const auto number = [&](double value) { return llvm::ConstantFP::get(base->getType(), value); };
   const auto is_whole = [&](IrValue value) {
     return ir_.CreateFCmpOEQ(ir_.CreateUnaryIntrinsic(Intrinsic::trunc, value), value);
   };
   IrValue size = ir_.CreateUnaryIntrinsic(Intrinsic::fabs, base);
-  IrValue is_one = ir_.CreateOr(ir_.CreateFCmpOEQ(size, number(1)), ir_.CreateFCmpOEQ(exponent, number(0)));
-  IrValue power = ir_.CreateSelect(is_one, number(1), ir_.CreateCall(of_positive, {size, exponent}));
+  IrValue is_one =
+      ir_.CreateOr(ir_.CreateFCmpOEQ(size, number(1)), ir_.CreateFCmpOEQ(exponent, number(0)));
+  IrValue power =
+      ir_.CreateSelect(is_one, number(1), ir_.CreateCall(of_positive, {size, exponent}));
   IrValue with_sign = ir_.CreateSelect(is_whole(ir_.CreateFMul(exponent, number(0.5))), power,
                                        ir_.CreateCopySign(power, base));
-  IrValue has_no_root = ir_.CreateAnd(ir_.CreateFCmpOLT(base, number(0)), ir_.CreateFCmpONE(size, number(HUGE_VAL)));
-  return ir_.CreateSelect(is_whole(exponent), with_sign,
-                          ir_.CreateSelect(has_no_root, llvm::ConstantFP::getQNaN(base->getType()), power));
+  IrValue has_no_root =
+      ir_.CreateAnd(ir_.CreateFCmpOLT(base, number(0)), ir_.CreateFCmpONE(size, number(HUGE_VAL)));
+  return ir_.CreateSelect(
+      is_whole(exponent), with_sign,
+      ir_.CreateSelect(has_no_root, llvm::ConstantFP::getQNaN(base->getType()), power));
 }
 
 IrValue PtxOperations::float_to_integer(IrValue value, llvm::Type* to, bool is_signed) {
@@ -117,8 +122,9 @@ IrValue PtxOperations::emit_native(Operation* op, ArrayRef<IrValue> x, unsigned 
   if (auto small = dyn_cast<EncodeOp>(op)) return encode(small, x[0], lanes);
   if (auto small = dyn_cast<DecodeOp>(op)) return decode(small, x[0], lanes);
   // The division that LLVM would choose gives 0 for any divisor above 2^126.
-  if (isa<arith::DivFOp>(op) && ir_.getFastMathFlags().approxFunc() && x[0]->getType()->isFloatTy() &&
-      !isa<llvm::Constant>(x[1]) && !llvm::PatternMatch::match(x[0], llvm::PatternMatch::m_FPOne()))
+  if (isa<arith::DivFOp>(op) && ir_.getFastMathFlags().approxFunc() &&
+      x[0]->getType()->isFloatTy() && !isa<llvm::Constant>(x[1]) &&
+      !llvm::PatternMatch::match(x[0], llvm::PatternMatch::m_FPOne()))
     return ir_.CreateIntrinsic(Intrinsic::nvvm_div_full, x);
   auto builtin = dyn_cast<BuiltinOp>(op);
   if (builtin && builtin.getFunction() == Builtin::dot4) {

@@ -25,17 +25,17 @@ std::pair<DType, const char*> conversion_for(DType type) {
 }
 
 void append_value(Tracer& tracer, const Operand& operand, std::string& format, Values& values) {
-    if (operand.form == Operand::Form::number) {
-      format += to_string(operand.number);
-      return;
-    }
-    const Operand whole = unpromoted(tracer, operand, {"printed", 0, 0, false});
-    const auto [type, conversion] = conversion_for(tracer.dtype(whole));
-    const Value value = tracer.value(whole, type);
-    const unsigned width = width_of(value);
-    for (unsigned lane = 0; lane < width; ++lane) values.push_back(tracer.ops.lanes(value, lane));
-    const std::string lanes = llvm::join(SmallVector<StringRef>(width, conversion), ", ");
-    format += width == 1 ? lanes : '[' + lanes + ']';
+  if (operand.form == Operand::Form::number) {
+    format += to_string(operand.number);
+    return;
+  }
+  const Operand whole = unpromoted(tracer, operand, {"printed", 0, 0, false});
+  const auto [type, conversion] = conversion_for(tracer.dtype(whole));
+  const Value value = tracer.value(whole, type);
+  const unsigned width = width_of(value);
+  for (unsigned lane = 0; lane < width; ++lane) values.push_back(tracer.ops.lanes(value, lane));
+  const std::string lanes = llvm::join(SmallVector<StringRef>(width, conversion), ", ");
+  format += width == 1 ? lanes : '[' + lanes + ']';
 }
 
 /// Turns the `%0` and `%%` of CUDA C++ into LLVM's `${0}` and `%`.

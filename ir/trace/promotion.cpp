@@ -319,8 +319,13 @@ void assign_promoted(Slot to, Slot from) {
 
 Slot apply_promoted(Op op, DType type, DType wide, std::initializer_list<Operand> operands,
                     Where where) {
-  return record({where, op, type, wide, operands},
-                [&](Tracer& tracer) { return Promotion(tracer, type, wide, operands).apply(op); });
+  return record({where, op, type, wide, operands}, [&](Tracer& tracer) {
+    if (op == Op::div && is_integer(type) && is_real(wide)) {
+      tracer.refuse("a host float makes this a division of floats in C++; convert the traced side "
+                    "with cast<f32>(x), or write the host number as an integer");
+    }
+    return Promotion(tracer, type, wide, operands).apply(op);
+  });
 }
 
 Slot select_promoted(DType type, DType wide, Operand condition, Operand a, Operand b, Where where) {

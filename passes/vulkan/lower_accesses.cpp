@@ -142,7 +142,8 @@ private:
     const Update kind = op.getUpdate();
     const bool sums = kind == Update::add || kind == Update::sub;
     // The device's own sum need not keep subnormals, even where its arithmetic does.
-    if (is_float(value.type()) && sums && in_buffer_ && vulkan_.atomic_float_add && !vulkan_.subnormals_32)
+    if (is_float(value.type()) && sums && in_buffer_ && vulkan_.atomic_float_add &&
+        !vulkan_.subnormals_32)
       return atomic(Update::add, access_.offset, kind == Update::add ? value : -value);
     const bool computes = is_float(value.type()) && kind > Update::compare_exchange;
     if (computes || bytes_of(value.type()) < word_bytes_) return update_by_exchange(op);

@@ -143,3 +143,18 @@ TEST_CASE("check finds a shuffle from an inactive unit") {
     cube_if (unit_pos() < 10) here(), a[absolute_pos()] = plane_shuffle_down(unit_pos(), 1);
   });
 }
+
+TEST_CASE("check finds code that depends on host state outside the kernel's key") {
+  static u32 scale = 2;
+  const auto kernel = [](Words a) { here(), a[0] = unit_pos() + scale; };
+  const Device check = Device::open("check");
+  const auto out = check.zeros<u32>(1);
+  scale = 2;
+  launch<kernel>(check, one_cube(), out);
+  launch<kernel>(check, one_cube(), out);
+  CHECK_SAME(out.read(), {2});
+  scale = 3;
+  const std::string message = refusal([&] { launch<kernel>(check, one_cube(), out); });
+  CHECK_CONTAINS(message, "faults.cpp:" + std::to_string(marked_line) +
+                              "): the code here differs from one trace to the next");
+}

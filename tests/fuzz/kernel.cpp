@@ -71,8 +71,9 @@ bool is_fixed(Op op, DType type, const Features& wanted) {
   return type == DType::bf16 ? wanted.f64_arithmetic : wanted.fused_fma;
 }
 
-void when(const Var<bool>& condition, const std::function<void()>& then,
-          const std::function<void()>& otherwise = [] {}) {
+void when(
+    const Var<bool>& condition, const std::function<void()>& then,
+    const std::function<void()>& otherwise = [] {}) {
   builder::begin_if(operand(condition), here);
   then();
   builder::begin_else();

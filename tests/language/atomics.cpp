@@ -90,3 +90,22 @@ TEST_CASE("a float atomic's min and max are the language's") {
                      cells[3].compare_exchange(0.0F, 9);
                    });
 }
+
+TEST_CASE("a float atomic's sum keeps subnormals") {
+  if (!HAS(subnormals)) return;
+  constexpr f32 tiny = 0x1p-140F;
+  check_cells<f32>(1, {0, tiny, 0x1.8p-126F, tiny, -0.0F, 1, 0x1p-127F},
+                   {tiny, tiny, 0x1p-127F, 1, 0, 1, 0x1.000002p-104F}, {},
+                   [](const Slice<Atomic<f32>>& cells, const Slice<f32>&) {
+                     cells[0].fetch_add(tiny);
+                     cells[1].fetch_add(0);
+                     cells[2].fetch_sub(0x1p-126F);
+                     cells[3].fetch_add(1);
+                     cells[4].fetch_add(0);
+                     cells[5].fetch_add(tiny);
+                     cells[6].fetch_add(0x1p-104F);
+                   });
+  check_cells<f32>(
+      100, {0}, {100 * tiny}, {},
+      [](const Slice<Atomic<f32>>& cells, const Slice<f32>&) { cells[0].fetch_add(tiny); });
+}

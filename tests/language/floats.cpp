@@ -253,6 +253,54 @@ TEST_CASE("FastMath stays close, and ends with its scope") {
              tabulate<f32>(x.size(), [&](std::size_t i) { return x[i] / 3 / 7; }));
 }
 
+TEST_CASE("FastMath approximates at the ends of the range too") {
+  const std::vector<f32> values{0,        0.5,       1,  2,  3,  40,   1e-30F,   3e38F,
+                                infinity, test::nan, -1, -2, -3, -0.5, -infinity};
+  const auto x = tabulate<f32>(225, [&](std::size_t i) { return values[i % 15]; });
+  const auto y = tabulate<f32>(225, [&](std::size_t i) { return values[i / 15]; });
+  const auto check = [&]<class Fn>(const std::string& name, Fn fn) {
+    const auto got = map_loaded<f32>(
+        [](auto a, auto b) {
+          const FastMath fast;
+          return Var<f32>(Fn{}(a, b));
+        },
+        x, y);
+    const auto wanted = map_loaded<f32>(fn, x, y);
+    for (std::size_t i = 0; i < x.size(); ++i) {
+      const bool is_close = std::abs(got[i] - wanted[i]) <= 1e-4F * std::abs(wanted[i]) + 1e-6F;
+      CHECK_MESSAGE((identical(got[i], wanted[i]) || (std::isfinite(wanted[i]) && is_close)), name,
+                    " of ", x[i], " and ", y[i], " is ", got[i], ", not ", wanted[i]);
+    }
+  };
+#define CHECK_FAST(...)                                                                            \
+  check(#__VA_ARGS__, [](auto a, [[maybe_unused]] auto b) { return __VA_ARGS__; })
+  CHECK_FAST(rsqrt(a));
+  CHECK_FAST(sqrt(a));
+  CHECK_FAST(b / sqrt(a));
+  CHECK_FAST(1 / a);
+  CHECK_FAST(a / b);
+  CHECK_FAST(pow(a, b));
+  CHECK_FAST(pow(a, 2));
+  CHECK_FAST(exp(a));
+  CHECK_FAST(exp2(a));
+  CHECK_FAST(log(a));
+  CHECK_FAST(log2(a));
+  CHECK_FAST(log10(a));
+  CHECK_FAST(tanh(a));
+  CHECK_FAST(cbrt(a));
+  CHECK_FAST(hypot(a, b));
+  CHECK_FAST(atan2(a, select(b == 0, 1, b)));
+  CHECK_FAST(fmod(a, b));
+#undef CHECK_FAST
+  const f32 of_subnormal = map_loaded<f32>(
+      [](auto a) {
+        const FastMath fast;
+        return rsqrt(a);
+      },
+      std::vector{1e-38F})[0];
+  CHECK(of_subnormal > 0.99e19F);
+}
+
 TEST_CASE_TEMPLATE("min and max ignore a uniform NaN beside a number that cannot be one", F, f32,
                    f64) {
   const auto kernel = [](Slice<F> out, Var<F> x, Var<u32> n) {

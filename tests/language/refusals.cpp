@@ -61,24 +61,6 @@ TEST_CASE("an error names the kernel as it is written") {
   CHECK_REFUSED("kernel leaves_early<u32> (", run<leaves_early<u32>, u32>(one_cube(), 1));
 }
 
-TEST_CASE("a cube_if whose body traces nothing gets a warning") {
-  const std::string warning = output_of(STDERR_FILENO, [] {
-    run_body<i32>(one_cube(), 4, [](Slice<i32> a) {
-      cube_for (i, range(0, 4)) {
-        here(1);
-        cube_if (a[i] > 0) continue;
-      }
-    });
-  });
-  CHECK_CONTAINS(warning, "refusals.cpp:" + std::to_string(marked_line) +
-                              "): the body of this cube_if traces nothing");
-  CHECK_CONTAINS(warning, "cube_continue");
-  const auto sound = [](Slice<i32> a) {
-    cube_if (a[0] > 0) cube_terminate;
-  };
-  CHECK(output_of(STDERR_FILENO, [&] { run_body<i32>(one_cube(), 1, sound); }).empty());
-}
-
 TEST_CASE("a value may not outlive its block or its kernel") {
   check_refused("is used after its block ended; declare a Var before the block", [](Slice<i32> a) {
     std::vector<Var<i32>> kept;

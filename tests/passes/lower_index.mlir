@@ -1,20 +1,29 @@
 // RUN: cube-opt --lower-index %s | FileCheck %s
 
-// CHECK-LABEL: @narrow(%arg0: i32, %arg1: i64)
-// CHECK: arith.constant -8 : i32
-// CHECK: %[[COUNT:.*]] = arith.andi %arg0, %c31_i32
-// CHECK: arith.shrui %arg0, %[[COUNT]] : i32
-// CHECK: %[[SATURATED:.*]] = arith.minui %arg1, %c4294967295_i64
-// CHECK: cube.cast %[[SATURATED]] : i64 to i32
+// Arguments under 2^31 have a sum that fits 32 bits, and a product that does not.
+// CHECK-LABEL: @by_range(%arg0: i32, %arg1: i32)
+// CHECK: arith.addi %arg0, %arg1 : i32
+// CHECK: arith.muli {{.*}} : i64
+// CHECK: arith.divui {{.*}} : i64
 // CHECK-NOT: index
-cube.kernel @narrow(%n: index, %far: i64) attributes {cube_dim = array<i32: 64, 1, 1>} {
-  %mask = arith.constant -8 : index
-  %shifted = arith.shrui %n, %n : index
-  %position = cube.cast %far : i64 to index
+cube.kernel @by_range(%a: index, %b: index) attributes {cube_dim = array<i32: 64, 1, 1>} {
+  %sum = arith.addi %a, %b : index
+  %product = arith.muli %a, %b : index
+  %quotient = arith.divui %product, %sum : index
+  %all = cube.cast %quotient : index to i64
+  cube.print "%llu", %all : i64
 }
 
-// CHECK-LABEL: @large_constant(%arg0: i64)
-// CHECK-SAME: index_bits = 64
-cube.kernel @large_constant(%n: index) attributes {cube_dim = array<i32: 64, 1, 1>} {
-  %large = arith.constant 2147483648 : index
+// CHECK-LABEL: @low_bits
+// CHECK: arith.muli %arg0, %arg0 : i32
+// CHECK: arith.subi {{.*}} : i32
+cube.kernel @low_bits(%m: index, %out: !cube.memory<global, 16>, %at: i32) attributes {cube_dim = array<i32: 64, 1, 1>} {
+  %square = arith.muli %m, %m : index
+  %less = arith.subi %m, %square : index
+  %low = cube.cast %less : index to i32
+  cube.store %low, %out[%at] align 4 : i32, !cube.memory<global, 16>, i32
+}
+
+// CHECK-LABEL: @wide_arguments(%arg0: i64)
+cube.kernel @wide_arguments(%n: index) attributes {cube_dim = array<i32: 64, 1, 1>, index_bits = 64 : i32} {
 }

@@ -202,9 +202,6 @@ Operand operand(X&& value) {
 template <Op Operation, class T, DType Wide = dtype_of<T>>
 auto apply(std::initializer_list<Operand> operands, Where where) {
   check_operation<Operation, T>();
-  static_assert(Operation != Op::div || is_real(dtype_of<T>) || !is_real(Wide),
-                "a host float makes this a division of floats in C++; convert the traced side with "
-                "cast<f32>(x), or write the host number as an integer");
   using Given =
       std::conditional_t<gives_bool(Operation), Var<ShapedLike<bool, T>>, Computed<T, Wide>>;
   if constexpr (Wide == dtype_of<T>) {
