@@ -74,7 +74,7 @@ TEST_CASE("each idiom gives C++'s answer, or is refused at its line") {
     CAPTURE(message);
     CHECK(contains(message, idiom.refusal));
     const std::size_t at = message.find(idiom.file + ':');
-    if (!CHECK(at != std::string::npos)) continue;
+    REQUIRE(at != std::string::npos);
     const int line = std::stoi(message.substr(at + idiom.file.size() + 1));
     CHECK(line >= idiom.line);
     if (k + 1 < table.size() && table[k + 1].file == idiom.file) CHECK(line < table[k + 1].line);

@@ -7,7 +7,7 @@
 REFUSED("a native continue would only end the body of this cube_if", in_source_continue) {
   Var<i32> s = 0, skipped = 0;
   cube_for (k, range(n)) { cube_if (x[k] < 0) { ++skipped; continue; } s += x[k]; }
-  return s;
+  return s + skipped;
 }
 REFUSED("the body of this cube_else", in_source_continue_in_else) {
   Var<i32> s = 0;
@@ -79,7 +79,7 @@ RIGHT(i32, traced_exits) {
 RIGHT(i32, plain_loop_with_own_continue) {
   Var<i32> s = 0;
   cube_if (n > 0) { for (int k = 0; k < 8; ++k) { if (k % 2 == 0) continue; s += x[k]; } }
-  cube_if (n > 0) for (int k = 0; k < 8; ++k) if (k < 4) continue; else s += x[k];
+  cube_if (n > 0) for (int k = 0; k < 8; ++k) { if (k < 4) continue; else s += x[k]; }
   return s;
 }
 RIGHT(i32, continue_after_traced_if) {
@@ -152,7 +152,7 @@ REFUSED("swap values", swapped_copies) {
 }
 REFUSED("this cube_for changes", ping_pong_index) {
   std::array<Var<i32>, 2> buffers{};
-  int now = 0;
+  u32 now = 0;
   cube_for (k, range(n)) { buffers[1 - now] = buffers[now] + 1; now ^= 1; }
   return buffers[0];
 }
@@ -206,7 +206,7 @@ REFUSED("this cube_if changes", pointer_chosen) {
 }
 REFUSED("this cube_if changes", compaction) {
   std::array<Var<i32>, 8> kept{};
-  int size = 0;
+  u32 size = 0;
   for (int k = 0; k < 8; ++k) cube_if (x[k] > 0) kept[size++] = x[k];
   return kept[1];
 }

@@ -93,7 +93,7 @@ TEST_CASE("a float atomic's min and max are the language's") {
 
 TEST_CASE("a float atomic's sum keeps subnormals") {
   if (!HAS(subnormals)) return;
-  constexpr f32 tiny = 0x1p-140F;
+  static constexpr f32 tiny = 0x1p-140F;
   check_cells<f32>(1, {0, tiny, 0x1.8p-126F, tiny, -0.0F, 1, 0x1p-127F},
                    {tiny, tiny, 0x1p-127F, 1, 0, 1, 0x1.000002p-104F}, {},
                    [](const Slice<Atomic<f32>>& cells, const Slice<f32>&) {

@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <cfenv>
+#include <mutex>
 #include <semaphore>
 #include <thread>
 
@@ -14,10 +15,20 @@ namespace {
 std::atomic<int> traces = 0;
 thread_local std::size_t allocations = 0;
 
+/// Counts a trace once, however often its C++ runs.
+void note_trace(u32 serial) {
+  static std::mutex mutex;
+  static std::vector<u32> seen;
+  const std::scoped_lock lock(mutex);
+  if (std::find(seen.begin(), seen.end(), serial) != seen.end()) return;
+  seen.push_back(serial);
+  ++traces;
+}
+
 template <class F>
 void power(Slice<const F> in, Slice<F> out, Var<F> gain, Comptime<int> exponent) {
-  ++traces;
   auto i = absolute_pos();
+  note_trace(slot_of(i).trace);
   cube_if (i < in.len()) {
     Var<F> x = gain;
     for (int k = 0; k < exponent; ++k) x *= in[i];
@@ -198,6 +209,7 @@ TEST_CASE("a kernel is compiled while another is") {
   static bool was_let_go = false;
   std::jthread slow([] {
     run_body<i32>(one_cube(), 1, [](Slice<i32> /*out*/) {
+      if (was_let_go) return;
       has_begun.release();
       was_let_go = may_end.try_acquire_for(std::chrono::minutes(1));
     });

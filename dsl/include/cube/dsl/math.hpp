@@ -11,8 +11,9 @@ template <Op Operation, class... Xs>
 auto call(Where where, const Xs&... operands) {
   using T = Common<Xs...>;
   constexpr bool works_on_bits = Operation >= Op::count_ones && Operation <= Op::byte_permute;
-  return apply<Operation, T, works_on_bits ? dtype_of<T> : promoted_argument<T, Xs...>>(
-      {operand(operands)...}, where);
+  // `abs` takes an `int` in C++, where the others are templates.
+  constexpr DType wide = Operation == Op::abs && is_signed(dtype_of<T>) ? promoted(dtype_of<T>, {cpp_type<Xs>()...}) : promoted_argument<T, Xs...>;
+  return apply<Operation, T, works_on_bits ? dtype_of<T> : wide>({operand(operands)...}, where);
 }
 
 } // namespace detail
