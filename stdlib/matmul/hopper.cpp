@@ -64,14 +64,14 @@ template <class Visit>
 void for_each_tile(const Output& out, const MatmulConfig& config, Visit visit) {
   const u32 rows = config.rows * cluster_dim();
   const u32 band = 2048 / rows;
-  const Var<usize> down = (out.rows + (rows - 1)) / rows;
-  const Var<usize> across = (out.columns + (config.columns - 1)) / config.columns;
-  cube_for (number, range(cube_pos() / cluster_dim(), out.batches * down * across,
-                          cube_count() / cluster_dim())) {
-    const Var<usize> in_batch = number % (down * across);
-    const Var<usize> top = in_batch / (band * across) * band;
-    const Var<usize> in_band = in_batch - top * across;
-    const Var<usize> height = min(down - top, band);
+  const Var<u32> down = cast<u32>((out.rows + (rows - 1)) / rows);
+  const Var<u32> across = cast<u32>((out.columns + (config.columns - 1)) / config.columns);
+  cube_for (number, range(cast<u32>(cube_pos() / cluster_dim()), cast<u32>(out.batches) * down * across,
+                          cast<u32>(cube_count() / cluster_dim()))) {
+    const Var<u32> in_batch = number % (down * across);
+    const Var<u32> top = in_batch / (band * across) * band;
+    const Var<u32> in_band = in_batch - top * across;
+    const Var<u32> height = min(down - top, band);
     visit(MatmulPosition{number / (down * across),
                          (top + in_band % height) * rows + cube_pos_cluster() * config.rows,
                          in_band / height * config.columns});
@@ -208,6 +208,10 @@ const char* obstacle(const Problem& problem, const MatmulConfig& config, const F
   }
   if (config.stages < 2 || config.stages > most_stages(config.rows, config.columns, features))
     return "it has 2 to 8 stages, which must fit shared memory";
+  const Lines& c = problem.c;
+  if (std::max(c.count, c.length) > INT32_MAX ||
+      c.batches * divide_up(c.count, config.rows) * divide_up(c.length, config.columns) > INT32_MAX)
+    return "its rows, its columns and its tiles are each fewer than 2^31";
   return nullptr;
 }
 

@@ -176,7 +176,7 @@ public:
 
 private:
   [[nodiscard]] Var<usize> number(const Var<usize>& row, const Var<u32>& step) const {
-    return row * runs_ + quarter() + 4 * step;
+    return cast<u32>(row * runs_) + quarter() + 4 * step;
   }
   [[nodiscard]] u32 scales_in_run() const { return std::max(run / block_, 1U); }
 
@@ -310,6 +310,8 @@ const char* detail::obstacle_to_weights(const Problem& problem) {
   if (size_of(problem.a.type) != 2) return "it takes a left factor of f16 or bf16";
   if (problem.depth() == 0 || problem.depth() > INT32_MAX / 2 || problem.all_rows() > INT32_MAX)
     return "its depth is from 1 to 2^30";
+  if (problem.c.length > (std::size_t{run} << 31U) / problem.depth())
+    return "it takes at most 2^36 weights";
   return nullptr;
 }
 
