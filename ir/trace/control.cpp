@@ -154,7 +154,7 @@ void drop(Slot slot) noexcept {
   if (cell == nullptr || cell->reader == nullptr || !cell->reader->open) return;
   tracer->fail_later(cell->reader->where,
                      "this loop reads a Var from before it and then destroys it, as replacing or "
-                     "growing a std::vector does, so each trip would see the first value; assign "
+                     "growing a std::vector does, so each iteration would see the first value; assign "
                      "the elements one by one");
 }
 

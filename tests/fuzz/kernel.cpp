@@ -361,7 +361,7 @@ private:
     case 2: return in_.len();
     case 3: return Var<usize>(convert(value(any_type(), 1), DType::usize).slot);
     case 4: return cast<usize>(cast<i32>(unit_pos()) - 3);
-    case 5: return Var<usize>(some_index().slot);
+    case 5: return Var<usize>(convert(some_index(), DType::usize).slot);
     default:
       return one_of(std::to_array<u64>({0, 1, 3, 16, 31, 32, 40, 70000, 0x7FFF'FFFF, 0x8000'0000,
                                         0xFFFF'FFFF, 0x1'0000'0000, ~u64{0}, ~u64{7}}));
@@ -371,7 +371,7 @@ private:
   /// A `usize` variable in scope, or else a new one.
   Value some_index() {
     for (const Value& x : std::views::reverse(scope_)) {
-      if (x.type == DType::usize && below(2) == 0) return x;
+      if (x.type == DType::usize && x.width == 1 && below(2) == 0) return x;
     }
     return untyped(absolute_pos());
   }

@@ -60,7 +60,7 @@ TEST_CASE_TEMPLATE("integer operations have one result for all operands", T, i8,
   check_binary<T>(
       "shifts", [](auto a, auto b) { return (a << b) ^ (a >> b); },
       [](T a, T b) {
-        const auto count = raw(b) % std::max<u64>(bits, 32);
+        const auto count = raw(b) % std::max(u64{bits}, u64{32});
         return (raw(a) << count) ^ raw(static_cast<T>(a >> count));
       });
   check_binary<T>(

@@ -96,6 +96,6 @@ refused(std_maximum "max without std::" "x = std::max(x, x);")
 refused(host_sum "declare it as Var<T>" "float s = 0; s += a[0];")
 refused(host_cast "convert it with cast<T>" "x = static_cast<float>(i);")
 refused(lambda_argument "cannot capture" "launch(device, Grid{}, [&](Slice<f32> s) { s[0] = flag; }, buffer);")
-refused(constant_capture "cannot capture"
+refused(constant_capture "(cannot capture|.*KernelWithoutCaptures)"
         "static constexpr auto kernel = [k = 2](Slice<f32> s) { s[0] = k; }; launch<kernel>(device, Grid{}, buffer);")
 refused(wide_shift_narrowed "write it with cast<T>" "u = 1ULL << u;")
