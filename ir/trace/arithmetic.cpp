@@ -198,6 +198,13 @@ Value fused_sum(Tracer& tracer, Op op, DType type, const Operand& left, const Op
   return ops.make<math::FmaOp>(x[0], x[1], x[2]);
 }
 
+/// A negative host number that is added to an unsigned index, as in `x[i + dx]`.
+bool is_step_back(Op op, DType type, const Operand& operand) {
+  return (op == Op::add || op == Op::sub) && operand.form == Operand::Form::number &&
+         detail::is_integer(type) && !detail::is_signed(type) && size_of(type) >= 4 &&
+         operand.number.type == DType::i64 && static_cast<i64>(operand.number.bits) < 0;
+}
+
 } // namespace
 
 Slot Tracer::apply(Op op, DType type, ArrayRef<Operand> operands) {
@@ -216,7 +223,8 @@ Slot Tracer::apply(Op op, DType type, ArrayRef<Operand> operands) {
   Values values;
   for (const Operand& operand : given) {
     const bool is_count = is_shift && !values.empty();
-    values.push_back(is_count ? converted(operand, type) : value(operand, type));
+    const bool wraps = is_count || is_step_back(op, type, operand);
+    values.push_back(wraps ? converted(operand, type) : value(operand, type));
   }
   if (detail::is_small_float(type)) {
     for (Value& value : values) value = convert(value, type, DType::f32);

@@ -167,7 +167,8 @@ void abandon(Construct construct, Where where) noexcept {
       where, std::string("a native return, break or exception left the body of this ") +
                  macro_of(construct) +
                  (is_case ? "; a case never falls through, so leave out its break"
-                          : "; use cube_terminate or cube_break, or assign the result to a Var"));
+                          : "; use cube_terminate, or cube_break in a loop that is a cube_for, or "
+                            "assign the result to a Var"));
 }
 
 } // namespace cube::detail::builder

@@ -152,10 +152,11 @@ void drop(Slot slot) noexcept {
   Tracer* tracer = Tracer::current();
   const Cell* cell = tracer != nullptr ? tracer->find(slot) : nullptr;
   if (cell == nullptr || cell->reader == nullptr || !cell->reader->open) return;
-  tracer->fail_later(cell->reader->where,
-                     "this loop reads a Var from before it and then destroys it, as replacing or "
-                     "growing a std::vector does, so each iteration would see the first value; assign "
-                     "the elements one by one");
+  tracer->fail_later(
+      cell->reader->where,
+      "this loop reads a Var from before it and then destroys it, as replacing or "
+      "growing a std::vector does, so each iteration would see the first value; assign "
+      "the elements one by one");
 }
 
 } // namespace cube::detail::builder

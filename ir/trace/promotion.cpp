@@ -47,8 +47,8 @@ void require_not_negative(Tracer& tracer, const Operand& operand, DType type, co
   tracer.ops.make<RequireOp>(
       tracer.value(narrow_of(operand), type), u64{0}, u64{INT64_MAX},
       llvm::formatv("this {0} may be negative and is {1}, but C++ makes it unsigned beside an "
-                    "unsigned host number; write that number as static_cast<{0}>(n), or cast the "
-                    "traced value to an unsigned type",
+                    "unsigned host number; to keep the sign, write that number as "
+                    "static_cast<{0}>(n), or for C++'s answer cast the traced value to its type",
                     name_of(type), use.verb)
           .str(),
       /*is_lenient=*/true);
@@ -65,7 +65,8 @@ void require_no_wrap(Tracer& tracer, const Cell& cell, const Use& use) {
   tracer.ops.make<RequireOp>(
       tracer.read(tracer.cell(cell.wide)), static_cast<u64>(least), static_cast<u64>(most),
       llvm::formatv("this {0} arithmetic may wrap and is then {1}, but C++ would do it in {2}; "
-                    "cast<{3}> an operand for C++'s answer, or cast<{0}> the result to wrap it",
+                    "cast an operand to a wider type, as with cast<{3}>(x), for C++'s answer, or "
+                    "cast<{0}> the result to wrap it",
                     name_of(cell.type), use.verb, bits < 32 ? "int" : "the host number's 64 bits",
                     wider)
           .str(),
@@ -105,6 +106,11 @@ public:
                bool is_sum = false) {
     SmallVector<Operand, 3> narrow;
     for (const Operand& operand : operands_) {
+      if (needs_64_bits(operand)) {
+        narrow.push_back(traced(tracer_.define(type_, tracer_.converted(operand, type_))));
+        grown |= growth::other | growth::meant_wide;
+        continue;
+      }
       narrow.push_back(unpromoted(tracer_, operand, type_, is_sum));
       const u8 own = growth_of(tracer_, operand);
       // What a smaller type could not hold has been settled.
@@ -121,7 +127,7 @@ public:
     switch (op) {
     case Op::add: return modular(growth::sum, emit, /*is_sum=*/true);
     case Op::mul: return modular(may_be_hash() ? growth::product : growth::sum, emit);
-    case Op::sub:
+    case Op::sub: return modular(is_complement() ? 0 : growth::difference, emit);
     case Op::negate:
     case Op::invert: return modular(growth::difference, emit);
     case Op::bit_or:
@@ -129,6 +135,9 @@ public:
     case Op::bit_and: return masked(modular(0, emit));
     case Op::shift_left:
     case Op::shift_right: return shift(op);
+    case Op::count_ones:
+    case Op::leading_zeros:
+    case Op::trailing_zeros: return count_bits(op);
     default: return apply_to_values(op, use_by(op), operands_.size());
     }
   }
@@ -166,7 +175,37 @@ private:
   }
 
   bool may_be_hash() {
-    return bits_of(type_) < 32 || has_number([](double x) { return std::abs(x) >= 0x1p16; });
+    if (bits_of(type_) < 32) return !is_signed(type_);
+    return has_number([](double x) { return std::abs(x) >= 0x1p16; });
+  }
+
+  /// As in `w + (1ULL << 32)`.
+  [[nodiscard]] bool needs_64_bits(const Operand& operand) const {
+    return is_number(operand) && is_integer(operand.number.type) && bits_of(type_) == 32 &&
+           bits_of(wide_) == 64 && !detail::encode(operand.number, type_);
+  }
+
+  /// As in `255 - alpha`, which cannot wrap.
+  bool is_complement() {
+    return !is_signed(type_) && is_number(operands_[0]) &&
+           value_of(operands_[0].number) == static_cast<double>(llvm::maxUIntN(bits_of(type_)));
+  }
+
+  /// The bits of 8 or 16 are counted in their own type, unless the arithmetic left it.
+  Slot count_bits(Op op) {
+    const Operand& operand = operands_[0];
+    const u8 grown = growth_of(tracer_, operand);
+    if (bits_of(type_) < 32 && (grown & growth::meant_wide) == 0) {
+      if ((grown & growth::any) != 0)
+        require_no_wrap(tracer_, tracer_.cell(operand.slot), {"counted", growth::any});
+      return tracer_.apply(op, type_, narrow_operands());
+    }
+    if (op == Op::leading_zeros) {
+      tracer_.refuse("this {0} arithmetic has {1} bits in C++, so its leading zeros are unclear; "
+                     "cast it to the type that they are counted in",
+                     name_of(type_), bits_of(wide_));
+    }
+    return from_wide(op, 0);
   }
 
   /// An `&` with something that fits the narrow type and is not negative fits it too.
@@ -198,7 +237,7 @@ private:
     const bool saturates = op == Op::abs
                                ? !is_signed(type_)
                                : has_number([&](double x) { return x == least || x == most - 1; });
-    return {"compared", saturates ? u8{0} : growth::any};
+    return {op == Op::abs ? "given to abs" : "compared", saturates ? u8{0} : growth::any};
   }
 
   /// For an operation that sees all of its first `count` operands.

@@ -16,11 +16,15 @@ using cube::detail::Where;
 struct Strayed {};
 
 /// The extra runs are a prime number, so that state which cycles does not end where it started.
-constexpr u64 usual_runs = 1 + 67;
+constexpr u64 most_runs = 1 + 1031;
 /// A host counter in a loop's condition changes no call until the condition turns false.
 constexpr u64 host_loop_runs = 4096;
-/// About the calls that the repeats at one depth may add.
-constexpr u64 repeat_budget = 200'000;
+/// A host counter that is compared with a number shows only after that many runs.
+constexpr std::array<u64, 12> exact_runs{2, 3, 4, 5, 6, 7, 8, 9, 10, 16, 32, 64};
+/// About the calls that the longest repeat at one depth may add.
+constexpr u64 repeat_budget = 30'000;
+/// The same for the probes at one depth that try exact counts.
+constexpr u64 count_budget = 20'000;
 
 /// The bodies at one depth.
 struct Level {
@@ -29,7 +33,7 @@ struct Level {
   u64 calls_in_loops = 0;
 };
 
-std::vector<Probe> probes_for(const Transcript& transcript) {
+std::vector<Level> levels_of(const Transcript& transcript) {
   std::vector<Level> levels;
   for (const Transcript::Body& body : transcript.bodies) {
     if (body.depth == levels.size()) levels.emplace_back();
@@ -38,26 +42,46 @@ std::vector<Probe> probes_for(const Transcript& transcript) {
     level.has_optional_body |= body.fewest_runs == 0;
     if (body.most_runs > 1) level.calls_in_loops += body.last_call + 1 - body.first_call;
   }
+  return levels;
+}
+
+void add_repeats(std::vector<Probe>& probes, u32 depth, const Level& level, u64 calls) {
+  const u64 longest = std::clamp<u64>(repeat_budget / level.calls_in_loops & ~u64{1}, 2, most_runs);
+  probes.push_back({.kind = Probe::Kind::repeat,
+                    .depth = depth,
+                    .runs = longest,
+                    .host_loop_runs = longest >= exact_runs.back() ? host_loop_runs : 1});
+  u64 spent = 0;
+  for (const u64 runs : exact_runs) {
+    spent += calls + runs * level.calls_in_loops;
+    if (spent > count_budget) break;
+    probes.push_back({.kind = Probe::Kind::repeat, .depth = depth, .runs = runs});
+  }
+}
+
+void add_skips(std::vector<Probe>& probes, u32 depth, const Level& level, u64 calls) {
+  // Two bodies may undo each other's change, so each pair is also tried one without the other.
+  for (u32 mask = 1; mask < 2 * level.constructs; mask *= 2) {
+    for (const u32 bits : {0U, mask})
+      probes.push_back({.kind = Probe::Kind::skip, .depth = depth, .mask = mask, .bits = bits});
+  }
+  for (u32 first = 0; first < level.constructs && (first + 1) * calls <= count_budget; ++first)
+    probes.push_back({.kind = Probe::Kind::skip, .depth = depth, .first = first});
+}
+
+std::vector<Probe> probes_for(const Transcript& transcript) {
   std::vector<Probe> probes;
-  for (const auto [at, level] : llvm::enumerate(levels)) {
-    const auto depth = static_cast<u32>(at);
-    if (level.calls_in_loops != 0) {
-      const u64 runs =
-          std::clamp<u64>(repeat_budget / level.calls_in_loops & ~u64{1}, 2, usual_runs);
-      probes.push_back({.kind = Probe::Kind::repeat, .depth = depth, .runs = runs});
-    }
-    if (!level.has_optional_body) continue;
-    // Two bodies may undo each other's change, so each pair is also tried one without the other.
-    for (u32 bit = 0; bit <= static_cast<u32>(std::bit_width(level.constructs - 1)); ++bit) {
-      for (const bool is_set : {false, true})
-        probes.push_back({.kind = Probe::Kind::skip, .depth = depth, .bit = bit, .level = is_set});
-    }
+  for (const auto [depth, level] : llvm::enumerate(levels_of(transcript))) {
+    if (level.calls_in_loops != 0)
+      add_repeats(probes, static_cast<u32>(depth), level, transcript.calls.size());
+    if (level.has_optional_body)
+      add_skips(probes, static_cast<u32>(depth), level, transcript.calls.size());
   }
   return probes;
 }
 
 bool skips(const Probe& probe, const Transcript::Body& body) {
-  const bool is_chosen = (body.number >> probe.bit & 1U) == (probe.level ? 1 : 0);
+  const bool is_chosen = (body.number & probe.mask) == probe.bits && body.number >= probe.first;
   return body.fewest_runs == 0 && is_chosen != (body.construct == Construct::else_body);
 }
 
@@ -163,9 +187,8 @@ bool Replay::enter(u32 body) {
 bool Replay::repeat(u32 body) {
   const Transcript::Body& left = transcript_.bodies[body];
   if (left.most_runs <= 1 || !is_probed(left, Probe::Kind::repeat)) return false;
-  const bool runs_long = left.is_host_loop && probe_.runs == usual_runs;
-  if (++runs_[body] >= std::min(left.most_runs, runs_long ? host_loop_runs : probe_.runs))
-    return false;
+  const u64 runs = std::max(probe_.runs, left.is_host_loop ? probe_.host_loop_runs : 1);
+  if (++runs_[body] >= std::min(left.most_runs, runs)) return false;
   next_ = left.first_call;
   return true;
 }
@@ -187,10 +210,14 @@ void check_host_state(const Transcript& transcript, llvm::function_ref<void()> k
     check_unchanged(transcript, kernel);
     const Transcript::Body& body = culprit(transcript, kernel, probe);
     const bool repeats = probe.kind == Probe::Kind::repeat;
+    const std::string near =
+        seen->line() == body.where.line() || seen->line() == 0
+            ? ""
+            : llvm::formatv(", near {0}:{1}", seen->file_name(), seen->line()).str();
     refuse(transcript, body.where,
-           llvm::formatv("this {0} changes a host variable that is read later, near {1}:{2}, but "
-                         "host code runs while tracing, {3}; make the variable a Var{4}",
-                         macro_of(body.construct), seen->file_name(), seen->line(),
+           llvm::formatv("this {0} changes a host variable that is read later{1}, but host code "
+                         "runs while tracing, {2}; make the variable a Var{3}",
+                         macro_of(body.construct), near,
                          repeats ? "not in each iteration" : "whether or not a unit gets there",
                          repeats
                              ? ", swap values instead of pointers or vectors, or use a plain loop"

@@ -19,11 +19,15 @@ struct Probe {
   enum class Kind : u8 { plain, skip, repeat };
   Kind kind = Kind::plain;
   u32 depth = 0;
-  /// Bodies are skipped if this bit of their number is `level`, and an `else` if it is not.
-  u32 bit = 0;
-  bool level = false;
+  /// Bodies are skipped if the bits `mask` of their number are `bits`, and it is at least `first`.
+  /// An `else` is skipped where its `if` is not.
+  u32 mask = 0;
+  u32 bits = 0;
+  u32 first = 0;
   /// The runs of a loop's body.
   u64 runs = 1;
+  /// The same for a loop whose condition is a host value, if that is more.
+  u64 host_loop_runs = 1;
   /// Constructs from this number on are left alone.
   u32 limit = UINT32_MAX;
 };

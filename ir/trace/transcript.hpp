@@ -28,9 +28,10 @@ struct Signature {
   template <class T>
     requires std::is_integral_v<T> || std::is_enum_v<T>
   void add(T value) {
-    hash = llvm::hash_combine(hash, value);
+    // Most of a replay's time is spent here, and `llvm::hash_combine` takes several times as long.
+    hash = std::rotl((hash ^ static_cast<u64>(value)) * 0x9E37'79B9'7F4A'7C15, 29) + 1;
   }
-  void add(std::string_view text) { hash = llvm::hash_combine(hash, llvm::hash_value(text)); }
+  void add(std::string_view text) { add(size_t{llvm::hash_value(text)}); }
   void add(cube::detail::Slot slot) {
     add(slot.trace);
     slots.push_back(slot.index);
@@ -39,8 +40,11 @@ struct Signature {
     for (const auto slot : {slice.memory, slice.offset, slice.length}) add(slot);
   }
   void add(const cube::detail::Operand& operand) {
-    hash = llvm::hash_combine(hash, operand.form, operand.is_promoted, operand.number.type,
-                              operand.number.bits, operand.slot.trace);
+    add(operand.form);
+    add(operand.is_promoted);
+    add(operand.number.type);
+    add(operand.number.bits);
+    add(operand.slot.trace);
     if (operand.slot.trace != 0) slots.push_back(operand.slot.index);
   }
   template <std::ranges::range Many>
@@ -50,7 +54,7 @@ struct Signature {
   }
 
   cube::detail::Where where;
-  llvm::hash_code hash = 0;
+  u64 hash = 0;
   llvm::SmallVector<u32, 6> slots;
   bool is_copy = false;
 };
@@ -60,7 +64,7 @@ struct Transcript {
   using Answer = std::array<u32, 3>;
 
   struct Call {
-    llvm::hash_code hash;
+    u64 hash;
     cube::detail::Where where;
     Answer answer;
     /// Its slots end where the next call's begin.

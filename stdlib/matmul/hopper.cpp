@@ -66,8 +66,9 @@ void for_each_tile(const Output& out, const MatmulConfig& config, Visit visit) {
   const u32 band = 2048 / rows;
   const Var<u32> down = cast<u32>((out.rows + (rows - 1)) / rows);
   const Var<u32> across = cast<u32>((out.columns + (config.columns - 1)) / config.columns);
-  cube_for (number, range(cast<u32>(cube_pos() / cluster_dim()), cast<u32>(out.batches) * down * across,
-                          cast<u32>(cube_count() / cluster_dim()))) {
+  cube_for (number,
+            range(cast<u32>(cube_pos() / cluster_dim()), cast<u32>(out.batches) * down * across,
+                  cast<u32>(cube_count() / cluster_dim()))) {
     const Var<u32> in_batch = number % (down * across);
     const Var<u32> top = in_batch / (band * across) * band;
     const Var<u32> in_band = in_batch - top * across;

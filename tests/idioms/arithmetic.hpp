@@ -50,6 +50,14 @@ RIGHT(i32, carry_test) { return cast<i32>(b[0] + b[1] > 255); }
 RIGHT(i32, borrow_test) { return cast<i32>(b[1] - b[0] < 0); }
 RIGHT(u16, short_average) { return (cast<u16>(w[6]) + cast<u16>(w[6])) / 2; }
 RIGHT(i16, fixed_point) { return (cast<i16>(w[3]) * cast<i16>(x[5] * 1000)) >> 16; }
+RIGHT(i16, q15_product) { return (cast<i16>(w[3]) * cast<i16>(x[5] * 1000)) >> 15; }
+RIGHT(u8, alpha_blend) { return (b[0] * b[1] + b[2] * (255 - b[1])) / 255; }
+RIGHT(u8, floor_then_sum) { auto s = max(b[0], 16); s += b[1]; return s / 2; }
+RIGHT(u8, choice_then_sum) { auto s = select(n > 0, b[0], 0); s += b[1]; return s / 2; }
+RIGHT(u8, byte_choice_wraps) { auto s = select(n > 0, b[0], u8{0}); s += b[1]; return s / 2; }
+RIGHT(u32, ones_of_two_bytes) { return count_ones(b[0] << 8 | b[5]); }
+RIGHT(u32, ones_that_differ) { return count_ones(b[0] ^ b[5]); }
+RIGHT(u32, zeros_below_a_high_bit) { return trailing_zeros(1 << (b[4] & 15)); }
 
 // Narrow arithmetic that cannot wrap
 
@@ -92,6 +100,8 @@ REFUSED("is then shifted right", byte_hash_top) { return cast<u8>((b[0] * 157) >
 REFUSED("is then divided", half_difference) { return cast<u8>((b[1] - b[0]) / 2); }
 REFUSED("is then divided", hash_bucket) { return cast<u8>((b[0] * 31 + b[1]) % 7); }
 REFUSED("is then made a float", gradient) { return cast<i64>(cast<f32>(b[1] - b[0])); }
+REFUSED("is then counted", zeros_of_a_byte) { return count_ones(~b[0]); }
+REFUSED("leading zeros are unclear", zeros_of_two_bytes) { return leading_zeros(b[0] << 8 | b[5]); }
 REFUSED("used as an index", substitution) { return x[b[5] + b[3]]; }
 REFUSED("is then tested", sum_as_condition) { Var<i32> s = 0; cube_if (b[1] + b[4]) s = 1; return s; }
 REFUSED("is then tested", sum_before_and) { return cast<i32>(b[1] + b[4] && n > 0); }
@@ -141,6 +151,12 @@ RIGHT(i32, guarded_below_size) {
 }
 RIGHT(i32, stencil_index) { Var<i32> s = 0; for (std::size_t k = 1; k < 4; ++k) s += x[x[1] + k]; return s; }
 RIGHT(i32, signed_times_size) { return x[1] * words.size(); }
+RIGHT(u64, word_in_both_halves) { return w[2] * 0x100000001ULL; }
+RIGHT(u64, carry_bit_added) { return w[2] + (1ULL << 32); }
+RIGHT(u64, limited_square) { return min(w[2], std::size_t{4000000000}) * w[2]; }
+RIGHT(u32, ones_past_32_bits) { return count_ones(w[2] * 3ULL); }
+RIGHT(i32, neighbours) { Var<i32> s = 0; for (int dx = -1; dx <= 1; ++dx) s += x[i - 69997 + dx] * x[w[5] + dx]; return s; }
+REFUSED("leading zeros are unclear", zeros_in_64_bits) { return leading_zeros(w[2] | 1ULL); }
 REFUSED("the host number's 64 bits", hash_top) { return (w[2] * 2654435761ULL) >> 16; }
 REFUSED("the host number's 64 bits", random_float) { return cast<i64>(cast<f32>(w[2] * 1664525UL + 1)); }
 REFUSED("may be negative", negative_below_size) { return cast<i32>(x[1] < words.size()); }

@@ -173,6 +173,18 @@ REFUSED("this cube_for changes", every_sixteenth) {
   cube_for (k, range(n * 8)) if (++steps % 16 == 0) ++s;
   return s;
 }
+REFUSED("this cube_for changes", every_thousandth) {
+  Var<i32> s = 0;
+  int steps = 0;
+  cube_for (k, range(n * 800)) if (++steps == 1000) { steps = 0; ++s; }
+  return s;
+}
+REFUSED("this cube_for changes", exact_runs) { int runs = 0; cube_for (k, range(n)) ++runs; return runs == 8; }
+REFUSED("this cube_if changes", exact_neighbours) {
+  int alive = 0;
+  for (int k = 0; k < 8; ++k) cube_if (x[k] > 0) ++alive;
+  return alive == 3;
+}
 REFUSED("this cube_for changes", host_cursor) {
   Var<i32> s = 0;
   int at = 0;

@@ -34,6 +34,9 @@ auto select(bool condition, auto a, auto b) { return condition ? a : b; }
 auto min(auto a, auto b) { return b < a ? b : a; }
 auto max(auto a, auto b) { return a < b ? b : a; }
 auto clamp(auto x, auto low, auto high) { return min(max(x, low), high); }
+u32 count_ones(auto x) { return static_cast<u32>(std::popcount(u64{} + x)); }
+u32 leading_zeros(auto x) { return static_cast<u32>(std::countl_zero(u64{} + x)); }
+u32 trailing_zeros(auto x) { return static_cast<u32>(std::countr_zero(u64{} + x)); }
 
 auto range(auto begin, auto end, int step = 1) {
   std::vector<decltype(begin + end)> values;

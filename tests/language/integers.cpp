@@ -187,7 +187,8 @@ TEST_CASE("packed bytes are multiplied and permuted") {
       std::vector<u32>{0x7043, 0xFFFFF89C});
 }
 
-TEST_CASE_TEMPLATE("negating the least integer wraps, and stays so when it is widened", T, i8, i16, i32) {
+TEST_CASE_TEMPLATE("negating the least integer wraps, and stays so when it is widened", T, i8, i16,
+                   i32) {
   const std::vector<T> x{Limits<T>::min(), -5};
   check_both_ways<i64>([](auto a) { return cast<i64>(cast<T>(-a)); }, {Limits<T>::min(), 5}, x);
   check_both_ways<i32>([](auto a) { return cast<i32>(cast<T>(abs(a))); }, {Limits<T>::min(), 5}, x);

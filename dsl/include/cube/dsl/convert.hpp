@@ -46,7 +46,8 @@ auto select(const C& condition, const A& a, const B& b,
     using Chosen = ShapedLike<Sides, ElementOf<C>>;
     constexpr DType type = dtype_of<Sides>;
     constexpr DType wide = promoted_argument<Sides, A, B>;
-    if constexpr (std::is_void_v<T> && wide != type && (is_promoted<A> || is_promoted<B>)) {
+    if constexpr (std::is_void_v<T> && wide != type &&
+                  (promotes<Sides, A>() || promotes<Sides, B>())) {
       return Promoted<Chosen, wide>(
           builder::select_promoted(type, wide, operand(condition), operand(a), operand(b), where));
     } else {

@@ -12,7 +12,9 @@ auto call(Where where, const Xs&... operands) {
   using T = Common<Xs...>;
   constexpr bool works_on_bits = Operation >= Op::count_ones && Operation <= Op::byte_permute;
   // `abs` takes an `int` in C++, where the others are templates.
-  constexpr DType wide = Operation == Op::abs && is_signed(dtype_of<T>) ? promoted(dtype_of<T>, {cpp_type<Xs>()...}) : promoted_argument<T, Xs...>;
+  constexpr DType wide = Operation == Op::abs && is_signed(dtype_of<T>)
+                             ? promoted(dtype_of<T>, {cpp_type<Xs>()...})
+                             : promoted_argument<T, Xs...>;
   return apply<Operation, T, works_on_bits ? dtype_of<T> : wide>({operand(operands)...}, where);
 }
 
@@ -116,6 +118,11 @@ CUBE_DETAIL_TERNARY(clamp, clamp)
   template <class T>                                                                               \
   auto name(const Var<T>& x, detail::Where where = detail::Where::current()) {                     \
     return cast<u32>(detail::call<detail::Op::name>(where, x), where);                             \
+  }                                                                                                \
+  template <class T, DType Wide>                                                                   \
+  auto name(const detail::Promoted<T, Wide>& x, detail::Where where = detail::Where::current()) {  \
+    const auto count = detail::apply<detail::Op::name, T, Wide>({detail::operand(x)}, where);      \
+    return cast<u32>(static_cast<const Var<T>&>(count), where);                                    \
   }
 
 CUBE_DETAIL_COUNT(count_ones)

@@ -143,12 +143,23 @@ constexpr DType promoted(DType type, std::initializer_list<DType> operands) {
   return rank(result) == rank(type) || size_of(result) < size_of(type) ? type : result;
 }
 
-/// `promoted` for the operands of a function or of `select`. A host integer promotes nothing there.
+/// Whether an operand of a function or of `select` makes C++ use a wider type than `T`.
+template <class T, class X>
+constexpr bool promotes() {
+  if constexpr (Traced<X>) {
+    return is_promoted<std::remove_cvref_t<X>>;
+  } else {
+    // Beside an unsigned number, a signed value keeps its sign here.
+    return is_integer(dtype_of<T>) && Integer<X> && sizeof(HostType<X>) > size_of(dtype_of<T>) &&
+           (is_signed(cpp_type<X>()) || !is_signed(dtype_of<T>));
+  }
+}
+
+/// `promoted` for those operands.
 template <class T, class... Xs>
 inline constexpr DType promoted_argument =
-    (is_promoted<std::remove_cvref_t<Xs>> || ...) || is_real(dtype_of<T>)
-        ? promoted(dtype_of<T>, {cpp_type<Xs>()...})
-        : dtype_of<T>;
+    (promotes<T, Xs>() || ...) || is_real(dtype_of<T>) ? promoted(dtype_of<T>, {cpp_type<Xs>()...})
+                                                       : dtype_of<T>;
 
 /// A `T` that C++ would compute as a `Wide`.
 template <class T, DType Wide>

@@ -103,7 +103,8 @@ public:
     requires(std::is_arithmetic_v<Host> && !std::is_same_v<Host, bool>)
   explicit operator Host() const {
     static_assert(detail::never<Host>,
-                  "a traced value is not a host number; convert it with cast<T>(x)");
+                  "a traced value is not a host number; convert it with cast<T>(x), and put a "
+                  "table that it indexes in a buffer or an Array");
     return {};
   }
 
