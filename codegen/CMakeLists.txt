@@ -7,7 +7,7 @@ find_file(CUBE_LIBDEVICE libdevice.10.bc
 find_package(SPIRV-Tools REQUIRED GLOBAL)
 
 cube_layer(cube_codegen
-  compile.cpp listing.cpp targets.cpp
+  compile.cpp stack.cpp listing.cpp targets.cpp
   llvm/effects.cpp llvm/fatal.cpp llvm/lines.cpp llvm/machine.cpp llvm/operations.cpp
   llvm/sinking.cpp
   ptx/emit.cpp ptx/libdevice.cpp ptx/operations.cpp ptx/running_products.cpp ptx/workarounds.cpp

@@ -2,6 +2,7 @@
 #include "codegen/host/host.hpp"
 #include "codegen/ptx/ptx.hpp"
 #include "codegen/spirv/spirv.hpp"
+#include "codegen/stack.hpp"
 #include "ir/errors.hpp"
 #include "ir/stopwatch.hpp"
 #include "passes/census.hpp"
@@ -80,9 +81,7 @@ void run_passes(KernelOp kernel, const TargetInfo& target, ArrayRef<Pass> passes
   }
 }
 
-} // namespace
-
-Binary compile(KernelOp kernel, const TargetInfo& target, Observer observe) {
+Binary compile_here(KernelOp kernel, const TargetInfo& target, Observer observe) {
   if (target.backend == TargetInfo::Backend::interpreter) {
     // What the passes refuse is refused here too, so that a kernel which passes runs elsewhere.
     const mlir::OwningOpRef<KernelOp> copy = kernel.clone();
@@ -100,6 +99,14 @@ Binary compile(KernelOp kernel, const TargetInfo& target, Observer observe) {
   binary.shared_bytes = kernel.getSharedBytes().value_or(0);
   binary.assertions = strings_in(kernel.getAssertionsAttr());
   binary.formats = strings_in(kernel.getFormatsAttr());
+  return binary;
+}
+
+} // namespace
+
+Binary compile(KernelOp kernel, const TargetInfo& target, Observer observe) {
+  Binary binary;
+  with_deep_stack([&] { binary = compile_here(kernel, target, observe); });
   return binary;
 }
 

@@ -47,7 +47,7 @@ TargetInfo gpu_target(const Gpu& gpu, const std::string& name) {
   target.max_cube_count = {INT32_MAX, UINT16_MAX, UINT16_MAX};
   target.features.max_shared_bytes = gpu.shared_kilobytes * 1024;
   target.features.compute_capability = gpu.capability;
-  target.features.inline_ptx = target.features.cubes_in_order = true;
+  target.features.inline_ptx = true;
   target.features.f16_arithmetic = target.f16_casts = true;
   target.features.bf16_arithmetic = target.bf16_casts = gpu.capability >= 80;
   target.microscaling_casts = gpu.capability >= 100 && name.ends_with('a');
@@ -98,7 +98,7 @@ TargetInfo nvidia_vulkan() {
   target.name = "spirv-nvidia";
   target.features.max_shared_bytes = 48 * 1024;
   target.features.fused_fma = target.vulkan.atomic_float_add = true;
-  target.features.cubes_progress = target.features.cubes_in_order = true;
+  target.features.cubes_progress = true;
   target.features.mma_f16 = target.features.mma_bf16 = target.features.mma_i8 = true;
   return target;
 }

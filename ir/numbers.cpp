@@ -1,3 +1,5 @@
+#include "ir/float_mode.hpp"
+
 #include <cube/ir/number.hpp>
 
 #include <array>
@@ -14,12 +16,24 @@ auto visit(Number number, Fn&& fn) {
   return fn(number.bits);
 }
 
-template <class F, class Bits>
-std::optional<u64> encode_real(Number number) {
-  return visit(number, [](auto value) -> std::optional<u64> {
-    const auto rounded = static_cast<F>(value);
-    if (std::isinf(static_cast<double>(rounded)) && !std::isinf(value)) return std::nullopt;
-    return std::bit_cast<Bits>(rounded);
+std::optional<u64> encode_real(Number number, const FloatFormat& format) {
+  const double value = visit(number, [](auto given) { return sticky_double(given); });
+  if (std::isnan(value) && format.sign_bit == 31)
+    return std::bit_cast<u32>(static_cast<f32>(value));
+  const unsigned code = format.encode(value);
+  const bool is_infinite = (code & ((1U << format.sign_bit) - 1)) == format.overflow();
+  if (is_infinite && !std::isinf(value)) return std::nullopt;
+  return code;
+}
+
+u64 encode_double(Number number) {
+  if (number.type == DType::f64) return number.bits;
+  const DefaultFloatMode mode;
+  return visit(number, [](auto value) {
+    // This keeps the conversion between the two changes of mode.
+    const volatile auto given = value;
+    const volatile auto rounded = static_cast<double>(given);
+    return std::bit_cast<u64>(double{rounded});
   });
 }
 
@@ -37,7 +51,9 @@ std::optional<u64> encode_small(Number number) {
 std::optional<u64> encode_integer(Number number, DType type) {
   if (number.type == DType::f64) {
     const auto value = std::bit_cast<double>(number.bits);
-    if (value != std::trunc(value) || value < -0x1p63 || value >= 0x1p64) return std::nullopt;
+    const bool is_fraction = number.bits << 1U != 0 && std::abs(value) < 1;
+    if (is_fraction || value != std::trunc(value) || value < -0x1p63 || value >= 0x1p64)
+      return std::nullopt;
     number = value < 0 ? Number::of(static_cast<i64>(value)) : Number::of(static_cast<u64>(value));
   }
   const u64 mask = type == DType::boolean ? 1 : ~u64{0} >> (64 - info(type).bits);
@@ -52,10 +68,10 @@ std::optional<u64> encode_integer(Number number, DType type) {
 
 std::optional<u64> encode(Number number, DType type) {
   switch (type) {
-  case DType::f16: return encode_real<f16, u16>(number);
-  case DType::bf16: return encode_real<bf16, u16>(number);
-  case DType::f32: return encode_real<f32, u32>(number);
-  case DType::f64: return encode_real<f64, u64>(number);
+  case DType::f16: return encode_real(number, f16_format);
+  case DType::bf16: return encode_real(number, bf16_format);
+  case DType::f32: return encode_real(number, f32_format);
+  case DType::f64: return encode_double(number);
   case DType::e4m3: return encode_small<e4m3>(number);
   case DType::e5m2: return encode_small<e5m2>(number);
   case DType::e2m1: return encode_small<e2m1>(number);

@@ -9,8 +9,6 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-thread_local Stopwatch* running = nullptr;
-
 std::size_t peak_bytes() {
   rusage usage{};
   getrusage(RUSAGE_SELF, &usage);
@@ -19,17 +17,23 @@ std::size_t peak_bytes() {
 
 } // namespace
 
-Stopwatch::Stopwatch()
-    : outer_(std::exchange(running, this)), first_peak_bytes_(peak_bytes()), last_(Clock::now()) {}
+Stopwatch*& Stopwatch::running() {
+  thread_local Stopwatch* watch = nullptr;
+  return watch;
+}
 
-Stopwatch::~Stopwatch() { running = outer_; }
+Stopwatch::Stopwatch()
+    : outer_(std::exchange(running(), this)), first_peak_bytes_(peak_bytes()), last_(Clock::now()) {
+}
+
+Stopwatch::~Stopwatch() { running() = outer_; }
 
 void Stopwatch::lap(std::string_view stage, bool is_pass) {
-  if (running == nullptr) return;
-  const std::chrono::duration<double> time = Clock::now() - running->last_;
-  running->laps.push_back(
-      {stage, time.count(), peak_bytes() - running->first_peak_bytes_, is_pass});
-  running->last_ = Clock::now();
+  Stopwatch* watch = running();
+  if (watch == nullptr) return;
+  const std::chrono::duration<double> time = Clock::now() - watch->last_;
+  watch->laps.push_back({stage, time.count(), peak_bytes() - watch->first_peak_bytes_, is_pass});
+  watch->last_ = Clock::now();
 }
 
 } // namespace cube::ir

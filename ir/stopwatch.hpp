@@ -27,6 +27,9 @@ public:
   /// Ends a stage, whose name is a literal. Without a stopwatch it does nothing.
   static void lap(std::string_view stage, bool is_pass = false);
 
+  /// This thread's, or null.
+  static Stopwatch*& running();
+
   std::vector<Lap> laps;
 
 private:

@@ -86,6 +86,9 @@ LogicalResult watch_loops(KernelOp kernel, const TargetInfo& target);
 /// Makes opaque the values that drivers draw wrong conclusions from.
 LogicalResult hide_values(KernelOp kernel, const TargetInfo& target);
 
+/// Keeps Mesa's software driver from loading in a branch that no unit takes.
+LogicalResult spread_loads(KernelOp kernel, const TargetInfo& target);
+
 /// Keeps Mesa's software driver from changing a loop's results in the units that have left it.
 LogicalResult settle_loops(KernelOp kernel, const TargetInfo& target);
 

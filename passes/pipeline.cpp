@@ -78,7 +78,7 @@ SmallVector<Pass> pipeline(TargetInfo::Backend backend) {
       vulkan);
   add({{"emulate-math", emulate_math, has_functions}}, backend == TargetInfo::Backend::host);
   add({{"fold", fold}, {"remove-dead-code", remove_dead_code}});
-  add({{"settle-loops", settle_loops}}, vulkan);
+  add({{"spread-loads", spread_loads}, {"settle-loops", settle_loops}}, vulkan);
   add({{"mark-uniformity", mark_uniformity}});
   return passes;
 }

@@ -7,11 +7,12 @@ find_path(CUBE_VOLK_INCLUDE volk.c REQUIRED)
 cube_public_headers()
 cube_layer(cube_runtime
   assertions.cpp autotune.cpp backend.cpp binary_cache.cpp binder.cpp buffer.cpp device.cpp disk.cpp
-  dlpack.cpp grid.cpp keeper.cpp kernel_name.cpp launch.cpp log.cpp pool.cpp print.cpp profile.cpp
+  dlpack.cpp exit.cpp failures.cpp footprint.cpp grid.cpp keeper.cpp kernel_name.cpp launch.cpp
+  log.cpp ordering.cpp pool.cpp print.cpp profile.cpp
   recompiles.cpp recording.cpp specialize.cpp stream.cpp tensor.cpp tensor_map.cpp trial.cpp
   inspect/dump.cpp inspect/export.cpp inspect/page.cpp
   check/collective.cpp check/device.cpp check/evaluate.cpp check/interpreter.cpp check/memory.cpp
-  check/races.cpp
+  check/races.cpp check/spin.cpp
   cpu/device.cpp cpu/host.cpp cpu/loader.cpp cpu/threads.cpp
   cuda/device.cpp cuda/driver.cpp cuda/program.cpp cuda/queue.cpp
   vulkan/commands.cpp vulkan/context.cpp vulkan/copy.cpp vulkan/device.cpp vulkan/instance.cpp vulkan/memory.cpp

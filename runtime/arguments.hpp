@@ -31,6 +31,8 @@ struct Arguments {
   std::string key;
   /// Whether `key` holds only in this process.
   bool is_local = false;
+  /// Whether equal keys may stand for different kernels, which only tracing tells apart.
+  bool is_partial = false;
   std::vector<End> ends;
   std::vector<ir::Parameter> parameters;
   /// The run-time values: a scalar's bits, or a buffer's address and length.

@@ -1,28 +1,33 @@
 #include "runtime/assertions.hpp"
 #include "ir/report.hpp"
-
-#include <cube/ir/error.hpp>
+#include "runtime/backend.hpp"
 
 #include <atomic>
 
 namespace cube::detail {
 
-void Assertions::watch(std::uint64_t* report, std::vector<std::string> texts, std::uint32_t units) {
-  const std::scoped_lock lock(mutex_);
-  kernels_.push_back({report, std::move(texts), units});
+Report::Report(Backend& device, std::shared_ptr<const Assertions> of, bool in_graph)
+    : assertions(std::move(of)), is_in_graph(in_graph), device_(device) {
+  auto& [mutex, spare] = device.spare_words;
+  const std::scoped_lock lock(mutex);
+  if (spare.empty()) spare.push_back(device.allocate_report());
+  word_ = spare.back();
+  spare.pop_back();
 }
 
-void Assertions::check() {
-  const std::scoped_lock lock(mutex_);
-  for (const Watched& kernel : kernels_) {
-    const std::atomic_ref word(*kernel.report);
-    if (word.load() == 0) continue;
-    const std::uint64_t report = word.exchange(0);
-    const std::uint64_t number = report >> ir::Report::unit_bits;
-    const std::uint64_t position = report - (number << ir::Report::unit_bits);
-    throw Error(kernel.texts.at(number - 1) + ", in " +
-                unit_name(position / kernel.units, position % kernel.units));
-  }
+Report::~Report() {
+  const std::scoped_lock lock(device_.spare_words.mutex);
+  device_.spare_words.all.push_back(word_);
+}
+
+std::optional<std::string> Report::take() const {
+  const std::atomic_ref word(*word_.on_host);
+  if (word.load() == 0) return std::nullopt;
+  const std::uint64_t report = word.exchange(0);
+  const std::uint64_t number = report >> ir::Report::unit_bits;
+  const std::uint64_t position = report - (number << ir::Report::unit_bits);
+  return assertions->texts.at(number - 1) + ", in " +
+         unit_name(position / assertions->units, position % assertions->units);
 }
 
 std::string unit_name(std::uint64_t cube, std::uint64_t unit) {

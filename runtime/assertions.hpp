@@ -1,29 +1,63 @@
 #pragma once
 
-#include <cstdint>
+// How a kernel tells the host of a failed assertion. ordering.hpp decides who hears of it.
+
+#include "runtime/progress.hpp"
+
+#include <cube/ir/error.hpp>
+
+#include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
-#include <vector>
 
 namespace cube::detail {
 
-/// The assertions of the kernels that a device has loaded.
-class Assertions {
+class Backend;
+
+class AssertionError : public Error {
 public:
-  /// `report` is the kernel's `ir::Report`, and `units` the size of its cubes.
-  void watch(std::uint64_t* report, std::vector<std::string> texts, std::uint32_t units);
-  /// Throws, once, for a failure that has been reported.
-  void check();
+  using Error::Error;
+};
+
+/// A kernel's assertions.
+struct Assertions {
+  std::vector<std::string> texts;
+  /// The size of its cubes.
+  std::uint32_t units;
+};
+
+/// A word of memory that both the host and kernels can reach.
+struct SharedWord {
+  std::uint64_t* on_host;
+  std::uint64_t on_device;
+};
+
+/// The `ir::Report` of one kernel's launches on one stream, or in one graph.
+class Report {
+public:
+  Report(Backend& device, std::shared_ptr<const Assertions> of, bool in_graph);
+  /// No work may use it any more.
+  ~Report();
+  Report(const Report&) = delete;
+  Report& operator=(const Report&) = delete;
+
+  [[nodiscard]] std::uint64_t address() const { return word_.on_device; }
+  /// The message of a failure, once.
+  [[nodiscard]] std::optional<std::string> take() const;
+
+  std::shared_ptr<const Assertions> assertions;
+  bool is_in_graph;
 
 private:
-  struct Watched {
-    std::uint64_t* report;
-    std::vector<std::string> texts;
-    std::uint32_t units;
-  };
+  Backend& device_;
+  SharedWord word_{};
+};
 
-  std::mutex mutex_;
-  std::vector<Watched> kernels_;
+/// The words that no `Report` has.
+struct SpareWords {
+  std::mutex mutex;
+  std::vector<SharedWord> all;
 };
 
 /// How an error names a unit.

@@ -70,11 +70,13 @@ std::shared_ptr<Queue> Backend::enlist(const std::shared_ptr<Queue>& queue) {
     queue->bit = std::min(static_cast<unsigned>(std::countr_one(taken)), Pool::shared_bit);
     queues_.push_back(queue);
   }
+  ordering.add(queue);
   const auto drop = [this](Queue* dropped) {
     try {
       dropped->sync();
     } catch (const Error&) { // NOLINT(bugprone-empty-catch): the next call reports a lost device
     }
+    ordering.remove(*dropped);
     const std::scoped_lock lock(mutex_);
     std::erase_if(queues_, [&](const auto& listed) { return listed.get() == dropped; });
   };
@@ -87,9 +89,11 @@ std::vector<std::shared_ptr<Queue>> Backend::queues() {
 }
 
 void Backend::sync() {
+  const Progress given = ordering.end_of_all();
   pool.settle(~Pool::Streams{0}, [&] {
     for (const std::shared_ptr<Queue>& queue : queues()) queue->sync();
   });
+  ordering.note_finished(given);
   keeper.collect();
 }
 

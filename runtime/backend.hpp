@@ -3,9 +3,9 @@
 // What a kind of device implements.
 
 #include "passes/target_info.hpp"
-#include "runtime/assertions.hpp"
 #include "runtime/cache.hpp"
 #include "runtime/keeper.hpp"
+#include "runtime/ordering.hpp"
 #include "runtime/pool.hpp"
 
 #include <cube/runtime/device.hpp>
@@ -29,8 +29,8 @@ class Program {
 public:
   virtual ~Program() = default;
 
-  /// Where the kernel reports a failed assertion; 0 if it has none.
-  u64 report = 0;
+  /// Null if it has none. Else the address of a `Report` follows its arguments.
+  std::shared_ptr<const Assertions> assertions;
   std::string title;
   /// What the driver says that it takes, if it was compiled with lines.
   Figures resources;
@@ -47,12 +47,6 @@ public:
   [[nodiscard]] virtual bool is_reached() const = 0;
   /// Both are of one device, and have been reached.
   [[nodiscard]] virtual double seconds_since(const Marker& earlier) const = 0;
-};
-
-/// A word of memory that both the host and kernels can reach.
-struct SharedWord {
-  u64* on_host;
-  u64 on_device;
 };
 
 class Queue {
@@ -78,13 +72,14 @@ public:
   [[nodiscard]] virtual void* handle() const { return nullptr; }
   /// Whether the owner of a borrowed stream is capturing it in a graph.
   [[nodiscard]] virtual bool is_captured() const { return false; }
-  /// Lets that graph, if there is one, keep the memory alive.
+  /// Lets that graph keep the memory alive.
   virtual void hold(const Memory& /*memory*/) {}
 
   Backend& device;
   /// See `Pool::Streams`.
   unsigned bit = Pool::shared_bit;
   bool is_borrowed = false;
+  Track* track = nullptr;
 };
 
 using QueueWork = std::function<void(Queue&)>;
@@ -117,7 +112,7 @@ public:
   std::shared_ptr<Queue> create_queue() { return enlist(make_queue()); }
   std::shared_ptr<Queue> create_queue(void* handle) { return enlist(borrow_queue(handle)); }
   std::vector<std::shared_ptr<Queue>> queues();
-  /// Waits for all queues.
+  /// Waits for all queues. It throws no failed assertion.
   void sync();
   /// Throws if no memory could be so large.
   [[nodiscard]] std::size_t bytes_for(std::size_t count, std::size_t element_bytes) const;
@@ -134,7 +129,8 @@ public:
   /// Set when the device is opened.
   std::unique_ptr<Stream> default_stream;
   KernelCache<Program> kernels;
-  Assertions assertions;
+  Ordering ordering;
+  SpareWords spare_words;
 
 private:
   virtual std::shared_ptr<Queue> make_queue() = 0;

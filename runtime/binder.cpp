@@ -6,6 +6,8 @@
 #include <atomic>
 #include <bit>
 
+#include <link.h>
+
 namespace cube {
 namespace {
 
@@ -13,15 +15,7 @@ namespace {
 constexpr u64 widest_alignment = 16;
 
 /// This thread's spare `Arguments`, kept so that a launch allocates nothing.
-struct Spare {
-  ~Spare() { is_gone = true; }
-  std::unique_ptr<detail::Arguments> arguments;
-  /// Destructors of other objects may launch after this one's has run.
-  static thread_local bool is_gone;
-};
-
-thread_local bool Spare::is_gone = false;
-thread_local Spare spare;
+thread_local std::unique_ptr<detail::Arguments> spare;
 
 void add_parameter(detail::Arguments& arguments, const ir::Parameter& parameter) {
   arguments.parameters.push_back(parameter);
@@ -46,11 +40,9 @@ u64 detail::fresh_id() {
   return next++;
 }
 
-Binder::Binder()
-    : arguments_(!Spare::is_gone && spare.arguments ? spare.arguments.release()
-                                                    : new detail::Arguments) {
+Binder::Binder() : arguments_(spare ? spare.release() : new detail::Arguments) {
   arguments_->key.clear();
-  arguments_->is_local = false;
+  arguments_->is_local = arguments_->is_partial = false;
   arguments_->parameters.clear();
   arguments_->slots.clear();
   arguments_->ends.clear();
@@ -62,7 +54,7 @@ Binder::Binder()
 Binder::~Binder() {
   std::unique_ptr<detail::Arguments> used(arguments_);
   used->buffers.clear();
-  if (!Spare::is_gone) spare.arguments = std::move(used);
+  spare = std::move(used);
 }
 
 void detail::end_parameter(Binder& binder, const std::type_info& pointer) {
@@ -77,6 +69,24 @@ void Binder::add_key(const void* bytes, std::size_t count) {
 void Binder::add_local_key(const void* bytes, std::size_t count) {
   add_key(bytes, count);
   arguments_->is_local = true;
+}
+
+void Binder::add_unknown(bool is_local) {
+  arguments_->is_partial = true;
+  arguments_->is_local |= is_local;
+}
+
+// Once a library is unloaded, another's function may get the same address.
+void Binder::add_function(const void* pointer, std::size_t bytes) {
+  add_local_key(pointer, bytes);
+  u64 unloaded = 0;
+  dl_iterate_phdr(
+      [](dl_phdr_info* first, std::size_t /*size*/, void* count) {
+        *static_cast<u64*>(count) = first->dlpi_subs;
+        return 1;
+      },
+      &unloaded);
+  arguments_->add_key(unloaded);
 }
 
 void Binder::add_misfit(DType type, detail::Number value) {

@@ -1,4 +1,4 @@
-#include "runtime/backend.hpp"
+#include "runtime/recording.hpp"
 #include "runtime/trial.hpp"
 
 #include <numeric>
@@ -7,9 +7,19 @@ namespace cube::detail {
 
 using std::to_string;
 
+namespace {
+
+void wait_for_work_on(const Memory& memory) {
+  Recording::refuse(*memory.device, "waiting, reading or writing");
+  memory.device->sync();
+  memory.device->ordering.check(memory);
+}
+
+} // namespace
+
 void Memory::read(void* to) const {
   if (bytes == 0) return;
-  Handles::device(*device).sync();
+  wait_for_work_on(*this);
   queue_of(*device->default_stream).read(to, address, bytes);
 }
 
@@ -21,7 +31,8 @@ void Memory::write(const void* from, std::size_t count, std::size_t element_byte
   if (is_read_only) throw Error("write was given a buffer that was borrowed as read-only");
   if (bytes == 0) return;
   Trial::will_write(*this);
-  Handles::device(*device).sync();
+  wait_for_work_on(*this);
+  Pool::set_contents(*this, {});
   queue_of(*device->default_stream).write(address, from, bytes);
 }
 

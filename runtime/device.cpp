@@ -1,3 +1,4 @@
+#include "ir/float_mode.hpp"
 #include "runtime/log.hpp"
 #include "runtime/recording.hpp"
 #include "runtime/settings.hpp"
@@ -23,6 +24,8 @@ Device opened(const std::string& name, Open&& open) {
   const std::scoped_lock lock(registry.mutex);
   std::unique_ptr<Backend>& entry = registry.devices[name];
   if (!entry) {
+    // A driver's threads inherit the mode.
+    const detail::DefaultFloatMode mode;
     std::unique_ptr<Backend> backend = open();
     backend->name = name;
     backend->default_stream =
@@ -129,7 +132,7 @@ Stream Device::borrow_stream(void* handle) const { return Stream(backend_->creat
 void Device::sync() const {
   detail::Recording::refuse(*backend_, "waiting, reading or writing");
   backend_->sync();
-  backend_->assertions.check();
+  backend_->ordering.check_all();
 }
 
 detail::Memory Device::allocate(std::size_t count, std::size_t element_bytes,

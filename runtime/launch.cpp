@@ -98,22 +98,31 @@ ir::Specialization specialization_of(const Call& call, const Facts& facts,
           .split_grid = facts.split_grid};
 }
 
-const Program& program_for(Backend& device, const Call& call) {
+std::shared_ptr<const Program> program_for(Backend& device, const Call& call) {
   const Facts facts = facts_of(call, device.target);
   Arguments& arguments = arguments_of(call.binder);
   arguments.add_key(facts);
   arguments.add_key(call.kernel);
-  bool is_new = false;
-  const Program& program = device.kernels.get(arguments.key, [&] {
-    is_new = true;
-    note_compile(call);
-    return build_program(call, specialization_of(call, facts, device.target), device);
-  });
-  if (!is_new && program.transcript)
-    ir::check_unchanged(*program.transcript, [&] { call.trace(call.closure); });
-  if (!is_new && log_level() == 2)
-    log_line("found " + kernel_name(call.tag) + " for " + device.target.name + " in memory");
-  return program;
+  const auto trace = [&] { call.trace(call.closure); };
+  const std::size_t key_bytes = arguments.key.size();
+  // The kernels that share a partial key are numbered, and tried in turn.
+  for (u32 number = 0;; ++number) {
+    arguments.key.resize(key_bytes);
+    if (arguments.is_partial) arguments.add_key(number);
+    bool is_new = false;
+    std::shared_ptr<const Program> program = device.kernels.get(arguments.key, [&] {
+      is_new = true;
+      note_compile(call, number);
+      return build_program(call, specialization_of(call, facts, device.target), device);
+    });
+    if (is_new) return program;
+    if (arguments.is_partial && !ir::is_unchanged(*program->transcript, trace)) continue;
+    if (!arguments.is_partial && program->transcript)
+      ir::check_unchanged(*program->transcript, trace);
+    if (log_level() == 2)
+      log_line("found " + kernel_name(call.tag) + " for " + device.target.name + " in memory");
+    return program;
+  }
 }
 
 } // namespace
@@ -128,16 +137,19 @@ void launch(const Stream& stream, const Call& call) {
     refuse(call, "a launch on " + queue.device.name + " was given a buffer of " +
                      buffer.device->name + "; read it and upload it to this device");
   }
-  const Program& program = program_for(queue.device, call);
+  const std::shared_ptr<const Program> program = program_for(queue.device, call);
   for (const auto& [slot, map] : arguments.tensor_maps)
     arguments.slots[slot] = std::bit_cast<u64>(&map);
-  if (program.report != 0) arguments.slots.push_back(program.report);
   if (volume(call.grid.count) == 0) return;
   if (Recording* recording = Recording::active(queue))
     return recording->launch(program, call.grid, arguments);
-  for (const auto& [buffer, writable] : arguments.buffers)
-    if (buffer.bytes != 0) Pool::use(buffer, queue);
-  profiled(queue, program.title, [&] { queue.launch(program, call.grid, arguments.slots); });
+  Ordering& ordering = queue.device.ordering;
+  const std::shared_ptr<Report> report =
+      program->assertions ? ordering.report_for(queue, program->assertions) : nullptr;
+  if (report) arguments.slots.push_back(report->address());
+  ordering.give(queue, {arguments.buffers, {&program, 1}, {&report, report ? 1U : 0U}}, [&] {
+    profiled(queue, program->title, [&] { queue.launch(*program, call.grid, arguments.slots); });
+  });
 }
 
 void compile(const Stream& stream, const Call& call) { program_for(queue_of(stream).device, call); }

@@ -39,6 +39,7 @@ struct Pool::Loan {
   Streams earlier;
   std::atomic<Streams> users = 0;
   std::shared_ptr<const void> lender;
+  Memory contents;
 };
 
 Memory Pool::take(std::size_t bytes, const Queue& queue) {
@@ -97,16 +98,19 @@ void Pool::use(const Memory& memory, Queue& queue) {
   auto* loan = static_cast<Loan*>(memory.owner.get());
   const Streams own = Streams{1} << queue.bit;
   if (loan == nullptr) return;
-  if (queue.is_borrowed) queue.hold(memory);
   if (queue.bit != shared_bit && (loan->users & own) != 0) return;
   wait_for_others(queue, loan->earlier);
-  loan->users |= own;
+  if (loan->users.fetch_or(own) != 0 || loan->contents.bytes == 0) return;
+  const Memory contents = std::exchange(loan->contents, {});
+  if (!queue.is_captured()) return;
+  use(contents, queue);
+  queue.hold(contents);
+  queue.copy(loan->block.address, contents.address, contents.bytes);
 }
 
-void Pool::hand_over(const Memory& memory, Queue& queue) {
-  use(memory, queue);
-  if (const auto* loan = static_cast<Loan*>(memory.owner.get()))
-    wait_for_others(queue, loan->users);
+void Pool::set_contents(const Memory& memory, Memory contents) {
+  auto* loan = static_cast<Loan*>(memory.owner.get());
+  if (loan != nullptr && loan->users == 0) loan->contents = std::move(contents);
 }
 
 void Pool::give_back(Memory block, Streams users) {

@@ -26,8 +26,9 @@ public:
   static void use(const Memory& memory, Queue& queue);
   /// Notes that the work of its earlier life has finished. No other thread may know it yet.
   static void forget_earlier(const Memory& memory);
-  /// `use`, after all the work that other streams have been given on it.
-  static void hand_over(const Memory& memory, Queue& queue);
+  /// If new memory is first used in the capture of a borrowed stream, that graph copies `contents`
+  /// to it. An empty `Memory` undoes this.
+  static void set_contents(const Memory& memory, Memory contents);
   /// Makes memory from elsewhere fit for `use`. Its owner must know when it may free it.
   static Memory adopt(Memory memory);
   /// The same for memory whose `lender`, if it has one, is kept until no work uses it.

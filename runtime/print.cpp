@@ -1,4 +1,5 @@
 #include "runtime/print.hpp"
+#include "ir/float_mode.hpp"
 
 #include <llvm/Support/Format.h>
 #include <llvm/Support/raw_ostream.h>
@@ -10,6 +11,7 @@ namespace cube::detail {
 
 /// The tracer writes only `%%` and conversions that end in `d`, `u` or `g`.
 void print_line(llvm::StringRef format, llvm::function_ref<uint64_t()> next) {
+  const DefaultFloatMode mode;
   std::string line;
   llvm::raw_string_ostream text(line);
   while (!format.empty()) {

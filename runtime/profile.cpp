@@ -1,4 +1,5 @@
 #include "runtime/profile.hpp"
+#include "runtime/exit.hpp"
 #include "runtime/log.hpp"
 #include "runtime/settings.hpp"
 
@@ -15,8 +16,9 @@ public:
     std::shared_ptr<Marker> end = queue.record();
     const std::scoped_lock lock(mutex_);
     // A handler must run before those of the device's driver, so it is registered after them.
-    if (devices_.insert(&queue.device).second) (void)std::atexit([] { the().print(); });
-    pending_.push_back({&totals_[{queue.device.name, title}], std::move(start), std::move(end)});
+    if (devices_.insert(&queue.device).second) at_exit([] { the().print(); });
+    pending_.push_back(
+        {&totals_[{queue.device.name, std::string(title)}], std::move(start), std::move(end)});
     while (pending_.size() > most_pending) count_oldest();
   }
 
@@ -26,7 +28,7 @@ public:
   }
 
 private:
-  using Key = std::pair<std::string_view, std::string_view>;
+  using Key = std::pair<std::string_view, std::string>;
   struct Total {
     u64 launches = 0;
     double seconds = 0;

@@ -8,7 +8,7 @@ namespace cube::detail {
 
 bool is_profiling();
 
-/// Counts the time from `start` up to the end of the work that `queue` has now. `title` must last.
+/// Counts the time from `start` up to the end of the work that `queue` has now.
 void add_to_profile(Queue& queue, std::string_view title, std::shared_ptr<Marker> start);
 
 /// Calls `give`, which gives `queue` work.

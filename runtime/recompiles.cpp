@@ -20,7 +20,7 @@ struct History {
 
 } // namespace
 
-void note_compile(const Call& call) {
+void note_compile(const Call& call, u32 variant) {
   struct Histories {
     std::mutex mutex;
     std::map<u64, History> all;
@@ -33,21 +33,24 @@ void note_compile(const Call& call) {
   const Arguments& arguments = arguments_of(call.binder);
   const std::scoped_lock lock(histories.mutex);
   History& history = histories.all[call.kernel];
+  const auto warn = [&](const std::string& cause) {
+    history.has_warned = true;
+    log_line("warning: " +
+             ir::located(kernel_name(call.tag), call.where.file_name(), call.where.line(),
+                         llvm::formatv("it keeps being compiled, since {0} has had {1} comptime "
+                                       "values; pass what changes as a Var",
+                                       cause, too_many)
+                             .str()));
+  };
+  if (variant + 1 >= too_many && !history.has_warned) warn("a parameter");
   history.values.resize(arguments.ends.size());
   for (std::size_t i = 0, start = 0; i < arguments.ends.size() && !history.has_warned; ++i) {
     const auto [end, parameters, type] = arguments.ends[i];
     const std::string_view part = std::string_view(arguments.key).substr(start, end - start);
     start = end;
     history.values[i].insert(std::hash<std::string_view>()(part));
-    if (history.values[i].size() < too_many) continue;
-    history.has_warned = true;
-    log_line("warning: " +
-             ir::located(
-                 kernel_name(call.tag), call.where.file_name(), call.where.line(),
-                 llvm::formatv("it keeps being compiled, since its parameter {0}, {1}, has had {2} "
-                               "comptime values; pass what changes as a Var",
-                               i + 1, type_name(*type), too_many)
-                     .str()));
+    if (history.values[i].size() >= too_many)
+      warn(llvm::formatv("its parameter {0}, {1},", i + 1, type_name(*type)));
   }
 }
 

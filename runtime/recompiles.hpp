@@ -6,6 +6,7 @@ namespace cube::detail {
 
 /// Notes that a call was not in its device's cache. A kernel of which one argument has needed many
 /// specializations gets one warning.
-void note_compile(const Call& call);
+/// `variant` counts the kernels that share its partial key.
+void note_compile(const Call& call, u32 variant);
 
 } // namespace cube::detail

@@ -18,42 +18,73 @@ std::shared_ptr<const Recording> Recording::of(Queue& queue, const std::function
     const llvm::SaveAndRestore opened(open, recording.get());
     work();
   }
+  recording->drop_repeats();
   recording->prepared_ = queue.device.prepare(recording->steps_);
   return recording;
 }
 
 Recording* Recording::active(const Queue& queue) {
-  if (open == nullptr || &open->device_ != &queue.device) return nullptr;
+  if (!is_open(queue.device)) return nullptr;
   if (open->captured_ != &queue) throw Error("a capture takes work on its own stream alone");
   return open;
 }
 
+bool Recording::is_open(const Backend& device) {
+  return open != nullptr && &open->device_ == &device;
+}
+
 void Recording::refuse(const Backend& device, const char* what) {
-  if (open == nullptr || &open->device_ != &device) return;
+  if (!is_open(device)) return;
   throw Error(std::string(what) + " cannot be captured, since no work runs until the replay; do it "
                                   "before or after, and run tuned work once before");
 }
 
 void Recording::filled(const Memory& memory) {
-  if (open == nullptr || &open->device_ != memory.device) return;
+  const bool is_ours = is_open(*memory.device);
+  if (!is_ours && std::ranges::none_of(memory.device->queues(), &Queue::is_captured)) return;
   Queue& queue = queue_of(*memory.device->default_stream);
   const Memory original = memory.device->pool.take(memory.bytes, queue);
   queue.copy(original.address, memory.address, memory.bytes);
   queue.sync();
-  open->copy(memory, original);
+  if (is_ours) return open->copy(memory, original);
+  Pool::forget_earlier(original);
+  Pool::set_contents(memory, original);
 }
 
 void Recording::keep(const Memory& memory, bool writable) {
   if (memory.bytes != 0) buffers_.push_back({memory, writable});
 }
 
-void Recording::launch(const Program& program, const Grid& grid, const Arguments& arguments) {
+// Each replay goes through these lists.
+void Recording::drop_repeats() {
+  const auto key = [](const Arguments::Span& span) {
+    return std::tuple(span.memory.address, span.memory.bytes, span.memory.owner.get(),
+                      span.writable);
+  };
+  std::ranges::sort(buffers_, {}, key);
+  buffers_.erase(std::ranges::unique(buffers_, {}, key).begin(), buffers_.end());
+  std::ranges::sort(programs_);
+  programs_.erase(std::ranges::unique(programs_).begin(), programs_.end());
+}
+
+void Recording::launch(const std::shared_ptr<const Program>& program, const Grid& grid,
+                       const Arguments& arguments) {
   for (const auto& [memory, writable] : arguments.buffers) keep(memory, writable);
+  programs_.push_back(program);
+  std::vector<u64> given = arguments.slots;
+  if (program->assertions) {
+    auto report = std::ranges::find(reports_, program->assertions, &Report::assertions);
+    if (report == reports_.end()) {
+      report = reports_.insert(
+          report, std::make_shared<Report>(device_, program->assertions, /*in_graph=*/true));
+    }
+    given.push_back((*report)->address());
+  }
   steps_.emplace_back(
-      [&program, grid, given = arguments.slots, maps = arguments.tensor_maps](Queue& queue) {
+      [code = program.get(), grid, given, maps = arguments.tensor_maps](Queue& queue) {
         llvm::SmallVector<u64, 32> slots(given.begin(), given.end());
         for (const auto& [slot, map] : maps) slots[slot] = std::bit_cast<u64>(&map);
-        queue.launch(program, grid, slots);
+        queue.launch(*code, grid, slots);
       });
 }
 
@@ -69,14 +100,15 @@ void Recording::replay(Queue& queue) const {
     throw Error("a Graph of " + device_.name + " cannot be replayed on " + queue.device.name);
   if (Recording* outer = active(queue)) {
     llvm::append_range(outer->buffers_, buffers_);
+    llvm::append_range(outer->programs_, programs_);
+    llvm::append_range(outer->reports_, reports_);
     llvm::append_range(outer->steps_, steps_);
     return;
   }
-  for (const auto& [memory, writable] : buffers_) {
+  for (const auto& [memory, writable] : buffers_)
     if (writable) Trial::will_write(memory);
-    Pool::use(memory, queue);
-  }
-  profiled(queue, "(graphs)", [&] { prepared_(queue); });
+  device_.ordering.give(queue, {buffers_, programs_, reports_},
+                        [&] { profiled(queue, "(graphs)", [&] { prepared_(queue); }); });
 }
 
 } // namespace cube::detail

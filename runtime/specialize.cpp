@@ -1,4 +1,6 @@
 #include "runtime/specialize.hpp"
+#include "codegen/stack.hpp"
+#include "ir/float_mode.hpp"
 #include "ir/trace/trace.hpp"
 #include "passes/passes.hpp"
 #include "runtime/binary_cache.hpp"
@@ -23,9 +25,10 @@ ir::TargetInfo with_lines_if_wanted(ir::TargetInfo target, const Dump& dump) {
 
 } // namespace
 
-std::unique_ptr<Program> build_program(const Call& call, const ir::Specialization& specialization,
-                                       Backend& device) {
+std::shared_ptr<const Program>
+build_program(const Call& call, const ir::Specialization& specialization, Backend& device) {
   using ir::Stopwatch;
+  const DefaultFloatMode mode;
   std::optional<Stopwatch> watch;
   if (log_level() > 0) watch.emplace();
   Dump dump;
@@ -40,9 +43,15 @@ std::unique_ptr<Program> build_program(const Call& call, const ir::Specializatio
   const bool is_stored = stored.has_value();
   ir::Binary binary = stored ? std::move(*stored) : dump.compile(*module.kernel, target, nullptr);
   const bool stores = !is_stored && cache.is_on() && !dump.is_on();
-  if (stores) device.finish(binary);
   const std::shared_ptr<const ir::Transcript> transcript = module.transcript;
-  std::unique_ptr<Program> program = device.load(binary, std::move(module));
+  std::unique_ptr<Program> program;
+  const auto load = [&] {
+    if (stores) device.finish(binary);
+    program = device.load(binary, std::move(module));
+  };
+  // A driver has a compiler too.
+  constexpr std::size_t most_shallow_bytes = 32 << 10;
+  binary.bytes.size() > most_shallow_bytes ? ir::with_deep_stack(load) : load();
   Stopwatch::lap("load");
   if (stores) {
     cache.store(binary);
@@ -55,17 +64,20 @@ std::unique_ptr<Program> build_program(const Call& call, const ir::Specializatio
 
   dump.finish(program->resources);
   program->title = specialization.title;
-  if (target.backend == ir::TargetInfo::Backend::interpreter) program->transcript = transcript;
-  if (!binary.assertions.empty()) {
-    const SharedWord report = device.allocate_report();
-    device.assertions.watch(report.on_host, binary.assertions, units);
-    program->report = report.on_device;
-  }
-  return program;
+  if (target.backend == ir::TargetInfo::Backend::interpreter ||
+      arguments_of(call.binder).is_partial)
+    program->transcript = transcript;
+  if (!binary.assertions.empty())
+    program->assertions = std::make_shared<const Assertions>(Assertions{binary.assertions, units});
+  // Any stream may still be running it when the cache lets go.
+  return {program.release(), [&device](const Program* dropped) {
+            device.keeper.keep(std::shared_ptr<const Program>(dropped), ~Pool::Streams{0});
+          }};
 }
 
 Inspection build_inspection(const Call& call, const ir::Specialization& specialization,
                             const ir::TargetInfo& target) {
+  const DefaultFloatMode mode;
   Dump dump;
   const auto parts = std::make_shared<Inspected>();
   const ir::Module module = trace(call, specialization);

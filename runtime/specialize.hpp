@@ -9,8 +9,8 @@
 
 namespace cube::detail {
 
-std::unique_ptr<Program> build_program(const Call& call, const ir::Specialization& specialization,
-                                       Backend& device);
+std::shared_ptr<const Program>
+build_program(const Call& call, const ir::Specialization& specialization, Backend& device);
 
 Inspection build_inspection(const Call& call, const ir::Specialization& specialization,
                             const ir::TargetInfo& target);

@@ -6,6 +6,7 @@ namespace {
 
 using detail::Pool;
 using detail::Recording;
+using Span = detail::Arguments::Span;
 
 void check_same_device(const detail::Backend& stream, const detail::Memory& memory,
                        const char* what) {
@@ -29,22 +30,28 @@ void* Stream::expose(const detail::Memory& memory) const {
   Recording::refuse(queue_->device, "taking a pointer");
   if (memory.bytes == 0) return nullptr;
   void* first = queue_->device.expose(memory);
-  Pool::hand_over(memory, *queue_);
+  const Span written{memory, true};
+  queue_->device.ordering.give(*queue_, {{&written, 1}}, [] {});
   return first;
 }
 
 void Stream::sync() const {
   Recording::refuse(queue_->device, "waiting");
+  detail::Ordering& ordering = queue_->device.ordering;
+  const detail::Point end = ordering.end_of(*queue_);
   const unsigned bit = queue_->bit;
   queue_->device.pool.settle(bit == Pool::shared_bit ? 0 : u64{1} << bit, [&] { queue_->sync(); });
+  ordering.note_finished(end.progress);
   queue_->device.keeper.collect();
-  queue_->device.assertions.check();
+  ordering.check(end);
 }
 
 void Stream::wait_for(const Stream& other) const {
   Recording::refuse(queue_->device, "waiting for a stream");
   if (&other.queue_->device == &queue_->device) {
+    const detail::Point end = queue_->device.ordering.end_of(*other.queue_);
     queue_->wait_for(*other.queue_);
+    queue_->device.ordering.note_awaited(*queue_, end.progress);
   } else {
     other.sync();
   }
@@ -54,6 +61,7 @@ void Stream::wait_for(const Event& event) const {
   Recording::refuse(queue_->device, "waiting for an event");
   if (event.device_ == &queue_->device) {
     queue_->wait_for(*event.marker_);
+    queue_->device.ordering.note_awaited(*queue_, event.point_->progress);
   } else {
     event.sync();
   }
@@ -69,7 +77,8 @@ detail::Memory Stream::allocate(std::size_t count, std::size_t element_bytes) co
 
 Event Stream::record() const {
   Recording::refuse(queue_->device, "an event");
-  return {queue_->device, queue_->record()};
+  auto end = std::make_shared<const detail::Point>(queue_->device.ordering.end_of(*queue_));
+  return {queue_->device, std::move(end), queue_->record()};
 }
 
 void Stream::copy_bytes(const detail::Memory& from, const detail::Memory& to) const {
@@ -86,9 +95,9 @@ void Stream::copy_bytes(const detail::Memory& from, const detail::Memory& to) co
   if (from.bytes == 0) return;
   if (Recording* recording = Recording::active(*queue_)) return recording->copy(to, from);
   detail::Trial::will_write(to);
-  Pool::use(from, *queue_);
-  Pool::use(to, *queue_);
-  queue_->copy(to.address, from.address, from.bytes);
+  const std::array buffers{Span{from, false}, Span{to, true}};
+  queue_->device.ordering.give(*queue_, {buffers},
+                               [&] { queue_->copy(to.address, from.address, from.bytes); });
 }
 
 Graph Stream::capture(const std::function<void()>& work) const {
@@ -99,10 +108,15 @@ void Stream::replay(const Graph& graph) const { graph.recording_->replay(*queue_
 
 void Event::sync() const {
   marker_->sync();
-  device_->assertions.check();
+  device_->ordering.note_finished(point_->progress);
+  device_->ordering.check(*point_);
 }
 
-bool Event::is_reached() const { return marker_->is_reached(); }
+bool Event::is_reached() const {
+  if (!marker_->is_reached()) return false;
+  device_->ordering.note_finished(point_->progress);
+  return true;
+}
 
 double Event::seconds_since(const Event& earlier) const {
   if (earlier.device_ != device_) {

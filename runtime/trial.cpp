@@ -47,6 +47,8 @@ void Trial::will_write(const Memory& memory) {
   innermost->saved_.push_back({memory, copy});
 }
 
+bool Trial::is_on() { return innermost != nullptr; }
+
 void Trial::made(const Memory& memory) {
   if (innermost != nullptr) innermost->made_.emplace_back(memory.owner);
 }

@@ -16,6 +16,11 @@ public:
   /// Waits for the work, and puts back what the memory held.
   void restore();
 
+  /// Lets what has been written stand.
+  void accept() { saved_.clear(); }
+
+  /// Whether this thread has one.
+  static bool is_on();
   /// These do nothing outside a trial.
   static void will_write(const Memory& memory);
   /// Notes new memory, which nobody needs restored.

@@ -1,7 +1,7 @@
 cube_public_headers()
 cube_layer(cube_stdlib
-  contiguous.cpp rounding.cpp
-  matmul/blocked.cpp
+  contiguous.cpp overlap.cpp rounding.cpp
+  matmul/arguments.cpp matmul/blocked.cpp matmul/deep.cpp matmul/narrowing.cpp
   matmul/few_rows.cpp matmul/hopper.cpp matmul/hopper_few_rows.cpp matmul/hopper_weights.cpp
   matmul/matmul.cpp matmul/output.cpp matmul/plain.cpp matmul/tiled.cpp matmul/weights.cpp
   reduce/line.cpp reduce/normalize.cpp reduce/reduce.cpp reduce/scan.cpp

@@ -160,8 +160,8 @@ void into_contiguous(const Stream& stream, const Buffer<u8>& input, const Shape&
                 std::to_string(output.size() / element_bytes));
   }
   if (output.size() == 0) return;
-  if (input.overlaps(output))
-    throw Error("into_contiguous needs an output that does not overlap its input");
+  refuse_overlap(output, {input, element_bytes, shape, strides}, "into_contiguous",
+                 "an output that does not overlap its input");
   constexpr std::array by_size{DType::u8, DType::u16, DType::u32, DType::u64};
   dispatch<u8, u16, u32, u64>(by_size.at(static_cast<std::size_t>(std::countr_zero(element_bytes))),
                               [&]<class T>(T /*zero*/) {

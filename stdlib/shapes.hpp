@@ -1,6 +1,6 @@
 #pragma once
 
-#include <cube/core.hpp>
+#include <cube/stdlib/grid_for.hpp>
 
 #include <numeric>
 
@@ -19,12 +19,6 @@ inline std::size_t volume(const Shape& shape) {
   if (bound > most_elements)
     throw Error("the shape " + to_string(shape) + " has too many elements");
   return std::accumulate(shape.begin(), shape.end(), std::size_t{1}, std::multiplies());
-}
-
-/// `Grid::cover`, with cubes that the stream's device can run.
-inline Grid grid_for(const Stream& stream, std::size_t units) {
-  return Grid::cover(
-      units, CubeDim{std::min(256U, std::bit_floor(stream.device().features().max_cube_dim))});
 }
 
 } // namespace cube::detail

@@ -41,6 +41,7 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
 endif()
 cube_test(device/vulkan-emulated cube-tests --device=vulkan
           --source-file=*atomics.cpp,*memory.cpp,*vectors.cpp)
+cube_test(device/vulkan-small cube-tests --device=vulkan --source-file=*layouts.cpp,*overlap.cpp)
 cube_test(ptxas ${scripts}/assemble.sh ${CUBE_PTXAS} ${CUBE_LIBDEVICE} $<TARGET_FILE:cube-tests>
           $<TARGET_FILE:cube-opt>)
 
@@ -84,6 +85,7 @@ set(emulated storageBuffer8BitAccess,storageBuffer16BitAccess,shaderBufferFloat3
 set_tests_properties(device/vulkan fuzz/vulkan PROPERTIES ENVIRONMENT CUBE_VULKAN_VALIDATE=1)
 set_tests_properties(device/vulkan-emulated PROPERTIES
   ENVIRONMENT "CUBE_VULKAN_VALIDATE=1;CUBE_VULKAN_DISABLE=${emulated}")
+set_tests_properties(device/vulkan-small PROPERTIES ENVIRONMENT CUBE_VULKAN_DISABLE=largeWorkgroups)
 set_tests_properties(fuzz/vulkan-minimal PROPERTIES ENVIRONMENT
   "CUBE_VULKAN_VALIDATE=1;CUBE_VULKAN_DISABLE=${emulated},shaderFloat64,shaderBufferInt64Atomics")
 
@@ -196,4 +198,26 @@ foreach(device cpu check cuda vulkan)
   cube_test(threads/${device} cube-threads)
   cube_test(strain/${device} ${scripts}/strain.sh $<TARGET_FILE:cube-strain>)
   set_tests_properties(threads/${device} strain/${device} PROPERTIES ENVIRONMENT CUBE_DEVICE=${device})
+endforeach()
+
+cube_program(cube-process process/main.cpp)
+target_link_libraries(cube-process PRIVATE ${CMAKE_DL_LIBS})
+foreach(factor 2 3)
+  add_library(cube_plugin_${factor} MODULE process/plugin.cpp)
+  target_compile_definitions(cube_plugin_${factor} PRIVATE FACTOR=${factor})
+  target_link_libraries(cube_plugin_${factor} PRIVATE cube::cube cube_warnings)
+  install(TARGETS cube_plugin_${factor} DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT bundle
+          EXCLUDE_FROM_ALL)
+endforeach()
+foreach(device cpu check cuda vulkan)
+  cube_test(process/${device} ${scripts}/process.sh $<TARGET_FILE:cube-process>
+            $<TARGET_FILE:cube_plugin_2> $<TARGET_FILE:cube_plugin_3>)
+  # These devices keep 4,096 kernels, so this runs only with `ctest -C Slow`.
+  if(NOT device STREQUAL check)
+    add_test(NAME process/kernels-${device} COMMAND cube-process kernels 5000 CONFIGURATIONS Slow)
+    set_tests_properties(process/kernels-${device} PROPERTIES
+      ENVIRONMENT "CUBE_DEVICE=${device};CUBE_CACHE=off" PASS_REGULAR_EXPRESSION "right and bounded"
+      SKIP_REGULAR_EXPRESSION "is not present")
+  endif()
+  set_tests_properties(process/${device} PROPERTIES ENVIRONMENT CUBE_DEVICE=${device})
 endforeach()

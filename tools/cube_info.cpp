@@ -28,7 +28,6 @@ void show(const Device& device) {
                        CUBE_FEATURE(exact_division),
                        CUBE_FEATURE(inline_ptx),
                        CUBE_FEATURE(cubes_progress),
-                       CUBE_FEATURE(cubes_in_order),
                        CUBE_FEATURE(f64_arithmetic),
                        CUBE_FEATURE(f64_math),
                        CUBE_FEATURE(atomics_64),

@@ -1,5 +1,6 @@
 #include "ir/trace/replay.hpp"
 #include "ir/errors.hpp"
+#include "ir/float_mode.hpp"
 #include "ir/trace/trace.hpp"
 
 #include <llvm/ADT/STLExtras.h>
@@ -193,7 +194,13 @@ bool Replay::repeat(u32 body) {
   return true;
 }
 
+bool is_unchanged(const Transcript& transcript, llvm::function_ref<void()> kernel) {
+  const cube::detail::DefaultFloatMode mode;
+  return !Replay(transcript, {}).run(kernel);
+}
+
 void check_unchanged(const Transcript& transcript, llvm::function_ref<void()> kernel) {
+  const cube::detail::DefaultFloatMode mode;
   if (const std::optional<Where> where = Replay(transcript, {}).run(kernel)) {
     refuse(transcript, *where,
            "the code here differs from one trace to the next, so it depends on host state that is "

@@ -18,7 +18,9 @@ struct Module {
 /// several more times, to refuse host state that one trace cannot follow.
 Module trace(const Specialization& specialization, llvm::function_ref<void()> body);
 
-/// Runs `kernel`, and throws unless it makes the calls of `transcript`.
+/// Runs `kernel`, and gives whether it makes the calls of `transcript`.
+bool is_unchanged(const Transcript& transcript, llvm::function_ref<void()> kernel);
+/// The same, but throws if it does not.
 void check_unchanged(const Transcript& transcript, llvm::function_ref<void()> kernel);
 
 } // namespace cube::ir

@@ -57,6 +57,22 @@ LogicalResult hide_values(KernelOp kernel, const TargetInfo& target) {
   return mlir::success();
 }
 
+// Mesa 26's software driver makes one load for a plane if all units have the same address, and
+// makes it even in a branch that none takes. With an address that seems to differ, it heeds the
+// mask.
+LogicalResult spread_loads(KernelOp kernel, const TargetInfo& target) {
+  if (!target.vulkan.is_mesa_software) return mlir::success();
+  for (LoadOp load : collect<LoadOp>(kernel)) {
+    if (load->getParentOp() == kernel || load.getMemory().getType().getSpace() == Space::local)
+      continue;
+    Builder ops(load);
+    const Expr offset(ops, load.getOffset());
+    const Expr unit(ops, ops.make<UnitPosOp>());
+    load.getOffsetMutable().assign(offset + (unit & opaque(unit.like(0))).to(offset.type()));
+  }
+  return mlir::success();
+}
+
 // Mesa's software driver runs a plane's loop until its last unit is done, and computes the values
 // of the others again in each trip. Only what a loop carries is safe from that, so each ends with
 // an idle trip. The lanes that fill up a cube's last plane load zeros and could loop for ever, so

@@ -128,6 +128,17 @@ uint64_t Interpreter::updated(AtomicOp op, uint64_t old, uint32_t unit) {
   llvm_unreachable("every update is handled");
 }
 
+void Interpreter::write(std::byte* place, uint64_t value, unsigned bytes) {
+  const auto held = [&] {
+    uint64_t bits = 0;
+    std::memcpy(&bits, place, bytes);
+    return mixed(std::bit_cast<uint64_t>(place), bits);
+  };
+  memory_hash_ -= held();
+  std::memcpy(place, &value, bytes);
+  memory_hash_ += held();
+}
+
 void Interpreter::access(Operation* op, const Access& access, const Units& active) {
   const Region region = regions_.at(access.memory);
   const unsigned lane_bytes = bytes_of(element_of(access.type));
@@ -165,15 +176,14 @@ void Interpreter::access(Operation* op, const Access& access, const Units& activ
     for (size_t lane = 0; lane < width_of(access.type); ++lane) {
       uint64_t& value = values[lane * units_ + unit];
       if (store) {
-        std::memcpy(place + lane * lane_bytes, &value, lane_bytes);
+        write(place + lane * lane_bytes, value, lane_bytes);
       } else {
         value = 0;
         std::memcpy(&value, place + lane * lane_bytes, lane_bytes);
       }
     }
     if (atomic) {
-      const uint64_t next = updated(atomic, values[unit], unit);
-      std::memcpy(place, &next, bytes);
+      write(place, updated(atomic, values[unit], unit), bytes);
       if (access.space() == Space::global) races_.hand_over(atomic, address);
     }
   }

@@ -66,6 +66,8 @@ public:
   explicit Check(unsigned plane_dim) {
     // New memory must be seen to be unwritten.
     is_asynchronous = reuses_memory = false;
+    // Each keeps its IR, which takes some 200 KB.
+    kernels.capacity = 256;
     target = ir::target_for_check(plane_dim);
     model = "an interpreter that finds bugs in kernels";
   }

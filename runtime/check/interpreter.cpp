@@ -179,7 +179,22 @@ bool Interpreter::step_counter(LoopOp op, uint32_t unit, bool is_first) {
   return step != 0 && (down ? counter > exact(op.limit()) : counter < exact(op.limit()));
 }
 
+uint64_t Interpreter::state_of(LoopOp op, const Units& active) {
+  const auto [values, is_new] = deciding_values_.try_emplace(op);
+  if (is_new) values->second = deciding_values(op);
+  uint64_t state = mixed(memory_hash_, active.size());
+  for (const Value value : values->second) {
+    for (unsigned lane = 0; lane < lanes_of(value); ++lane) {
+      const uint64_t* bits = row(value, lane);
+      state = mixed(state, llvm::hash_combine_range(bits, bits + units_));
+    }
+  }
+  return state;
+}
+
 void Interpreter::run(LoopOp op, Units& active) {
+  constexpr uint64_t unwatched_iterations = 64;
+  CycleFinder cycles;
   Leavers leavers;
   const llvm::SaveAndRestore inside(leavers_, &leavers);
   const auto keep = [&](auto goes_on) {
@@ -191,7 +206,12 @@ void Interpreter::run(LoopOp op, Units& active) {
   };
   copy(op.getResults(), op.getInits(), active);
   keep([&](uint32_t unit) { return step_counter(op, unit, true); });
-  while (!active.empty()) {
+  for (uint64_t done = 0; !active.empty(); ++done) {
+    if (done >= unwatched_iterations && !op.has_range() && cycles.has_seen(state_of(op, active))) {
+      fault(op, active[0],
+            "this loop never ends, since nothing that it reads changes; it must not wait for "
+            "another unit or a later cube, which may run only afterwards");
+    }
     copy(op.carried(), op.getResults(), active);
     run(*op.getBody(), active);
     rejoin(active, std::exchange(leavers.trip, {}));

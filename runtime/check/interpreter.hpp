@@ -7,6 +7,7 @@
 #include "runtime/check/evaluate.hpp"
 #include "runtime/check/memory.hpp"
 #include "runtime/check/races.hpp"
+#include "runtime/check/spin.hpp"
 
 #include <span>
 
@@ -55,6 +56,8 @@ private:
   void run(ExitOp op, Units& active);
   void rejoin(Units& active, const Units& others);
   bool step_counter(LoopOp op, uint32_t unit, bool is_first);
+  uint64_t state_of(LoopOp op, const Units& active);
+  void write(std::byte* place, uint64_t value, unsigned bytes);
 
   void compute(Operation* op, const Units& active);
   void move_lanes(Operation* op, const Units& active);
@@ -86,6 +89,10 @@ private:
   llvm::DenseMap<Operation*, Evaluator> computations_;
   llvm::DenseMap<Value, Region> regions_;
   std::vector<std::unique_ptr<CheckedBytes>> own_memory_;
+
+  llvm::DenseMap<Operation*, SmallVector<Value>> deciding_values_;
+  /// A sum of `mixed` over all memory, less what it was at the start.
+  uint64_t memory_hash_ = 0;
 
   Leavers* leavers_ = nullptr;
   std::vector<bool> terminated_;

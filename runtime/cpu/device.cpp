@@ -18,6 +18,7 @@ namespace {
 void* pointer(u64 address) { return std::bit_cast<void*>(address); }
 
 struct CpuProgram final : Program {
+  std::shared_ptr<void> code;
   ir::HostEntry* entry = nullptr;
   std::size_t scratch_bytes = 0;
   std::size_t shared_bytes = 0;
@@ -101,8 +102,9 @@ public:
 
   std::unique_ptr<Program> load(const ir::Binary& binary, ir::Module /*module*/) override {
     auto program = std::make_unique<CpuProgram>();
+    program->code = load_object(binary.bytes, binary.entry);
     // NOLINTNEXTLINE(*-reinterpret-cast): the linker gives an untyped address
-    program->entry = reinterpret_cast<ir::HostEntry*>(load_object(binary.bytes, binary.entry));
+    program->entry = reinterpret_cast<ir::HostEntry*>(program->code.get());
     program->scratch_bytes =
         llvm::alignTo(binary.scratch_bytes + ir::shared_margin, host_alignment);
     program->shared_bytes = binary.shared_bytes + ir::shared_margin;

@@ -70,14 +70,19 @@ struct Linker {
 
 } // namespace
 
-void* load_object(const std::string& object, const std::string& entry) {
+std::shared_ptr<void> load_object(const std::string& object, const std::string& entry) {
   static Linker& linker = *new Linker;
   const std::scoped_lock lock(linker.mutex);
   // Specializations share a name, so each gets a library of its own.
   orc::JITDylib& library = linker.session.createBareJITDylib(std::to_string(linker.loaded++));
   library.addToLinkOrder(linker.libraries);
   check(linker.layer.add(library, llvm::MemoryBuffer::getMemBufferCopy(object)));
-  return checked(linker.session.lookup({&library}, entry)).getAddress().toPtr<void*>();
+  return {checked(linker.session.lookup({&library}, entry)).getAddress().toPtr<void*>(),
+          [&library](void* /*entry*/) {
+            const std::scoped_lock removing(linker.mutex);
+            llvm::consumeError(linker.session.removeJITDylib(library));
+            linker.session.getSymbolStringPool()->clearDeadEntries();
+          }};
 }
 
 } // namespace cube::detail

@@ -113,6 +113,7 @@ struct alignas(64) MapDescriptor {
   X(LinkComplete, , Link, void**, std::size_t*)                                                    \
   X(LinkDestroy, , Link)                                                                           \
   X(ModuleLoadDataEx, , ModuleHandle*, const void*, unsigned, int*, void**)                        \
+  X(ModuleUnload, , ModuleHandle)                                                                  \
   X(ModuleGetFunction, , Function*, ModuleHandle, const char*)                                     \
   X(LaunchKernel, , Function, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,          \
     unsigned, StreamHandle, void**, void**)

@@ -79,6 +79,13 @@ void Gpu::call(F* function, const char* action, Args... args) const {
 }
 
 struct CudaProgram final : Program {
+  CudaProgram(Gpu& owner, ModuleHandle loaded) : gpu(owner), module(loaded) {}
+  ~CudaProgram() override;
+  CudaProgram(const CudaProgram&) = delete;
+  CudaProgram& operator=(const CudaProgram&) = delete;
+
+  Gpu& gpu;
+  ModuleHandle module;
   Function function = nullptr;
   unsigned shared_bytes = 0;
   std::vector<int32_t> tensor_maps;

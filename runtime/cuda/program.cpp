@@ -48,6 +48,13 @@ Figures resources_of(const Gpu& gpu, Function function, llvm::StringRef notes) {
 
 } // namespace
 
+// Unloading may wait for the whole device, which would spoil a capture. The code then stays.
+CudaProgram::~CudaProgram() {
+  if (std::ranges::any_of(gpu.queues(), &Queue::is_captured)) return;
+  const BesideCapture scope(gpu);
+  driver().ModuleUnload(module);
+}
+
 // Machine code for the PTX. If that fails, `load` says why.
 void Gpu::finish(ir::Binary& binary) {
   // Code that is compiled for linking may lose this instruction. The driver has a cache for PTX.
@@ -78,7 +85,7 @@ std::unique_ptr<Program> Gpu::load(const ir::Binary& binary, ir::Module /*module
     throw Error(name + " could not load " + binary.entry + ": " + driver().describe(result) + ' ' +
                 assembler.errors.data());
   }
-  auto program = std::make_unique<CudaProgram>();
+  auto program = std::make_unique<CudaProgram>(*this, module);
   check(driver().ModuleGetFunction(&program->function, module, binary.entry.c_str()),
         "load a kernel");
   program->tensor_maps = binary.tensor_maps;

@@ -1,5 +1,6 @@
 #include "runtime/vulkan/context.hpp"
 #include "codegen/targets.hpp"
+#include "runtime/exit.hpp"
 #include "runtime/settings.hpp"
 #include "runtime/vulkan/matrices.hpp"
 
@@ -75,9 +76,8 @@ public:
     take_memory();
     take_floats();
     take_planes();
-    // Vulkan promises neither, but NVIDIA's hardware does as it does for CUDA.
+    // Vulkan does not promise it, but NVIDIA's hardware does as it does for CUDA.
     target.features.cubes_progress = v12_.driverID == VK_DRIVER_ID_NVIDIA_PROPRIETARY;
-    target.features.cubes_in_order = target.features.cubes_progress;
     take_matrices(adapter);
     if (!disabled_.empty()) {
       throw Error("CUBE_VULKAN_DISABLE names " + disabled_[0].str() + ", but it may name only " +
@@ -159,6 +159,8 @@ private:
     Features& features = target.features;
     uint32_t units = std::min({limits_.maxComputeWorkGroupInvocations,
                                limits_.maxComputeWorkGroupSize[0], Features{}.max_cube_dim});
+    // The least that Vulkan allows.
+    if (!allows("largeWorkgroups")) units = std::min(units, 128U);
     features.plane_dim = v11_.subgroupSize;
     used.sizes.computeFullSubgroups = offered_.sizes.computeFullSubgroups;
     if ((sizes_.requiredSubgroupSizeStages & VK_SHADER_STAGE_COMPUTE_BIT) != 0 &&
@@ -252,7 +254,15 @@ Context::Context(const Adapter& adapter, const std::string& name) {
     vkGetDeviceQueue(device, family, i, &lanes_.emplace_back().queue);
 }
 
+// A software driver compiles with an LLVM whose static objects go early.
+void Context::check_can_run() const {
+  const bool has_lost_compiler = target.vulkan.is_mesa_software && is_exiting();
+  if (has_lost_compiler || availability() != VK_SUCCESS) check(has_ended, "run a kernel");
+}
+
 void Context::check(VkResult result, const char* action) const {
+  if (availability() != VK_SUCCESS)
+    throw Error(target.name + " could not " + action + ": " + describe(availability()));
   if (result == VK_ERROR_DEVICE_LOST) is_lost_ = true;
   // A lost device may report success for work that it never did.
   if (is_lost_) result = VK_ERROR_DEVICE_LOST;

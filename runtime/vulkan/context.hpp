@@ -17,6 +17,8 @@ public:
 
   /// Throws unless `result` is a success and the device has never been lost.
   void check(VkResult result, const char* action) const;
+  /// Throws if the process can no longer compile or run kernels.
+  void check_can_run() const;
 
   /// One of the hardware's queues, which several streams may share.
   struct Lane {

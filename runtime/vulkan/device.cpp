@@ -1,6 +1,7 @@
 // A Vulkan device. Buffers are device addresses, so a kernel needs no descriptors.
 
 #include "ir/trace/trace.hpp"
+#include "runtime/exit.hpp"
 #include "runtime/vulkan/copy.hpp"
 #include "runtime/vulkan/queue.hpp"
 
@@ -83,8 +84,8 @@ public:
   void trim() override { gpu_.heap.collect(0); }
 
   std::unique_ptr<Program> load(const ir::Binary& binary, ir::Module /*module*/) override {
-    auto pipeline = std::make_unique<Pipeline>();
-    pipeline->handle = build(binary);
+    context().check_can_run();
+    auto pipeline = std::make_unique<Pipeline>(context().device, build(binary));
     pipeline->arguments = binary.arguments;
     pipeline->arguments_in_memory = binary.arguments_in_memory;
     if (!binary.formats.empty()) {
@@ -161,8 +162,24 @@ VulkanDevices count_vulkan_devices() {
 }
 
 std::unique_ptr<Backend> open_vulkan(int ordinal) {
-  return std::make_unique<VulkanDevice>(instance().adapters.at(static_cast<std::size_t>(ordinal)),
-                                        "vulkan:" + std::to_string(ordinal));
+  const std::string name = "vulkan:" + std::to_string(ordinal);
+  if (const VkResult state = is_exiting() ? has_ended : availability(); state != VK_SUCCESS)
+    throw Error(name + " could not be opened: " + describe(state));
+  auto device = std::make_unique<VulkanDevice>(
+      instance().adapters.at(static_cast<std::size_t>(ordinal)), name);
+  // A driver's own handlers take it apart, whatever is still running or is done later.
+  const auto finish = [opened = device.get()] {
+    try {
+      for (const std::shared_ptr<Queue>& queue : opened->queues()) queue->sync();
+    } catch (const Error&) { // NOLINT(bugprone-empty-catch): nobody is left to hear of it
+    }
+  };
+  before_exit(finish);
+  at_exit([] {
+    run_before_exit();
+    leave_driver(has_ended);
+  });
+  return device;
 }
 
 } // namespace cube::detail

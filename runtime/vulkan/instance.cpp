@@ -4,13 +4,18 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <mutex>
 #include <utility>
+
+#include <pthread.h>
 
 namespace cube::detail::vulkan {
 namespace {
 
 constexpr const char* validation_layer = "VK_LAYER_KHRONOS_validation";
+
+std::atomic<VkResult> driver_state = VK_SUCCESS;
 
 struct Messages {
   std::mutex mutex;
@@ -70,6 +75,7 @@ Instance load() {
     return {{}, "Vulkan's loader, libvulkan.so.1, is not installed"};
   if (volkGetInstanceVersion() < VK_API_VERSION_1_2)
     return {{}, "Vulkan's loader is older than 1.2"};
+  pthread_atfork(nullptr, nullptr, [] { leave_driver(is_forked); });
   VkInstance handle = VK_NULL_HANDLE;
   const std::string wanted = setting("CUBE_VULKAN_VALIDATE");
   const bool validates = !wanted.empty() && wanted != "0";
@@ -108,6 +114,17 @@ const Instance& instance() {
   return only;
 }
 
+VkResult availability() { return driver_state; }
+
+// C's calling conventions let a function that ignores its arguments stand for any.
+void leave_driver(VkResult reason) {
+  if (driver_state.exchange(reason) != VK_SUCCESS) return;
+  volkInitializeCustom([](VkInstance /*instance*/, const char* /*name*/) {
+    return std::bit_cast<PFN_vkVoidFunction>(&availability);
+  });
+  volkLoadInstance(VK_NULL_HANDLE);
+}
+
 std::string take_validation_messages() {
   const std::scoped_lock lock(messages().mutex);
   return std::exchange(messages().text, {});
@@ -121,6 +138,11 @@ std::string describe(VkResult result) {
   case VK_ERROR_DEVICE_LOST:
     return "the device is lost, as it is after a kernel that faults or runs too long; the process "
            "cannot use it again";
+  case is_forked:
+    return "this process was forked after Vulkan had started, and a driver's threads do not "
+           "follow; fork before the first Device::open, or use the cpu";
+  case has_ended:
+    return "the process is exiting, and Vulkan's driver with it; finish this before main returns";
   default: return "Vulkan error " + std::to_string(result);
   }
 }

@@ -30,6 +30,15 @@ const Instance& instance();
 /// What the validation layers have reported since the last call; see `CUBE_VULKAN_VALIDATE`.
 std::string take_validation_messages();
 
+/// Why the driver must not be called. These borrow the codes of windows, which cube has none of.
+inline constexpr auto is_forked = VK_ERROR_SURFACE_LOST_KHR;
+inline constexpr auto has_ended = VK_ERROR_OUT_OF_DATE_KHR;
+
+/// From now on, each function of Vulkan does nothing, and gives `reason`.
+void leave_driver(VkResult reason);
+/// That reason, or `VK_SUCCESS`.
+VkResult availability();
+
 std::string describe(VkResult result);
 
 /// A Vulkan structure with only its type filled in.

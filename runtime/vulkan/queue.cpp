@@ -65,7 +65,7 @@ public:
   }
 
   void write(u64 address, const void* from, std::size_t bytes) override {
-    const std::scoped_lock lock(mutex_);
+    const std::unique_lock lock = locked();
     for (std::size_t done = 0; done < bytes; done += staging_bytes) {
       const VkDeviceSize part = std::min(staging_bytes, bytes - done);
       std::memcpy(staging().mapped, static_cast<const char*>(from) + done, part);
@@ -75,7 +75,7 @@ public:
   }
 
   void read(void* to, u64 address, std::size_t bytes) override {
-    const std::scoped_lock lock(mutex_);
+    const std::unique_lock lock = locked();
     for (std::size_t done = 0; done < bytes; done += staging_bytes) {
       const VkDeviceSize part = std::min(staging_bytes, bytes - done);
       transfer({staging().buffer, 0}, gpu_.heap.locate(address + done), part);
@@ -86,14 +86,14 @@ public:
 
   /// Only whole allocations are cleared, and those end on a word.
   void clear(u64 address, std::size_t bytes) override {
-    const std::scoped_lock lock(mutex_);
+    const std::unique_lock lock = locked();
     const auto [buffer, offset] = gpu_.heap.locate(address);
     vkCmdFillBuffer(commands_.next(), buffer, offset, llvm::alignTo(bytes, 4), 0);
     finish();
   }
 
   void copy(u64 to, u64 from, std::size_t bytes) override {
-    const std::scoped_lock lock(mutex_);
+    const std::unique_lock lock = locked();
     constexpr u64 least_for_kernel = u64{1} << 20U;
     // The kernel's offsets have 32 bits.
     const u64 most_cubes =
@@ -112,7 +112,7 @@ public:
 
   void launch(const Program& program, const Grid& grid, std::span<u64> slots) override {
     const auto& pipeline = static_cast<const Pipeline&>(program); // NOLINT(*-static-cast-downcast)
-    const std::scoped_lock lock(mutex_);
+    const std::unique_lock lock = locked();
     slots_.assign(slots.begin(), slots.end());
     if (pipeline.first_format) slots_.insert(slots_.end(), {log().address, *pipeline.first_format});
     slots_.push_back(0);
@@ -128,19 +128,20 @@ public:
   void wait_for(Queue& other) override {
     auto& source = dynamic_cast<VulkanQueue&>(other);
     if (&source == this) return;
+    check_driver();
     const std::scoped_lock lock(mutex_, source.mutex_);
     commands_.wait_for(source.commands_.timeline(), source.commands_.submit());
   }
 
   void wait_for(const Marker& marker) override {
     const auto& stamp = dynamic_cast<const Timestamp&>(marker);
-    const std::scoped_lock lock(mutex_);
+    const std::unique_lock lock = locked();
     if (stamp.timeline != commands_.timeline()) commands_.wait_for(stamp.timeline, stamp.batch);
   }
 
   std::shared_ptr<Marker> record() override {
     const auto stamp = std::make_shared<Timestamp>(gpu_.context);
-    const std::scoped_lock lock(mutex_);
+    const std::unique_lock lock = locked();
     VkCommandBuffer commands = commands_.next();
     vkCmdResetQueryPool(commands, stamp->query, 0, 1);
     vkCmdWriteTimestamp(commands, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, stamp->query, 0);
@@ -151,11 +152,20 @@ public:
   }
 
   void sync() override {
-    const std::scoped_lock lock(mutex_);
+    const std::unique_lock lock = locked();
     finish();
   }
 
 private:
+  /// A forked child shares the staging memory, and may have the mutex of a thread that it lacks.
+  void check_driver() const {
+    if (availability() != VK_SUCCESS) gpu_.context.check(availability(), "take work");
+  }
+  std::unique_lock<std::mutex> locked() {
+    check_driver();
+    return std::unique_lock(mutex_);
+  }
+
   Allocation& made(std::shared_ptr<Allocation>& block, VkDeviceSize bytes,
                    Allocation::Place place) {
     if (!block || block->size < bytes) block = Allocation::make(gpu_.context, bytes, place);
@@ -176,6 +186,7 @@ private:
   }
 
   void dispatch(const Pipeline& pipeline, const std::array<u32, 3>& cubes) {
+    gpu_.context.check_can_run();
     block_.clear();
     for (const auto [slot, bytes] : pipeline.arguments) append(slots_.at(slot), bytes);
     if (pipeline.arguments_in_memory) move_block_to_memory();

@@ -7,7 +7,13 @@
 namespace cube::detail::vulkan {
 
 struct Pipeline final : Program {
-  VkPipeline handle = VK_NULL_HANDLE;
+  Pipeline(VkDevice owner, VkPipeline built) : device(owner), handle(built) {}
+  ~Pipeline() override { vkDestroyPipeline(device, handle, nullptr); }
+  Pipeline(const Pipeline&) = delete;
+  Pipeline& operator=(const Pipeline&) = delete;
+
+  VkDevice device;
+  VkPipeline handle;
   std::vector<ir::Binary::Argument> arguments;
   bool arguments_in_memory = false;
   /// The number of its first line's format, if it prints.

@@ -3,21 +3,20 @@
 // a few rows by that panel at a time, with as many sums as there are registers for.
 
 #include "stdlib/matmul/factor.hpp"
+#include "stdlib/running_sum.hpp"
 
 namespace cube::detail {
 namespace {
 
-constexpr u32 step_bytes = 1024;
+constexpr u32 step_bytes = sum_part_bytes;
 /// Rows that lie a power of 2 apart would evict each other.
 constexpr u32 padding = 16;
 
 /// A cube's loops, which all its units go through together.
 auto each_unit(const Var<u32>& count) { return range(0, count, plane_dim()); }
 
-template <class T>
+template <class T, class Sum>
 class Blocks {
-  using Sum = SumOf<T>;
-
 public:
   static constexpr u32 step = step_bytes / sizeof(Sum);
 
@@ -41,7 +40,7 @@ public:
         const Var<u32>& k = along ? inner : outer;
         const Loaded<T> value = a_.read(tile_.batch, (along ? tile_.row : first) + outer,
                                         (along ? first : tile_.row) + inner);
-        left(row, k) = cast<Sum>(value.lanes()[0]);
+        left(row, k) = value.template as<Sum>()[0];
       }
     }
   }
@@ -54,7 +53,7 @@ public:
       cube_for (k, range(0, depth, width)) {
         const Loaded<T> loaded = b_.runs_along ? b_.read(tile_.batch, line, (first + k) / width)
                                                : b_.read(tile_.batch, first + k, line);
-        const Var<Vector<Sum>> values = cast<Sum>(loaded.lanes());
+        const Var<Vector<Sum>> values = loaded.template as<Sum>();
         for (u32 i = 0; i < width; ++i) right(k + i, own) = values[i];
       }
     }
@@ -84,17 +83,20 @@ private:
   Shared<Sum> right_;
 };
 
-template <class T>
-void blocked(Factor<T> a, Factor<T> b, Output out, Var<usize> depth,
-             Comptime<MatmulConfig> config) {
+template <class T, class Sum>
+void blocked(Factor<T> a, Factor<T> b, Output out, Var<usize> depth, Comptime<MatmulConfig> config,
+             Comptime<bool> sums_in_parts) {
   const MatmulPosition tile = tile_of_cube(out, config);
-  const Blocks<T> blocks(a, b, tile, config);
+  const Blocks<T, Sum> blocks(a, b, tile, config);
   const u32 across = blocks.across();
   const u32 down = blocks.down();
   const Var<u32> rows = cast<u32>(min(out.rows - tile.row, config->rows));
   const Var<u32> columns = cast<u32>(min(out.columns - tile.column, config->columns));
-  Array<SumOf<T>> all(config->rows * config->columns / plane_dim());
-  const auto kept = [&](const Var<u32>& row, const Var<u32>& column, u32 part) -> Var<SumOf<T>>& {
+  const u32 count = config->rows * config->columns / plane_dim();
+  // With sums in parts, the second half has what their roundings lost.
+  const u32 running = sums_in_parts ? count : 0;
+  Array<Sum> all(running + count);
+  const auto kept = [&](const Var<u32>& row, const Var<u32>& column, u32 part) -> Var<Sum>& {
     return all.unchecked()[column / blocks.panel() * (config->rows * across) + row * across + part];
   };
 
@@ -105,11 +107,17 @@ void blocked(Factor<T> a, Factor<T> b, Output out, Var<usize> depth,
       blocks.take_right(first, column, length);
       sync_plane();
       cube_for (row, range(0, rows, down)) {
-        std::vector<Var<SumOf<T>>> sums(std::size_t{down} * across);
+        std::vector<Var<Sum>> sums(std::size_t{down} * across);
         cube_if (first != 0)
-          for (u32 i = 0; i < sums.size(); ++i) sums[i] = kept(row, column, i);
+          for (u32 i = 0; i < sums.size(); ++i) sums[i] = kept(row, column, running + i);
         blocks.multiply(sums, row, length);
-        for (u32 i = 0; i < sums.size(); ++i) kept(row, column, i) = sums[i];
+        for (u32 i = 0; i < sums.size() && sums_in_parts; ++i) {
+          Var<Sum> high;
+          cube_if (first != 0) high = kept(row, column, i);
+          sums[i] = add_part(high, sums[i]);
+          kept(row, column, i) = high;
+        }
+        for (u32 i = 0; i < sums.size(); ++i) kept(row, column, running + i) = sums[i];
       }
       sync_plane();
     }
@@ -118,7 +126,7 @@ void blocked(Factor<T> a, Factor<T> b, Output out, Var<usize> depth,
     cube_for (column, range(0, columns, blocks.panel())) {
       for (u32 part = 0; part < across; ++part)
         out.write(
-            {Var<SumOf<T>>(kept(row, column, part))},
+            {Var<Sum>(kept(row, column, part))},
             {tile.batch, tile.row + row, tile.column + column + part * plane_dim() + unit_pos()});
     }
   }
@@ -147,10 +155,10 @@ void run(const Stream& stream, const Problem& problem, const MatmulConfig& confi
       CubeDim{stream.device().features().plane_dim}};
   // A unit has a column, so it reads several elements only along the depth.
   const bool runs_along = FactorArgument(problem.b, &problem.weights, 1).runs_along;
-  dispatch<f16, bf16, f32, f64, i8, e4m3, e5m2>(problem.a.type, [&]<class T>(T /*zero*/) {
-    launch<blocked<T>>(stream, grid, FactorArgument(problem.a, nullptr, 1),
-                       FactorArgument(problem.b, &problem.weights, runs_along ? 8 : 1), problem,
-                       problem.depth(), config);
+  with_sum_type(problem, [&]<class T, class Sum>(T /*operand*/, Sum /*sum*/) {
+    launch<blocked<T, Sum>>(stream, grid, FactorArgument(problem.a, nullptr, 1),
+                            FactorArgument(problem.b, &problem.weights, runs_along ? 8 : 1),
+                            problem, problem.depth(), config, problem.sums_in_parts());
   });
 }
 

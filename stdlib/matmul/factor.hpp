@@ -38,10 +38,25 @@ struct FactorArgument {
 /// narrow registers would unpack them beside the load, and so wait for each load in turn.
 template <class T>
 struct Loaded { // NOLINT(bugprone-exception-escape): assigning a Var traces, and is not noexcept
-  std::variant<Var<Vector<T>>, Var<Vector<u32>>> held;
+  /// Lanes, words of them, or a view's weights.
+  using Held = std::variant<Var<Vector<T>>, Var<Vector<u32>>, Var<Vector<f32>>>;
+  Held held;
 
-  [[nodiscard]] Var<Vector<T>> lanes() const {
-    return std::visit([](const auto& bits) -> Var<Vector<T>> { return bit_cast<T>(bits); }, held);
+  template <class S>
+  [[nodiscard]] Var<Vector<S>> as() const {
+    if (const auto* weights = std::get_if<2>(&held)) return cast<S>(*weights);
+    const auto* words = std::get_if<1>(&held);
+    return cast<S>(words != nullptr ? Var<Vector<T>>(bit_cast<T>(*words)) : std::get<0>(held));
+  }
+
+  static Loaded of_lanes(const Var<Vector<T>>& lanes) {
+    return {Held(std::in_place_index<0>, lanes)};
+  }
+  static Loaded of_words(const Var<Vector<u32>>& words) {
+    return {Held(std::in_place_index<1>, words)};
+  }
+  static Loaded of_weights(const Var<Vector<f32>>& weights) {
+    return {Held(std::in_place_index<2>, weights)};
   }
 };
 
@@ -51,7 +66,8 @@ template <class T>
 struct Factor {
   bool runs_along;
   u32 width;
-  bool has_words;
+  /// The alternative of `Loaded` that it gives.
+  std::size_t form;
   /// `inner` counts vectors. Outside, it gives zeros.
   std::function<Loaded<T>(const Var<usize>& batch, const Var<usize>& outer,
                           const Var<usize>& inner)>
@@ -73,17 +89,19 @@ public:
       vectors_[i] = factor_.read(batch, outer + number(i) / across_, inner + number(i) % across_);
   }
 
-  /// Calls `visit(outer, inner, vector)` with places in the tile.
-  template <class Visit>
+  /// Calls `visit(outer, inner, vector)` with places in the tile, and vectors of `S`.
+  template <class S, class Visit>
   void for_each(Visit visit) const {
     for (u32 i = 0; i < vectors_.size(); ++i)
-      visit(number(i) / across_, number(i) % across_, vectors_[i].lanes());
+      visit(number(i) / across_, number(i) % across_, vectors_[i].template as<S>());
   }
 
 private:
   static Loaded<T> zeros_like(const Factor<T>& factor) {
     const Var<Vector<T>> zeros = splat(Var<T>(), factor.width);
-    return factor.has_words ? Loaded<T>{bit_cast<u32>(zeros)} : Loaded<T>{zeros};
+    if (factor.form == 2) return Loaded<T>::of_weights(splat<f32>(0, factor.width));
+    return factor.form == 1 ? Loaded<T>::of_words(bit_cast<u32>(zeros))
+                            : Loaded<T>::of_lanes(zeros);
   }
   static Var<u32> number(u32 i) { return unit_pos() + i * cube_dim(); }
 
@@ -100,11 +118,11 @@ inline MatmulPosition tile_of_cube(const Output& out, const MatmulConfig& config
           cube_pos() / down % across * config.columns};
 }
 
-/// Launches a kernel of two factors, an output, the depth and `config`, with a cube for each tile
-/// and `step` of depth in shared memory.
+/// Launches a kernel of two factors, an output, the depth, `config` and `more`, with a cube for
+/// each tile and `step` of depth in shared memory.
 template <auto Kernel>
 void launch_on_tiles(const Stream& stream, const Problem& problem, const MatmulConfig& config,
-                     u32 step) {
+                     u32 step, const auto&... more) {
   const Lines& c = problem.c;
   const u32 units = 32 * config.planes;
   const Grid grid{
@@ -112,7 +130,7 @@ void launch_on_tiles(const Stream& stream, const Problem& problem, const MatmulC
       CubeDim{units}};
   launch<Kernel>(stream, grid, FactorArgument(problem.a, nullptr, config.rows * step / units),
                  FactorArgument(problem.b, &problem.weights, config.columns * step / units),
-                 problem, problem.depth(), config);
+                 problem, problem.depth(), config, more...);
 }
 
 } // namespace detail
@@ -130,14 +148,14 @@ struct Parameter<detail::Factor<T>> {
   static detail::Factor<T> declare(const detail::FactorArgument& factor) {
     const u32 width = factor.width;
     if (factor.view != nullptr) {
-      return {factor.runs_along, width, false,
+      return {factor.runs_along, width, 2,
               [view = factor.view->declare(width)](Index /*batch*/, Index outer, Index inner) {
-                return detail::Loaded<T>{cast<T>(view.read_checked({outer, inner}))};
+                return detail::Loaded<T>::of_weights(view.read_checked({outer, inner}));
               }};
     }
     if (sizeof(T) < 4 && width * sizeof(T) % 4 == 0)
-      return {factor.runs_along, width, true, reader<u32>(factor, width * sizeof(T) / 4)};
-    return {factor.runs_along, width, false, reader<T>(factor, width)};
+      return {factor.runs_along, width, 1, reader<u32>(factor, width * sizeof(T) / 4)};
+    return {factor.runs_along, width, 0, reader<T>(factor, width)};
   }
 
 private:
@@ -155,7 +173,11 @@ private:
       cube_if ((outer < sizes[0]) & (inner < sizes[1]))
         pieces =
             vectors[batch * sizes[2] + outer * sizes[3] + (is_dense ? inner : inner * sizes[4])];
-      return detail::Loaded<T>{pieces};
+      if constexpr (std::is_same_v<Piece, T>) {
+        return detail::Loaded<T>::of_lanes(pieces);
+      } else {
+        return detail::Loaded<T>::of_words(pieces);
+      }
     };
   }
 

@@ -7,8 +7,8 @@ namespace cube::detail {
 namespace {
 
 template <class F>
-void few_rows(Slice<const u16> arranged, Weights<F> weights, Output out, Var<u32> steps,
-              Comptime<MatmulConfig> config) {
+void few_rows(Slice<const u16> arranged, Weights<F> weights, ExactSums<F> exact, Output out,
+              Var<u32> steps, Comptime<MatmulConfig> config) {
   const auto [kernel, rows, columns, planes, stages, lookahead, split] = *config;
   const u32 groups = planes / split;
   const u32 share = columns / groups;
@@ -33,7 +33,7 @@ void few_rows(Slice<const u16> arranged, Weights<F> weights, Output out, Var<u32
                            8)[(Var<usize>(number) * vectors + i) * 32 + unit_pos_plane()]);
     mma(left, right, sums);
   });
-  write_partial_sums(sums, *weights, out, config, std::identity());
+  write_partial_sums(sums, *weights, exact, out, config, std::identity());
 }
 
 const char* obstacle(const Problem& problem, const MatmulConfig& config, const Features& features) {
@@ -68,7 +68,7 @@ void run(const Stream& stream, const Problem& problem, const MatmulConfig& confi
                   CubeDim{32 * config.planes}};
   dispatch<f16, bf16>(problem.a.type, [&]<class F>(F /*zero*/) {
     launch<few_rows<F>>(stream, grid, arranged(stream, problem, config.rows), problem, problem,
-                        divide_up(problem.depth(), weight_step), config);
+                        problem, divide_up(problem.depth(), weight_step), config);
   });
 }
 

@@ -38,8 +38,8 @@ Matrix<F> right_factor(const WeightReader<F>& weights, const Tile<F>& tile, cons
 
 template <class F>
 void hopper_few_rows(TensorMap<const F> a, TensorMap<const u8> nibbles, Weights<F> weights,
-                     Output out, Var<u32> steps, Comptime<u32> gap, Comptime<u32> resident,
-                     Comptime<MatmulConfig> config) {
+                     ExactSums<F> exact, Output out, Var<u32> steps, Comptime<u32> gap,
+                     Comptime<u32> resident, Comptime<MatmulConfig> config) {
   const auto [kernel, rows, columns, planes, stages, lookahead, split] = *config;
   const u32 reach = steps_in_stage(config);
   const u32 groups = planes / split;
@@ -99,11 +99,13 @@ void hopper_few_rows(TensorMap<const F> a, TensorMap<const u8> nibbles, Weights<
                 right_factor(*weights, a_tiles[stage], step, half), sums);
         }
       }
+      // TMA, which fills the stage again, is ordered after these reads only by a proxy fence.
+      publish_tiles();
       sync_plane();
       ring.release(stage);
     }
   }
-  write_partial_sums(sums, *weights, out, config, row_at);
+  write_partial_sums(sums, *weights, exact, out, config, row_at);
 }
 
 TensorBuffer<u16> rows_of(const Lines& a) {
@@ -160,7 +162,7 @@ void run(const Stream& stream, const Problem& problem, const MatmulConfig& confi
         stream, grid,
         tensor_map(TensorBuffer<F>(a.buffer().as<F>(), a.shape(), a.strides()), config.rows,
                    steps_in_stage(config) * weight_step),
-        tensor_map(nibbles.bytes, config.columns, weight_step), problem, problem,
+        tensor_map(nibbles.bytes, config.columns, weight_step), problem, problem, problem,
         problem.depth() / weight_step, nibbles.gap, resident, config);
   });
 }

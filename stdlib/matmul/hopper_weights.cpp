@@ -14,8 +14,8 @@ constexpr u32 stage_depth = weight_step / 2;
 u32 resident_cubes(const MatmulConfig& config) { return config.rows <= 64 ? 2 : 1; }
 
 template <class F>
-void hopper_weights(TensorMap<const F> arranged, Weights<F> weights, Output out, Var<u32> steps,
-                    Var<u32> tiles_down, Comptime<MatmulConfig> config) {
+void hopper_weights(TensorMap<const F> arranged, Weights<F> weights, ExactSums<F> exact, Output out,
+                    Var<u32> steps, Var<u32> tiles_down, Comptime<MatmulConfig> config) {
   const Var<usize> top = cube_pos() % tiles_down * config->rows;
   const Tiles<F> tiles(config->stages, config->rows, stage_depth);
   Ring ring(config->stages, config->planes);
@@ -47,10 +47,15 @@ void hopper_weights(TensorMap<const F> arranged, Weights<F> weights, Output out,
       previous = stage;
     });
     mma_wait(sums);
-    for (u32 i = 0; i < sums.size() / 2; ++i) {
-      const u32 upper = i / 2 * 4 + i % 2;
-      out.write({weights->scaled(sums.get(upper)), weights->scaled(sums.get(upper + 2))},
-                out.position(top + sums.column(upper), column));
+    for (u32 i = 0; i < sums.size(); ++i) sums.set(i, weights->scaled(sums.get(i)));
+    cube_if (any_is_lost(sums)) {
+      exact.write(out, top, config->rows, plane_broadcast(column, 0), 16, 4);
+    } cube_else {
+      for (u32 i = 0; i < sums.size() / 2; ++i) {
+        const u32 upper = i / 2 * 4 + i % 2;
+        out.write({sums.get(upper), sums.get(upper + 2)},
+                  out.position(top + sums.column(upper), column));
+      }
     }
   }
 }
@@ -86,7 +91,7 @@ void run(const Stream& stream, const Problem& problem, const MatmulConfig& confi
     const TensorBuffer<F> rows(arranged(stream, problem, 0).as<F>(),
                                {problem.all_rows(), steps * weight_step});
     launch<hopper_weights<F>>(stream, grid, tensor_map(rows, config.rows, stage_depth), problem,
-                              problem, steps, tiles_down, config);
+                              problem, problem, steps, tiles_down, config);
   });
 }
 

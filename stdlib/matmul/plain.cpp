@@ -2,6 +2,7 @@
 // unit keeps a small block of sums, so that each value it reads serves several.
 
 #include "stdlib/matmul/factor.hpp"
+#include "stdlib/running_sum.hpp"
 
 namespace cube::detail {
 namespace {
@@ -11,7 +12,7 @@ constexpr u32 step = 16;
 constexpr u32 across = 16;
 
 /// A step of a factor in shared memory, with the lines of each depth side by side.
-template <class T>
+template <class T, class Sum>
 class Staged {
 public:
   Staged(const Factor<T>& factor, u32 lines)
@@ -19,14 +20,15 @@ public:
         values_(step * stride_) {}
 
   void take_next() const {
-    next.for_each([&](const Var<u32>& outer, const Var<u32>& inner, const Var<Vector<T>>& vector) {
-      for (u32 lane = 0; lane < vector.width(); ++lane) {
-        const Var<u32> other = inner * vector.width() + lane;
-        (runs_along_ ? at(outer, other) : at(other, outer)) = cast<SumOf<T>>(vector[lane]);
-      }
-    });
+    next.template for_each<Sum>(
+        [&](const Var<u32>& outer, const Var<u32>& inner, const Var<Vector<Sum>>& vector) {
+          for (u32 lane = 0; lane < vector.width(); ++lane) {
+            const Var<u32> other = inner * vector.width() + lane;
+            (runs_along_ ? at(outer, other) : at(other, outer)) = vector[lane];
+          }
+        });
   }
-  [[nodiscard]] Var<SumOf<T>>& at(const Var<u32>& line, const Var<u32>& depth) const {
+  [[nodiscard]] Var<Sum>& at(const Var<u32>& line, const Var<u32>& depth) const {
     return values_[depth * stride_ + line];
   }
 
@@ -35,25 +37,26 @@ public:
 private:
   bool runs_along_;
   u32 stride_;
-  Shared<SumOf<T>> values_;
+  Shared<Sum> values_;
 };
 
-template <class T>
-void plain(Factor<T> a, Factor<T> b, Output out, Var<usize> depth, Comptime<MatmulConfig> config) {
-  using Sum = SumOf<T>;
+template <class T, class Sum>
+void plain(Factor<T> a, Factor<T> b, Output out, Var<usize> depth, Comptime<MatmulConfig> config,
+           Comptime<bool> sums_in_parts) {
   const MatmulPosition tile = tile_of_cube(out, config);
   const u32 rows = config->rows / (cube_dim() / across);
   const u32 columns = config->columns / across;
   const auto row = [&](u32 i) -> Var<u32> { return unit_pos() / across * rows + i; };
   const auto column = [&](u32 j) -> Var<u32> { return unit_pos() % across + j * across; };
 
-  Staged<T> left(a, config->rows);
-  Staged<T> right(b, config->columns);
+  Staged<T, Sum> left(a, config->rows);
+  Staged<T, Sum> right(b, config->columns);
   const auto fetch = [&](const Var<usize>& first) {
     left.next.fetch(tile.batch, tile.row, first);
     right.next.fetch(tile.batch, tile.column, first);
   };
   std::vector<Var<Sum>> sums(std::size_t{rows} * columns);
+  std::vector<Var<Sum>> highs(sums_in_parts ? sums.size() : 0);
   fetch(0);
   cube_for (first, range(0, depth, step)) {
     left.take_next();
@@ -65,9 +68,13 @@ void plain(Factor<T> a, Factor<T> b, Output out, Var<usize> depth, Comptime<Matm
         sums[i] += left.at(row(i / columns), k) * right.at(column(i % columns), k);
     }
     sync_cube();
+    if (sums_in_parts) {
+      cube_if (((first + step) % (sum_part_bytes / sizeof(Sum)) == 0) | (first + step >= depth))
+        for (u32 i = 0; i < sums.size(); ++i) sums[i] = add_part(highs[i], sums[i]);
+    }
   }
   for (u32 i = 0; i < sums.size(); ++i)
-    out.write({sums[i]},
+    out.write({sums_in_parts ? highs[i] : sums[i]},
               {tile.batch, tile.row + row(i / columns), tile.column + column(i % columns)});
 }
 
@@ -87,14 +94,14 @@ std::vector<MatmulConfig> configs(const Problem& problem, const Features& featur
                                 {MatmulKernel::plain, 64, 16, 4},
                                 {MatmulKernel::plain, 16, 16, 2}};
   // Large blocks need a GPU's registers.
-  if (features.compute_capability != 0 && problem.a.type != DType::f64)
+  if (features.compute_capability != 0 && problem.a.type != DType::f64 && !problem.has_wide_sums())
     all.push_back({MatmulKernel::plain, 128, 128, planes});
   return fastest_first(all, problem.c.batches, problem.c.count, problem.c.length, features);
 }
 
 void run(const Stream& stream, const Problem& problem, const MatmulConfig& config) {
-  dispatch<f16, bf16, f32, f64, i8, e4m3, e5m2>(problem.a.type, [&]<class T>(T /*zero*/) {
-    launch_on_tiles<plain<T>>(stream, problem, config, step);
+  with_sum_type(problem, [&]<class T, class Sum>(T /*operand*/, Sum /*sum*/) {
+    launch_on_tiles<plain<T, Sum>>(stream, problem, config, step, problem.sums_in_parts());
   });
 }
 

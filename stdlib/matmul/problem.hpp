@@ -45,7 +45,39 @@ struct Problem {
 
   [[nodiscard]] std::size_t all_rows() const { return c.batches * c.count; }
   [[nodiscard]] std::size_t depth() const { return a.length; }
+  /// Whether floats that are narrower than the output are summed as `f64`.
+  [[nodiscard]] bool has_wide_sums() const { return c.type == DType::f64 && a.type != DType::i8; }
+  /// Whether `plain` and `blocked` sum in parts, and carry what the rounding of each loses into the
+  /// next. Else they keep one running sum.
+  [[nodiscard]] bool sums_in_parts() const { return depth() > 4096 && a.type != DType::i8; }
 };
+
+/// Checks a matmul, and cuts it into problems whose batches have one stride. It calls `visit` with
+/// each until that gives false.
+void for_each_problem(const AnyMatrix& a, const AnyFactor& b, const AnyMatrix& c,
+                      const AnyEpilogue* epilogue,
+                      const std::function<bool(const Problem&)>& visit);
+
+/// The terms in each part of `sums_in_parts` have so many bytes.
+inline constexpr u32 sum_part_bytes = 1024;
+
+/// Past this K, an accumulator of the tensor cores drifts, and an `i32` may wrap.
+inline constexpr std::size_t most_depth_at_once = 65536;
+
+/// Computes a deeper problem in parts, each by `run_part`, and adds those exactly.
+void run_in_parts(const Stream& stream, const Problem& problem,
+                  const std::function<void(const Problem&)>& run_part);
+
+/// Calls `use` with zeros of the operands' type and of the sums'.
+template <class Use>
+void with_sum_type(const Problem& problem, Use use) {
+  dispatch<f16, bf16, f32, f64, i8, e4m3, e5m2>(problem.a.type, [&]<class T>(T zero) {
+    if constexpr (std::is_same_v<SumOf<T>, f32>) {
+      if (problem.has_wide_sums()) return use(zero, f64());
+    }
+    use(zero, SumOf<T>());
+  });
+}
 
 /// One way to compute products.
 struct Method {

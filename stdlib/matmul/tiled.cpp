@@ -1,7 +1,8 @@
 // The product on any tensor cores. While the planes multiply one step of depth from shared memory,
 // the next is on its way through their registers.
 
-#include "stdlib/matmul/factor.hpp"
+#include "stdlib/matmul/exact.hpp"
+#include "stdlib/matmul/narrowing.hpp"
 
 namespace cube::detail {
 namespace {
@@ -22,13 +23,14 @@ public:
         tiles_(2, runs_along_ ? lines : step<T>, runs_along_ ? step<T> : lines) {}
 
   void take_next(const Var<u32>& stage) const {
-    next.for_each([&](const Var<u32>& outer, const Var<u32>& inner, const Var<Vector<T>>& vector) {
-      const u32 width = std::min<u32>(vector.width(), 16 / sizeof(Held<T>));
-      const u32 parts = vector.width() / width;
-      for (u32 part = 0; part < parts; ++part)
-        tiles_[stage].vector(outer, inner * parts + part, width) =
-            cast<Held<T>>(lanes_of(vector, part * width, width));
-    });
+    next.template for_each<T>(
+        [&](const Var<u32>& outer, const Var<u32>& inner, const Var<Vector<T>>& vector) {
+          const u32 width = std::min<u32>(vector.width(), 16 / sizeof(Held<T>));
+          const u32 parts = vector.width() / width;
+          for (u32 part = 0; part < parts; ++part)
+            tiles_[stage].vector(outer, inner * parts + part, width) =
+                cast<Held<T>>(lanes_of(vector, part * width, width));
+        });
   }
   /// Lines by depth.
   Tile<Held<T>> operator[](const Var<u32>& stage) const {
@@ -42,8 +44,22 @@ private:
   Tiles<Held<T>> tiles_;
 };
 
+/// A view's weights as `T`.
 template <class T>
-void tiled(Factor<T> a, Factor<T> b, Output out, Var<usize> depth, Comptime<MatmulConfig> config) {
+Factor<T> narrowed(const Factor<T>& view, const Narrowing& narrowing) {
+  return {view.runs_along, view.width, 0,
+          [&](const Var<usize>& batch, const Var<usize>& outer, const Var<usize>& inner) {
+            const auto weights = view.read(batch, outer, inner).template as<f32>();
+            return Loaded<T>::of_lanes(cast<T>(narrowing.prepared(weights)));
+          }};
+}
+
+/// It has `exact` if `given` is a view.
+template <class T>
+void tiled(Factor<T> a, Factor<T> given, Output out, Var<usize> depth,
+           Comptime<MatmulConfig> config, std::optional<ExactSums<T>> exact,
+           Comptime<Narrowing> narrowing) {
+  const Factor<T> b = exact ? narrowed(given, *narrowing) : given;
   const MatmulPosition tile = tile_of_cube(out, config);
   const u32 rows = config->rows / 2;
   const u32 columns = config->columns / (config->planes / 2);
@@ -73,10 +89,25 @@ void tiled(Factor<T> a, Factor<T> b, Output out, Var<usize> depth, Comptime<Matm
       mma(left, right, sums);
     }
   }
-  for (u32 i = 0; i < sums.size(); i += 2) {
-    out.write({sums.get(i), sums.get(i + 1)}, {tile.batch, tile.row + down * rows + sums.row(i),
-                                               tile.column + across * columns + sums.column(i)});
+  const MatmulPosition first{tile.batch, tile.row + down * rows, tile.column + across * columns};
+  const auto write = [&](auto finish) {
+    for (u32 i = 0; i < sums.size(); i += 2) {
+      out.write({finish(sums.get(i)), finish(sums.get(i + 1))},
+                {first.batch, first.row + sums.row(i), first.column + sums.column(i)});
+    }
+  };
+  if constexpr (std::is_same_v<SumOf<T>, f32> && sizeof(T) > 1) {
+    if (exact) {
+      cube_if (any_is_lost(sums)) {
+        exact->write(out, first.batch * out.rows + first.row,
+                     min(out.rows - min(first.row, out.rows), rows), first.column, columns, 4);
+      } cube_else {
+        write([&](const Var<f32>& sum) { return narrowing->restored(sum); });
+      }
+      return;
+    }
   }
+  write(std::identity());
 }
 
 const char* obstacle(const Problem& problem, const MatmulConfig& config, const Features& features) {
@@ -99,7 +130,9 @@ std::vector<MatmulConfig> configs(const Problem& problem, const Features& featur
 
 void run(const Stream& stream, const Problem& problem, const MatmulConfig& config) {
   dispatch<f16, bf16, f32, i8, e4m3, e5m2>(problem.a.type, [&]<class T>(T /*zero*/) {
-    launch_on_tiles<tiled<T>>(stream, problem, config, step<T>);
+    launch_on_tiles<tiled<T>>(stream, problem, config, step<T>,
+                              problem.weights.view ? std::optional(problem) : std::nullopt,
+                              Narrowing::of(problem, problem.a.type));
   });
 }
 

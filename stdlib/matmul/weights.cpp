@@ -1,6 +1,8 @@
 #include "stdlib/matmul/weights.hpp"
-#include "stdlib/matmul/factor.hpp"
+#include "stdlib/matmul/narrowing.hpp"
 #include "stdlib/quant/scales.hpp"
+
+#include <cmath>
 
 namespace cube {
 
@@ -11,6 +13,14 @@ namespace {
 enum class Reading : u8 { view, nibbles, q4_k };
 
 constexpr u32 run = 32;
+
+/// The least magnitude but zero that a scheme of 4 bits gives a scale to multiply.
+f32 least_value(const QuantScheme& scheme) {
+  f32 least = scheme.mode() == QuantMode::lookup ? INFINITY : scheme.is_integer() ? 1 : 0.5F;
+  for (const f32 entry : scheme.table())
+    least = entry == 0 ? least : std::min(least, std::abs(entry));
+  return least;
+}
 
 Reading reading_for(const Problem& problem) {
   const AnyFactor& weights = problem.weights;
@@ -23,10 +33,12 @@ Reading reading_for(const Problem& problem) {
   const bool is_plain = scheme.bits() == 4 && scheme.packed_axis() == 0 &&
                         scheme.mode() != QuantMode::affine && block.size() == 1 && block[0] >= 16 &&
                         std::has_single_bit(block[0]) && problem.depth() % block[0] == 0;
+  // A table's entries are held as `f16`.
+  if (!is_plain || least_value(scheme) < 0x1p-10F || largest_value(scheme) > 0x1p10F)
+    return Reading::view;
   // Without their global factor, other scales could leave the range of f16.
-  return is_plain && (!scheme.global_type() || scheme.scale_type() == ScaleType::ue4m3)
-             ? Reading::nibbles
-             : Reading::view;
+  return !scheme.global_type() || scheme.scale_type() == ScaleType::ue4m3 ? Reading::nibbles
+                                                                          : Reading::view;
 }
 
 constexpr u32 table_words = 256 * 32;
@@ -59,8 +71,9 @@ Var<Vector<F>> integers_in(const Var<u32>& first, const Var<u32>& second, u32 fl
 template <class F>
 class ViewReader final : public WeightReader<F> {
 public:
-  ViewReader(const View<const Vector<f32>, Coordinates>& view, bool has_whole_steps)
-      : view_(view), has_whole_steps_(has_whole_steps) {}
+  ViewReader(const View<const Vector<f32>, Coordinates>& view, bool has_whole_steps,
+             const Narrowing& narrowing)
+      : view_(view), has_whole_steps_(has_whole_steps), narrowing_(narrowing) {}
 
   [[nodiscard]] Words fetch(const Var<usize>& row, const Var<u32>& step) const override {
     const u32 parts = run / view_.width();
@@ -69,7 +82,7 @@ public:
       const Coordinates at{row, (4 * Var<usize>(step) + quarter()) * parts + part};
       values.push_back(has_whole_steps_ ? view_.read_unchecked(at) : view_.read_checked(at));
     }
-    const Var<Vector<u32>> packed = bit_cast<u32>(cast<F>(concat(values)));
+    const Var<Vector<u32>> packed = bit_cast<u32>(cast<F>(narrowing_.prepared(concat(values))));
     Words words;
     for (u32 i = 0; i < packed.width(); ++i) words.push_back(packed[i]);
     return words;
@@ -80,9 +93,14 @@ public:
     return lanes_of(bit_cast<F>(concat(fetched)), 16 * half, 16);
   }
 
+  [[nodiscard]] Var<f32> scaled(const Var<f32>& sum) const override {
+    return narrowing_.restored(sum);
+  }
+
 private:
   View<const Vector<f32>, Coordinates> view_;
   bool has_whole_steps_;
+  Narrowing narrowing_;
 };
 
 /// The two numbers of each byte of nibbles, in shared memory. Each unit of a plane has a copy in a
@@ -139,7 +157,19 @@ public:
                const Var<usize>& depth)
       : scheme_(scheme), values_(parts[0].unchecked()), scales_(parts[1].unchecked()),
         global_(load_global(parts[2], scheme)), runs_(depth / run),
-        block_(static_cast<u32>(scheme.block()[0])) {}
+        block_(static_cast<u32>(scheme.block()[0])) {
+    // Each weight is then a multiple of the least subnormal, or a normal number.
+    const ScaleType type = scheme.scale_type();
+    const bool is_narrow = type == ScaleType::f16 || type == ScaleType::ue4m3;
+    const bool is_table = scheme.mode() == QuantMode::lookup;
+    if (std::is_same_v<F, bf16>) {
+      if (!is_narrow && (type != ScaleType::ue8m0 || is_table)) narrowing_ = {0, -126, block_};
+    } else if (!is_narrow || is_table || (type == ScaleType::f16 && !scheme.is_integer())) {
+      // The scales under a global factor fill the range of `ue4m3`.
+      const i32 exponent = type == ScaleType::ue4m3 ? 4 : 8;
+      narrowing_ = {exponent, -14 - exponent, block_};
+    }
+  }
 
   void prepare() override {
     if (needs_table(scheme_)) table_.emplace().fill(numbers_of(scheme_));
@@ -162,16 +192,28 @@ public:
 
   [[nodiscard]] Var<Vector<F>> decode(const Words& fetched, const Var<u32>& /*step*/,
                                       u32 half) const override {
-    const Var<f32> scale = scale_in(concat(Words(fetched.begin() + 4, fetched.end())),
-                                    half % scales_in_run(), scheme_.scale_type());
+    Var<f32> scale = scale_in(concat(Words(fetched.begin() + 4, fetched.end())),
+                              half % scales_in_run(), scheme_.scale_type());
     const Var<u32>& first = fetched[std::size_t{2} * half];
     const Var<u32>& second = fetched[2 * half + 1];
+    if (narrowing_.group != 0) {
+      const f64 least =
+          std::ldexp(1.0, narrowing_.least_exponent) / std::min(least_value(scheme_), 1.0F);
+      Var<bool> is_lost = is_under(scale, least);
+      // Others give a block of zeros the least scale.
+      if (scheme_.mode() != QuantMode::lookup) is_lost &= (first | second) != 0;
+      scale = select(is_lost, INFINITY, scale * std::ldexp(1.0F, narrowing_.exponent));
+    }
     return (table_ ? table_->look_up(first, second) : integers_in<F>(first, second, 8)) *
            cast<F>(scale);
   }
 
   [[nodiscard]] Var<f32> scaled(const Var<f32>& sum) const override {
-    return global_ ? Var<f32>(sum * *global_) : sum;
+    const Var<f32> restored = narrowing_.restored(sum);
+    if (!global_) return restored;
+    // Tiny activations may have made subnormals of products that the global factor brings back.
+    const Var<bool> is_lost = (abs(restored) < 0x1p-100F) & (abs(*global_) > 1);
+    return select(is_lost, INFINITY, mul_exact(restored, *global_));
   }
 
 private:
@@ -186,6 +228,7 @@ private:
   std::optional<Var<f32>> global_;
   Var<usize> runs_;
   u32 block_;
+  Narrowing narrowing_;
   std::optional<PairTable<F>> table_;
 };
 
@@ -275,7 +318,7 @@ void arrange(Factor<u16> a, Slice<Vector<u16>> out, Extent rows, Var<usize> all_
     const Var<usize> batch = min(row, all_rows - 1) / rows;
     const Var<usize> line = row - batch * rows.value();
     lanes[lane] =
-        (a.runs_along ? a.read(batch, line, depth) : a.read(batch, depth, line)).lanes()[0];
+        (a.runs_along ? a.read(batch, line, depth) : a.read(batch, depth, line)).as<u16>()[0];
   }
   out[i] = concat(lanes);
 }
@@ -284,7 +327,7 @@ u32 view_width(const Problem& problem) {
   return static_cast<u32>(std::gcd<std::size_t>(problem.depth(), run));
 }
 
-std::array<Buffer<u8>, 3> parts_of(const QuantizedTensor& tensor) {
+std::array<Buffer<u8>, 3> buffers_of(const QuantizedTensor& tensor) {
   return {tensor.values(), tensor.scales(), tensor.buffers().global};
 }
 
@@ -332,12 +375,15 @@ void Parameter<Weights<F>>::bind(Binder& binder, const Problem& problem) {
   const AnyFactor& weights = problem.weights;
   const Reading reading = reading_for(problem);
   binder.comptime(std::tuple(reading, problem.depth() % weight_step == 0));
-  if (reading == Reading::view) return weights.view->bind(binder, view_width(problem));
+  if (reading == Reading::view) {
+    binder.comptime(Narrowing::of(problem, dtype_of<F>));
+    return weights.view->bind(binder, view_width(problem));
+  }
   if (reading == Reading::q4_k) {
     binder.bind<Slice<const u8>>(weights.blocks->bytes);
   } else {
     binder.comptime(weights.tensor->scheme());
-    binder.bind<std::vector<Slice<const u8>>>(parts_of(*weights.tensor));
+    binder.bind<std::vector<Slice<const u8>>>(buffers_of(*weights.tensor));
   }
   binder.bind<Var<usize>>(problem.depth());
 }
@@ -348,12 +394,13 @@ Weights<F> Parameter<Weights<F>>::declare(const Problem& problem) {
   const Reading reading = reading_for(problem);
   if (reading == Reading::view)
     return std::make_shared<ViewReader<F>>(weights.view->declare(view_width(problem)),
-                                           problem.depth() % weight_step == 0);
+                                           problem.depth() % weight_step == 0,
+                                           Narrowing::of(problem, dtype_of<F>));
   if (reading == Reading::q4_k) {
     const auto bytes = cube::declare<Slice<const u8>>(weights.blocks->bytes);
     return std::make_shared<Q4kReader<F>>(bytes, cube::declare<Var<usize>>(0));
   }
-  const auto parts = cube::declare<std::vector<Slice<const u8>>>(parts_of(*weights.tensor));
+  const auto parts = cube::declare<std::vector<Slice<const u8>>>(buffers_of(*weights.tensor));
   return std::make_shared<NibbleReader<F>>(weights.tensor->scheme(), parts,
                                            cube::declare<Var<usize>>(0));
 }

@@ -6,7 +6,7 @@
 // the order of its terms. So of each 128 weights of a row a unit takes the 32 that lie together in
 // memory, and the other factor is first arranged in the order that this makes.
 
-#include "stdlib/matmul/output.hpp"
+#include "stdlib/matmul/exact.hpp"
 
 namespace cube {
 namespace detail {
@@ -50,7 +50,8 @@ public:
     const Var<u32> first = 4 * quarter() + 2 * half;
     return concat(std::vector{eight(first), eight(first + 1)});
   }
-  /// Applies what the decoded weights lack to a sum of their products.
+  /// Applies what the decoded weights lack to a sum of their products. If that is then not
+  /// finite, it must be computed again.
   [[nodiscard]] virtual Var<f32> scaled(const Var<f32>& sum) const { return sum; }
 
   /// Half a step. Rows `2 i` and `2 i + 1` are the unit's two of the `i`th 16.
@@ -125,8 +126,9 @@ inline u32 partial_sums(const MatmulConfig& config) {
 /// Adds up and writes the transposed `sums` of a cube's first `config.planes` planes, which are
 /// `config.split` sets that each cover its columns. The whole cube calls it.
 template <class F, class ColumnAt>
-void write_partial_sums(const Matrix<f32>& sums, const WeightReader<F>& weights, const Output& out,
-                        const MatmulConfig& config, ColumnAt column_at) {
+void write_partial_sums(const Matrix<f32>& sums, const WeightReader<F>& weights,
+                        const ExactSums<F>& exact, const Output& out, const MatmulConfig& config,
+                        ColumnAt column_at) {
   const u32 groups = config.planes / config.split;
   const u32 stride = config.columns + 4;
   sync_cube();
@@ -136,14 +138,25 @@ void write_partial_sums(const Matrix<f32>& sums, const WeightReader<F>& weights,
   cube_if (plane_pos() < config.planes)
     sums.store(partial.slice(start, partial.len()), stride, MatrixOrder::column_major);
   sync_cube();
-  cube_for (i, range(unit_pos(), cast<u32>(out.batches * out.rows) * config.columns, cube_dim())) {
-    const Var<u32> row = i / config.columns;
-    const Var<u32> place = i % config.columns;
+  const Var<u32> count = cast<u32>(out.batches * out.rows) * config.columns;
+  const auto position = [&](const Var<u32>& i) {
+    return out.position(i / config.columns,
+                        cube_pos() * config.columns + column_at(i % config.columns));
+  };
+  cube_for (first, range(plane_pos() * 32, count, cube_dim())) {
+    const Var<u32> i = min(first + unit_pos_plane(), count - 1);
     Var<f32> sum;
     for (u32 part = 0; part < config.split; ++part)
-      sum += partial[(part * config.rows + row) * stride + place];
-    out.write({weights.scaled(sum)},
-              out.position(row, cube_pos() * config.columns + column_at(place)));
+      sum += partial[(part * config.rows + i / config.columns) * stride + i % config.columns];
+    sum = weights.scaled(sum);
+    Var<u64> lost = plane_ballot(!isfinite(sum));
+    cube_while (lost != 0) {
+      const Var<u32> unit = trailing_zeros(lost);
+      const Var<f32> again = plane_broadcast(exact.sums_at({position(plane_shuffle(i, unit))}), 0);
+      sum = select(unit_pos_plane() == unit, again, sum);
+      lost &= lost - 1;
+    }
+    cube_if (first + unit_pos_plane() < count) out.write({sum}, position(i));
   }
 }
 

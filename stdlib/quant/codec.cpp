@@ -162,17 +162,65 @@ Fields Codec::encode(const Floats& quotients, const Var<Vector<i32>>& zero) cons
                                              : encode_byte<e4m3>(quotients);
 }
 
+f32 Codec::safe_divisor() const {
+  const f32 largest = scheme_.mode() == QuantMode::affine
+                          ? scheme_.max_value() - scheme_.min_value()
+                          : largest_value(scheme_);
+  return std::min(65000 / largest, std::numeric_limits<f32>::max());
+}
+
+Fields Codec::nearer_to_zero(const Fields& fields, const Floats& values) const {
+  if (scheme_.mode() != QuantMode::lookup) {
+    const u32 mask = (1U << scheme_.bits()) - 1;
+    return select((values < 0) & scheme_.is_integer(), fields + 1, fields - 1) & mask;
+  }
+  // The table's third part has the fields in order. Of the smaller entries of a value's sign, or
+  // the first past zero, the nearest is taken.
+  const Slice<const f32> tables = tables_.value(); // NOLINT(*-optional-access): encoders have them
+  const u32 count = 1U << scheme_.bits();
+  Fields found = fields;
+  cube_for (rank, range<u32>(0, count)) {
+    const Var<u32> rising = bit_cast<u32>(tables[2 * count + rank]);
+    const Var<u32> falling = bit_cast<u32>(tables[3 * count - 1 - rank]);
+    found = select((values > 0) & (tables[rising] < values) & (-tables[rising] < values), rising,
+                   found);
+    found = select((values < 0) & (tables[falling] > values) & (-tables[falling] > values), falling,
+                   found);
+  }
+  return found;
+}
+
+Fields Codec::kept_finite(const Fields& fields, const Floats& x, const Floats& divisors,
+                          const Var<Vector<i32>>& zero) const {
+  Fields kept = fields;
+  cube_if (reduce_max(divisors) >= safe_divisor()) {
+    const Floats values = decode(fields, zero);
+    const Floats sizes = abs(values * divisors);
+    const Var<Vector<u32>> bits = magnitudes(x);
+    const auto is_f16 = (bits <= std::bit_cast<u32>(65504.0F)) & ((bits & 0x1FFF) == 0);
+    const auto is_bf16 = (bits < std::bit_cast<u32>(INFINITY)) & ((bits & 0xFFFF) == 0);
+    const auto overflows = (is_f16 & (sizes >= f16_overflow)) |
+                           (is_bf16 & (sizes >= bf16_overflow)) | (isinf(sizes) & !isnan(x));
+    kept = select(overflows, nearer_to_zero(fields, values), fields);
+  }
+  return kept;
+}
+
 Fields Codec::quantize(const Floats& x, const Var<f32>& divisor, const Var<i32>& zero) const {
   constexpr u32 one = std::bit_cast<u32>(1.0F);
-  const auto exactly = [&] { return encode(div_exact(x, divisor), zero); };
+  const auto exactly = [&] {
+    return kept_finite(encode(div_exact(x, divisor), zero), x, divisor, zero);
+  };
   const bool is_table = scheme_.mode() == QuantMode::lookup;
   const bool by_power =
       scheme_.scale_type() == ScaleType::ue8m0 && !scheme_.global_type() && !is_table;
   const bool by_guess = !is_table && !(features().exact_division && scheme_.is_integer());
   if (!by_power && !by_guess) return exactly();
 
-  // With such a divisor, a subnormal on either side of the division ends as zero.
-  Var<bool> is_sure = bit_cast<u32>(divisor) - std::bit_cast<u32>(0x1p-60F) < 120U << 23U;
+  // With such a divisor, a subnormal on either side of the division ends as zero, and nothing comes
+  // back infinite.
+  constexpr u32 least = std::bit_cast<u32>(0x1p-60F);
+  Var<bool> is_sure = bit_cast<u32>(divisor) - least < std::bit_cast<u32>(safe_divisor()) - least;
   Fields fields = splat(0U, x.width());
   if (by_power) {
     fields = encode(x * bit_cast<f32>(2 * one - bit_cast<u32>(divisor)), zero);

@@ -24,10 +24,15 @@ void launch_copy(const Stream& stream, const ViewArgument<Source>& input,
   });
 }
 
+void check_apart(const detail::Floats& output, const detail::Region& input) {
+  refuse_overlap(output.bytes, input, "dequantize", "an output that does not overlap its input");
+}
+
 } // namespace
 
 void dequantize(const Stream& stream, const QuantizedTensor& input, const detail::Floats& output) {
   state_of(input).layout.check_size("elements", output.size(), input.size());
+  for (const detail::Region& part : detail::parts_of(input.buffers())) check_apart(output, part);
   launch_copy(stream, input.view(), output);
 }
 
@@ -37,6 +42,7 @@ void dequantize(const Stream& stream, const ViewArgument<detail::BlockSource>& i
     throw Error("a view of shape " + detail::to_string(input.shape()) +
                 " does not fill a buffer of " + std::to_string(output.size()));
   }
+  check_apart(output, source_of(input).bytes);
   launch_copy(stream, input, output);
 }
 

@@ -1,4 +1,5 @@
 #include "stdlib/quant/layout.hpp"
+#include "ir/float_mode.hpp"
 
 #include <cmath>
 
@@ -62,11 +63,11 @@ void QuantLayout::check_calibration(const std::optional<std::pair<f32, f32>>& ra
   if (range && scales) refuse("takes a range or scales, not both");
   if (range && !block.empty()) refuse("has blocks, and a range is for the whole tensor");
   if (range && (!std::isfinite(range->first) || !std::isfinite(range->second) ||
-                range->first > range->second))
+                widened(range->first) > widened(range->second)))
     refuse("needs a finite range, from its least to its greatest number");
   if (global && !scheme.global_type())
     refuse("has no global level to give a factor to; add per_tensor");
-  if (global && (!std::isfinite(*global) || *global <= 0))
+  if (global && (!std::isfinite(*global) || widened(*global) <= 0))
     refuse("needs a positive, finite global factor");
 }
 
@@ -79,6 +80,10 @@ f32 largest_value(const QuantScheme& scheme) {
   return std::max(-scheme.min_value(), scheme.max_value());
 }
 
+f32 scale_of_zeros(const QuantScheme& scheme) {
+  return scheme.global_type() ? std::numeric_limits<f32>::denorm_min() : 1 / largest_value(scheme);
+}
+
 f32 global_divisor(ScaleType block_type) {
   return block_type == ScaleType::f16 || block_type == ScaleType::ue4m3
              ? round_up(INFINITY, block_type)
@@ -86,6 +91,7 @@ f32 global_divisor(ScaleType block_type) {
 }
 
 TableOrder::TableOrder(std::span<const f32> table) : fields(table.size()) {
+  const DefaultFloatMode mode;
   std::iota(fields.begin(), fields.end(), 0);
   std::sort(fields.begin(), fields.end(),
             [&](u32 a, u32 b) { return std::pair(table[a], a) < std::pair(table[b], b); });

@@ -46,6 +46,18 @@ struct QuantLayout {
   Shape block;
 };
 
+inline std::array<Region, 4> parts_of(const QuantizedBuffers& buffers) {
+  return {buffers.values, buffers.scales, buffers.global, buffers.zero_points};
+}
+
+/// A number of `f16` or `bf16` must come back finite in that type. These are the least magnitudes
+/// that round to infinity there.
+inline constexpr f32 f16_overflow = 65520;
+inline constexpr f32 bf16_overflow = 0x1.FFp127F;
+
+/// The scale that a block of zeros wants. Under a global factor it must not be the largest.
+f32 scale_of_zeros(const QuantScheme& scheme);
+
 struct QuantState {
   QuantLayout layout;
   QuantizedBuffers buffers;

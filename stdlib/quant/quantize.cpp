@@ -34,7 +34,8 @@ void quantize_words(Slice<const F> input, Slice<u8> values, Slice<const u8> scal
       return codec.quantize(x, bounded(scale[0]), zero[0]);
     std::vector<Var<f32>> divisors(width);
     for (u32 lane = 0; lane < width; ++lane) divisors[lane] = bounded(scale[lane]);
-    return codec.encode(div_exact(x, concat(divisors)), zero);
+    const Var<Vector<f32>> each = concat(divisors);
+    return codec.kept_finite(codec.encode(div_exact(x, each), zero), x, each, zero);
   };
   if (at.flat_words) return codec.store(values, unit, fields_at(unit, lanes));
 
@@ -64,6 +65,14 @@ void quantize(const Stream& stream, const Floats& input, const QuantizedTensor& 
                            calibration.scales ? std::optional(calibration.scales->size())
                                               : std::nullopt,
                            calibration.global);
+  const auto parts = parts_of(state.buffers);
+  for (std::size_t i = 0; i < parts.size(); ++i) {
+    refuse_overlap(parts.at(i), input.bytes, "quantize",
+                   "a tensor that does not overlap its input");
+    for (std::size_t other = 0; other < i; ++other)
+      refuse_overlap(parts.at(i), parts.at(other), "quantize",
+                     "a tensor whose parts do not overlap");
+  }
   if (!calibration.scales && !calibration.search &&
       quantize_fused(stream, input, state, calibration.global))
     return;

@@ -1,6 +1,7 @@
 // Written for plainness. It shares sizes and constants with the kernels, and none of their
 // addressing.
 
+#include "ir/float_mode.hpp"
 #include "stdlib/quant/layout.hpp"
 
 #include <cube/stdlib/quant_reference.hpp>
@@ -118,7 +119,30 @@ public:
     }
   }
 
+  /// The field of `x`, but one step nearer to zero if that would come back infinite.
+  [[nodiscard]] u32 quantize(f32 x, f32 divisor, i32 zero) const {
+    const u32 field = encode(x / divisor, zero);
+    const f32 value = decode(field, zero);
+    const f32 size = std::abs(value * divisor);
+    if (!(size >= detail::f16_overflow) || std::isnan(x)) return field;
+    const auto has_digits = [&](int bits) {
+      return std::countr_zero(std::bit_cast<u32>(x)) >= 24 - bits;
+    };
+    const bool overflows = (std::abs(x) <= 65504 && has_digits(11)) || std::isinf(size) ||
+                           (std::isfinite(x) && has_digits(8) && size >= detail::bf16_overflow);
+    return overflows ? nearer_to_zero(field, value) : field;
+  }
+
 private:
+  [[nodiscard]] u32 nearer_to_zero(u32 field, f32 value) const {
+    if (table_.empty()) return (value < 0 && scheme_.is_integer() ? field + 1 : field - 1) % codes_;
+    for (u32 rank = 0; rank < codes_; ++rank) {
+      const u32 other = order_.fields[value < 0 ? rank : codes_ - 1 - rank];
+      if (std::abs(table_[other]) < std::abs(value)) return other;
+    }
+    return field;
+  }
+
   QuantScheme scheme_;
   std::span<const f32> table_;
   detail::TableOrder order_;
@@ -144,7 +168,7 @@ struct Survey {
   [[nodiscard]] f32 asked_for(const QuantScheme& scheme) const {
     const f32 largest = detail::largest_value(scheme);
     const f32 steps = scheme.max_value() - scheme.min_value();
-    if (above == 0 && below == 0) return 1 / largest;
+    if (above == 0 && below == 0) return detail::scale_of_zeros(scheme);
     return scheme.mode() == QuantMode::affine ? above / steps + below / steps
                                               : std::max(above, below) / largest;
   }
@@ -207,6 +231,7 @@ std::vector<Scale> search(std::span<const f32> input, const QuantLayout& layout,
 
 QuantizedBytes quantize(std::span<const f32> input, const Shape& shape, const QuantScheme& scheme,
                         const Calibration& calibration) {
+  const detail::DefaultFloatMode mode;
   const QuantLayout layout(shape, scheme);
   const auto& [range, given, given_global, searches] = calibration;
   layout.check_size("elements", input.size(), layout.elements);
@@ -247,7 +272,7 @@ QuantizedBytes quantize(std::span<const f32> input, const Shape& shape, const Qu
 
   const Codec codec(scheme);
   for_each_element(layout, [&](std::size_t element, std::size_t block, std::size_t bit) {
-    const u32 field = codec.encode(input[element] / scales[block].divisor, scales[block].zero);
+    const u32 field = codec.quantize(input[element], scales[block].divisor, scales[block].zero);
     bytes.values[bit / 8] |= static_cast<u8>(field << (bit % 8));
   });
   return bytes;
@@ -255,6 +280,7 @@ QuantizedBytes quantize(std::span<const f32> input, const Shape& shape, const Qu
 
 std::vector<f32> dequantize(const QuantizedBytes& bytes, const Shape& shape,
                             const QuantScheme& scheme) {
+  const detail::DefaultFloatMode mode;
   const QuantLayout layout(shape, scheme);
   layout.check_sizes(bytes);
   std::optional<f32> global;

@@ -1,3 +1,5 @@
+#include "ir/float_mode.hpp"
+
 #include <cube/stdlib/quant_reference.hpp>
 
 namespace cube::reference {
@@ -48,6 +50,7 @@ f32 value_of(Bytes block, std::size_t i, GgufType type) {
 } // namespace
 
 std::vector<f32> dequantize(Bytes blocks, GgufType type) {
+  const detail::DefaultFloatMode mode;
   const BlockFormat format = gguf_format(type);
   if (blocks.size() % format.bytes != 0) {
     throw Error(std::to_string(blocks.size()) + " bytes are not whole blocks of " +

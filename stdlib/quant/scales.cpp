@@ -68,7 +68,9 @@ Var<f32> wanted_scale(const Extremes& extremes, const QuantScheme& scheme) {
       scheme.mode() == QuantMode::affine
           ? exact_sum(div_exact(above, steps), div_exact(bit_cast<f32>(extremes.below), steps))
           : div_exact(above, largest_value(scheme));
-  return bounded(select((extremes.above | extremes.below) == 0, 1 / largest_value(scheme), scale));
+  return bounded(
+      bit_cast<f32>(select((extremes.above | extremes.below) == 0,
+                           std::bit_cast<u32>(scale_of_zeros(scheme)), bit_cast<u32>(scale))));
 }
 
 Var<f32> global_for(const Var<f32>& largest, const QuantScheme& scheme) {

@@ -106,7 +106,9 @@ QuantScheme QuantScheme::with_mode(QuantMode mode) const {
 }
 
 QuantScheme QuantScheme::with_table(const std::vector<f32>& table) const {
-  const auto is_sound = [](f32 entry) { return entry == 0 || std::isnormal(entry); };
+  const auto is_sound = [](f32 entry) {
+    return detail::widened(entry) == 0 || std::isnormal(entry);
+  };
   if (!std::all_of(table.begin(), table.end(), is_sound) ||
       std::all_of(table.begin(), table.end(), [](f32 entry) { return entry == 0; })) {
     throw Error("a table holds normal numbers and zeros, and not only zeros");

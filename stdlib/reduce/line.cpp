@@ -16,6 +16,18 @@ bool is_row_major(const AnyAxis& input) {
 
 } // namespace
 
+DType wide_type(DType input, DType output, const Features& features) {
+  for (const DType type : {input, output}) with_number_type(type, [](auto /*zero*/) {});
+  const bool is_long = size_of(input) == 8 || size_of(output) == 8;
+  // A float holds the sums that 64 bits of integer do not.
+  if (is_real(input) || (size_of(input) == 8 && is_real(output))) {
+    const bool needs_f64 = input == DType::f64 || output == DType::f64;
+    return needs_f64 || (is_long && features.f64_arithmetic) ? DType::f64 : DType::f32;
+  }
+  if (is_long || is_real(output)) return is_signed(input) ? DType::i64 : DType::u64;
+  return is_signed(input) ? DType::i32 : DType::u32;
+}
+
 Shape shape_without(const AnyAxis& input) {
   if (input.axis >= input.shape.size())
     throw Error("a tensor of shape " + to_string(input.shape) + " has no axis " +
@@ -41,11 +53,25 @@ LineShape LineShape::of(const Stream& stream, const AnyAxis& input, const Buffer
   const std::size_t element_bytes = size_of(input.numbers.type);
   const std::size_t bytes = volume(input.shape) * element_bytes;
   Buffer<u8>& source = shape.numbers.bytes;
+  const Region elements(source, element_bytes, input.shape, input.strides);
+  const bool overlaps = overlap(elements, output);
+  if (bytes == 0) return shape;
   if (is_row_major(input)) {
     source = source.slice(0, bytes);
     const bool is_in_place =
-        bytes != 0 && output.size() == bytes && source.slice(0, 1).overlaps(output.slice(0, 1));
-    if (!source.overlaps(output) || (may_be_in_place && is_in_place)) return shape;
+        output.size() == bytes && memory_of(source).address == memory_of(output).address;
+    if (!overlaps || (may_be_in_place && is_in_place)) return shape;
+  } else if (const std::size_t reach = Strided(input.shape, input.strides, SIZE_MAX).reach;
+             reach < volume(input.shape) || (!overlaps && input.strides.back() == 1)) {
+    // It is broadcast, so a copy would be larger than it; or it reads well as it is.
+    source = source.slice(0, reach * element_bytes);
+    if (overlaps) {
+      const Buffer<u8> given = std::exchange(source, stream.empty<u8>(source.size()));
+      stream.copy(given, source);
+    }
+    shape.strides = {others, input.strides, input.strides[input.axis]};
+    shape.strides->strides.erase(shape.strides->strides.begin() + (axis - others.begin()));
+    return shape;
   }
   const Buffer<u8> copy = stream.empty<u8>(bytes);
   into_contiguous(stream, source, input.shape, input.strides, element_bytes, copy);

@@ -4,6 +4,7 @@
 // line. They combine their results as a balanced tree over their numbers, which does not depend on
 // the width of a plane, so sums have the same bits on every device.
 
+#include "stdlib/running_sum.hpp"
 #include "stdlib/shapes.hpp"
 
 #include <cube/stdlib/reduce.hpp>
@@ -16,13 +17,11 @@ auto with_number_type(DType type, Use use) {
   return dispatch<f16, bf16, f32, f64, i8, i16, i32, i64, u8, u16, u32, u64>(type, use);
 }
 
-/// Calls `use` with a zero of the type that numbers of `type` are computed in.
+/// The type that numbers are computed in, for a result that is stored as `output`.
+DType wide_type(DType input, DType output, const Features& features);
+
 template <class Use>
-void with_wide_type(DType type, Use use) {
-  const DType wide = with_number_type(type, []<class T>(T /*zero*/) {
-    if (sizeof(T) >= 4) return dtype_of<T>;
-    return std::is_integral_v<T> ? (std::is_signed_v<T> ? DType::i32 : DType::u32) : DType::f32;
-  });
+void with_wide_type(DType wide, Use use) {
   dispatch<f32, f64, i32, i64, u32, u64>(wide, use);
 }
 
@@ -37,6 +36,15 @@ struct Numbers {
       cube_if (wanted) stored = bytes.template as<T>(width)[index];
       return cast<S>(stored);
     });
+  }
+  /// The same for lanes that lie `stride` apart. The index counts scalars.
+  [[nodiscard]] Var<Vector<S>> gather(const Var<usize>& index, const Var<usize>& stride, u32 width,
+                                      const Var<bool>& wanted) const {
+    std::vector<Var<Vector<S>>> lanes;
+    lanes.reserve(width);
+    for (u32 lane = 0; lane < width; ++lane)
+      lanes.push_back(read(index + lane * stride, 1, wanted));
+    return concat(lanes);
   }
   void write(const Var<usize>& index, const Var<Vector<S>>& values) const {
     with_number_type(type, [&]<class T>(T /*zero*/) {
@@ -68,9 +76,17 @@ struct LinePlan {
   u16 units;
 };
 
-/// A row-major tensor of `outer` x `length` x `inner`.
+/// Where the lines of a tensor lie that is not row-major. Strides count scalars.
+struct LineStrides {
+  /// Of the other axes.
+  Shape extents;
+  Shape strides;
+  std::size_t along;
+};
+
+/// A tensor of `outer` x `length` x `inner`.
 struct LineShape {
-  /// Copies the tensor if it is not row-major, or if it overlaps `output` without being it.
+  /// Copies the tensor if it is transposed, or if it overlaps `output` without being it.
   static LineShape of(const Stream& stream, const AnyAxis& input, const Buffer<u8>& output,
                       bool may_be_in_place);
 
@@ -88,19 +104,34 @@ struct LineShape {
   std::size_t outer;
   std::size_t length;
   std::size_t inner;
+  std::optional<LineStrides> strides = {};
 };
 
 /// Throws unless the buffer that `what` names has so many elements.
 void check_size(const char* what, const AnyNumbers& numbers, std::size_t wanted);
 
+/// A `LineStrides` in a kernel. If `has_vectors`, a vector's lanes lie together and are aligned.
+struct TracedStrides {
+  BOOST_HANA_DEFINE_STRUCT(TracedStrides, (std::vector<Var<usize>>, extents),
+                           (std::vector<Var<usize>>, strides), (Var<usize>, along),
+                           (Comptime<bool>, has_vectors));
+};
+
 /// A `LineShape` with its plan, in a kernel.
 struct LineSizes {
   BOOST_HANA_DEFINE_STRUCT(LineSizes, (Comptime<LinePlan>, plan), (Var<usize>, lines),
-                           (Var<usize>, vectors), (Var<usize>, inner));
+                           (Var<usize>, vectors), (Var<usize>, inner),
+                           (std::optional<TracedStrides>, strided));
 };
 
 inline auto sizes_of(const LineShape& shape, const LinePlan& plan) {
-  return std::tuple(plan, shape.lines(), shape.length / plan.width, shape.inner);
+  std::optional<std::tuple<Shape, Shape, std::size_t, bool>> strided;
+  if (const auto& given = shape.strides) {
+    const auto is_aligned = [&](std::size_t stride) { return stride % plan.width == 0; };
+    strided.emplace(given->extents, given->strides, given->along,
+                    given->along == 1 && std::ranges::all_of(given->strides, is_aligned));
+  }
+  return std::tuple(plan, shape.lines(), shape.length / plan.width, shape.inner, strided);
 }
 
 /// A unit's place in its line. Positions count vectors.
@@ -113,9 +144,16 @@ public:
         number(cube * (plan.units / plan.group) +
                unit_pos() / (plan.spacing * plan.group) * plan.spacing + unit_pos() % plan.spacing),
         exists(number < sizes.lines), inner_(plan.spacing == 1 ? Var<usize>(1) : sizes.inner),
-        memory_(plan.spacing * plan.group > plane_dim() ? plan.units * exchanged_bytes : 0) {}
+        strided_(sizes.strided), memory_(spans_planes() ? plan.units * exchanged_bytes : 0) {
+    if (!strided_) return;
+    Var<usize> rest = number;
+    for (std::size_t axis = strided_->extents.size(); axis-- > 0;) {
+      start_ += rest % strided_->extents[axis] * strided_->strides[axis];
+      rest /= strided_->extents[axis];
+    }
+  }
 
-  /// In a tensor like the input, whose lines have so many vectors.
+  /// In a row-major tensor like the input, whose lines have so many vectors.
   [[nodiscard]] Var<usize> index(const Var<usize>& position, const Var<usize>& length) const {
     return (number / inner_ * length + position) * inner_ + number % inner_;
   }
@@ -139,10 +177,32 @@ public:
                                                  const Var<usize>& stretch) const {
     std::vector<Var<Vector<S>>> values;
     values.reserve(plan.turns);
-    for (u32 turn = 0; turn < plan.turns; ++turn)
-      values.push_back(
-          input.read(index(position(stretch, turn)), plan.width, has(position(stretch, turn))));
+    for (u32 turn = 0; turn < plan.turns; ++turn) {
+      const Var<usize> at = position(stretch, turn);
+      if (!strided_) {
+        values.push_back(input.read(index(at), plan.width, has(at)));
+      } else if (strided_->has_vectors) {
+        values.push_back(input.read(start_ / plan.width + at, plan.width, has(at)));
+      } else {
+        values.push_back(input.gather(start_ + at * plan.width * strided_->along, strided_->along,
+                                      plan.width, has(at)));
+      }
+    }
     return values;
+  }
+
+  /// Whether `holds`, on which each line's members agree, is true for any line whose units meet
+  /// this one's in `exchange`. The whole cube calls it, once.
+  [[nodiscard]] Var<bool> for_any_line(const Var<bool>& holds) const {
+    if (plan.group == plan.units) return holds;
+    if (!spans_planes()) return plane_any(holds);
+    const u32 count = plan.units / plan.group;
+    const Shared<u32> flags(count);
+    cube_if (member == 0) flags[number % count] = cast<u32>(holds);
+    sync_cube();
+    Var<u32> any;
+    for (u32 i = 0; i < count; ++i) any |= flags[i];
+    return any != 0;
   }
 
   /// The value of the member whose number differs by the bit `distance`. The whole cube calls it.
@@ -176,13 +236,41 @@ public:
   Var<bool> exists;
 
 private:
+  [[nodiscard]] bool spans_planes() const { return plan.spacing * plan.group > plane_dim(); }
+
   Var<usize> inner_;
+  const std::optional<TracedStrides>& strided_;
+  /// The index of the line's first scalar, if it is strided.
+  Var<usize> start_;
   Shared<u8> memory_;
 };
 
 inline constexpr auto plus = []<class T>(const Var<T>& a, const Var<T>& b) -> Var<T> {
   return a + b;
 };
+
+/// A unit's sums along a line, whose error does not grow with the number of stretches.
+template <class S>
+class StretchSums {
+  using Lanes = Var<Vector<S>>;
+
+public:
+  explicit StretchSums(const LinePlan& plan)
+      : part(splat<S>(0, plan.width)), high_(part), is_long_(!plan.is_held) {}
+
+  void end_stretch() {
+    if (is_long_) part = add_part(high_, part);
+  }
+  [[nodiscard]] Lanes total() const { return is_long_ ? Lanes(high_ + part) : part; }
+
+  /// A stretch's vectors are added to this.
+  Lanes part;
+
+private:
+  Lanes high_;
+  bool is_long_;
+};
+
 inline constexpr auto greater_of = []<class T>(const Var<T>& a, const Var<T>& b) -> Var<T> {
   return max(a, b);
 };

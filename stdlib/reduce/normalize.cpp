@@ -3,6 +3,9 @@
 
 #include "stdlib/reduce/line.hpp"
 
+#include <cube/stdlib/overlap.hpp>
+
+#include <cmath>
 #include <numbers>
 
 namespace cube::detail {
@@ -52,14 +55,15 @@ public:
     changes_.push_back(how);
   }
 
-  /// Calls `visit(vector, position)`.
+  /// Calls `visit(vector, position)`, and `end_stretch()` after each stretch.
   template <class Visit>
-  void for_each(Visit visit) const {
+  void for_each(Visit visit, const std::function<void()>& end_stretch = [] {}) const {
     const auto visit_all = [&](const std::vector<Lanes>& values, const Var<usize>& stretch) {
       for (u32 turn = 0; turn < values.size(); ++turn) {
         cube_if (line_.has(line_.position(stretch, turn)))
           visit(values[turn], line_.position(stretch, turn));
       }
+      end_stretch();
     };
     if (line_.plan.is_held) return visit_all(held_, 0);
     cube_for (stretch, range(line_.stretches())) {
@@ -69,12 +73,22 @@ public:
     }
   }
 
-  /// `add(so_far, vector)` goes through the unit's vectors, and `combine` through the results.
-  template <class Add, class Combine>
-  [[nodiscard]] Var<S> total(S start, Add add, Combine combine) const {
-    Lanes lanes = splat<S>(start, line_.plan.width);
-    for_each([&](const Lanes& x, const Var<usize>& /*position*/) { lanes = add(lanes, x); });
-    return line_.total(lanes, combine);
+  /// `add(so_far, vector)` goes through the unit's vectors.
+  template <class Add>
+  [[nodiscard]] Var<S> sum(Add add) const {
+    StretchSums<S> sums(line_.plan);
+    for_each([&](const Lanes& x, const Var<usize>& /*position*/) { sums.part = add(sums.part, x); },
+             [&] { sums.end_stretch(); });
+    return line_.total(sums.total(), plus);
+  }
+
+  /// Of `term(vector)`.
+  [[nodiscard]] Var<S> greatest(const Change& term = std::identity()) const {
+    Lanes lanes = splat<S>(-std::numeric_limits<S>::infinity(), line_.plan.width);
+    for_each([&](const Lanes& x, const Var<usize>& /*position*/) {
+      lanes = greater_unless_nan(lanes, term(x));
+    });
+    return line_.total(lanes, greater_unless_nan);
   }
 
 private:
@@ -84,28 +98,94 @@ private:
   std::vector<Change> changes_;
 };
 
+/// A norm's result is `deviation(x) * factor`.
+template <class S>
+struct Statistics {
+  using Lanes = Var<Vector<S>>;
+
+  [[nodiscard]] Lanes deviation(const Lanes& x) const {
+    return centres ? Lanes((x * scale - mean) - rest) : Lanes(x * scale);
+  }
+
+  bool centres;
+  /// A power of 2.
+  Var<S> scale = 1;
+  /// The mean is the sum of these, which is more exact than one number.
+  Var<S> mean = 0;
+  Var<S> rest = 0;
+  Var<S> factor = 0;
+};
+
+/// The power of 2 that brings `size` near 1; 1 if it is not finite.
+template <class S>
+Var<S> inverse_power(const Var<S>& size) {
+  using Bits = std::conditional_t<sizeof(S) == 4, u32, u64>;
+  constexpr int digits = std::numeric_limits<S>::digits - 1;
+  constexpr Bits bias = std::numeric_limits<S>::max_exponent - 1;
+  const Var<Bits> exponent = min(bit_cast<Bits>(size) >> digits, 2 * bias - 1);
+  return select(isfinite(size), bit_cast<S>((2 * bias - exponent) << digits), 1);
+}
+
+/// The plain sums are right unless they leave the range of `S`, or the mean dwarfs the deviations.
+/// Such a line is measured again, scaled and with a second pass for its mean.
+template <class S>
+Statistics<S> measure(const Line& line, const Values<S>& values, const Var<S>& epsilon,
+                      bool centres) {
+  using Lanes = Var<Vector<S>>;
+  using Limits = std::numeric_limits<S>;
+  const Var<S> length = cast<S>(line.vectors * line.plan.width);
+  const auto mean_of = [&](auto term) -> Var<S> {
+    return values.sum([&](const Lanes& sum, const Lanes& x) -> Lanes { return sum + term(x); }) /
+           length;
+  };
+  const auto mean_square_of = [&](auto term) -> Var<S> {
+    return values.sum([&](const Lanes& sum, const Lanes& x) -> Lanes {
+      const Lanes own = term(x);
+      return sum + own * own;
+    }) / length;
+  };
+  Statistics<S> found{centres};
+  if (centres) found.mean = mean_of(std::identity());
+  const Var<S> square =
+      mean_square_of([&](const Lanes& x) { return centres ? Lanes(x - found.mean) : x; }) + epsilon;
+  found.factor = 1 / sqrt(square);
+
+  const Var<bool> is_sound =
+      isfinite(square) & (square >= Limits::min() * 0x1p30) & (abs(found.mean) * found.factor <= 4);
+  cube_if (line.for_any_line(line.exists & !is_sound)) {
+    Statistics<S> again{centres};
+    const Var<S> size = values.greatest([](const Lanes& x) -> Lanes { return abs(x); });
+    again.scale = inverse_power<S>(max(size, sqrt(epsilon)));
+    const auto deviation = [&](const Lanes& x) { return again.deviation(x); };
+    if (centres) again.mean = mean_of(deviation);
+    if (centres) again.rest = mean_of(deviation);
+    const Var<S> scaled = epsilon * again.scale * again.scale;
+    again.factor =
+        1 / sqrt(mean_square_of(deviation) + select(epsilon == 0, 0, max(scaled, Limits::min())));
+    for (const auto part : {&Statistics<S>::scale, &Statistics<S>::mean, &Statistics<S>::rest,
+                            &Statistics<S>::factor})
+      found.*part = select(is_sound, found.*part, again.*part);
+  }
+  return found;
+}
+
 template <class S>
 void normalize_lines(Inputs<S> input, Outputs<S> output, std::optional<Inputs<S>> weight,
                      std::optional<Inputs<S>> bias, LineSizes sizes, Var<S> epsilon,
                      Comptime<Normalization> kind) {
   using Lanes = Var<Vector<S>>;
   const Line line(sizes, cube_pos(), sizeof(S));
-  const Var<S> length = cast<S>(line.vectors * line.plan.width);
   if (sizeof(S) * line.plan.turns * line.plan.width <= 128) keep_resident(4);
   Values<S> values(line, input);
   Var<S> factor;
   if (kind == Normalization::softmax) {
-    const Var<S> greatest =
-        values.total(-std::numeric_limits<S>::infinity(), greater_unless_nan, greater_unless_nan);
+    const Var<S> greatest = values.greatest();
     values.change([greatest](const Lanes& x) { return softmax_weight(Lanes(x - greatest)); });
-    factor = 1 / values.total(0, plus, plus);
+    factor = 1 / values.sum(plus);
   } else {
-    if (kind == Normalization::layer) {
-      const Var<S> mean = values.total(0, plus, plus) / length;
-      values.change([mean](const Lanes& x) { return x - mean; });
-    }
-    const auto add_square = [](const Lanes& sum, const Lanes& x) -> Lanes { return sum + x * x; };
-    factor = 1 / sqrt(values.total(0, add_square, plus) / length + epsilon);
+    const Statistics<S> found = measure(line, values, epsilon, kind == Normalization::layer);
+    values.change([found](const Lanes& x) { return found.deviation(x); });
+    factor = found.factor;
   }
   values.for_each([&](const Lanes& x, const Var<usize>& position) {
     Lanes result = x * factor;
@@ -122,22 +202,28 @@ void normalize(const Stream& stream, Normalization kind, const AnyAxis& input,
                const std::optional<AnyNumbers>& bias, f32 epsilon) {
   if (!is_real(input.numbers.type))
     throw Error("softmax and the norms need floats; convert the integers");
+  if (!std::isfinite(epsilon) || widened(epsilon) < 0)
+    throw Error("epsilon must be finite and not negative, but is " +
+                to_string(Number::of(epsilon)));
   check_size("result", output, volume(input.shape));
   const LineShape shape = LineShape::of(stream, input, output.bytes, true);
   for (const auto& [name, numbers] : {std::pair("weight", weight), {"bias", bias}}) {
     if (!numbers) continue;
     check_size(name, *numbers, shape.length);
-    if (numbers->bytes.overlaps(output.bytes))
-      throw Error(std::string("the ") + name + " must not overlap the result");
+    refuse_overlap(output.bytes, numbers->bytes, "a norm",
+                   "a weight and a bias that do not overlap the result");
   }
   if (output.bytes.size() == 0) return;
   const LinePlan plan = shape.plan(stream, most_turns);
-  dispatch<f32, f64>(
-      input.numbers.type == DType::f64 ? DType::f64 : DType::f32, [&]<class S>(S /*zero*/) {
-        launch<normalize_lines<S>>(stream, {CubeCount{shape.cubes(plan)}, CubeDim{plan.units}},
-                                   shape.numbers, output, weight, bias, sizes_of(shape, plan),
-                                   epsilon, kind);
-      });
+  const Features& features = stream.device().features();
+  // Only `f64` itself is worth a refusal for want of its `exp`.
+  const bool may_widen = kind != Normalization::softmax || features.f64_math;
+  const DType result = may_widen ? output.type : input.numbers.type;
+  dispatch<f32, f64>(wide_type(input.numbers.type, result, features), [&]<class S>(S /*zero*/) {
+    launch<normalize_lines<S>>(stream, {CubeCount{shape.cubes(plan)}, CubeDim{plan.units}},
+                               shape.numbers, output, weight, bias, sizes_of(shape, plan), epsilon,
+                               kind);
+  });
 }
 
 } // namespace cube::detail

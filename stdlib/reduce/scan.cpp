@@ -83,11 +83,12 @@ template <class S>
 void scan_lines(Inputs<S> input, Outputs<S> output, LineSizes sizes, Comptime<ScanKind> kind) {
   const Line line(sizes, cube_pos(), sizeof(S));
   Var<S> earlier;
+  Var<S> lost;
   cube_for (number, range(line.stretches())) {
     const Stretch<S> stretch(line, input, number);
     stretch.spread();
     stretch.write(output, earlier, kind);
-    earlier += stretch.total;
+    lost = add_part<S>(earlier, stretch.total + lost);
   }
 }
 
@@ -134,14 +135,14 @@ private:
   bool waits_;
 };
 
-/// Where cubes may start in any order, the first of `state` counts those that have. A cube takes
+/// Cubes may start in any order, so the first of `state` counts those that have. A cube takes
 /// its stretch from that, so it waits only for cubes that are running.
 template <class S>
 void scan_stretches(Inputs<S> input, Outputs<S> output, Slice<u64> state, LineSizes sizes,
                     Var<usize> stretches, Comptime<ScanKind> kind, Comptime<Steps> steps) {
   keep_resident(4);
   Var<usize> own = cube_pos();
-  if (steps == Steps::all && !features().cubes_in_order) {
+  if (steps == Steps::all) {
     const Shared<u32> ticket(1);
     cube_if (unit_pos() == 0) ticket[0] = state.as<Atomic<u32>>()[0].fetch_add(1);
     own = uniform_load(ticket[0]);
@@ -177,7 +178,8 @@ void scan(const Stream& stream, ScanKind kind, const AnyAxis& input, const AnyNu
   check_size("result", output, volume(input.shape));
   const LineShape shape = LineShape::of(stream, input, output.bytes, true);
   if (output.bytes.size() == 0) return;
-  with_wide_type(input.numbers.type, [&]<class S>(S /*zero*/) {
+  const DType wide = wide_type(input.numbers.type, output.type, stream.device().features());
+  with_wide_type(wide, [&]<class S>(S /*zero*/) {
     LinePlan plan = shape.plan(stream, sizeof(S) == 4 ? 8 : 4);
     if (shape.inner != 1 || shape.stretches(plan) < 4 || shape.cubes(plan) >= enough_cubes) {
       return launch<scan_lines<S>>(stream, {CubeCount{shape.cubes(plan)}, CubeDim{plan.units}},

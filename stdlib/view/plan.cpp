@@ -70,6 +70,29 @@ void ViewPlan::swizzle(Swizzle swizzle) {
       {Kind::swizzled, {volume(shape())}, {swizzle.bits, swizzle.base, swizzle.shift}});
 }
 
+Region ViewPlan::region(const Buffer<u8>& source, std::size_t element_bytes) const {
+  Strided layout({source.size() / element_bytes}, std::nullopt, SIZE_MAX);
+  std::size_t first = 0;
+  for (const Step& step : steps_) {
+    if (step.kind == Kind::strided || (step.kind == Kind::plain && layout.is_contiguous())) {
+      layout = {step.shape, step.kind == Kind::plain ? std::nullopt : std::optional(step.sizes),
+                SIZE_MAX};
+    } else if (step.kind == Kind::permuted) {
+      layout.permute(step.sizes);
+    } else if (step.kind == Kind::broadcast) {
+      layout.broadcast(step.shape);
+    } else if (step.kind == Kind::sliced) {
+      first =
+          std::inner_product(step.sizes.begin(), step.sizes.end(), layout.strides.begin(), first);
+      layout = {step.shape, layout.strides, SIZE_MAX};
+    } else {
+      break;
+    }
+  }
+  return {source.slice(std::min(first * element_bytes, source.size()), source.size()),
+          element_bytes, layout.shape, layout.strides};
+}
+
 bool ViewPlan::is_identity(bool is_flat) const {
   return steps_.size() == 1 && steps_[0].kind == Kind::plain && (is_flat || shape().size() == 1);
 }

@@ -158,3 +158,46 @@ TEST_CASE("check finds code that depends on host state outside the kernel's key"
   CHECK_CONTAINS(message, "faults.cpp:" + std::to_string(marked_line) +
                               "): the code here differs from one trace to the next");
 }
+
+TEST_CASE("check names a loop that waits for another unit or a later cube") {
+  const Device check = Device::open("check");
+  const auto spin_lock = [](Slice<Atomic<u32>> lock, Slice<u32> total) {
+    Var<u32> tries;
+    here(1);
+    cube_while (lock[0].compare_exchange(0, 1) != 0) ++tries;
+    total[0] += tries;
+    lock[0].store(0);
+  };
+  const std::string message = refusal(
+      [&] { launch<spin_lock>(check, one_cube(2), check.zeros<u32>(1), check.zeros<u32>(1)); });
+  CHECK_CONTAINS(message, "faults.cpp:" + std::to_string(marked_line) + "): this loop never ends");
+
+  const auto semaphore = [](Slice<Atomic<u32>> users) {
+    Var<u32> pause = 1;
+    cube_while (users[0].fetch_add(1) != 0) {
+      users[0].fetch_sub(1);
+      cube_for (i, range(pause)) (void)users[1].load();
+      pause = pause % 5 + 1;
+    }
+  };
+  CHECK_REFUSED("never ends", launch<semaphore>(check, one_cube(2), check.zeros<u32>(2)));
+  const auto last_first = [](Slice<Atomic<u32>> flag) {
+    cube_if (cube_pos() == 1) flag[0].store(1);
+    cube_while (flag[0].load() == 0) {
+    }
+  };
+  CHECK_REFUSED("never ends",
+                launch<last_first>(check, {CubeCount{2}, CubeDim{1}}, check.zeros<u32>(1)));
+
+  // These go on only through memory, or only through a variable that feeds another.
+  const auto long_loops = [](Slice<u32> count) {
+    cube_while (count[0] < 1000) count[0] += 1;
+    Var<u32> fine;
+    Var<u32> coarse;
+    cube_while (coarse == 0) coarse = ++fine / 1000;
+    count[0] += coarse;
+  };
+  const Buffer<u32> count = check.zeros<u32>(1);
+  launch<long_loops>(check, one_cube(), count);
+  CHECK_SAME(count.read(), {1001});
+}

@@ -241,3 +241,28 @@ TEST_CASE_TEMPLATE("a computed float keeps its bits when it is stored in parts",
   put(12, static_cast<u32>(bits(7)));
   CHECK_SAME((run<kernel, u8>(one_cube(), 16, x, 1)), wanted);
 }
+
+TEST_CASE("an access in a branch that no unit takes touches nothing") {
+  const auto kernel = [](Slice<f32> out, Slice<const f32> bias, Slice<const f32> in, Var<usize> k) {
+    Var<f32> v = 1;
+    cube_if (bias.len() > 0) v += bias[0];
+    cube_if (k < in.len()) v += in[k];
+    cube_for (i, range(k, in.len())) v += in[i];
+    cube_if (unit_pos() > 100) v += in.unchecked()[k];
+    cube_if (k >= in.len()) {
+      out[unit_pos()] = v;
+      cube_terminate;
+    }
+    out[unit_pos()] = in.unchecked()[k];
+  };
+  const auto guarded = [](Slice<f32> out, Slice<const f32> in, Var<usize> k) {
+    out[unit_pos()] = in[k];
+  };
+  const Buffer<f32> in = device().upload({5.0F});
+  for (const std::size_t k : {std::size_t{500'000'000}, std::size_t{1} << 44U}) {
+    CHECK_SAME((run<kernel, f32>(one_cube(3), 3, Buffer<f32>(), in, k)), {1, 1, 1});
+    CHECK_SAME((run<kernel, f32>(one_cube(), 1, Buffer<f32>(), in, k)), {1});
+    CHECK_GUARDED((run<guarded, f32>(one_cube(3), 3, in, k)), {0, 0, 0});
+    CHECK_GUARDED((run<guarded, f32>(one_cube(), 1, in, k)), {0});
+  }
+}

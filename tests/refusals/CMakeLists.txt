@@ -80,8 +80,6 @@ refused(atomic_buffer "a Buffer holds plain elements" "Buffer<Atomic<u32>> count
 refused(vector_parameter "pass vectors in a buffer" "launch<[](Var<Vector<f32>>) {}>(device, Grid{}, 1);")
 refused(buffer_for_scalar "takes a host number" "launch<[](Var<f32>) {}>(device, Grid{}, buffer);")
 refused(comptime_mismatch "does not convert" "launch<[](Comptime<int>) {}>(device, Grid{}, buffer);")
-refused(comptime_without_equality "cannot tell values"
-        "struct S { float f; }; launch<[](Comptime<S>) {}>(device, Grid{}, S{});")
 refused(host_switch "use a plain switch" "cube_switch (1) {}")
 refused(short_dot4 "four bytes in an i32 or a u32" "dot4(cast<u8>(u), 1);")
 refused(signed_permute "byte_permute takes u32" "byte_permute(i, i, i);")

@@ -73,6 +73,25 @@ TEST_CASE("tuning without a candidate that works says why, and changes nothing")
   CHECK_REFUSED("no candidate", autotune(device(), "hopeless", {}, std::vector<u32>{}, run));
 }
 
+TEST_CASE("where a tuned winner fails, another candidate runs, and only that one counts") {
+  const CacheFolder folder;
+  // The second candidate is slow, and the first fails on an odd size, halfway through.
+  const auto tuned = [&](const Buffer<i32>& x) {
+    return autotune(device(), "misfit", {x.size()}, std::vector<u32>{2, 1}, [&](u32 width) {
+      launch<increment>(device(), one_cube(x.size()), x, 2);
+      (void)x.vectorized(width);
+      for (u32 i = 0; i < (2 - width) * 200; ++i) fill(device(), device().empty<i32>(8), 0);
+      launch<increment>(device(), one_cube(x.size()), x, 2);
+    });
+  };
+  for (const std::size_t size : {8U, 7U, 7U, 5U, 8U}) {
+    const Buffer<i32> x = device().zeros<i32>(size);
+    const u32 winner = tuned(x);
+    CHECK(size % winner == 0);
+    CHECK_SAME(x.read(), std::vector(size, 2));
+  }
+}
+
 TEST_CASE("scratch memory is lent to one holder at a time") {
   const Stream stream = device().create_stream();
   const Buffer<i32> first = stream.empty<i32>(100);

@@ -144,6 +144,9 @@ TEST_CASE("the caller's capture of a borrowed stream keeps the buffers for its g
     const Buffer<i32> scratch = stream.empty<i32>(1000);
     fill(stream, scratch, 21);
     stream.copy(scratch, out);
+    const Buffer<i32> fresh = device().upload({3});
+    launch<twice>(stream, one_cube(), fresh);
+    stream.copy(fresh, out.slice(0, 1));
   }
   stream.replay(inner);
   CHECK_REFUSED("is being captured", stream.sync());
@@ -159,6 +162,8 @@ TEST_CASE("the caller's capture of a borrowed stream keeps the buffers for its g
   CHECK(out.read()[999] == 0);
   call_driver("cuGraphLaunch", ready, handle);
   CHECK(out.read()[999] == 42);
+  call_driver("cuGraphLaunch", ready, handle);
+  CHECK(out.read()[0] == 12);
   call_driver("cuGraphExecDestroy", ready);
   call_driver("cuCtxPopCurrent_v2", &context);
   // The driver lets go on a thread of its own.

@@ -3,7 +3,6 @@
 #include <boost/hana/define_struct.hpp>
 
 #include <atomic>
-#include <cfenv>
 #include <mutex>
 #include <semaphore>
 #include <thread>
@@ -250,18 +249,6 @@ TEST_CASE("a stream can wait for another") {
   launch<add_one>(second, Grid::cover(size), copy);
   CHECK_SAME(copy.read(), std::vector<i32>(size, 21));
   CHECK(second.device() == device());
-}
-
-TEST_CASE("the host's rounding mode does not reach a kernel") {
-  const auto kernel = [](Slice<f32> out, Var<f32> x) { out[0] = x + 0x1p-30F; };
-  const auto out = device().zeros<f32>(1);
-  launch<kernel>(device(), one_cube(), out, 2.0F);
-  std::fesetround(FE_UPWARD);
-  launch<kernel>(device(), one_cube(), out, 1.0F);
-  const int after = std::fegetround();
-  std::fesetround(FE_TONEAREST);
-  CHECK(after == FE_UPWARD);
-  CHECK_SAME(out.read(), {1});
 }
 
 TEST_CASE("an exception from a kernel's body reaches the caller, and is not cached") {

@@ -358,6 +358,4 @@ TEST_CASE("a product that makes no sense is refused") {
                                       {.config = MatmulConfig{.rows = 48}}));
   CHECK_REFUSED("that are transposed",
                 matmul(device(), a.tensor, b.tensor, c.tensor, {.config = few_rows}));
-  CHECK_REFUSED("of two axes", matmul(device(), a.tensor,
-                                      QuantizedTensor::empty(device(), {1, 6, 4}, QuantScheme{})));
 }

@@ -38,7 +38,7 @@ SUCCEEDS(StreamEndCapture) SUCCEEDS(GraphInstantiateWithFlags) SUCCEEDS(GraphLau
 SUCCEEDS(GraphDestroy) SUCCEEDS(GraphExecDestroy) SUCCEEDS(LinkCreate_v2) SUCCEEDS(LinkAddData_v2)
 SUCCEEDS(LinkDestroy) SUCCEEDS(FuncGetAttribute) SUCCEEDS(PointerGetAttributes)
 SUCCEEDS(StreamGetCtx) SUCCEEDS(StreamGetCaptureInfo_v2) SUCCEEDS(ThreadExchangeStreamCaptureMode)
-SUCCEEDS(UserObjectCreate) SUCCEEDS(GraphRetainUserObject)
+SUCCEEDS(ModuleUnload) SUCCEEDS(UserObjectCreate) SUCCEEDS(GraphRetainUserObject)
 
 int cuLinkComplete() { return 1; }
 // clang-format on

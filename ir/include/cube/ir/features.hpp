@@ -30,8 +30,6 @@ struct Features {
   bool inline_ptx = false;
   /// Whether a cube that has started goes on while others wait for it in a loop.
   bool cubes_progress = true;
-  /// Whether cubes start in the order of `cube_pos`, so that one may wait for any before it.
-  bool cubes_in_order = false;
   /// Without it, a kernel that has an `f64` is refused.
   bool f64_arithmetic = true;
   /// Without it, `exp`, `sin` and the other library functions of `f64` are refused.

@@ -1,6 +1,7 @@
 #pragma once
 
 // The floats narrower than f32, on the host. They convert and compare; arithmetic is for kernels.
+// Nothing here depends on the thread's rounding mode, or on whether it flushes subnormals.
 
 #include <bit>
 #include <compare>
@@ -11,6 +12,15 @@
 namespace cube {
 namespace detail {
 
+/// The same number. The processor's own conversion may take a subnormal for zero.
+constexpr double widened(float value) {
+  const auto bits = std::bit_cast<std::uint32_t>(value);
+  const std::uint32_t magnitude = bits & 0x7FFFFFFFU;
+  if (magnitude >= 1U << 23U) return value;
+  return std::bit_cast<double>(std::uint64_t{bits >> 31U} << 63U |
+                               std::bit_cast<std::uint64_t>(magnitude * 0x1p-149) << 1U >> 1U);
+}
+
 /// A double that rounds to every narrower float as `value` itself would. Bits that a double cannot
 /// hold are folded into the lowest bit that it can, which keeps a near-tie from becoming a tie.
 template <class T>
@@ -20,6 +30,8 @@ constexpr double sticky_double(T value) {
     if (rounded > -0x1p53 && rounded < 0x1p53) return rounded;
     constexpr T low = 0x7FF;
     return static_cast<double>((value & ~low) | ((value & low) != 0 ? low + 1 : 0));
+  } else if constexpr (std::is_same_v<T, float>) {
+    return widened(value);
   } else {
     return static_cast<double>(value);
   }
@@ -67,12 +79,16 @@ struct FloatFormat {
       return std::bit_cast<float>(
           sign | (has_infinity && magnitude == largest + 1 ? 0x7F800000U : 0x7FC00000U));
     }
-    // The product corrects the exponent's bias, and normalizes a subnormal.
-    return std::bit_cast<float>(sign | magnitude << (23U - mantissa)) *
-           std::bit_cast<float>((254U - bias()) << 23U);
+    const std::uint32_t moved = magnitude << (23U - mantissa);
+    if (magnitude >> mantissa != 0 || bias() == 127)
+      return std::bit_cast<float>(sign | (moved + ((127U - bias()) << 23U)));
+    const float step = std::bit_cast<float>((128U - bias() - mantissa) << 23U);
+    const auto size = std::bit_cast<std::uint32_t>(static_cast<float>(magnitude) * step);
+    return std::bit_cast<float>(sign | size << 1U >> 1U);
   }
 };
 
+inline constexpr FloatFormat f32_format{31, 23, 0x7F7FFFFF, true, 0x7FC00000};
 inline constexpr FloatFormat f16_format{15, 10, 0x7BFF, true, 0x7E00};
 inline constexpr FloatFormat bf16_format{15, 7, 0x7F7F, true, 0x7FC0};
 inline constexpr FloatFormat e4m3_format{7, 3, 0x7E, false, 0x7F};
@@ -92,7 +108,7 @@ struct PowerFormat {
   }
 
   static constexpr float decode(unsigned code) {
-    if (code == 0) return 0x1p-127F;
+    if (code == 0) return std::bit_cast<float>(1U << 22U);
     return std::bit_cast<float>(code == 0xFF ? 0x7FC00000U : code << 23U);
   }
 };
@@ -112,11 +128,11 @@ public:
   [[nodiscard]] constexpr Bits bits() const { return bits_; }
 
   constexpr explicit operator float() const { return Format.decode(bits_); }
-  constexpr explicit operator double() const { return static_cast<float>(*this); }
+  constexpr explicit operator double() const { return widened(static_cast<float>(*this)); }
 
-  friend constexpr bool operator==(Self a, Self b) { return float(a) == float(b); }
+  friend constexpr bool operator==(Self a, Self b) { return double(a) == double(b); }
   friend constexpr std::partial_ordering operator<=>(Self a, Self b) {
-    return float(a) <=> float(b);
+    return double(a) <=> double(b);
   }
 
 private:

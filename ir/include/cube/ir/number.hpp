@@ -25,6 +25,8 @@ struct Number {
       return {DType::u64, static_cast<u64>(value)};
     } else if constexpr (std::is_same_v<T, e2m1x2>) {
       return {DType::u64, value.bits()};
+    } else if constexpr (std::is_same_v<T, float>) {
+      return {DType::f64, std::bit_cast<u64>(widened(value))};
     } else {
       return {DType::f64, std::bit_cast<u64>(static_cast<double>(value))};
     }

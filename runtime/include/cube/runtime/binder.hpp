@@ -2,6 +2,7 @@
 
 #include <cube/ir/number.hpp>
 #include <cube/runtime/buffer.hpp>
+#include <cube/runtime/members.hpp>
 
 #include <boost/hana/accessors.hpp>
 #include <boost/hana/concept/struct.hpp>
@@ -9,8 +10,9 @@
 #include <boost/hana/second.hpp>
 
 #include <array>
-#include <mutex>
+#include <span>
 #include <tuple>
+#include <variant>
 
 namespace cube {
 
@@ -43,23 +45,42 @@ struct MappedTensor {
 /// A number that no other call has given.
 CUBE_API u64 fresh_id();
 
+/// Hidden, so that each shared library has its own: two may use one name for different things.
 template <class T>
-u64 id_of() {
+[[gnu::visibility("hidden")]] u64 id_of() {
   static const u64 id = fresh_id();
   return id;
 }
 
-/// A number for each distinct value of a type that can only be compared.
+/// Ranges that hold nothing but their elements.
 template <class T>
-u64 intern(const T& value) {
-  static std::mutex mutex;
-  static std::vector<T> seen;
-  const std::scoped_lock lock(mutex);
-  const auto found = std::find(seen.begin(), seen.end(), value);
-  const auto number = static_cast<u64>(found - seen.begin());
-  if (found == seen.end()) seen.push_back(value);
-  return number;
-}
+inline constexpr bool is_plain_range = std::is_array_v<T>;
+template <class T, std::size_t Size>
+inline constexpr bool is_plain_range<std::array<T, Size>> = true;
+template <class T, std::size_t Size>
+inline constexpr bool is_plain_range<std::span<T, Size>> = true;
+template <class T>
+inline constexpr bool is_plain_range<std::vector<T>> = true;
+template <class T>
+inline constexpr bool is_plain_range<std::initializer_list<T>> = true;
+template <class T>
+inline constexpr bool is_plain_range<std::basic_string<T>> = true;
+template <class T>
+inline constexpr bool is_plain_range<std::basic_string_view<T>> = true;
+
+template <class T, template <class...> class Template>
+inline constexpr bool is_instance = false;
+template <class... Ts, template <class...> class Template>
+inline constexpr bool is_instance<Template<Ts...>, Template> = true;
+
+/// A value that is all in its bytes. With a pointer in it, it would have a pointer's alignment, or
+/// be packed.
+template <class T>
+concept PlainBytes = std::has_unique_object_representations_v<T> &&
+                     (sizeof(T) < sizeof(void*) || (alignof(T) > 1 && alignof(T) < alignof(void*)));
+
+template <class T>
+concept DataPointer = std::is_pointer_v<T> && !std::is_function_v<std::remove_pointer_t<T>>;
 
 template <class T>
 inline constexpr bool is_optional = false;
@@ -82,41 +103,14 @@ public:
     Parameter<P>::bind(*this, argument);
   }
 
-  /// Makes `value` part of what the kernel is specialized on.
+  /// Makes `value` part of what the kernel is specialized on. If not all of it can be read, as with
+  /// private members or a pointer in a struct, each launch runs the kernel's C++ to compare.
   template <class T>
   void comptime(const T& value) {
-    if constexpr (std::is_pointer_v<T> && !std::is_function_v<std::remove_pointer_t<T>>) {
-      static_assert(sizeof(T) == 0, "what a comptime pointer points to could change unseen; pass "
-                                    "the values, as a std::span or a std::string_view");
-    } else if constexpr (std::is_pointer_v<T> || std::is_member_function_pointer_v<T>) {
-      add_local_key(static_cast<const void*>(&value), sizeof value);
-    } else if constexpr (std::is_same_v<T, long double>) {
-      comptime(static_cast<double>(value));
-    } else if constexpr (std::is_scalar_v<T> || Element<T>) {
-      add_key(std::addressof(value), sizeof value);
-    } else if constexpr (detail::is_optional<T>) {
-      comptime(value.has_value());
-      if (value) comptime(*value);
-    } else if constexpr (requires { std::begin(value) != std::end(value); }) {
-      comptime(std::distance(std::begin(value), std::end(value)));
-      for (const std::iter_value_t<decltype(std::begin(value))>& item : value) comptime(item);
-    } else if constexpr (requires { std::tuple_size<T>::value; }) {
-      std::apply([this](const auto&... items) { (this->comptime(items), ...); }, value);
-    } else if constexpr (boost::hana::Struct<T>::value) {
-      boost::hana::for_each(boost::hana::accessors<T>(), [&](auto member) {
-        this->comptime(boost::hana::second(member)(value));
-      });
-    } else if constexpr (std::is_empty_v<T>) {
-      return;
-    } else if constexpr (std::has_unique_object_representations_v<T>) {
-      add_key(&value, sizeof value);
-    } else {
-      static_assert(std::equality_comparable<T>,
-                    "launches cannot tell values of this comptime type apart; give it an "
-                    "operator==, or define it with BOOST_HANA_DEFINE_STRUCT");
-      const u64 number = detail::intern(value);
-      add_local_key(&number, sizeof number);
-    }
+    static_assert(!detail::DataPointer<T>,
+                  "what a comptime pointer points to could change unseen; pass the values, as a "
+                  "std::span or a std::string_view");
+    add_value(value);
   }
 
   /// Makes a type part of what the kernel is specialized on. A `Parameter` that traces differently
@@ -132,6 +126,65 @@ private:
   friend struct Parameter;
   friend detail::Arguments& arguments_of(const Binder& binder) { return *binder.arguments_; }
 
+  template <class T>
+  void add_value(const T& value) {
+    const auto add_all = [this](const auto&... parts) { (this->add_value(parts), ...); };
+    if constexpr (detail::DataPointer<T>) {
+      add_unknown(/*is_local=*/true);
+    } else if constexpr (std::is_pointer_v<T> || std::is_member_function_pointer_v<T>) {
+      add_function(static_cast<const void*>(&value), sizeof value);
+    } else if constexpr (std::is_same_v<T, long double>) {
+      const auto most = static_cast<double>(value);
+      add_all(most, static_cast<double>(value - most));
+    } else if constexpr (std::is_scalar_v<T> || Element<T>) {
+      add_key(std::addressof(value), sizeof value);
+    } else if constexpr (detail::is_optional<T>) {
+      add_value(value.has_value());
+      if (value) add_value(*value);
+    } else if constexpr (detail::is_instance<T, std::variant>) {
+      add_value(value.index());
+      std::visit(add_all, value);
+    } else if constexpr (detail::is_instance<T, std::tuple> || detail::is_instance<T, std::pair>) {
+      std::apply(add_all, value);
+    } else if constexpr (detail::is_plain_range<T>) {
+      add_range(value);
+    } else if constexpr (std::is_empty_v<T>) {
+      return;
+    } else {
+      add_class(value, add_all);
+    }
+  }
+
+  template <class T>
+  void add_range(const T& range) {
+    add_value(std::distance(std::begin(range), std::end(range)));
+    for (const std::iter_value_t<decltype(std::begin(range))>& item : range) add_value(item);
+  }
+
+  template <class T, class AddAll>
+  void add_class(const T& value, AddAll add_all) {
+    if constexpr (detail::PlainBytes<T>) {
+      add_key(std::addressof(value), sizeof value);
+    } else if constexpr (detail::reachable_members<T>() != 0) {
+      detail::with_members(value, add_all);
+    } else if constexpr (requires { std::begin(value) != std::end(value); }) {
+      add_range(value);
+      add_unknown(/*is_local=*/false);
+    } else if constexpr (boost::hana::Struct<T>::value) {
+      boost::hana::for_each(boost::hana::accessors<T>(),
+                            [&](auto member) { add_all(boost::hana::second(member)(value)); });
+      add_unknown(/*is_local=*/false);
+    } else if constexpr (std::has_unique_object_representations_v<T>) {
+      add_key(std::addressof(value), sizeof value);
+      add_unknown(/*is_local=*/false);
+    } else {
+      add_unknown(/*is_local=*/true);
+    }
+  }
+
+  /// Notes that the key may lack a part of a value; with `is_local`, that it certainly does.
+  void add_unknown(bool is_local);
+  void add_function(const void* pointer, std::size_t bytes);
   void add_key(const void* bytes, std::size_t count);
   /// For bytes that mean something else in another process.
   void add_local_key(const void* bytes, std::size_t count);

@@ -15,6 +15,7 @@ class Marker;
 class Queue;
 class Recording;
 struct Handles;
+struct Point;
 
 /// A pointer of any type, or an address such as a `CUdeviceptr`.
 struct AnyPointer {
@@ -76,7 +77,7 @@ class Graph {
 /// A point in a stream's work, with the time at which the device reached it.
 class CUBE_API Event {
 public:
-  /// Waits until the device has reached it. Throws if an assertion has failed on the device.
+  /// Waits until the device has reached it. Throws if an assertion has failed before it.
   void sync() const;
   /// Does not wait.
   [[nodiscard]] bool is_reached() const;
@@ -85,18 +86,22 @@ public:
 
 private:
   friend class Stream;
-  Event(detail::Backend& device, std::shared_ptr<const detail::Marker> marker)
-      : device_(&device), marker_(std::move(marker)) {}
+  Event(detail::Backend& device, std::shared_ptr<const detail::Point> point,
+        std::shared_ptr<const detail::Marker> marker)
+      : device_(&device), point_(std::move(point)), marker_(std::move(marker)) {}
 
   detail::Backend* device_;
+  std::shared_ptr<const detail::Point> point_;
   std::shared_ptr<const detail::Marker> marker_;
 };
 
-/// Work that runs in order. Work on different streams may run at the same time.
+/// Work that runs in order. Work on different streams may run at the same time, unless one writes
+/// bytes that the other uses: then the later one waits.
 class CUBE_API Stream {
 public:
   [[nodiscard]] Device device() const;
-  /// Waits for the stream's work. Throws if an assertion has failed on the device.
+  /// Waits for the stream's work. Throws if an assertion has failed in it, or in what it waited
+  /// for.
   void sync() const;
   /// Makes later work on this stream wait for what `other` has been given so far.
   void wait_for(const Stream& other) const;
@@ -127,8 +132,8 @@ public:
 
   /// The `cudaStream_t` of a stream of a CUDA device.
   [[nodiscard]] void* cuda_handle() const;
-  /// The buffer's memory, for other libraries' work on this stream, which first waits for the other
-  /// streams that have used it. Keep the buffer until that work has been given. Vulkan refuses.
+  /// The buffer's memory, for other libraries' work on this stream, which counts as writing it.
+  /// Keep the buffer until that work has been given. Vulkan refuses.
   template <class T>
   [[nodiscard]] Lane<T>* pointer_to(const Buffer<T>& buffer) const {
     return static_cast<Lane<T>*>(expose(memory_of(buffer)));

@@ -49,6 +49,7 @@ struct Parameter<Slice<T>> {
     bind(binder, layout_of(description));
   }
   template <class Argument>
+    requires(!requires(const Argument& derived) { memory_of(derived); })
   static void bind(Binder& /*binder*/, const Argument& /*argument*/) {
     static_assert(detail::never<Argument>,
                   "a Slice parameter takes a Buffer; use device.upload(data)");
@@ -78,6 +79,11 @@ private:
   static decltype(auto) value(const Argument& argument) {
     if constexpr (std::is_same_v<detail::HostType<Argument>, T>) {
       return detail::host_value(argument);
+    } else if constexpr (detail::HostNumber<Argument> && Element<T> && std::floating_point<T>) {
+      // A cast would round as the thread does.
+      const auto number = detail::Number::of(detail::host_value(argument));
+      using Bits = std::conditional_t<sizeof(T) == 4, u32, u64>;
+      return std::bit_cast<T>(static_cast<Bits>(detail::encode(number, dtype_of<T>).value_or(0)));
     } else if constexpr (detail::HostNumber<Argument> && Element<T>) {
       return static_cast<T>(detail::host_value(argument));
     } else {

@@ -27,8 +27,8 @@ detail::Transposed<ViewArgument<Source>> transposed(const ViewArgument<Source>& 
 /// `c = a * b`, for `a` of M x K, `b` of K x N and `c` of M x N, each with any strides. Leading
 /// axes are batches, and those of `a` and `b` are broadcast to `c`'s.
 ///
-/// `b` is a `TensorBuffer` of `a`'s type, or else a `QuantizedTensor` or a view of two axes, which
-/// is decoded as it is read. Products are summed in `SumOf<T>`, and converted as by `cast<C>`.
+/// `b` is a `TensorBuffer` of `a`'s type, or else a `QuantizedTensor` or a view, which is decoded
+/// as it is read. Sums are `SumOf<T>`, or `f64` for such a `C`, and are converted as by `cast<C>`.
 template <class T, class B, class C>
 void matmul(const Stream& stream, const TensorBuffer<T>& a, const B& b, const TensorBuffer<C>& c,
             const MatmulOptions& options = {}) {
@@ -50,7 +50,7 @@ void matmul(const Stream& stream, const TensorBuffer<T>& a, const B& b, const Te
       std::is_empty_v<Epilogue> && requires { +Epilogue{}; },
       "an epilogue is a lambda without captures or auto parameters; pass what it needs "
       "as further arguments");
-  const detail::BoundEpilogue<SumOf<T>, C, Epilogue,
+  const detail::BoundEpilogue<decltype(detail::sum_parameter<T>(+Epilogue{})), C, Epilogue,
                               decltype(detail::further_parameters(+Epilogue{})), Arguments...>
       bound(arguments...);
   detail::matmul(stream, detail::any_matrix(a), detail::any_factor<T>(b), detail::any_matrix(c),

@@ -6,6 +6,7 @@
 #include <cube/stdlib/block_view.hpp>
 #include <cube/stdlib/quantized_tensor.hpp>
 
+#include <numeric>
 #include <variant>
 
 namespace cube {
@@ -18,7 +19,7 @@ struct MatmulPosition {
 };
 
 enum class MatmulKernel : u32 { // NOLINT(performance-enum-size): a config has no padding
-  /// Sums in the order of the depth with `fma`, so it gives the same bits on every device.
+  /// Sums in a fixed order with `fma`, so it gives the same bits on every device.
   plain,
   /// `mma` on tiles in shared memory.
   tiled,
@@ -82,17 +83,32 @@ AnyMatrix any_matrix(const TensorBuffer<T>& tensor) {
   return {tensor.buffer().template as<u8>(), dtype_of<T>, tensor.shape(), tensor.strides()};
 }
 
-/// A view of two axes, for any width.
+/// A view of weights, for any width.
 class AnyView {
 public:
   virtual ~AnyView() = default;
   virtual void bind(Binder& binder, u32 width) const = 0;
   [[nodiscard]] virtual View<const Vector<f32>, Coordinates> declare(u32 width) const = 0;
+  /// The last two axes, at one position of the others, which are counted as one.
+  [[nodiscard]] virtual std::shared_ptr<const AnyView> matrix(std::size_t number) const = 0;
+  /// What it reads.
+  [[nodiscard]] virtual std::vector<Region> regions() const = 0;
 };
 
-template <class F, class Source>
+/// The element that a view's source is read as.
+template <class Source>
+struct StoredIn {
+  using type = f32;
+};
+template <class T>
+struct StoredIn<Buffer<T>> {
+  using type = T;
+};
+
+template <class Source>
 class BoundView final : public AnyView {
-  using Typed = View<const Vector<std::conditional_t<MakesSource<Source>, f32, F>>, Coordinates>;
+  using Stored = typename StoredIn<Source>::type;
+  using Typed = View<const Vector<Stored>, Coordinates>;
 
 public:
   explicit BoundView(ViewArgument<Source> argument) : argument_(std::move(argument)) {}
@@ -102,6 +118,24 @@ public:
   }
   [[nodiscard]] View<const Vector<f32>, Coordinates> declare(u32 width) const override {
     return cube::declare<Typed>(argument_.vectorized(width)).template converted<f32>();
+  }
+  [[nodiscard]] std::shared_ptr<const AnyView> matrix(std::size_t number) const override {
+    const Shape& all = argument_.shape();
+    const Shape one(all.end() - 2, all.end());
+    const std::size_t rows =
+        std::accumulate(all.begin(), all.end() - 1, std::size_t{1}, std::multiplies());
+    return std::make_shared<BoundView>(
+        argument_.reshaped({rows, one[1]}).sliced({number * one[0], 0}, one));
+  }
+  [[nodiscard]] std::vector<Region> regions() const override {
+    const Source& source = source_of(argument_);
+    if constexpr (std::is_same_v<Source, Buffer<Stored>>) {
+      return {plan_of(argument_).region(source.template as<u8>(), sizeof(Stored))};
+    } else {
+      Binder binder;
+      binder.bind<View<const Stored>>(source);
+      return regions_of(binder);
+    }
   }
 
 private:
@@ -116,6 +150,8 @@ struct AnyFactor {
   /// What the view reads, where a faster way to decode it may be known.
   std::optional<QuantizedTensor> tensor = {};
   std::optional<BlockSource> blocks = {};
+  /// The type that a view of a buffer holds.
+  std::optional<DType> stored = {};
 };
 
 template <class F, class T>
@@ -128,13 +164,14 @@ template <class F, class Source>
 AnyFactor any_factor(const ViewArgument<Source>& view) {
   static_assert(std::is_same_v<F, f16> || std::is_same_v<F, bf16> || std::is_same_v<F, f32>,
                 "quantized weights and views multiply f16, bf16 or f32");
-  AnyFactor factor{{{}, dtype_of<F>, view.shape(), {}},
-                   std::make_shared<BoundView<F, Source>>(view)};
+  AnyFactor factor{{{}, dtype_of<F>, view.shape(), {}}, std::make_shared<BoundView<Source>>(view)};
   [[maybe_unused]] const Source* whole = whole_source_of(view);
   if constexpr (std::is_same_v<Source, BlockSource>) {
     if (whole != nullptr) factor.blocks = *whole;
   } else if constexpr (std::is_same_v<Source, QuantizedSource>) {
     if (whole != nullptr && view.shape() == whole->tensor.shape()) factor.tensor = whole->tensor;
+  } else if constexpr (!MakesSource<Source>) {
+    factor.stored = dtype_of<typename StoredIn<Source>::type>;
   }
   return factor;
 }
@@ -147,7 +184,8 @@ AnyFactor any_factor(const QuantizedTensor& tensor) {
 template <class F, class Weights>
 AnyFactor any_factor(const Transposed<Weights>& weights) {
   AnyFactor factor = any_factor<F>(weights.stored);
-  std::reverse(factor.matrix.shape.begin(), factor.matrix.shape.end());
+  Shape& shape = factor.matrix.shape;
+  if (shape.size() >= 2) std::swap(shape.back(), shape[shape.size() - 2]);
   factor.is_transposed = true;
   return factor;
 }
@@ -166,6 +204,11 @@ public:
 template <class R, class Sum, class Where, class... Ps, bool NoExcept>
 Signature<std::remove_cvref_t<Ps>...> further_parameters(R (*)(Sum, Where,
                                                                Ps...) noexcept(NoExcept));
+
+/// An epilogue gets a sum as a `SumOf<T>`, unless it asks for an `f64`.
+template <class T, class R, class Sum, class... Ps, bool NoExcept>
+std::conditional_t<std::is_same_v<std::remove_cvref_t<Sum>, Var<f64>>, f64, SumOf<T>>
+    sum_parameter(R (*)(Sum, Ps...) noexcept(NoExcept));
 
 template <class Sum, class C, class Epilogue, class Parameters, class... Arguments>
 class BoundEpilogue;
@@ -194,7 +237,8 @@ public:
         arguments_);
     return [declared](const AnySum& sum, const MatmulPosition& position) {
       return boost::hana::unpack(*declared, [&](const Ps&... parameters) {
-        const auto result = Epilogue{}(std::get<Var<Sum>>(sum), position, parameters...);
+        const Var<Sum> given = std::visit([](const auto& any) { return cast<Sum>(any); }, sum);
+        const auto result = Epilogue{}(given, position, parameters...);
         // An integer saturates as the narrow type that it is stored in.
         using Exact = std::conditional_t<std::is_integral_v<C>, C, SumOf<C>>;
         return AnySum(std::in_place_type<Var<SumOf<C>>>, cast<SumOf<C>>(cast<Exact>(result)));

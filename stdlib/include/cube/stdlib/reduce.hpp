@@ -1,8 +1,7 @@
 #pragma once
 
-// Kernels that work along one axis of a tensor. Their outputs are row-major. Floats under 32 bits
-// are computed with as `f32`, and integers as 32 bits or more; each result is converted as by
-// `cast`.
+// Kernels that work along one axis of a tensor. Their outputs are row-major. They compute in 32
+// bits, or in 64 if the input or the output has those; each result is converted as by `cast`.
 
 #include <cube/core.hpp>
 
@@ -20,9 +19,14 @@ struct NormOptions {
   std::optional<Buffer<T>> weight = {};
   /// Added last.
   std::optional<Buffer<T>> bias = {};
-  /// Added to the mean square, under its root.
+  /// Added to the mean square, under its root. It is finite, and not negative.
   f32 epsilon = 1e-5F;
 };
+
+/// What `reduce` and `scan` return for a tensor of `T`: integers have 64 bits.
+template <class T>
+using ReducedOf = std::conditional_t<!std::is_integral_v<T>, T,
+                                     std::conditional_t<std::is_signed_v<T>, i64, u64>>;
 
 namespace detail {
 
@@ -54,6 +58,9 @@ CUBE_API void reduce(const Stream& stream, ReduceKind kind, const AnyAxis& input
 CUBE_API void argmax(const Stream& stream, const AnyAxis& input, const Buffer<i64>& output);
 CUBE_API void scan(const Stream& stream, ScanKind kind, const AnyAxis& input,
                    const AnyNumbers& output);
+/// Fails an assertion if one of `sums`, which `sum_into` has made, has wrapped.
+CUBE_API void check_no_wrap(const Stream& stream, const AnyAxis& input, const AnyNumbers& sums,
+                            const std::function<void(const AnyNumbers&)>& sum_into);
 CUBE_API void normalize(const Stream& stream, Normalization kind, const AnyAxis& input,
                         const AnyNumbers& output, const std::optional<AnyNumbers>& weight,
                         const std::optional<AnyNumbers>& bias, f32 epsilon);
@@ -78,11 +85,14 @@ void reduce(const Stream& stream, ReduceKind kind, const TensorBuffer<T>& input,
 }
 
 template <class T>
-TensorBuffer<T> reduce(const Stream& stream, ReduceKind kind, const TensorBuffer<T>& input,
-                       std::size_t axis) {
-  return detail::filled<T>(
-      stream, detail::shape_without({input, axis}),
-      [&](const Buffer<T>& output) { reduce(stream, kind, input, axis, output); });
+TensorBuffer<ReducedOf<T>> reduce(const Stream& stream, ReduceKind kind,
+                                  const TensorBuffer<T>& input, std::size_t axis) {
+  const auto into = [&](const detail::AnyNumbers& output) {
+    detail::reduce(stream, kind, {input, axis}, output);
+  };
+  auto result = detail::filled<ReducedOf<T>>(stream, detail::shape_without({input, axis}), into);
+  if (kind == ReduceKind::sum) detail::check_no_wrap(stream, {input, axis}, result.buffer(), into);
+  return result;
 }
 
 /// The first position of the greatest number; 0 if all are NaN.
@@ -109,11 +119,14 @@ void scan(const Stream& stream, const TensorBuffer<T>& input, std::size_t axis,
 }
 
 template <class T>
-TensorBuffer<T> scan(const Stream& stream, const TensorBuffer<T>& input, std::size_t axis,
-                     ScanKind kind = ScanKind::inclusive) {
-  return detail::filled<T>(stream, input.shape(), [&](const Buffer<T>& output) {
-    scan(stream, input, axis, output, kind);
-  });
+TensorBuffer<ReducedOf<T>> scan(const Stream& stream, const TensorBuffer<T>& input,
+                                std::size_t axis, ScanKind kind = ScanKind::inclusive) {
+  const auto into = [&](const detail::AnyNumbers& output) {
+    detail::scan(stream, kind, {input, axis}, output);
+  };
+  auto result = detail::filled<ReducedOf<T>>(stream, input.shape(), into);
+  detail::check_no_wrap(stream, {input, axis}, result.buffer(), into);
+  return result;
 }
 
 template <class T, class U>

@@ -2,6 +2,7 @@
 
 // Kernels that fill, convert and rearrange whole buffers.
 
+#include <cube/stdlib/grid_for.hpp>
 #include <cube/stdlib/view_argument.hpp>
 
 #include <numeric>
@@ -76,21 +77,29 @@ template <class T, class Number>
 void fill(const Stream& stream, const Buffer<T>& output, const Number& value) {
   using F = Lane<T>;
   const Buffer<F> scalars = output.template as<F>();
-  launch<detail::fill_kernel<F>>(stream, Grid::cover(scalars.size() / detail::share_width<F> + 1),
-                                 scalars, value);
+  launch<detail::fill_kernel<F>>(
+      stream, detail::grid_for(stream, scalars.size() / detail::share_width<F> + 1), scalars,
+      value);
 }
 
-/// `cast<To>` of each element.
+/// `cast<To>` of each element. The two buffers may overlap.
 template <class From, class To>
 void convert(const Stream& stream, const Buffer<From>& input, const Buffer<To>& output) {
-  const auto from = input.template as<Lane<From>>();
+  auto from = input.template as<Lane<From>>();
   const auto to = output.template as<Lane<To>>();
   if (from.size() != to.size()) {
     throw Error("convert needs buffers of one size, not " + std::to_string(from.size()) + " and " +
                 std::to_string(to.size()));
   }
+  const bool is_in_place =
+      sizeof(Lane<From>) == sizeof(Lane<To>) && memory_of(from).address == memory_of(to).address;
+  if (!is_in_place && detail::overlap(from, to)) {
+    const auto given = std::exchange(from, stream.empty<Lane<From>>(from.size()));
+    stream.copy(given, from);
+  }
   launch<detail::convert_kernel<Lane<From>, Lane<To>>>(
-      stream, Grid::cover(to.size() / detail::share_width<Lane<From>, Lane<To>> + 1), from, to);
+      stream, detail::grid_for(stream, to.size() / detail::share_width<Lane<From>, Lane<To>> + 1),
+      from, to);
 }
 
 template <class To, class From>
@@ -107,7 +116,7 @@ void fill_identity(const Stream& stream, const Buffer<T>& output, std::size_t co
     throw Error("a buffer of " + std::to_string(output.size()) + " elements has no rows of " +
                 std::to_string(columns));
   }
-  launch<detail::identity_kernel<T>>(stream, Grid::cover(output.size()), output,
+  launch<detail::identity_kernel<T>>(stream, detail::grid_for(stream, output.size()), output,
                                      ExtentArgument(columns, output.size(), 1));
 }
 

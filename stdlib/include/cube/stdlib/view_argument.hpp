@@ -2,6 +2,7 @@
 
 // Views that are built on the host, as arguments of a launch.
 
+#include <cube/stdlib/overlap.hpp>
 #include <cube/stdlib/view.hpp>
 
 namespace cube {
@@ -27,6 +28,9 @@ public:
   void slice(const Shape& start, const Shape& size);
   void untile(const Shape& to, const Shape& tile);
   void swizzle(Swizzle swizzle);
+
+  /// What it reads of `source`. From a layout that no strides describe, it is all that that reads.
+  [[nodiscard]] Region region(const Buffer<u8>& source, std::size_t element_bytes) const;
 
   /// `is_flat` is for a view with an index for coordinates.
   void bind(Binder& binder, bool is_flat) const;
@@ -108,6 +112,9 @@ private:
   friend const Source* whole_source_of(const ViewArgument& view) {
     return view.plan_.is_plain() ? &view.source_ : nullptr;
   }
+
+  friend const Source& source_of(const ViewArgument& view) { return view.source_; }
+  friend const detail::ViewPlan& plan_of(const ViewArgument& view) { return view.plan_; }
 
   template <class Change, class... Arguments>
   [[nodiscard]] ViewArgument with(Change change, const Arguments&... arguments) const {

@@ -1,0 +1,73 @@
+// A matmul whose K is too long for one accumulator. Each part's sums go to a buffer, and are added
+// from there: integers in 64 bits, and floats with what their rounding loses.
+
+#include "stdlib/matmul/output.hpp"
+#include "stdlib/running_sum.hpp"
+
+namespace cube::detail {
+namespace {
+
+constexpr std::size_t part_depth = 16384;
+
+/// `totals` has two numbers for each sum: its high part and its rest.
+template <class Sum, class Total>
+void add_sums(Slice<const Sum> part, Slice<Vector<Total>> totals, Comptime<bool> is_first) {
+  const Var<usize> i = absolute_pos();
+  cube_if (i >= part.len()) cube_terminate;
+  Var<Vector<Total>> both = is_first ? splat<Total>(0, 2) : Var<Vector<Total>>(totals[i]);
+  Var<Total> high = both[0];
+  both[1] = add_part<Total>(high, part[i] + both[1]);
+  both[0] = high;
+  totals[i] = both;
+}
+
+AnySum as_sum(const Var<f32>& total, const Output& /*out*/) { return total; }
+
+AnySum as_sum(const Var<i64>& total, const Output& out) {
+  if (!out.epilogue && out.type == DType::f64) return cast<f64>(total);
+  if (!out.epilogue && !is_integer(out.type)) return cast<f32>(total);
+  cube_assert(cast<i32>(total) == total,
+              "a sum of matmul does not fit i32; use an output of f32 or f64, with no epilogue");
+  return cast<i32>(total);
+}
+
+template <class Total>
+void write_totals(Slice<const Vector<Total>> totals, Output out) {
+  const Var<usize> i = absolute_pos();
+  cube_if (i >= totals.len()) cube_terminate;
+  out.write({as_sum(reduce_sum(totals[i]), out)}, out.position(i / out.columns, i % out.columns));
+}
+
+Lines part_of(Lines lines, std::size_t first) {
+  lines.bytes =
+      lines.bytes.slice(first * lines.element_stride * size_of(lines.type), lines.bytes.size());
+  lines.length = std::min(part_depth, lines.length - first);
+  return lines;
+}
+
+template <class Sum, class Total>
+void run_as(const Stream& stream, const Problem& problem,
+            const std::function<void(const Problem&)>& run_part) {
+  const Lines& c = problem.c;
+  const Buffer<Sum> sums = stream.empty<Sum>(problem.all_rows() * c.length);
+  const auto totals = stream.empty<Total>(2 * sums.size()).vectorized(2);
+  const Lines into{sums.template as<u8>(), dtype_of<Sum>, c.batches, c.count, c.length,
+                   c.count * c.length,     c.length,      1};
+  const Grid grid = grid_for(stream, sums.size());
+  for (std::size_t first = 0; first < problem.depth(); first += part_depth) {
+    run_part(
+        {part_of(problem.a, first), part_of(problem.b, first), into, problem.weights, nullptr, 0});
+    launch<add_sums<Sum, Total>>(stream, grid, sums, totals, first == 0);
+  }
+  launch<write_totals<Total>>(stream, grid, totals, problem);
+}
+
+} // namespace
+
+void run_in_parts(const Stream& stream, const Problem& problem,
+                  const std::function<void(const Problem&)>& run_part) {
+  if (problem.a.type == DType::i8) return run_as<i32, i64>(stream, problem, run_part);
+  run_as<f32, f32>(stream, problem, run_part);
+}
+
+} // namespace cube::detail

@@ -1,0 +1,87 @@
+#pragma once
+
+// The slow way to a sum of quantized weights, in `f32`. The kernels for tensor cores take it for
+// the sums that are not finite; see narrowing.hpp.
+
+#include "stdlib/matmul/factor.hpp"
+
+namespace cube {
+namespace detail {
+
+/// Its argument is a `Problem` with a view.
+template <class T>
+struct ExactSums {
+  /// Writes the sums of `count` columns, in so many `rows`. Rows are counted through all batches,
+  /// and what lies outside the output is left out. A whole plane calls it.
+  void write(const Output& out, const Var<usize>& first_row, const Var<usize>& rows,
+             const Var<usize>& first_column, u32 count, u32 rows_at_once) const {
+    const Var<usize> end = min(first_row + rows, out.batches * out.rows);
+    cube_for (column, range(first_column, min(first_column + count, out.columns))) {
+      cube_for (row, range(first_row, end, rows_at_once)) {
+        std::vector<MatmulPosition> positions;
+        positions.reserve(rows_at_once);
+        for (u32 i = 0; i < rows_at_once; ++i)
+          positions.push_back(out.position(min(row + i, end - 1), column));
+        const Var<f32> sum = sums_at(positions);
+        cube_if (unit_pos_plane() < min(end - row, rows_at_once))
+          out.write({sum}, out.position(row + unit_pos_plane(), column));
+      }
+    }
+  }
+
+  /// The plane's `i`th unit gets the sum at the `i`th position. They have one column.
+  [[nodiscard]] Var<f32> sums_at(const std::vector<MatmulPosition>& positions) const {
+    const auto read = [](const Factor<T>& factor, const Var<usize>& batch, const Var<usize>& line,
+                         const Var<usize>& k) {
+      return (factor.runs_along ? factor.read(batch, line, k) : factor.read(batch, k, line))
+          .template as<f32>();
+    };
+    std::vector<Var<f32>> sums(positions.size());
+    cube_for (k, range(unit_pos_plane(), depth / b.width, plane_dim())) {
+      const Var<Vector<f32>> weights = read(b, 0, positions[0].column, k);
+      for (std::size_t i = 0; i < sums.size(); ++i)
+        sums[i] += dot(read(a, positions[i].batch, positions[i].row, k), weights);
+    }
+    Var<f32> own;
+    for (u32 i = 0; i < sums.size(); ++i)
+      own = select(unit_pos_plane() == i, plane_sum(sums[i]), own);
+    return own;
+  }
+
+  /// Their vectors lie along K, and have one width.
+  Factor<T> a;
+  Factor<T> b;
+  Var<usize> depth;
+};
+
+/// Whether any of a plane's sums is not finite.
+inline Var<bool> any_is_lost(const Matrix<f32>& sums) {
+  Var<f32> zero;
+  for (u32 i = 0; i < sums.size(); ++i) zero += sums.get(i) * 0;
+  return plane_any(isnan(zero));
+}
+
+} // namespace detail
+
+template <class T>
+struct Parameter<detail::ExactSums<T>> {
+  static void bind(Binder& binder, const detail::Problem& problem) {
+    for (const detail::FactorArgument& factor : factors_of(problem))
+      binder.bind<detail::Factor<T>>(factor);
+    binder.bind<Var<usize>>(problem.depth());
+  }
+  static detail::ExactSums<T> declare(const detail::Problem& problem) {
+    const auto factors = factors_of(problem);
+    return {cube::declare<detail::Factor<T>>(factors[0]),
+            cube::declare<detail::Factor<T>>(factors[1]), cube::declare<Var<usize>>(0)};
+  }
+
+private:
+  static std::array<detail::FactorArgument, 2> factors_of(const detail::Problem& problem) {
+    const detail::FactorArgument a(problem.a, nullptr, 4);
+    const u32 width = a.runs_along && problem.weights.is_transposed ? a.width : 1;
+    return {{{problem.a, nullptr, width}, {problem.b, &problem.weights, width}}};
+  }
+};
+
+} // namespace cube
