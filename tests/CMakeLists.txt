@@ -41,7 +41,7 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
 endif()
 cube_test(device/vulkan-emulated cube-tests --device=vulkan
           --source-file=*atomics.cpp,*memory.cpp,*vectors.cpp)
-cube_test(device/vulkan-small cube-tests --device=vulkan --source-file=*layouts.cpp,*overlap.cpp)
+cube_test(device/vulkan-small cube-tests --device=vulkan "--test-case=buffers are filled*,convert*,into_contiguous*")
 cube_test(ptxas ${scripts}/assemble.sh ${CUBE_PTXAS} ${CUBE_LIBDEVICE} $<TARGET_FILE:cube-tests>
           $<TARGET_FILE:cube-opt>)
 

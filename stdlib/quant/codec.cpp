@@ -169,48 +169,61 @@ f32 Codec::safe_divisor() const {
   return std::min(65000 / largest, std::numeric_limits<f32>::max());
 }
 
-Fields Codec::nearer_to_zero(const Fields& fields, const Floats& values) const {
-  if (scheme_.mode() != QuantMode::lookup) {
-    const u32 mask = (1U << scheme_.bits()) - 1;
-    return select((values < 0) & scheme_.is_integer(), fields + 1, fields - 1) & mask;
-  }
-  // The table's third part has the fields in order. Of the smaller entries of a value's sign, or
-  // the first past zero, the nearest is taken.
-  const Slice<const f32> tables = tables_.value(); // NOLINT(*-optional-access): encoders have them
+Var<u32> Codec::nearer_to_zero(const Var<u32>& field, const Var<f32>& value) const {
   const u32 count = 1U << scheme_.bits();
-  Fields found = fields;
-  cube_for (rank, range<u32>(0, count)) {
-    const Var<u32> rising = bit_cast<u32>(tables[2 * count + rank]);
-    const Var<u32> falling = bit_cast<u32>(tables[3 * count - 1 - rank]);
-    found = select((values > 0) & (tables[rising] < values) & (-tables[rising] < values), rising,
-                   found);
-    found = select((values < 0) & (tables[falling] > values) & (-tables[falling] > values), falling,
-                   found);
+  if (scheme_.mode() != QuantMode::lookup)
+    return select((value < 0) & scheme_.is_integer(), field + 1, field - 1) % count;
+  // The last third of the tables has the fields in order.
+  const Slice<const f32> tables = tables_.value(); // NOLINT(*-optional-access): encoders have them
+  Var<u32> found = field;
+  cube_for (i, range<u32>(0, count)) {
+    const Var<u32> other = bit_cast<u32>(tables[2 * count + select(value < 0, count - 1 - i, i)]);
+    found = select(abs(tables[other]) < abs(value), other, found);
   }
   return found;
 }
 
-Fields Codec::kept_finite(const Fields& fields, const Floats& x, const Floats& divisors,
-                          const Var<Vector<i32>>& zero) const {
-  Fields kept = fields;
+Var<u32> Codec::finite_field(const Var<f32>& x, const Var<f32>& divisor,
+                             const Var<i32>& zero) const {
+  Var<u32> field = encode(div_exact(x, divisor), zero)[0];
+  const Var<f32> value = decode(field, zero)[0];
+  const Var<f32> size = abs(value * divisor);
+  const Var<u32> bits = magnitudes(x)[0];
+  const Var<bool> is_f16 = (bits <= std::bit_cast<u32>(65504.0F)) & ((bits & 0x1FFF) == 0);
+  const Var<bool> is_bf16 = isfinite(x) & ((bits & 0xFFFF) == 0);
+  cube_if ((is_f16 & (size >= f16_overflow)) | (is_bf16 & (size >= bf16_overflow)) |
+           (isinf(size) & !isnan(x)))
+    field = nearer_to_zero(field, value);
+  return field;
+}
+
+// The rare way is a loop, so that it takes no registers from the usual one.
+Fields Codec::quantize_exactly(const Floats& x, const Floats& divisors,
+                               const Var<Vector<i32>>& zero) const {
+  Fields fields = splat(0U, x.width());
   cube_if (reduce_max(divisors) >= safe_divisor()) {
-    const Floats values = decode(fields, zero);
-    const Floats sizes = abs(values * divisors);
-    const Var<Vector<u32>> bits = magnitudes(x);
-    const auto is_f16 = (bits <= std::bit_cast<u32>(65504.0F)) & ((bits & 0x1FFF) == 0);
-    const auto is_bf16 = (bits < std::bit_cast<u32>(INFINITY)) & ((bits & 0xFFFF) == 0);
-    const auto overflows = (is_f16 & (sizes >= f16_overflow)) |
-                           (is_bf16 & (sizes >= bf16_overflow)) | (isinf(sizes) & !isnan(x));
-    kept = select(overflows, nearer_to_zero(fields, values), fields);
+    const auto rotated = []<class T>(const Var<Vector<T>>& lanes, const Var<T>& last) {
+      if (lanes.width() == 1) return splat(last, 1);
+      return concat(std::vector{lanes_of(lanes, 1, lanes.width() - 1), splat(last, 1)});
+    };
+    Floats left = divisors;
+    Var<Vector<i32>> zeros = zero;
+    // Numbers leave at one end, and their fields come in at the other.
+    fields = bit_cast<u32>(x);
+    cube_for (lane, range<u32>(0, x.width())) {
+      fields = rotated(fields, finite_field(bit_cast<f32>(fields[0]), left[0], zeros[0]));
+      left = rotated(left, Var<f32>(left[0]));
+      zeros = rotated(zeros, Var<i32>(zeros[0]));
+    }
+  } cube_else {
+    fields = encode(div_exact(x, divisors), zero);
   }
-  return kept;
+  return fields;
 }
 
 Fields Codec::quantize(const Floats& x, const Var<f32>& divisor, const Var<i32>& zero) const {
   constexpr u32 one = std::bit_cast<u32>(1.0F);
-  const auto exactly = [&] {
-    return kept_finite(encode(div_exact(x, divisor), zero), x, divisor, zero);
-  };
+  const auto exactly = [&] { return quantize_exactly(x, divisor, zero); };
   const bool is_table = scheme_.mode() == QuantMode::lookup;
   const bool by_power =
       scheme_.scale_type() == ScaleType::ue8m0 && !scheme_.global_type() && !is_table;

@@ -29,12 +29,11 @@ public:
   /// The fields nearest to `quotients`.
   [[nodiscard]] Fields encode(const Var<Vector<f32>>& quotients,
                               const Var<Vector<i32>>& zero) const;
-  /// The fields of `x`, but one step nearer to zero where they would come back infinite: in `f32`,
-  /// or in `f16` or `bf16` if `x` is a number of that type.
-  [[nodiscard]] Fields kept_finite(const Fields& fields, const Var<Vector<f32>>& x,
-                                   const Var<Vector<f32>>& divisors,
-                                   const Var<Vector<i32>>& zero) const;
-  /// Both for `x / divisor`, by a faster way where there is one.
+  /// `encode` of `x / divisors`, but one step nearer to zero where that would come back infinite:
+  /// in `f32`, or in `f16` or `bf16` if `x` is a number of that type.
+  [[nodiscard]] Fields quantize_exactly(const Var<Vector<f32>>& x, const Var<Vector<f32>>& divisors,
+                                        const Var<Vector<i32>>& zero) const;
+  /// The same, by a faster way where there is one.
   [[nodiscard]] Fields quantize(const Var<Vector<f32>>& x, const Var<f32>& divisor,
                                 const Var<i32>& zero) const;
 
@@ -44,7 +43,9 @@ public:
 private:
   /// Under it, every field comes back finite in every type.
   [[nodiscard]] f32 safe_divisor() const;
-  [[nodiscard]] Fields nearer_to_zero(const Fields& fields, const Var<Vector<f32>>& values) const;
+  [[nodiscard]] Var<u32> finite_field(const Var<f32>& x, const Var<f32>& divisor,
+                                      const Var<i32>& zero) const;
+  [[nodiscard]] Var<u32> nearer_to_zero(const Var<u32>& field, const Var<f32>& value) const;
   [[nodiscard]] Fields clamped(const Var<Vector<i32>>& values, const Var<Vector<i32>>& zero) const;
   [[nodiscard]] Var<u32> nearest_entry(const Var<f32>& quotient, const TableOrder& order) const;
   [[nodiscard]] Var<f32> entry(const Var<u32>& field) const;

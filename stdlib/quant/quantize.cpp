@@ -34,8 +34,7 @@ void quantize_words(Slice<const F> input, Slice<u8> values, Slice<const u8> scal
       return codec.quantize(x, bounded(scale[0]), zero[0]);
     std::vector<Var<f32>> divisors(width);
     for (u32 lane = 0; lane < width; ++lane) divisors[lane] = bounded(scale[lane]);
-    const Var<Vector<f32>> each = concat(divisors);
-    return codec.kept_finite(codec.encode(div_exact(x, each), zero), x, each, zero);
+    return codec.quantize_exactly(x, concat(divisors), zero);
   };
   if (at.flat_words) return codec.store(values, unit, fields_at(unit, lanes));
 

@@ -23,9 +23,9 @@ public:
       : line_(line), number_(number), values_(line.read(input, number)),
         before_(line.plan.units * line.plan.turns * 33 / 32) {
     const u32 turns = line.plan.turns;
-    for (u32 turn = 0; turn < turns; ++turn) before(own(turn)) = reduce_sum(values_[turn]);
+    for (u32 turn = 0; turn < turns; ++turn) before_own(turn) = reduce_sum(values_[turn]);
     sync_cube();
-    for (u32 i = 0; i < turns; ++i) total += before(line.member * turns + i);
+    for (u32 i = 0; i < turns; ++i) total += before_neighbour(i);
     Var<S> sum;
     for (u32 distance = 1; distance < line.plan.group; distance *= 2) {
       const Var<S> other = line.exchange<S>(total, distance)[0];
@@ -39,7 +39,7 @@ public:
   void spread() const {
     Var<S> sum = start_;
     for (u32 i = 0; i < line_.plan.turns; ++i) {
-      Var<S>& place = before(line_.member * line_.plan.turns + i);
+      Var<S>& place = before_neighbour(i);
       const Var<S> next = sum + place;
       place = sum;
       sum = next;
@@ -50,7 +50,7 @@ public:
   void write(const Outputs<S>& output, const Var<S>& earlier, ScanKind kind) const {
     for (u32 turn = 0; turn < values_.size(); ++turn) {
       Var<Vector<S>> sums = values_[turn];
-      Var<S> sum = earlier + before(own(turn));
+      Var<S> sum = earlier + before_own(turn);
       for (u32 lane = 0; lane < sums.width(); ++lane) {
         const Var<S> next = sum + values_[turn][lane];
         sums[lane] = kind == ScanKind::inclusive ? next : sum;
@@ -64,12 +64,26 @@ public:
   Var<S> total;
 
 private:
-  [[nodiscard]] Var<u32> own(u32 turn) const { return turn * line_.plan.group + line_.member; }
-  [[nodiscard]] Var<S>& before(const Var<u32>& vector) const {
+  /// The place of a vector's sum. A word is left out after each 32, against bank conflicts.
+  [[nodiscard]] Var<u32> place_of(const Var<u32>& vector) const {
     const LinePlan& plan = line_.plan;
     const Var<u32> first = unit_pos() / (plan.spacing * plan.group) * (plan.group * plan.turns);
     const Var<u32> index = (first + vector) * plan.spacing + unit_pos() % plan.spacing;
-    return before_.unchecked()[index + index / 32];
+    return index + index / 32;
+  }
+
+  // Where a unit's places lie a constant apart, they take one register between them.
+  [[nodiscard]] Var<S>& before_own(u32 turn) const {
+    const u32 apart = line_.plan.group * line_.plan.spacing;
+    return before_.unchecked()[apart % 32 == 0 ? place_of(line_.member) + turn * apart / 32 * 33
+                                               : place_of(turn * line_.plan.group + line_.member)];
+  }
+  [[nodiscard]] Var<S>& before_neighbour(u32 i) const {
+    const LinePlan& plan = line_.plan;
+    const Var<u32> first = line_.member * plan.turns;
+    return before_
+        .unchecked()[32 % (plan.turns * plan.spacing) == 0 ? place_of(first) + i * plan.spacing
+                                                           : place_of(first + i)];
   }
 
   const Line& line_;
@@ -139,16 +153,16 @@ private:
 /// its stretch from that, so it waits only for cubes that are running.
 template <class S>
 void scan_stretches(Inputs<S> input, Outputs<S> output, Slice<u64> state, LineSizes sizes,
-                    Var<usize> stretches, Comptime<ScanKind> kind, Comptime<Steps> steps) {
+                    Var<u32> stretches, Comptime<ScanKind> kind, Comptime<Steps> steps) {
   keep_resident(4);
-  Var<usize> own = cube_pos();
+  Var<u32> own = cast<u32>(cube_pos());
   if (steps == Steps::all) {
     const Shared<u32> ticket(1);
     cube_if (unit_pos() == 0) ticket[0] = state.as<Atomic<u32>>()[0].fetch_add(1);
     own = uniform_load(ticket[0]);
   }
   const Line line(sizes, own / stretches, sizeof(S));
-  const Var<usize> number = own % stretches;
+  const Var<u32> number = own % stretches;
   const bool is_all = steps == Steps::all;
   const Posts<S> posts(state.slice(1, state.len()), is_all);
   const Var<usize> chapters = cube_count() + (own - number);

@@ -14,12 +14,12 @@ expect() {
   [[ $said =~ ^$pattern$ ]] || fail "$1 says: $said"
 }
 
-if [[ $("$program" exit) == *"is not present"* ]]; then require /nowhere "a driver for $CUBE_DEVICE"; fi
+if [[ $("$program" thread) == "a thread: "*"is not present"* ]]; then require /nowhere "a driver for $CUBE_DEVICE"; fi
 
 # A GPU's driver may have gone; that is an error that says so.
 case $CUBE_DEVICE in
 vulkan) late='( gives [0-9]|: [^|]*the process is exiting[^|]*)' child=': [^|]*was forked[^|]*' ;;
-cuda) late='( gives [0-9]|: cuda[^|]*)' child=': cuda[^|]*' ;;
+cuda) late='( gives [0-9]|: [^|]*CUDA error[^|]*)' child=': [^|]*CUDA error[^|]*' ;;
 *) late=' gives [0-9]' child=' gives 2' ;;
 esac
 
