@@ -10,7 +10,7 @@ cube_layer(cube_codegen
   compile.cpp stack.cpp listing.cpp targets.cpp
   llvm/effects.cpp llvm/fatal.cpp llvm/lines.cpp llvm/machine.cpp llvm/operations.cpp
   llvm/sinking.cpp
-  ptx/emit.cpp ptx/libdevice.cpp ptx/operations.cpp ptx/running_products.cpp ptx/workarounds.cpp
+  ptx/emit.cpp ptx/libdevice.cpp ptx/operations.cpp ptx/rematerialization.cpp ptx/running_products.cpp ptx/workarounds.cpp
   host/access.cpp host/control.cpp host/cubes.cpp host/emit.cpp host/memory.cpp
   host/operations.cpp host/phases.cpp
   spirv/binary.cpp spirv/emit.cpp spirv/matrices.cpp spirv/operations.cpp spirv/writer.cpp)

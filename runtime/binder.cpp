@@ -17,7 +17,7 @@ constexpr u64 widest_alignment = 16;
 /// This thread's spare `Arguments`, kept so that a launch allocates nothing.
 thread_local std::unique_ptr<detail::Arguments> spare;
 
-void add_parameter(detail::Arguments& arguments, const ir::Parameter& parameter) {
+void add_parameter(detail::Arguments& arguments, ir::Parameter parameter) {
   arguments.parameters.push_back(parameter);
   arguments.add_key(parameter);
 }

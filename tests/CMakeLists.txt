@@ -73,8 +73,9 @@ cube_test(fuzz/aarch64 cube-fuzz --target aarch64 --count 20)
 cube_test(fuzz/vulkan cube-fuzz --optional --device vulkan:0 --count 30
           --also 25 34 46 96 128 194 215 216 284 342 538 849 1445 3478 3653 3940)
 cube_test(fuzz/vulkan-minimal cube-fuzz --optional --device vulkan:0 --seed 40 --count 20)
-# ptxas miscompiled these seeds' 16-bit registers and loops.
-cube_test(fuzz/cuda cube-fuzz --optional --device cuda:0 --count 100 --also 716 751 1337 2696 3399 3682)
+# ptxas miscompiled these seeds' 16-bit registers, loops and rematerialized operands.
+cube_test(fuzz/cuda cube-fuzz --optional --device cuda:0 --count 100
+          --also 716 751 1337 2696 3399 3682 7313097)
 cube_test(fuzz/planted cube-fuzz --plant)
 set_tests_properties(fuzz/planted PROPERTIES
   PASS_REGULAR_EXPRESSION "shrinks from [0-9]+ to [1-9] statements: word")

@@ -8,6 +8,7 @@
 #include "codegen/ptx/libdevice.hpp"
 #include "codegen/ptx/operations.hpp"
 #include "codegen/ptx/ptx.hpp"
+#include "codegen/ptx/rematerialization.hpp"
 #include "codegen/ptx/running_products.hpp"
 #include "codegen/ptx/workarounds.hpp"
 #include "passes/uniformity.hpp"
@@ -362,7 +363,7 @@ Binary emit_ptx(KernelOp kernel, const TargetInfo& target, Observer observe) {
   link_libdevice(machine.module());
   machine.optimize(observe);
   llvm::for_each(machine.module(), guard_running_products);
-  binary.bytes = avoid_ptxas_faults(machine.assembly());
+  binary.bytes = separate_related_operands(avoid_ptxas_faults(machine.assembly()));
   llvm::append_range(binary.tensor_maps, kernel.getTensorMaps().value_or(ArrayRef<int32_t>()));
   if (observe)
     observe({Stage::Kind::code, "code", "ptx", [&] { return binary.bytes; },

@@ -1,11 +1,15 @@
 #include "runtime/cuda/driver.hpp"
 
 #include <dlfcn.h>
+#include <pthread.h>
 
 #include <filesystem>
 
 namespace cube::detail::cuda {
 namespace {
+
+/// No driver gives this.
+constexpr Result is_forked = -1;
 
 Driver load() {
   Driver api;
@@ -37,9 +41,24 @@ Driver load() {
   return api;
 }
 
+/// A forked child lacks the driver's threads, so a call could wait for ever.
+void leave(Driver& api) {
+  const auto replace = []<class... Parameters>(Result (*&function)(Parameters...)) {
+    function = [](Parameters... /*unused*/) { return is_forked; };
+  };
+#define CUBE_REPLACE(name, ...) replace(api.name);
+  CUBE_CUDA_FUNCTIONS(CUBE_REPLACE)
+#undef CUBE_REPLACE
+  replace(api.TensorMapEncodeTiled);
+}
+
 } // namespace
 
 std::string Driver::describe(Result result) const {
+  if (result == is_forked) {
+    return "this process was forked after CUDA had started, and a driver's threads do not follow; "
+           "fork before the first Device::open, or use the cpu";
+  }
   const char* text = nullptr;
   GetErrorString(result, &text);
   return std::string(text != nullptr ? text : "unknown error") + " (CUDA error " +
@@ -47,7 +66,10 @@ std::string Driver::describe(Result result) const {
 }
 
 const Driver& driver() {
-  static const Driver& api = *new Driver(load());
+  static Driver api = [] {
+    pthread_atfork(nullptr, nullptr, [] { leave(api); });
+    return load();
+  }();
   return api;
 }
 

@@ -110,7 +110,8 @@ public:
     for_each_part(grid.count, gpu_.target, [&](GridPart part) {
       // The driver reads only as many parameters as the kernel has.
       llvm::SmallVector<void*, 64> parameters;
-      for (u64& slot : llvm::concat<u64>(slots, part.slots)) parameters.push_back(&slot);
+      for (u64& slot : slots) parameters.push_back(&slot);
+      for (u64& slot : part.slots) parameters.push_back(&slot);
       for (auto [slot, map] : llvm::zip(code.tensor_maps, maps))
         parameters[static_cast<size_t>(slot)] = &map;
       gpu_.check(driver().LaunchKernel(code.function, part.cubes[0], part.cubes[1], part.cubes[2],

@@ -193,3 +193,17 @@ TEST_CASE_TEMPLATE("negating the least integer wraps, and stays so when it is wi
   check_both_ways<i64>([](auto a) { return cast<i64>(cast<T>(-a)); }, {Limits<T>::min(), 5}, x);
   check_both_ways<i32>([](auto a) { return cast<i32>(cast<T>(abs(a))); }, {Limits<T>::min(), 5}, x);
 }
+
+TEST_CASE("an operand may be computed from the next one, long before") {
+  const auto kernel = [](Slice<u32> out, Var<u32> limit) {
+    const Var<u32> begin = unit_pos() * 8;
+    const Var<u32> end = min(begin + 8, limit);
+    cube_for (i, range(limit % 3)) out[unit_pos()] += begin ^ (end + i);
+    sync_cube();
+    out[unit_pos()] = select(out[unit_pos()] % 2 == 0, end, begin);
+  };
+  CHECK_SAME((run<kernel, u32>(one_cube(4), 4, 19)), {8, 16, 16, 24});
+  // Some drivers' ptxas needs the operands of this selection apart.
+  CHECK_CONTAINS(inspect<kernel>(Target{"sm_90a"}, one_cube(4), describe<u32>(4), 19).code(),
+                 "%same0");
+}

@@ -1,0 +1,184 @@
+#include "codegen/ptx/rematerialization.hpp"
+
+#include <llvm/ADT/DenseMap.h>
+#include <llvm/ADT/SetVector.h>
+#include <llvm/ADT/StringExtras.h>
+#include <llvm/Support/FormatVariadic.h>
+
+namespace cube::ir {
+namespace {
+
+using llvm::StringRef;
+
+/// A value is old in another block, or so many lines after its definition.
+constexpr size_t old_after_lines = 64;
+/// No longer computation is worth repeating.
+constexpr size_t most_ancestors = 16;
+
+/// One line of a function. Its registers are views of its text.
+struct Line {
+  StringRef text;
+  size_t number = 0;
+  unsigned block = 0;
+  /// `setp` of `setp.le.u32`. It is empty unless the line is an instruction that LLVM has chosen.
+  StringRef name = {};
+  llvm::SmallVector<StringRef, 1> results = {};
+  llvm::SmallVector<StringRef, 3> sources = {};
+  llvm::SmallVector<StringRef, 1> shifted = {};
+  bool is_turned = false;
+
+  [[nodiscard]] bool is(std::initializer_list<StringRef> names) const {
+    return llvm::is_contained(names, name);
+  }
+  [[nodiscard]] bool is_logic() const { return is({"and", "or", "xor", "not"}); }
+  [[nodiscard]] bool is_cheap() const {
+    return is_logic() || is({"mov", "cvt", "add", "sub", "neg", "abs", "mul", "mad", "fma", "min",
+                             "max", "shl", "shr", "shf", "bfe", "bfi", "prmt", "selp", "setp"});
+  }
+};
+
+void add_registers(StringRef text, llvm::SmallVectorImpl<StringRef>& registers) {
+  while (!(text = text.drop_until([](char c) { return c == '%'; })).empty()) {
+    registers.push_back(text.take_front(1 + text.drop_front().take_while(llvm::isAlnum).size()));
+    text = text.drop_front(registers.back().size());
+  }
+}
+
+void parse_instruction(Line& line) {
+  const auto [opcode, operands] = llvm::getToken(line.text);
+  line.name = opcode.split('.').first;
+  const size_t results_end =
+      line.is({"st", "red"}) ? 0 : operands.find(operands.ltrim().starts_with('{') ? '}' : ',');
+  add_registers(operands.take_front(results_end), line.results);
+  add_registers(operands.substr(results_end), line.sources);
+}
+
+/// `setp.ge.u32 %p, %b, %a;` for `setp.le.u32 %p, %a, %b;`.
+std::string turned(const Line& comparison) {
+  std::string opcode = llvm::getToken(comparison.text).first.str();
+  constexpr std::array<StringRef, 8> mirrored{"lt", "gt", "le", "ge", "lo", "hi", "ls", "hs"};
+  constexpr size_t relation = StringRef("setp.").size();
+  if (const auto* found = llvm::find(mirrored, opcode.substr(relation, 2)); found != mirrored.end())
+    opcode.replace(relation, 2, mirrored.at(static_cast<size_t>(found - mirrored.begin()) ^ 1U));
+  return llvm::formatv("\t{0} \t{1}, {2}, {3};", opcode, comparison.results[0],
+                       comparison.sources[1], comparison.sources[0]);
+}
+
+std::string with_shifted_operands(Line& line) {
+  llvm::sort(line.shifted, [](StringRef a, StringRef b) { return a.begin() < b.begin(); });
+  std::string shifts = "\t{\n\t.reg .b32 \t%zero;\n\tmov.u32 \t%zero, %dynamic_smem_size;\n"
+                       "\tshr.u32 \t%zero, %zero, 31;\n";
+  std::string instruction;
+  const char* copied = line.text.begin();
+  for (const auto [number, operand] : llvm::enumerate(line.shifted)) {
+    shifts += llvm::formatv("\t.reg .b{0} \t%same{1};\n\tshl.b{0} \t%same{1}, {2}, %zero;\n",
+                            operand.starts_with("%rd") ? 64 : 32, number, operand);
+    instruction += std::string(copied, operand.begin()) + "%same" + std::to_string(number);
+    copied = operand.end();
+  }
+  return shifts + instruction + std::string(copied, line.text.end()) + "\n\t}";
+}
+
+class Function {
+public:
+  explicit Function(StringRef text) {
+    unsigned block = 0;
+    bool is_inline = false;
+    for (const StringRef row : llvm::split(text, '\n')) {
+      if (row.starts_with("$L") || row.starts_with("// %bb.")) ++block;
+      if (row.contains(" inline asm")) is_inline = row.contains("// begin");
+      Line& line = lines_.emplace_back(Line{row, lines_.size(), block});
+      if (!is_inline && row.size() > 1 && row[0] == '\t' && llvm::isAlpha(row[1]))
+        parse_instruction(line);
+    }
+    for (Line& line : lines_) {
+      for (const StringRef result : line.results) {
+        const auto [entry, is_first] = definitions_.try_emplace(result, &line);
+        if (!is_first || !line.is_cheap()) entry->second = nullptr;
+      }
+    }
+  }
+
+  std::string rewritten() {
+    for (Line& line : lines_) separate(line);
+    const auto text_of = [](Line& line) {
+      if (line.is_turned) return turned(line);
+      return line.shifted.empty() ? line.text.str() : with_shifted_operands(line);
+    };
+    return llvm::join(llvm::map_range(lines_, text_of), "\n");
+  }
+
+private:
+  /// An old value that a machine instruction reads, where `line` names it.
+  struct Operand {
+    Line* line;
+    StringRef name;
+    bool is_multiplied;
+  };
+  using Operands = llvm::SmallVector<Operand, 4>;
+
+  /// ptxas joins moves, bit operations and a product with its sum into one instruction.
+  void add_operands(const Line& root, Line& line, unsigned depth, Operands& operands) const {
+    for (const StringRef name : line.sources) {
+      Line* source = definitions_.lookup(name);
+      if (source == nullptr || !(name.starts_with("%r") || name.starts_with("%w"))) continue;
+      if (source->block != root.block || root.number - source->number >= old_after_lines) {
+        operands.push_back({&line, name, line.is({"mul", "shl"})});
+      } else if (depth < 2 && (source->is({"mov"}) || (line.is_logic() && source->is_logic()) ||
+                               (line.is({"add", "sub"}) && source->is({"mul", "shl"})))) {
+        add_operands(root, *source, depth + 1, operands);
+      }
+    }
+  }
+
+  [[nodiscard]] bool is_computed_from(StringRef value, StringRef other) const {
+    llvm::SmallSetVector<StringRef, most_ancestors> seen;
+    seen.insert(value);
+    for (size_t i = 0; i < std::min(seen.size(), most_ancestors); ++i)
+      if (const Line* line = definitions_.lookup(seen[i])) seen.insert_range(line->sources);
+    return value != other && seen.contains(other);
+  }
+
+  /// Whether the machine instruction may take `a` before `b`, which stand in one list.
+  static bool may_precede(const Line& root, const Operand& a, const Operand& b) {
+    // ptxas sorts what commutes by age, which is the safe order, but takes a product first.
+    if (root.is({"add", "sub"})) return a.is_multiplied && !b.is_multiplied;
+    if (root.is({"min", "max", "mul"}))
+      return &a < &b && (root.text.contains(".hi") || root.text.contains(".wide"));
+    return &a < &b || !root.is({"setp", "shl", "shr"});
+  }
+
+  void separate(Line& line) {
+    Operands operands;
+    add_operands(line, line, 0, operands);
+    for (const Operand& b : operands) {
+      if (llvm::none_of(operands, [&](const Operand& a) {
+            return may_precede(line, a, b) && is_computed_from(a.name, b.name);
+          }))
+        continue;
+      if (line.is({"setp"}) && line.results.size() == 1 && line.sources.size() == 2) {
+        line.is_turned = true;
+      } else if (llvm::none_of(b.line->shifted,
+                               [&](StringRef done) { return done.begin() == b.name.begin(); })) {
+        b.line->shifted.push_back(b.name);
+      }
+    }
+  }
+
+  std::vector<Line> lines_;
+  /// Null for a register that ptxas cannot compute again.
+  llvm::DenseMap<StringRef, Line*> definitions_;
+};
+
+} // namespace
+
+std::string separate_related_operands(StringRef ptx) {
+  // Each function names its registers anew.
+  constexpr StringRef function_start = "\n{\n";
+  std::vector<std::string> functions;
+  for (const StringRef text : llvm::split(ptx, function_start))
+    functions.push_back(Function(text).rewritten());
+  return llvm::join(functions, function_start);
+}
+
+} // namespace cube::ir
