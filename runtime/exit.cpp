@@ -71,8 +71,10 @@ bool watch_this_thread() noexcept {
 } // namespace
 
 void at_exit(void (*handler)()) {
-  __real___cxa_atexit([](void* given) { std::bit_cast<void (*)()>(given)(); },
-                      std::bit_cast<void*>(handler), nullptr);
+  using Handler = void (*)();
+  __real___cxa_atexit(
+      [](void* given) { (*std::unique_ptr<Handler>(static_cast<Handler*>(given)))(); },
+      new Handler(handler), nullptr);
 }
 
 void before_exit(std::function<void()> action) {

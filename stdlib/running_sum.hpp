@@ -15,7 +15,7 @@ Var<S> add_part(Var<S>& high, const Var<S>& part) {
     const Var<S> lost = (old - (high - taken)) + (part - taken);
     return select(isfinite(lost), lost, 0);
   } else {
-    return part - part;
+    return part * 0;
   }
 }
 

@@ -120,7 +120,7 @@ VkResult availability() { return driver_state; }
 void leave_driver(VkResult reason) {
   if (driver_state.exchange(reason) != VK_SUCCESS) return;
   volkInitializeCustom([](VkInstance /*instance*/, const char* /*name*/) {
-    return std::bit_cast<PFN_vkVoidFunction>(&availability);
+    return reinterpret_cast<PFN_vkVoidFunction>(&availability); // NOLINT(*-reinterpret-cast)
   });
   volkLoadInstance(VK_NULL_HANDLE);
 }

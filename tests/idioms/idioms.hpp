@@ -19,10 +19,10 @@ using cube::f32, cube::i16, cube::i32, cube::i64, cube::i8, cube::u16, cube::u32
     cube::u8;
 
 // What each idiom is given, as `x`, `b`, `c`, `w`, `n` and `i`.
-inline const std::vector<i32> ints{3, -1, 4, -1, 5, 9, -2, 6};
-inline const std::vector<u8> bytes{200, 100, 200, 7, 0x9C, 255, 0, '5'};
-inline const std::vector<i8> chars{100, 100, -100, -128, -1, 0x2C, 3, 0};
-inline const std::vector<u32> words{40, 8, 4'000'000'000, 70000, 31, 3, 65535, 0};
+inline constexpr std::array<i32, 8> ints{3, -1, 4, -1, 5, 9, -2, 6};
+inline constexpr std::array<u8, 8> bytes{200, 100, 200, 7, 0x9C, 255, 0, '5'};
+inline constexpr std::array<i8, 8> chars{100, 100, -100, -128, -1, 0x2C, 3, 0};
+inline constexpr std::array<u32, 8> words{40, 8, 4'000'000'000, 70000, 31, 3, 65535, 0};
 inline constexpr i32 count = 8;
 inline constexpr std::size_t position = 70000;
 

@@ -99,7 +99,8 @@ void plugins(Arguments files) {
     for (const char* file : files) {
       void* library = dlopen(file, RTLD_NOW | RTLD_LOCAL);
       if (library == nullptr) throw Error(std::string("cannot load ") + file);
-      std::cout << std::bit_cast<int (*)()>(dlsym(library, "run_plugin"))() << ' ';
+      // NOLINTNEXTLINE(*-reinterpret-cast)
+      std::cout << reinterpret_cast<int (*)()>(dlsym(library, "run_plugin"))() << ' ';
       if (closes) dlclose(library);
     }
   }

@@ -117,7 +117,7 @@ TEST_CASE("a deep matmul on tensor cores is summed in parts") {
   const auto doubled = [](Var<f32> sum, MatmulPosition /*at*/) { return 2 * sum; };
   matmul(device(), a, transposed(a), c, {.config = MatmulConfig{MatmulKernel::tiled, 32, 32, 2}},
          doubled);
-  CHECK_SAME(c.buffer().read(), {2.0F * 91 * (depth / 7)});
+  CHECK_SAME(c.buffer().read(), {static_cast<f32>(depth - depth % 7) / 7 * 2 * 91});
 }
 
 TEST_CASE("a broadcast tensor is reduced where it lies") {

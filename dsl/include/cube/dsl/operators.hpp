@@ -190,7 +190,7 @@ V step_after(const Destination<V>& to) {
 
 /// The operators of `V`, which is a `Var<T>` or a `Promoted` one.
 template <class T, class V>
-class Operators {
+class Operators { // NOLINT(bugprone-crtp-constructor-accessibility): it has only friends
   // clang-format off
   CUBE_DETAIL_ARITHMETIC(+, add)
   CUBE_DETAIL_ARITHMETIC(-, sub)

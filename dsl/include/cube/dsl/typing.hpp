@@ -196,10 +196,13 @@ constexpr bool gives_bool(Op op) {
 }
 
 template <class X>
+inline constexpr bool holds_floats = is_real(dtype_of<ElementOf<X>>);
+
+template <class X>
 Operand operand(X&& value) {
   if constexpr (Traced<X>) {
-    constexpr bool is_product = std::is_same_v<X, Product<ElementOf<X>>> ||
-                                (is_promoted<X> && is_real(dtype_of<ElementOf<X>>));
+    constexpr bool is_product =
+        std::is_same_v<X, Product<ElementOf<X>>> || (is_promoted<X> && holds_floats<X>);
     return {is_product ? Operand::Form::product : Operand::Form::traced,
             slot_of(value),
             {},
