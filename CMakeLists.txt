@@ -32,7 +32,7 @@ target_link_libraries(cube PUBLIC Boost::headers)
 # The disk cache tells builds apart by their id.
 target_link_options(cube PRIVATE LINKER:--build-id=sha1
   LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
-# A program may use the library until its very end; see runtime/exit.hpp.
+# A program may use the library until its very end; see runtime/process/exit.hpp.
 target_link_options(cube PRIVATE LINKER:--wrap=__cxa_atexit LINKER:--wrap=__cxa_thread_atexit
   LINKER:-z,nodelete)
 # A sanitizer's runtime comes with the program.

@@ -7,13 +7,16 @@ find_file(CUBE_LIBDEVICE libdevice.10.bc
 find_package(SPIRV-Tools REQUIRED GLOBAL)
 
 cube_layer(cube_codegen
-  compile.cpp stack.cpp listing.cpp targets.cpp
+  census.cpp compile.cpp listing.cpp pipeline.cpp stack.cpp targets.cpp
   llvm/effects.cpp llvm/fatal.cpp llvm/lines.cpp llvm/machine.cpp llvm/operations.cpp
   llvm/sinking.cpp
-  ptx/emit.cpp ptx/libdevice.cpp ptx/operations.cpp ptx/rematerialization.cpp ptx/running_products.cpp ptx/workarounds.cpp
+  ptx/emit.cpp ptx/libdevice.cpp ptx/operations.cpp ptx/rematerialization.cpp
+  ptx/wgmma_operands.cpp ptx/workarounds.cpp
   host/access.cpp host/control.cpp host/cubes.cpp host/emit.cpp host/memory.cpp
-  host/operations.cpp host/phases.cpp
-  spirv/binary.cpp spirv/emit.cpp spirv/matrices.cpp spirv/operations.cpp spirv/writer.cpp)
+  host/operations.cpp host/phases.cpp host/take_turns.cpp
+  spirv/binary.cpp spirv/emit.cpp spirv/matrices.cpp spirv/operations.cpp spirv/writer.cpp
+  spirv/passes/driver_faults.cpp spirv/passes/emulate_exact.cpp spirv/passes/emulate_integers.cpp
+  spirv/passes/keep_together.cpp spirv/passes/lower_accesses.cpp spirv/passes/lower_prints.cpp)
 target_link_libraries(cube_codegen PUBLIC cube_passes cube_ir SPIRV-Tools-static)
 target_precompile_headers(cube_codegen PRIVATE llvm/upstream.hpp)
 

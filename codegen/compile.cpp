@@ -1,15 +1,14 @@
 #include "codegen/compile.hpp"
+#include "codegen/census.hpp"
 #include "codegen/host/host.hpp"
+#include "codegen/pipeline.hpp"
 #include "codegen/ptx/ptx.hpp"
 #include "codegen/spirv/spirv.hpp"
 #include "codegen/stack.hpp"
 #include "ir/errors.hpp"
 #include "ir/stopwatch.hpp"
-#include "passes/census.hpp"
-#include "passes/passes.hpp"
 
 #include <llvm/ADT/StringExtras.h>
-#include <mlir/IR/Dominance.h>
 #include <mlir/IR/Verifier.h>
 
 namespace cube::ir {
@@ -30,23 +29,6 @@ std::vector<std::string> strings_in(mlir::ArrayAttr list) {
   return strings;
 }
 
-/// Upstream's verifier, for one statement at a time. Given the whole kernel, it makes five walks,
-/// and each comes from memory if the kernel is large.
-LogicalResult verify_in_pieces(KernelOp kernel) {
-  if (failed(kernel->getName().verifyInvariants(kernel)) || failed(kernel.verifyRegions()))
-    return mlir::failure();
-  const mlir::DominanceInfo dominance;
-  for (Operation& op : *kernel.getBody()) {
-    prefetch_around(&op);
-    if (failed(mlir::verify(&op))) return mlir::failure();
-    for (const Value operand : op.getOperands()) {
-      if (!dominance.properlyDominates(operand, &op))
-        return op.emitOpError("uses a value that is not defined before it");
-    }
-  }
-  return mlir::success();
-}
-
 void run_passes(KernelOp kernel, const TargetInfo& target, ArrayRef<Pass> passes,
                 Observer observe) {
   // MLIR is built without exceptions, so its diagnostics are thrown only once it has returned.
@@ -55,8 +37,7 @@ void run_passes(KernelOp kernel, const TargetInfo& target, ArrayRef<Pass> passes
     if (problem.empty()) problem = located(kernel, report.getLocation(), report.str());
   });
   const auto verify = [&](StringRef step) {
-    if (failed(verify_in_pieces(kernel)))
-      throw InternalError("after " + step.str() + ", " + problem);
+    if (failed(mlir::verify(kernel))) throw InternalError("after " + step.str() + ", " + problem);
   };
   const auto show = [&](Stage::Kind kind, StringRef name, std::optional<double> seconds) {
     if (observe)

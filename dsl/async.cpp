@@ -64,7 +64,7 @@ std::string pending_count(Count pending, Where where) {
   return std::to_string(pending.value);
 }
 
-/// The copy engine moves one panel at a time. `instruction` is given the panel's address and its
+/// TMA moves one panel at a time. `instruction` is given the panel's address and its
 /// place in the tensor.
 template <class Instruction>
 void copy_panels(const MapBytes& map, Corner corner, const TileBytes& tile, u32 element_bytes,

@@ -54,37 +54,21 @@ bool is_constant(Value value, uint64_t expected);
 /// `cube.cast` of one lane's bits.
 APInt cast_bits(const APInt& bits, Type from, Type to, bool is_signed);
 
-/// For a walk that has reached `op`. A large kernel is in no cache, but its operations lie roughly
-/// in the order of tracing.
-inline void prefetch_around(const Operation* op, bool is_forward = true) {
-  for (uintptr_t distance = 6144; distance < 6144 + 1024; distance += 64)
-    __builtin_prefetch(
-        std::bit_cast<void*>(std::bit_cast<uintptr_t>(op) + (is_forward ? distance : -distance)));
-}
-
 /// Whether `test` holds for `root` or an operation in it. Outer ones come first, and none may
 /// change.
 template <class Test>
 bool any_operation(Operation* root, const Test& test) {
-  if (test(root)) return true;
-  for (mlir::Region& region : root->getRegions()) {
-    for (Block& block : region) {
-      for (Operation& op : block) {
-        prefetch_around(&op);
-        if (op.getNumRegions() == 0 ? test(&op) : any_operation(&op, test)) return true;
-      }
-    }
-  }
-  return false;
+  return root
+      ->walk<mlir::WalkOrder::PreOrder>([&](Operation* op) {
+        return test(op) ? mlir::WalkResult::interrupt() : mlir::WalkResult::advance();
+      })
+      .wasInterrupted();
 }
 
 /// Outer operations come first, and `visit` must not add, move or erase any.
 template <class Visit>
 void for_each_operation(Operation* root, const Visit& visit) {
-  any_operation(root, [&](Operation* op) {
-    visit(op);
-    return false;
-  });
+  root->walk<mlir::WalkOrder::PreOrder>([&](Operation* op) { visit(op); });
 }
 
 /// Whether `root` holds an operation of one of these types.

@@ -24,7 +24,7 @@ class Cube_Enum<string name, list<string> names>
 
 def Cube_Axis : Cube_Enum<"Axis", ["x", "y", "z", "all"]>;
 def Cube_Space : Cube_Enum<"Space", ["global", "local", "shared"]>;
-def Cube_Exit : Cube_Enum<"Exit", ["trip", "loop", "kernel"]>;
+def Cube_Exit : Cube_Enum<"Exit", ["iteration", "loop", "kernel"]>;
 def Cube_Combiner : Cube_Enum<"Combiner", ["add", "mul", "min", "max", "all", "any"]>;
 def Cube_Sync : Cube_Enum<"Sync", ["plane", "cube", "storage"]>;
 def Cube_Scan : Cube_Enum<"Scan", ["total", "inclusive", "exclusive"]>;
@@ -330,12 +330,12 @@ def Cube_LoopOp : Cube_Op<"loop", [AttrSizedOperandSegments, RecursiveMemoryEffe
     } {is_signed, unroll = 4 : i32}
     ```
 
-    The results are the values of the last `cube.next`, or the initial ones if no trip ran.
+    The results are the values of the last `cube.next`, or the initial ones if no iteration ran.
 
     Without a range the body runs at least once. A range is half-open. `step` is an unsigned
     distance, taken downward if `down` is given and true. Reversed bounds or a step of zero give
-    no trips, and the counter never wraps past `end`. `unroll` asks for that many copies of the
-    body, and 0 for one per trip.
+    no iterations, and the counter never wraps past `end`. `unroll` asks for that many copies of the
+    body, and 0 for one per iteration.
   }];
   let arguments = (ins Variadic<Cube_Integer>:$range, Optional<I1>:$down,
                        Variadic<Cube_Value>:$inits, UnitAttr:$is_signed,
@@ -358,13 +358,13 @@ def Cube_LoopOp : Cube_Op<"loop", [AttrSizedOperandSegments, RecursiveMemoryEffe
 }
 
 def Cube_NextOp : Cube_Op<"next", [Pure, Terminator, HasParent<"LoopOp">]> {
-  let summary = "Ends a trip, and the loop too unless `go` is true";
+  let summary = "Ends an iteration, and the loop too unless `go` is true";
   let arguments = (ins I1:$go, Variadic<Cube_Value>:$values);
   let assemblyFormat = "$go (`,` $values^ `:` type($values))? attr-dict";
 }
 
 def Cube_ExitOp : Cube_Op<"exit"> {
-  let summary = "Leaves the innermost loop's trip, that loop, or the kernel";
+  let summary = "Leaves the innermost loop's iteration, that loop, or the kernel";
   let arguments = (ins Cube_Exit:$kind);
   let assemblyFormat = "$kind attr-dict";
   let hasVerifier = 1;

@@ -1,12 +1,9 @@
 cube_layer(cube_passes
-  census.cpp check_requirements.cpp emulate_bytes.cpp emulate_floats.cpp expr.cpp float_codes.cpp
-  fold.cpp
-  lower_assertions.cpp lower_exits.cpp lower_guards.cpp lower_index.cpp lower_planes.cpp
-  lower_ranges.cpp merge_equal.cpp pack_shared.cpp pipeline.cpp promote_arrays.cpp prove_bounds.cpp
-  range_analysis.cpp regions.cpp remove_dead_code.cpp split_vectors.cpp take_turns.cpp
-  uniformity.cpp unroll.cpp variables_to_ssa.cpp
-  emulate_math.cpp library/exp.cpp library/soft_float.cpp library/special.cpp library/trig.cpp
-  vulkan/driver_faults.cpp vulkan/emulate_exact.cpp vulkan/emulate_integers.cpp
-  vulkan/keep_together.cpp vulkan/lower_accesses.cpp vulkan/lower_prints.cpp)
+  check_requirements.cpp emulate_bytes.cpp emulate_floats.cpp emulate_math.cpp expr.cpp
+  float_codes.cpp fold.cpp lower_assertions.cpp lower_exits.cpp lower_guards.cpp lower_index.cpp
+  lower_planes.cpp lower_ranges.cpp pack_shared.cpp promote_arrays.cpp prove_bounds.cpp
+  range_analysis.cpp regions.cpp remove_dead_code.cpp split_vectors.cpp uniformity.cpp unroll.cpp
+  variables_to_ssa.cpp
+  library/exp.cpp library/soft_float.cpp library/special.cpp library/trig.cpp)
 target_link_libraries(cube_passes PUBLIC cube_ir)
 target_precompile_headers(cube_passes REUSE_FROM cube_ir)

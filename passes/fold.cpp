@@ -2,9 +2,9 @@
 // out: they are free to use what `arith` leaves undefined.
 
 #include "passes/passes.hpp"
-#include "passes/regions.hpp"
 
-#include <mlir/Transforms/FoldUtils.h>
+#include <mlir/IR/Dominance.h>
+#include <mlir/Transforms/CSE.h>
 #include <mlir/Transforms/GreedyPatternRewriteDriver.h>
 
 namespace cube::ir {
@@ -89,7 +89,7 @@ LogicalResult select_to_logic(arith::SelectOp op, PatternRewriter& rewriter) {
   return success();
 }
 
-/// A carried value that no trip changes is its initial value.
+/// A carried value that no iteration changes is its initial value.
 LogicalResult forward_invariants(LoopOp op, PatternRewriter& rewriter) {
   bool changed = false;
   for (auto [init, argument, next, result] :
@@ -180,25 +180,6 @@ LogicalResult divide_by_shifting(Op op, PatternRewriter& rewriter) {
   return success();
 }
 
-/// Moves constants to the top, each once, and lists the operations with the first one last.
-/// Upstream's driver for a region does the same, but in three slower walks.
-SmallVector<Operation*> work_list(KernelOp kernel) {
-  SmallVector<Operation*> all;
-  SmallVector<size_t> constants;
-  for_each_operation(kernel, [&](Operation* op) {
-    if (op == kernel) return;
-    if (isa<arith::ConstantOp>(op)) constants.push_back(all.size());
-    all.push_back(op);
-  });
-  mlir::OperationFolder folder(kernel.getContext());
-  for (const size_t place : constants) {
-    if (!folder.insertKnownConstant(all[place])) all[place] = nullptr;
-  }
-  llvm::erase(all, nullptr);
-  std::ranges::reverse(all);
-  return all;
-}
-
 } // namespace
 
 LogicalResult fold(KernelOp kernel, const TargetInfo& /*target*/) {
@@ -216,11 +197,16 @@ LogicalResult fold(KernelOp kernel, const TargetInfo& /*target*/) {
       .add(truncate_terms)
       .add(divide_by_shifting<arith::DivUIOp>)
       .add(divide_by_shifting<arith::RemUIOp>);
-  mlir::GreedyRewriteConfig config;
-  config.setScope(&kernel.getRegion());
   // A sweep follows each change to its users, so another would add nothing but polish.
-  (void)mlir::applyOpPatternsGreedily(work_list(kernel), std::move(patterns), config);
-  merge_equal(kernel);
+  (void)mlir::applyPatternsGreedily(
+      kernel, std::move(patterns),
+      mlir::GreedyRewriteConfig()
+          .setUseTopDownTraversal()
+          .setMaxIterations(1)
+          .setRegionSimplificationLevel(mlir::GreedySimplifyRegionLevel::Disabled));
+  mlir::IRRewriter rewriter(kernel.getContext());
+  mlir::DominanceInfo dominance;
+  mlir::eliminateCommonSubExpressions(rewriter, dominance, kernel);
   return success();
 }
 

@@ -69,7 +69,7 @@ private:
         ops.make<SetOp>(live, ops.boolean(false));
         for (Operation* inner : left) leaving_.insert({inner, live});
         left.clear();
-        if (loop && exit.getKind() != Exit::trip)
+        if (loop && exit.getKind() != Exit::iteration)
           ops.make<SetOp>(flag(go_, loop), ops.boolean(false));
         if (!loop || exit.getKind() != Exit::kernel) return mlir::success();
       }

@@ -198,7 +198,7 @@ private:
 
   KernelOp kernel_;
   bool keeps_strides_;
-  ValueMap<Facts> facts_;
+  llvm::DenseMap<Value, Facts> facts_;
   llvm::DenseSet<Operation*> fitting_;
   Values pending_;
 };
@@ -244,7 +244,7 @@ private:
   }
 
   bool keeps_strides_;
-  ValueMap<Value> resized_;
+  llvm::DenseMap<Value, Value> resized_;
 };
 
 void retype(Value value, unsigned bits) {

@@ -5,8 +5,8 @@
 namespace cube::ir {
 namespace {
 
-/// Whether stepping up from the last trip cannot wrap. The loop can then test its next counter,
-/// which is the form that LLVM analyzes best.
+/// Whether stepping up from the last iteration cannot wrap. The loop can then test its next
+/// counter, which is the form that LLVM analyzes best.
 bool steps_without_wrapping(LoopOp loop) {
   const auto step = constant_of(loop.step());
   if (loop.getDown() || !step) return false;
@@ -48,8 +48,8 @@ LogicalResult lower_ranges(KernelOp kernel, const TargetInfo& /*target*/) {
     Builder ops(loop);
     replace(loop,
             ops.branch(
-                has_trips(ops, loop), loop.getResultTypes(), [&] { return plain_loop(ops, loop); },
-                [&] { return Values(loop.getInits()); }));
+                has_iterations(ops, loop), loop.getResultTypes(),
+                [&] { return plain_loop(ops, loop); }, [&] { return Values(loop.getInits()); }));
   }
   return mlir::success();
 }

@@ -1,7 +1,7 @@
 #pragma once
 
-// The target-independent passes; pipeline.cpp gives their order. A pass that refuses a kernel
-// reports the reason at the user's line, as an MLIR diagnostic, and returns failure.
+// The passes that targets share; codegen/pipeline.cpp gives their order. A pass that refuses a
+// kernel reports the reason at the user's line, as an MLIR diagnostic, and returns failure.
 
 #include "ir/build.hpp"
 #include "passes/target_info.hpp"
@@ -32,17 +32,13 @@ LogicalResult variables_to_ssa(KernelOp kernel, const TargetInfo& target);
 /// without variables.
 LogicalResult lower_index(KernelOp kernel, const TargetInfo& target);
 
-/// Folds constants and control flow, and merges equal operations. Changes no result.
+/// Folds constants and control flow, and eliminates common subexpressions. Changes no result.
 LogicalResult fold(KernelOp kernel, const TargetInfo& target);
-
-/// The last step of `fold`: an operation takes the results of an equal one that has run before it.
-/// Reads are merged only within a block, where nothing writes between them.
-void merge_equal(KernelOp kernel);
 
 /// Removes the operations, results and carried values that no store depends on.
 LogicalResult remove_dead_code(KernelOp kernel, const TargetInfo& target);
 
-/// Unrolls the loops that ask for it. Refuses to unroll fully if the trips are not known.
+/// Unrolls the loops that ask for it. Refuses to unroll fully if the iterations are not known.
 LogicalResult unroll(KernelOp kernel, const TargetInfo& target);
 
 /// Drops the guards that the control flow around an access, or the index's range, makes true.
@@ -65,9 +61,9 @@ LogicalResult emulate_floats(KernelOp kernel, const TargetInfo& target);
 /// Builds `dot4` and `byte_permute` from shifts.
 LogicalResult emulate_bytes(KernelOp kernel, const TargetInfo& target);
 
-/// For a CPU: lets the planes take turns in each trip of a loop that strides by the cube or the
-/// grid.
-LogicalResult take_turns(KernelOp kernel, const TargetInfo& target);
+/// Builds the library functions of f32 from arithmetic, and refuses those of f64. On a CPU it
+/// builds only those that this makes faster.
+LogicalResult emulate_math(KernelOp kernel, const TargetInfo& target);
 
 /// Turns each loop over a range into a plain loop that carries its counter.
 LogicalResult lower_ranges(KernelOp kernel, const TargetInfo& target);
@@ -77,64 +73,5 @@ LogicalResult mark_uniformity(KernelOp kernel, const TargetInfo& target);
 
 /// Whether the target does `op`, an operation on a narrow float, in hardware.
 bool is_native_narrow_arithmetic(Operation* op, const TargetInfo& target);
-
-// The passes for Vulkan.
-
-/// Makes a kernel fail if Mesa's software driver has cut one of its loops short.
-LogicalResult watch_loops(KernelOp kernel, const TargetInfo& target);
-
-/// Makes opaque the values that drivers draw wrong conclusions from.
-LogicalResult hide_values(KernelOp kernel, const TargetInfo& target);
-
-/// Keeps Mesa's software driver from loading in a branch that no unit takes.
-LogicalResult spread_loads(KernelOp kernel, const TargetInfo& target);
-
-/// Keeps Mesa's software driver from changing a loop's results in the units that have left it.
-LogicalResult settle_loops(KernelOp kernel, const TargetInfo& target);
-
-/// Turns each `cube.print` into stores to a new argument; see `PrintLog`.
-LogicalResult lower_prints(KernelOp kernel, const TargetInfo& target);
-
-/// Leaves only accesses that have no guard and that the device's memory can take, and no atomic on
-/// a float but the device's own sum. Arrays are accessed as i32, and shared memory as words of
-/// `shared_word_bytes`.
-LogicalResult lower_accesses(KernelOp kernel, const TargetInfo& target);
-unsigned shared_word_bytes(KernelOp kernel);
-
-/// Builds the library functions of f32 from arithmetic, and refuses those of f64. On a CPU it
-/// builds only those that this makes faster.
-LogicalResult emulate_math(KernelOp kernel, const TargetInfo& target);
-
-/// Gives the language's meaning to the float operations that Vulkan lacks or leaves loose.
-/// Afterwards a float is only cast to an integer that it fits.
-LogicalResult emulate_exact(KernelOp kernel, const TargetInfo& target);
-
-/// Leaves integers under 32 bits only to be moved, combined bit by bit and cast to and from i32.
-/// Leaves only shuffles, bit counts, reversals and `mul_hi` of i32, and no trailing zeros or signed
-/// remainder.
-LogicalResult emulate_integers(KernelOp kernel, const TargetInfo& target);
-
-/// Brings all units of a cube to each of its barriers, and all of a plane to each of its
-/// operations. Needs loops without ranges.
-LogicalResult keep_together(KernelOp kernel, const TargetInfo& target);
-bool is_plane_operation(Operation* op);
-
-class Census;
-
-struct Pass {
-  StringRef name;
-  LogicalResult (*run)(KernelOp, const TargetInfo&);
-  /// If this is given and false, the pipeline ends with the same kernel without `run`.
-  bool (*is_needed)(const Census&) = nullptr;
-};
-
-/// The passes from a traced kernel to one that a back end takes, in order.
-SmallVector<Pass> pipeline(TargetInfo::Backend backend);
-
-/// The passes that the interpreter needs. They optimize nothing.
-ArrayRef<Pass> interpreter_pipeline();
-
-/// The passes that find all that is refused on every device.
-ArrayRef<Pass> shared_pipeline();
 
 } // namespace cube::ir

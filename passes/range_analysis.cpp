@@ -32,7 +32,6 @@ RangeAnalysis::Ranges RangeAnalysis::walk(Block& block, llvm::function_ref<void(
   const llvm::ScopedHashTableScope bound_scope(bounds_);
   assumptions();
   for (Operation& op : block) {
-    prefetch_around(&op);
     if (op.getNumRegions() != 0) {
       walk_regions(&op);
     } else if (op.getNumResults() == 1 && is_integer(op.getResult(0))) {

@@ -4,7 +4,8 @@
 // comparisons that the branches and loops around it have established.
 
 #include "ir/build.hpp"
-#include "ir/value_map.hpp"
+
+#include "ir/dialect.hpp"
 
 #include <llvm/ADT/ScopedHashTable.h>
 #include <mlir/Interfaces/InferIntRangeInterface.h>
@@ -56,7 +57,7 @@ private:
 
   KernelOp kernel_;
   llvm::function_ref<void(Operation*)> visit_;
-  llvm::ScopedHashTable<Value, std::optional<Range>, ByAddress> ranges_;
+  llvm::ScopedHashTable<Value, std::optional<Range>> ranges_;
   llvm::ScopedHashTable<Value, Bound> bounds_;
 };
 

@@ -10,8 +10,8 @@ inline Value counts_down(Builder& ops, LoopOp loop) {
   return loop.getDown() ? loop.getDown() : ops.boolean(false);
 }
 
-/// Whether the loop has a first trip.
-inline Value has_trips(Builder& ops, LoopOp loop) {
+/// Whether the loop has a first iteration.
+inline Value has_iterations(Builder& ops, LoopOp loop) {
   const Predicate less = loop.getIsSigned() ? Predicate::slt : Predicate::ult;
   const Value ordered =
       ops.select(counts_down(ops, loop), ops.compare(less, loop.limit(), loop.first()),
@@ -25,7 +25,7 @@ inline Value distance_left(Builder& ops, LoopOp loop, Value counter) {
                     ops.sub(loop.limit(), counter));
 }
 
-/// What to add to the counter for the next trip.
+/// What to add to the counter for the next iteration.
 inline Value signed_step(Builder& ops, LoopOp loop) {
   const Value negated = ops.sub(ops.zero(loop.step().getType()), loop.step());
   return ops.select(counts_down(ops, loop), negated, loop.step());

@@ -1,7 +1,6 @@
 // Marks from the effects backward, then sweeps. Unlike erasing what has no uses, this also removes
 // a value that a loop only carries to compute its own next value.
 
-#include "ir/value_map.hpp"
 #include "passes/passes.hpp"
 #include "passes/regions.hpp"
 
@@ -22,7 +21,6 @@ public:
 
   void sweep(Block& block) {
     for (Operation& op : llvm::make_early_inc_range(llvm::reverse(block))) {
-      prefetch_around(&op, /*is_forward=*/false);
       if (op.hasTrait<mlir::OpTrait::IsTerminator>()) continue;
       if (!operations_.contains(&op)) {
         op.dropAllUses();
@@ -51,7 +49,6 @@ private:
 
   void keep_sources(Value value) {
     if (const auto result = dyn_cast<mlir::OpResult>(value)) {
-      prefetch_around(result.getOwner(), /*is_forward=*/false);
       keep(result.getOwner());
       for (const auto& sources : result_sources(result.getOwner())) {
         keep(sources[result.getResultNumber()].get());
@@ -94,7 +91,7 @@ private:
   }
 
   llvm::DenseSet<Operation*> operations_;
-  ValueSet values_;
+  llvm::DenseSet<Value> values_;
   Values pending_;
 };
 

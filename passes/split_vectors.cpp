@@ -92,7 +92,6 @@ public:
 
   void split(Block& block) {
     for (Operation& op : llvm::make_early_inc_range(block)) {
-      prefetch_around(&op);
       Builder ops(&op);
       llvm::TypeSwitch<Operation*>(&op)
           .Case([&](BitcastOp cast) { split_bitcast(ops, cast); })

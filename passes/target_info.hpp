@@ -19,7 +19,7 @@ struct VulkanFeatures {
   /// Whether it can be told to keep the subnormals of f32, and of f64.
   bool subnormals_32 = false;
   bool subnormals_64 = false;
-  /// That driver has faults of its own; see passes/vulkan/driver_faults.cpp.
+  /// That driver has faults of its own; see codegen/spirv/passes/driver_faults.cpp.
   bool is_mesa_software = false;
   unsigned push_constant_bytes = 128;
 };

@@ -56,7 +56,6 @@ void Uniformity::merge(Value value, Spread spread) {
 
 void Uniformity::visit(Block& block) {
   for (Operation& op : block) {
-    prefetch_around(&op);
     if (op.getNumRegions() != 0) {
       visit_regions(&op);
     } else if (isa<AtomicOp, InlinePtxOp, MmaOp>(op)) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ir/value_map.hpp"
+#include "ir/dialect.hpp"
 
 namespace cube::ir {
 
@@ -38,7 +38,7 @@ private:
   unsigned units_;
   bool spans_planes_;
   bool changed_ = false;
-  ValueMap<Spread> spreads_;
+  llvm::DenseMap<Value, Spread> spreads_;
 };
 
 } // namespace cube::ir

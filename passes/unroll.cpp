@@ -23,13 +23,13 @@ Contents contents_of(Operation* root) {
   return contents;
 }
 
-/// The number of trips, in the counter's type and unsigned.
+/// The number of iterations, in the counter's type and unsigned.
 Value trip_count(Builder& ops, LoopOp loop) {
   const Type type = loop.step().getType();
   const Value one = ops.integer(type, 1);
   const Value step = ops.combine(Combiner::max, false, loop.step(), one);
   const Value last = ops.sub(distance_left(ops, loop, loop.first()), one);
-  return ops.select(has_trips(ops, loop), ops.add(ops.fold<arith::DivUIOp>(last, step), one),
+  return ops.select(has_iterations(ops, loop), ops.add(ops.fold<arith::DivUIOp>(last, step), one),
                     ops.zero(type));
 }
 
@@ -39,10 +39,12 @@ class Copier {
 public:
   Copier(Builder& ops, LoopOp loop) : ops_(ops), loop_(loop), step_(signed_step(ops, loop)) {}
 
-  /// The counter of the trip that follows `trips` others.
-  Value counter_after(Value trips) { return ops_.add(ops_.mul(trips, step_), loop_.first()); }
+  /// The counter of the iteration that follows `iterations` others.
+  Value counter_after(Value iterations) {
+    return ops_.add(ops_.mul(iterations, step_), loop_.first());
+  }
 
-  /// If the trips that are `left` are given, copies past them are skipped.
+  /// If the iterations that are `left` are given, copies past them are skipped.
   Values copies(Value counter, uint64_t count, Values state, Value left = nullptr) {
     for (uint64_t i = 0; i < count; ++i) {
       const Value position = ops_.add(counter, ops_.mul(step_, i));
@@ -52,10 +54,10 @@ public:
     return state;
   }
 
-  /// A loop of `rounds` trips, each of `factor` copies, that starts after `skipped` old trips. If
-  /// the old loop's `trips` are given, the last round may be partial.
+  /// A loop of `rounds` iterations, each of `factor` copies, that starts after `skipped` old
+  /// iterations. If the old loop's `iterations` are given, the last round may be partial.
   Values rounds(Value skipped, Value rounds, uint64_t factor, const Values& state,
-                Value trips = nullptr) {
+                Value iterations = nullptr) {
     return if_going(state, [&] {
       const Type type = rounds.getType();
       LoopOp loop = ops_.loop({ops_.zero(type), rounds, ops_.integer(type, 1)}, nullptr, state);
@@ -64,7 +66,8 @@ public:
       Values inner(loop.carried());
       inner[0] = ops_.boolean(true);
       const Value done = ops_.add(ops_.mul(loop.counter(), factor), skipped);
-      inner = copies(counter_after(done), factor, inner, trips ? ops_.sub(trips, done) : nullptr);
+      inner = copies(counter_after(done), factor, inner,
+                     iterations ? ops_.sub(iterations, done) : nullptr);
       ops_.make<NextOp>(inner[0], inner);
       return Values(loop.getResults());
     });
@@ -90,18 +93,18 @@ private:
   Value step_;
 };
 
-enum class Outcome : uint8_t { done, unknown_trips, too_large };
+enum class Outcome : uint8_t { done, unknown_count, too_large };
 
 Outcome unroll_loop(LoopOp loop, uint64_t& budget) {
   Builder ops(loop);
-  const Value trips = trip_count(ops, loop);
-  const auto known = constant_of(trips);
+  const Value iterations = trip_count(ops, loop);
+  const auto known = constant_of(iterations);
   const uint64_t asked = loop.getUnroll().value_or(1);
-  if (asked == 0 && !known) return Outcome::unknown_trips;
+  if (asked == 0 && !known) return Outcome::unknown_count;
 
   const bool fully = known && (asked == 0 || known->ule(asked));
-  const uint64_t factor =
-      fully ? known->getZExtValue() : std::min(asked, llvm::maxUIntN(lane_bits(trips.getType())));
+  const uint64_t factor = fully ? known->getZExtValue()
+                                : std::min(asked, llvm::maxUIntN(lane_bits(iterations.getType())));
   const uint64_t cost = llvm::SaturatingMultiply(factor, contents_of(loop).operations);
   if (cost > budget) return Outcome::too_large;
   budget -= cost;
@@ -112,16 +115,17 @@ Outcome unroll_loop(LoopOp loop, uint64_t& budget) {
   if (fully) {
     state = copier.copies(loop.first(), factor, state);
   } else {
-    const Value whole = ops.fold<arith::DivUIOp>(trips, ops.integer(trips.getType(), factor));
+    const Value whole =
+        ops.fold<arith::DivUIOp>(iterations, ops.integer(iterations.getType(), factor));
     const Value done = ops.mul(whole, factor);
-    const Value left = ops.sub(trips, done);
-    const Value none = ops.zero(trips.getType());
+    const Value left = ops.sub(iterations, done);
+    const Value none = ops.zero(iterations.getType());
     if (!known &&
         contains<BallotOp, ShuffleOp, PlaneReduceOp, BarrierOp, InlinePtxOp, MmaOp>(loop)) {
-      // Units with different counts would reach a second loop at different trips, and miss each
-      // other.
-      const Value partial = ops.convert(ops.compare(Predicate::ne, left, 0), trips.getType());
-      state = copier.rounds(none, ops.add(whole, partial), factor, state, trips);
+      // Units with different counts would reach a second loop at different iterations, and miss
+      // each other.
+      const Value partial = ops.convert(ops.compare(Predicate::ne, left, 0), iterations.getType());
+      state = copier.rounds(none, ops.add(whole, partial), factor, state, iterations);
     } else {
       state = copier.rounds(none, whole, factor, state);
       if (!is_constant(left, 0)) state = copier.rounds(done, left, 1, state);

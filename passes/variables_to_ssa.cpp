@@ -1,7 +1,6 @@
 // MLIR's mem2reg promotes nothing through regions. In structured control flow one walk is enough:
 // a branch or loop passes on each outer variable that it assigns.
 
-#include "ir/value_map.hpp"
 #include "passes/passes.hpp"
 #include "passes/regions.hpp"
 
@@ -23,7 +22,6 @@ public:
 
   void rewrite(Block& block) {
     for (Operation& op : llvm::make_early_inc_range(block)) {
-      prefetch_around(&op);
       if (auto variable = dyn_cast<VarOp>(op)) {
         current_[variable] = variable.getInit();
       } else if (auto get = dyn_cast<GetOp>(op)) {
@@ -74,7 +72,7 @@ private:
   }
 
   llvm::DenseMap<Operation*, llvm::SetVector<Value>> assigned_;
-  ValueMap<Value> current_;
+  llvm::DenseMap<Value, Value> current_;
 };
 
 } // namespace

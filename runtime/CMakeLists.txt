@@ -6,19 +6,27 @@ find_path(CUBE_VOLK_INCLUDE volk.c REQUIRED)
 
 cube_public_headers()
 cube_layer(cube_runtime
-  assertions.cpp autotune.cpp backend.cpp binary_cache.cpp binder.cpp buffer.cpp device.cpp disk.cpp
-  dlpack.cpp exit.cpp failures.cpp footprint.cpp grid.cpp keeper.cpp kernel_name.cpp launch.cpp
-  log.cpp ordering.cpp pool.cpp print.cpp profile.cpp
-  recompiles.cpp recording.cpp specialize.cpp stream.cpp tensor.cpp tensor_map.cpp trial.cpp
-  inspect/dump.cpp inspect/export.cpp inspect/page.cpp
-  check/collective.cpp check/device.cpp check/evaluate.cpp check/interpreter.cpp check/memory.cpp
-  check/races.cpp check/spin.cpp
-  cpu/device.cpp cpu/host.cpp cpu/loader.cpp cpu/threads.cpp
-  cuda/device.cpp cuda/driver.cpp cuda/program.cpp cuda/queue.cpp
-  vulkan/commands.cpp vulkan/context.cpp vulkan/copy.cpp vulkan/device.cpp vulkan/instance.cpp vulkan/memory.cpp
-  vulkan/queue.cpp)
+  cache/binary_cache.cpp cache/disk.cpp
+  devices/backend.cpp devices/device.cpp
+  devices/check/collective.cpp devices/check/device.cpp devices/check/evaluate.cpp
+  devices/check/interpreter.cpp devices/check/memory.cpp devices/check/races.cpp
+  devices/check/spin.cpp
+  devices/cpu/device.cpp devices/cpu/host.cpp devices/cpu/loader.cpp devices/cpu/threads.cpp
+  devices/cuda/device.cpp devices/cuda/driver.cpp devices/cuda/program.cpp devices/cuda/queue.cpp
+  devices/vulkan/commands.cpp devices/vulkan/context.cpp devices/vulkan/copy.cpp
+  devices/vulkan/device.cpp devices/vulkan/instance.cpp devices/vulkan/memory.cpp
+  devices/vulkan/queue.cpp
+  graph/recording.cpp
+  inspect/dump.cpp inspect/export.cpp inspect/log.cpp inspect/page.cpp inspect/profile.cpp
+  launch/binder.cpp launch/grid.cpp launch/kernel_name.cpp launch/launch.cpp launch/print.cpp
+  launch/recompiles.cpp launch/specialize.cpp launch/tensor_map.cpp
+  memory/buffer.cpp memory/deferred_release.cpp memory/dlpack.cpp memory/pool.cpp memory/tensor.cpp
+  process/exit.cpp
+  stream/assertions.cpp stream/failures.cpp stream/footprint.cpp stream/ordering.cpp
+  stream/stream.cpp
+  tune/autotune.cpp tune/snapshot.cpp)
 target_precompile_headers(cube_runtime PRIVATE ${PROJECT_SOURCE_DIR}/ir/upstream.hpp)
-set_source_files_properties(cpu/threads.cpp PROPERTIES
+set_source_files_properties(devices/cpu/threads.cpp PROPERTIES
   COMPILE_OPTIONS -fno-sanitize=thread SKIP_PRECOMPILE_HEADERS ON)
 target_include_directories(cube_runtime SYSTEM PRIVATE ${CUBE_SLEEF_INCLUDE} ${CUBE_VOLK_INCLUDE}
                            ${CUBE_DLPACK_INCLUDE} ${CMAKE_CURRENT_BINARY_DIR}/generated)

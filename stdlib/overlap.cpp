@@ -1,7 +1,7 @@
 // Two tensors overlap if their addresses can be equal. That is a linear equation in their indices,
 // which a search solves: the largest stride leaves few choices, and so on down.
 
-#include "runtime/arguments.hpp"
+#include "runtime/launch/arguments.hpp"
 
 #include <cube/stdlib/overlap.hpp>
 

@@ -53,10 +53,10 @@ add_executable(cube-tuned-kernels support/tuned_kernels.cpp)
 target_link_libraries(cube-tuned-kernels PRIVATE cube::cube cube_warnings)
 cube_test(ptxas/tuned ${scripts}/tuned.sh ${CUBE_PTXAS} ${CUBE_LIBDEVICE}
           $<TARGET_FILE:cube-tuned-kernels> $<TARGET_FILE:cube_idle_driver>)
-add_executable(cube-register-factors support/register_factors.cpp)
-target_link_libraries(cube-register-factors PRIVATE cube::cube cube_warnings)
+add_executable(cube-register-operands support/register_operands.cpp)
+target_link_libraries(cube-register-operands PRIVATE cube::cube cube_warnings)
 cube_test(ptxas/in-flight ${scripts}/in_flight.sh ${CUBE_PTXAS} ${python}
-          $<TARGET_FILE:cube-register-factors> $<TARGET_FILE:cube_idle_driver>)
+          $<TARGET_FILE:cube-register-operands> $<TARGET_FILE:cube_idle_driver>)
 
 # Random kernels against the check device.
 

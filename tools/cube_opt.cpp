@@ -1,8 +1,8 @@
 // Runs passes, or the whole compiler, on the text form of kernels.
 
 #include "codegen/compile.hpp"
+#include "codegen/pipeline.hpp"
 #include "codegen/targets.hpp"
-#include "passes/passes.hpp"
 #include "tools/opt_guards.hpp"
 
 #include <llvm/Support/CommandLine.h>

@@ -206,12 +206,13 @@ void HostEmitter::emit_meeting(Operation* op) {
                 ir_, scalar(branch.getCondition()), [&] { return side(branch.thenBlock()); },
                 [&] { return side(branch.elseBlock()); }));
   } else if (auto loop = dyn_cast<LoopOp>(op)) {
-    const auto trip = [&](IrValues& carried) {
+    const auto iteration = [&](IrValues& carried) {
       receive(loop.carried(), carried);
       carried = emit_phases(*loop.getBody(), loop.carried(), loop.next().getValues());
       return scalar(loop.next().getGo());
     };
-    receive(op->getResults(), emit_loop(ir_, shared_among(loop.getInits(), loop.carried()), trip));
+    receive(op->getResults(),
+            emit_loop(ir_, shared_among(loop.getInits(), loop.carried()), iteration));
     for (auto [result, carried] : llvm::zip(op->getResults(), loop.carried()))
       if (!is_shared_by_all(carried)) homes_[result] = homes_.lookup(carried);
   } else if (llvm::cast<BarrierOp>(op).getScope() == Sync::storage) {

@@ -130,7 +130,6 @@ IrValue HostEmitter::live() { return mask_ != nullptr ? mask_ : splat(ir_.getTru
 
 void HostEmitter::emit(Block& block) {
   for (Operation& op : block) {
-    prefetch_around(&op);
     if (op.hasTrait<mlir::OpTrait::IsTerminator>()) return;
     scatter(op.getResults(), emit(&op));
   }

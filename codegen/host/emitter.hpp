@@ -128,13 +128,13 @@ private:
   llvm::Function* function_;
   Lines lines_;
   Phases phases_;
-  ValueMap<SmallVector<IrValue, 1>> values_;
+  llvm::DenseMap<Value, SmallVector<IrValue, 1>> values_;
   llvm::DenseMap<Operation*, unsigned> interleaved_;
   std::optional<Uniformity> cube_spreads_;
   llvm::DenseSet<Operation*> meetings_;
   /// The planes' own values of phases that have ended, and where those lie that are stored.
-  ValueMap<PhaseEnd> earlier_;
-  ValueMap<uint64_t> homes_;
+  llvm::DenseMap<Value, PhaseEnd> earlier_;
+  llvm::DenseMap<Value, uint64_t> homes_;
   IrValues counts_;
   /// For each `Axis`.
   IrValues cube_pos_;

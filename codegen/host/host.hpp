@@ -4,6 +4,10 @@
 
 namespace cube::ir {
 
+/// A pass that lets the planes take turns in each iteration of a loop that strides by the cube or
+/// the grid.
+LogicalResult take_turns(KernelOp kernel, const TargetInfo& target);
+
 /// A kernel may read, and write back, so many bytes on each side of its shared memory.
 inline constexpr unsigned shared_margin = 256;
 

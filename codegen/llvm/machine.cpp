@@ -115,7 +115,7 @@ void Machine::optimize(Observer observe) {
   llvm::PipelineTuningOptions tuning;
   // The units are the lanes already.
   tuning.LoopVectorization = tuning.SLPVectorization = tuning.LoopInterleaving = false;
-  // A CPU overlaps the trips of a loop by itself.
+  // A CPU overlaps the iterations of a loop by itself.
   tuning.LoopUnrolling = machine_->getTargetTriple().isNVPTX();
   llvm::PassBuilder builder(machine_.get(), tuning);
   builder.registerModuleAnalyses(modules);

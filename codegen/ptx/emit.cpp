@@ -9,7 +9,7 @@
 #include "codegen/ptx/operations.hpp"
 #include "codegen/ptx/ptx.hpp"
 #include "codegen/ptx/rematerialization.hpp"
-#include "codegen/ptx/running_products.hpp"
+#include "codegen/ptx/wgmma_operands.hpp"
 #include "codegen/ptx/workarounds.hpp"
 #include "passes/uniformity.hpp"
 
@@ -346,7 +346,7 @@ private:
   PtxOperations operations_;
   llvm::Function* function_;
   Lines lines_;
-  ValueMap<IrValue> values_;
+  llvm::DenseMap<Value, IrValue> values_;
   /// The active threads of the warp, and all that it has.
   IrValue members_ = nullptr;
   IrValue whole_warp_ = nullptr;
@@ -362,7 +362,7 @@ Binary emit_ptx(KernelOp kernel, const TargetInfo& target, Observer observe) {
   PtxEmitter(kernel, target, machine.module()).emit();
   link_libdevice(machine.module());
   machine.optimize(observe);
-  llvm::for_each(machine.module(), guard_running_products);
+  llvm::for_each(machine.module(), guard_wgmma_operands);
   binary.bytes = separate_related_operands(avoid_ptxas_faults(machine.assembly()));
   llvm::append_range(binary.tensor_maps, kernel.getTensorMaps().value_or(ArrayRef<int32_t>()));
   if (observe)

@@ -13,7 +13,8 @@ namespace cube::ir {
 ///   integer arithmetic is done, in 32 bits.
 /// - If a float instruction wrote the register, it takes `st.b8 [a], %r` for a conversion of the
 ///   float's value. LLVM writes such stores for misaligned floats and after `bit_cast`.
-/// - It miscounts the trips of a loop that ends when its counter wraps, so it may not unroll. LLVM
+/// - It miscounts the iterations of a loop that ends when its counter wraps, so it may not unroll.
+/// LLVM
 ///   has done that already.
 std::string avoid_ptxas_faults(llvm::StringRef ptx);
 

@@ -4,10 +4,9 @@
 #include "codegen/spirv/binary.hpp"
 #include "codegen/spirv/matrices.hpp"
 #include "codegen/spirv/operations.hpp"
+#include "codegen/spirv/passes/passes.hpp"
 #include "codegen/spirv/spirv.hpp"
 #include "ir/errors.hpp"
-#include "ir/value_map.hpp"
-#include "passes/passes.hpp"
 #include "passes/regions.hpp"
 
 #include <llvm/Support/ScopedPrinter.h>
@@ -408,7 +407,7 @@ private:
   Binary& binary_;
   SpirvWriter out_;
   SpirvOperations operations_;
-  ValueMap<Value> values_;
+  llvm::DenseMap<Value, Value> values_;
   std::array<Value, extra_slots> extras_;
   bool has_barrier_ = contains<BarrierOp>(kernel_);
 };

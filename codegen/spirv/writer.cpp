@@ -127,16 +127,16 @@ void SpirvWriter::when(Value condition, llvm::function_ref<void()> then,
 }
 
 void SpirvWriter::repeat(llvm::function_ref<Value()> body) {
-  enum Part : uint8_t { entry, header, trip, again, merge, parts };
+  enum Part : uint8_t { entry, header, iteration, again, merge, parts };
   const auto blocks =
       construct("mlir.loop",
                 attribute<spirv::LoopControlAttr>("loop_control", spirv::LoopControl::None), parts);
   const InsertionGuard guard(*this);
-  for (const auto& [from, to] : {std::pair(entry, header), {header, trip}, {again, header}}) {
+  for (const auto& [from, to] : {std::pair(entry, header), {header, iteration}, {again, header}}) {
     setInsertionPointToEnd(blocks[from]);
     jump(blocks[to]);
   }
-  setInsertionPointToEnd(blocks[trip]);
+  setInsertionPointToEnd(blocks[iteration]);
   jump(body(), blocks[again], blocks[merge]);
 }
 

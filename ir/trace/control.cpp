@@ -48,7 +48,8 @@ std::pair<Value, Value> distance_and_direction(Tracer& tracer, const Operand& st
     distance = ops.fold<math::AbsIOp>(distance);
     if (is_constant(down, 0)) down = nullptr;
   }
-  // A step too long for the counter's type ends the loop after one trip, as the longest one does.
+  // A step too long for the counter's type ends the loop after one iteration, as the longest one
+  // does.
   if (lane_bits(distance.getType()) > lane_bits(counter)) {
     const Value longest = ops.integer(distance.getType(), llvm::maxUIntN(lane_bits(counter)));
     distance = ops.combine(Combiner::min, false, distance, longest);

@@ -66,7 +66,7 @@ Value Tracer::read(Cell& cell) {
         ops.make<LoadOp>(stored, cell.value, cell.position, cell.guard, cell.align);
     return is_bool ? ops.compare(Predicate::ne, loaded, 0) : loaded;
   }
-  // The rest of the loop's body may yet assign the variable, for the next trip to see.
+  // The rest of the loop's body may yet assign the variable, for the next iteration to see.
   if (cell.scope->loop_depth < scope_->loop_depth) {
     give_storage(cell);
     cell.reader = scope_;

@@ -1,5 +1,5 @@
 #include "runtime/inspect/dump.hpp"
-#include "runtime/settings.hpp"
+#include "runtime/process/settings.hpp"
 
 #include <llvm/Support/Regex.h>
 #include <llvm/Support/xxhash.h>

@@ -1,6 +1,6 @@
 #include "runtime/inspect/export.hpp"
-#include "runtime/arguments.hpp"
-#include "runtime/kernel_name.hpp"
+#include "runtime/launch/arguments.hpp"
+#include "runtime/launch/kernel_name.hpp"
 
 #include <llvm/Support/JSON.h>
 

@@ -3,7 +3,7 @@
 // One kernel's way through the compiler, as a page that needs no other file.
 
 #include "codegen/listing.hpp"
-#include "runtime/backend.hpp"
+#include "runtime/devices/backend.hpp"
 
 namespace cube::detail {
 

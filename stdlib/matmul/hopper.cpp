@@ -1,5 +1,5 @@
 // The product on Hopper. Each multiprocessor keeps one cube, which goes through many tiles. Its
-// producer has the copy engine fill a ring of stages; its consumers multiply them, 64 rows to each
+// producer has TMA fill a ring of stages; its consumers multiply them, 64 rows to each
 // four planes. The cubes of a cluster take tiles one above the other, and each copies a part of
 // their common right factor to all.
 
@@ -111,7 +111,7 @@ Matrix<SumOf<T>> multiply(const Stages<T>& a, const Stages<T>& b, Ring& ring, co
   return sums;
 }
 
-/// Each plane hands its 16 rows to the copy engine in pieces, through two tiles in turn.
+/// Each plane hands its 16 rows to TMA in pieces, through two tiles in turn.
 class Pieces {
 public:
   explicit Pieces(u32 planes) : tiles_(2 * planes, 16, panel_bytes) {}
@@ -231,13 +231,13 @@ std::vector<MatmulConfig> configs(const Problem& problem, const Features& featur
   return fastest_first(all, problem.c.batches, problem.c.count, problem.c.length, features);
 }
 
-/// The product as bytes, if the copy engine can write it.
+/// The product as bytes, if TMA can write it.
 std::optional<TensorMapArgument<u8>> product_map(const Lines& c, u32 columns) {
   const std::size_t size = size_of(c.type);
   if (c.element_stride != 1 || columns * size % panel_bytes != 0) return std::nullopt;
   const TensorBuffer<u8> bytes(c.bytes, {c.batches, c.count, c.length * size},
                                {c.batch_stride * size, c.line_stride * size, 1});
-  // The engine writes whole runs of 16 bytes.
+  // TMA writes whole runs of 16 bytes.
   if (!cube::is_mappable(bytes) || c.length * size % 16 != 0) return std::nullopt;
   return tensor_map(bytes, 16, panel_bytes);
 }

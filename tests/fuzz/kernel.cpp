@@ -436,7 +436,7 @@ private:
     cube_if (uniformly ? uniform_below(2) == 0
                        : condition() && index_below(terminates ? 4 : 2) == 0) {
       if (terminates) row_[0] = hash_;
-      builder::exit(terminates ? Exit::kernel : std::array{Exit::loop, Exit::trip}.at(how % 2),
+      builder::exit(terminates ? Exit::kernel : std::array{Exit::loop, Exit::iteration}.at(how % 2),
                     here);
     }
     may_have_terminated_ |= terminates;
@@ -460,7 +460,7 @@ private:
     const std::array outer{together_, in_loop_, loop_together_};
     loop_together_ = together_ = together_ && uniform;
     in_loop_ = true;
-    // A later statement of the body may terminate before an earlier one's next trip.
+    // A later statement of the body may terminate before an earlier one's next iteration.
     may_have_terminated_ = true;
     const auto bound = [&] { return cast<i32>(uniform ? uniform_below(5) : index_below(5)) - 1; };
     const auto body = [&](const Var<i32>& counter) {

@@ -233,14 +233,14 @@ TEST_CASE("shared memory is packed by lifetime, up to all that the device has") 
 
 TEST_CASE("values pass through barriers in loops and branches, even when they change places") {
   static constexpr u32 units = 70;
-  const auto kernel = [](Slice<u32> out, Var<u32> trips) {
+  const auto kernel = [](Slice<u32> out, Var<u32> iterations) {
     const Shared<u32> ring(units);
     Array<u32> own(2);
     Var<u32> a = unit_pos();
     Var<u32> b = 1000 + unit_pos() * unit_pos();
     Var<u32> shared_by_all;
     own[a % 2] = 7;
-    cube_for (i, range(0, trips)) {
+    cube_for (i, range(0, iterations)) {
       ring[unit_pos()] = a;
       sync_cube();
       shared_by_all += ring[i];

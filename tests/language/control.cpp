@@ -4,19 +4,19 @@ using namespace test;
 
 namespace {
 
-/// Counts the trips of a range and sums its counters. `copies` is 1 for a plain loop.
+/// Counts the iterations of a range and sums its counters. `copies` is 1 for a plain loop.
 template <class T>
 void walk(Slice<i64> out, Slice<const T> begin, Slice<const T> end, Slice<const i32> step,
           Comptime<int> copies) {
   const auto i = absolute_pos();
   cube_if (i >= step.len()) cube_terminate;
-  Var<i64> trips = 0;
+  Var<i64> iterations = 0;
   Var<i64> sum = 0;
   cube_for (k, range(begin[i], end[i], step[i]).unroll(copies)) {
-    trips += 1;
+    iterations += 1;
     sum += cast<i64>(k);
   }
-  out[2 * i] = trips;
+  out[2 * i] = iterations;
   out[2 * i + 1] = sum;
 }
 
@@ -70,7 +70,7 @@ TEST_CASE("a loop may end when its counter wraps") {
     cube_for (i, range<i32>(n % 5, 1, -1)) hash = hash * 1185921 + 7;
     return hash;
   };
-  const auto trips = iota<i32>(10);
+  const auto iterations = iota<i32>(10);
   check_both_ways<u32>(count_down,
                        tabulate<u32>(10,
                                      [](std::size_t n) {
@@ -79,7 +79,7 @@ TEST_CASE("a loop may end when its counter wraps") {
                                          hash = hash * 1185921 + 7;
                                        return hash;
                                      }),
-                       trips);
+                       iterations);
 }
 
 TEST_CASE("an if chain takes one of its branches") {
@@ -146,10 +146,11 @@ TEST_CASE_TEMPLATE("a range never wraps, whatever its bounds and step", T, u8, i
       begins.push_back(static_cast<T>(begin));
       ends.push_back(static_cast<T>(end));
       steps.push_back(step);
-      i64 trips = 0;
+      i64 iterations = 0;
       i64 sum = 0;
-      for (i64 k = begin; step > 0 ? k < end : step < 0 && k > end; k += step, ++trips) sum += k;
-      wanted.insert(wanted.end(), {trips, sum});
+      for (i64 k = begin; step > 0 ? k < end : step < 0 && k > end; k += step, ++iterations)
+        sum += k;
+      wanted.insert(wanted.end(), {iterations, sum});
     }
   }
   for (const int copies : {1, 3, 4}) {
@@ -188,8 +189,8 @@ TEST_CASE("a range's bounds are read once, and the counter has their type") {
   CHECK_SAME(out, {6});
 }
 
-TEST_CASE("a break that is never taken leaves all unrolled trips") {
-  const auto trips = [](auto stop) {
+TEST_CASE("a break that is never taken leaves all unrolled iterations") {
+  const auto iterations = [](auto stop) {
     Var<i32> count = 0;
     cube_for (i, range<i32>(0, 5).unroll()) {
       cube_if (i == stop) cube_break;
@@ -197,7 +198,7 @@ TEST_CASE("a break that is never taken leaves all unrolled trips") {
     }
     return count;
   };
-  check_both_ways<i32>(trips, {5, 2, 0}, std::vector{99, 2, 0});
+  check_both_ways<i32>(iterations, {5, 2, 0}, std::vector{99, 2, 0});
 }
 
 TEST_CASE("continue works beside a break that is not taken") {
@@ -214,11 +215,11 @@ TEST_CASE("continue works beside a break that is not taken") {
 }
 
 TEST_CASE("loop variables that take each other's values are updated together") {
-  const auto rotate = [](auto trips) {
+  const auto rotate = [](auto iterations) {
     Var<i32> a = 1;
     Var<i32> b = 2;
     Var<i32> c = 3;
-    cube_for (i, range(trips)) {
+    cube_for (i, range(iterations)) {
       const auto old = a;
       a = b;
       c = old;
@@ -268,8 +269,8 @@ TEST_CASE("idle units do not trap") {
   check_both_ways<i32>(divide, {-(1 << 29), -1, -1, -1}, std::vector{4, 0, 0, 0});
 }
 
-TEST_CASE(
-    "a loop that strides by the grid gives each unit its own trips, at the ends of its type too") {
+TEST_CASE("a loop that strides by the grid gives each unit its own iterations, at the ends of its "
+          "type too") {
   const auto kernel = [](Slice<u32> out, Slice<const u32> in, Var<u32> start, Var<u32> end,
                          Var<u32> step) {
     Var<u32> hash;

@@ -1,7 +1,7 @@
-// The copy engine, barriers, clusters, roles and `mma_async`. Devices without them are tested for
+// TMA, barriers, clusters, roles and `mma_async`. Devices without them are tested for
 // their refusals, and the rules for all devices by compiling for Hopper.
 
-#include "support/changing_factor.hpp"
+#include "support/changing_operand.hpp"
 #include "support/test.hpp"
 
 using namespace test;
@@ -136,7 +136,7 @@ std::string refusal_on_hopper(Body /*body*/) {
 
 } // namespace
 
-TEST_CASE("the copy engine reads zeros outside a tensor, and writes only inside") {
+TEST_CASE("TMA reads zeros outside a tensor, and writes only inside") {
   constexpr std::size_t rows = 11;
   constexpr std::size_t columns = 68;
   const auto values = iota<i32>(2 * rows * columns, 1);
@@ -209,7 +209,7 @@ TEST_CASE("mma_async multiplies tiles in any order, and a matrix in registers") 
   check_product<e4m3>({16, 128, 0, 0, 0});
   check_product<e5m2>({16, 32, 0, 0, 1});
   check_product<i8>({48, 256, 0, 0, 0});
-  CHECK_SAME((run<changing_factor, f32>(one_cube(128), 4096, 100)),
+  CHECK_SAME((run<changing_operand, f32>(one_cube(128), 4096, 100)),
              std::vector<f32>(4096, 64 * 5050));
 }
 

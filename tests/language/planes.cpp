@@ -153,7 +153,7 @@ TEST_CASE_TEMPLATE("the four shuffles, in a plane and in groups", T, u8, f16, f3
   }
 }
 
-TEST_CASE("unrolling by a factor keeps the units of each trip together") {
+TEST_CASE("unrolling by a factor keeps the units of each iteration together") {
   const auto out = run_body<u32>(one_cube(4), 4, [](Slice<u32> a) {
     const auto u = unit_pos();
     cube_for (i, range(0, u + 1).unroll(2)) a[u] = a[u] * 10 + plane_sum(Var<u32>(1));

@@ -197,11 +197,11 @@ struct cube::Parameter<Forgetful> {
   static Forgetful declare(int argument) { return {cube::declare<Var<i32>>(argument)}; }
 };
 
-TEST_CASE("a loop cannot replace the variables that its next trip reads") {
+TEST_CASE("a loop cannot replace the variables that its next iteration reads") {
   check_refused("assign the elements one by one", [](Slice<i32> a) {
     std::vector<Var<i32>> state{1};
-    const auto trips = (here(1), range(a.len()));
-    cube_for (i, trips) {
+    const auto iterations = (here(1), range(a.len()));
+    cube_for (i, iterations) {
       a[i] = state[0];
       state = std::vector<Var<i32>>{2};
     }

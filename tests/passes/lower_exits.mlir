@@ -33,7 +33,7 @@ cube.kernel @break(%m: !cube.memory<global, 16>, %i: i32, %c: i1) attributes {cu
 cube.kernel @continue(%m: !cube.memory<global, 16>, %i: i32, %c: i1) attributes {cube_dim = array<i32: 64, 1, 1>} {
   %true = arith.constant true
   cube.loop %k = %i to %i step %i : i32 {
-    scf.if %c { cube.exit trip }
+    scf.if %c { cube.exit iteration }
     cube.store %k, %m[%k] align 4 : i32, !cube.memory<global, 16>, i32
     cube.next %true
   }

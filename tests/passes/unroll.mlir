@@ -54,7 +54,7 @@ cube.kernel @with_break(%m: !cube.memory<global, 16>, %go: i1) attributes {cube_
 
 // -----
 
-cube.kernel @unknown_trips(%n: i32, %go: i1) attributes {cube_dim = array<i32: 64, 1, 1>} {
+cube.kernel @unknown_count(%n: i32, %go: i1) attributes {cube_dim = array<i32: 64, 1, 1>} {
   %1 = arith.constant 1 : i32
   // expected-error @+1 {{its range is not known at comptime}}
   cube.loop %i = %1 to %n step %1 : i32 { cube.next %go } {unroll = 0 : i32}

@@ -15,11 +15,11 @@ void twice(Tensor<i32> x) {
   cube_if (absolute_pos() < x.size()) x[x.offset(absolute_pos())] *= 2;
 }
 
-/// Takes a GPU some milliseconds. The state stays odd, and `trips` is even.
-void slow_increment(Slice<u32> x, Var<u32> trips) {
+/// Takes a GPU some milliseconds. The state stays odd, and `iterations` is even.
+void slow_increment(Slice<u32> x, Var<u32> iterations) {
   Var<u32> state = 1;
-  cube_for (trip, range(trips)) state = state * state + 2 * trip;
-  x[0] += cast<u32>(state != trips);
+  cube_for (iteration, range(iterations)) state = state * state + 2 * iteration;
+  x[0] += cast<u32>(state != iterations);
 }
 
 /// A function of NVIDIA's driver, which must succeed.

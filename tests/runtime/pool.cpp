@@ -7,9 +7,9 @@ using namespace test;
 namespace {
 
 /// Takes a while on any device, and only then writes.
-void write_late(Slice<u32> out, Var<u32> value, Var<u32> trips) {
+void write_late(Slice<u32> out, Var<u32> value, Var<u32> iterations) {
   Var<u32> x = value;
-  cube_for (i, range(0, trips)) x = x * x | i;
+  cube_for (i, range(0, iterations)) x = x * x | i;
   out[absolute_pos()] = select(x == 0xFFFFFFFE, 0, value);
 }
 

@@ -103,18 +103,19 @@ TEST_CASE("large buffers travel whole, and their memory comes back") {
 }
 
 TEST_CASE("a long loop runs to its end, or the launch fails") {
-  const auto kernel = [](Slice<u32> out, Var<u32> trips) {
+  const auto kernel = [](Slice<u32> out, Var<u32> iterations) {
     Var<u32> x = 1;
-    cube_for (i, range(0, trips)) x = x * x + i;
+    cube_for (i, range(0, iterations)) x = x * x + i;
     out[0] = x;
   };
-  const auto wanted = [](u32 trips) {
+  const auto wanted = [](u32 iterations) {
     u32 x = 1;
-    for (u32 i = 0; i < trips; ++i) x = x * x + i;
+    for (u32 i = 0; i < iterations; ++i) x = x * x + i;
     return std::vector{x};
   };
   if (contains(device().model(), "llvmpipe")) {
-    CHECK_REFUSED("stops a unit's loops after 65535 trips", run<kernel, u32>(one_cube(), 1, 70000));
+    CHECK_REFUSED("stops a unit's loops after 65535 iterations",
+                  run<kernel, u32>(one_cube(), 1, 70000));
   } else {
     CHECK_SAME((run<kernel, u32>(one_cube(), 1, 70000)), wanted(70000));
   }

@@ -1,6 +1,6 @@
 #pragma once
 
-// Work that goes on while a unit does something else: Hopper's copy engine and its tensor cores.
+// Work that goes on while a unit does something else: Hopper's TMA and its tensor cores.
 
 #include <cube/dsl/matrix.hpp>
 
@@ -74,7 +74,7 @@ private:
   u32 count_;
 };
 
-/// A tensor in a buffer that the copy engine cuts tiles from. Its argument is a `tensor_map`.
+/// A tensor in a buffer that TMA cuts tiles from. Its argument is a `tensor_map`.
 template <class T>
 class TensorMap {
 public:

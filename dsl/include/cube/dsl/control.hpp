@@ -16,9 +16,9 @@ public:
   Range(const Var<T>& begin, const Var<T>& end, detail::Operand step)
       : begin_(begin), end_(end), step_(step) {}
 
-  /// Repeats the body once per trip. The number of trips must be known at comptime.
+  /// Repeats the body once per iteration. The number of iterations must be known at comptime.
   [[nodiscard]] Range unroll() const { return with_copies(0); }
-  /// Runs `factor` trips at a time, and the rest one by one.
+  /// Runs `factor` iterations at a time, and the rest one by one.
   [[nodiscard]] Range unroll(detail::Count factor) const {
     return with_copies(factor.value > 0 ? factor.value : -1);
   }
@@ -203,7 +203,7 @@ private:
 #define cube_else else
 #define cube_while(...) CUBE_DETAIL_WHILE(CUBE_DETAIL_NAME(__COUNTER__), __VA_ARGS__)
 #define cube_for(name, ...) CUBE_DETAIL_FOR(CUBE_DETAIL_NAME(__COUNTER__), name, __VA_ARGS__)
-#define cube_continue CUBE_DETAIL_EXIT(trip)
+#define cube_continue CUBE_DETAIL_EXIT(iteration)
 #define cube_break CUBE_DETAIL_EXIT(loop)
 /// Ends the kernel for this unit.
 #define cube_terminate ::cube::detail::builder::exit(::cube::detail::Exit::kernel, CUBE_DETAIL_HERE)

@@ -56,7 +56,7 @@ enum class Op : u8 {
 // These have the order of their counterparts in the dialect.
 enum class Reduction : u8 { sum, product, min, max, all, any };
 enum class Axis : u8 { x, y, z, all };
-enum class Exit : u8 { trip, loop, kernel };
+enum class Exit : u8 { iteration, loop, kernel };
 enum class Sync : u8 { plane, cube, storage };
 enum class Scan : u8 { total, inclusive, exclusive };
 enum class Update : u8 {
@@ -79,7 +79,8 @@ CUBE_API Slot zero(DType type, Where where);
 CUBE_API Slot variable(DType type, Operand value, Where where);
 /// Assigns, at the source line of `to` if that is an element, else of `from`.
 CUBE_API void assign(Slot& to, Slot from);
-/// Notes that a variable's name is gone. If a loop's next trip needs it, the next call here throws.
+/// Notes that a variable's name is gone. If a loop's next iteration needs it, the next call here
+/// throws.
 CUBE_API void drop(Slot slot) noexcept;
 CUBE_API u32 width(Slot slot, Where where);
 /// Storage that lasts as long as the trace. What follows it reads as slots that are refused.
@@ -187,7 +188,7 @@ struct Range {
   Slot begin;
   Slot end;
   Operand step;
-  /// Copies of the body: 1 for a plain loop, 0 for one per trip.
+  /// Copies of the body: 1 for a plain loop, 0 for one per iteration.
   i64 unroll = 1;
 };
 

@@ -1,0 +1,93 @@
+#include "codegen/pipeline.hpp"
+#include "codegen/census.hpp"
+#include "codegen/host/host.hpp"
+#include "codegen/spirv/passes/passes.hpp"
+
+namespace cube::ir {
+namespace {
+
+template <class... Ops>
+bool has(const Census& census) {
+  return census.has<Ops...>();
+}
+
+bool has_lanes(const Census& census) {
+  // These also take or give a single lane.
+  return census.has_vectors() ||
+         census.has<BitcastOp, GetLaneOp, SetLaneOp, ReduceOp, ConcatOp, SplatOp, ExtractOp>();
+}
+
+bool has_narrow_floats(const Census& census) {
+  return census.has_narrow_floats() || census.has<EncodeOp, DecodeOp>();
+}
+
+bool has_functions(const Census& census) { return census.has_math() || census.has<BuiltinOp>(); }
+
+} // namespace
+
+ArrayRef<Pass> shared_pipeline() {
+  static constexpr auto passes = std::to_array<Pass>({
+      // Before exits are lowered, it is plain to see which barriers all units pass.
+      {"pack-shared", pack_shared, has<SharedOp>},
+      {"lower-planes", lower_planes, has<PlaneReduceOp>},
+
+      // Exits become variables, so they go before variables become values.
+      {"lower-exits", lower_exits, has<ExitOp>},
+      {"variables-to-ssa", variables_to_ssa, has<VarOp>},
+      // Ranges are read from folded code, and the casts that change no width then fold away.
+      {"fold", fold},
+      {"lower-index", lower_index},
+      {"fold", fold},
+
+      // A loop's range proves guards, and unrolling takes the range away. It then makes other
+      // indices constant, which proves more.
+      {"prove-bounds", prove_bounds, has<LoopOp>},
+      {"unroll", unroll},
+  });
+  return passes;
+}
+
+SmallVector<Pass> pipeline(TargetInfo::Backend backend) {
+  SmallVector<Pass> passes(shared_pipeline());
+  const auto add = [&](std::initializer_list<Pass> more, bool wanted = true) {
+    if (wanted) passes.append(more);
+  };
+  const bool vulkan = backend == TargetInfo::Backend::spirv;
+
+  add({{"prove-bounds", prove_bounds}, {"lower-guards", lower_guards}});
+  // Unrolling made the offsets constant.
+  add({{"promote-arrays", promote_arrays, has<ArrayOp>},
+       {"variables-to-ssa", variables_to_ssa, has<VarOp>}});
+
+  // Each of these makes what the next ones lower.
+  add({{"watch-loops", watch_loops}}, vulkan);
+  add({{"lower-assertions", lower_assertions, has<FailOp>}});
+  add({{"lower-prints", lower_prints}, {"fold", fold}, {"lower-accesses", lower_accesses}}, vulkan);
+
+  // Splitting a reduction makes new narrow arithmetic, so it goes before emulation.
+  add({{"split-vectors", split_vectors, has_lanes},
+       {"emulate-floats", emulate_floats, has_narrow_floats}});
+  add({{"emulate-bytes", emulate_bytes, has<BuiltinOp>}}, backend != TargetInfo::Backend::ptx);
+  add({{"take-turns", take_turns, has<LoopOp>}}, backend == TargetInfo::Backend::host);
+  add({{"lower-ranges", lower_ranges, has<LoopOp>}});
+  add({{"fold", fold},
+       {"remove-dead-code", remove_dead_code},
+       {"emulate-math", emulate_math, has_functions},
+       {"emulate-exact", emulate_exact},
+       {"emulate-integers", emulate_integers},
+       {"hide-values", hide_values},
+       {"keep-together", keep_together}},
+      vulkan);
+  add({{"emulate-math", emulate_math, has_functions}}, backend == TargetInfo::Backend::host);
+  add({{"fold", fold}, {"remove-dead-code", remove_dead_code}});
+  add({{"spread-loads", spread_loads}, {"settle-loops", settle_loops}}, vulkan);
+  add({{"mark-uniformity", mark_uniformity}});
+  return passes;
+}
+
+ArrayRef<Pass> interpreter_pipeline() {
+  static constexpr auto passes = std::to_array<Pass>({{"lower-planes", lower_planes}});
+  return passes;
+}
+
+} // namespace cube::ir
