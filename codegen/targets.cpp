@@ -47,7 +47,7 @@ TargetInfo gpu_target(const Gpu& gpu, const std::string& name) {
   target.max_cube_count = {INT32_MAX, UINT16_MAX, UINT16_MAX};
   target.features.max_shared_bytes = gpu.shared_kilobytes * 1024;
   target.features.compute_capability = gpu.capability;
-  target.features.inline_ptx = true;
+  target.features.inline_ptx = target.loads_matrices = true;
   target.features.f16_arithmetic = target.f16_casts = true;
   target.features.bf16_arithmetic = target.bf16_casts = gpu.capability >= 80;
   target.microscaling_casts = gpu.capability >= 100 && name.ends_with('a');
@@ -184,8 +184,13 @@ TargetInfo target_for_check(unsigned plane_dim) {
   TargetInfo target;
   target.backend = TargetInfo::Backend::interpreter;
   target.name = "check:" + std::to_string(plane_dim);
-  target.features.plane_dim = plane_dim;
-  target.features.max_shared_bytes = host_shared_bytes;
+  Features& features = target.features;
+  features.plane_dim = plane_dim;
+  features.max_shared_bytes = host_shared_bytes;
+  // With a GPU's planes it has Hopper's features.
+  target.loads_matrices = features.mma_f16 = features.mma_bf16 = features.mma_tf32 =
+      features.mma_i8 = features.async_copies = features.async_mma = features.clusters =
+          features.roles = plane_dim == 32;
   return target;
 }
 

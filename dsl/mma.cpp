@@ -1,4 +1,4 @@
-#include "dsl/matrix_layout.hpp"
+#include "dsl/operands.hpp"
 
 #include <cube/dsl/plane.hpp>
 
@@ -6,6 +6,9 @@ namespace cube::detail {
 namespace {
 
 using Words = std::vector<Var<u32>>;
+
+/// The K of an atom.
+constexpr u32 atom_words = 8;
 
 /// To nearest, with ties away from zero.
 Words rounded_to_tf32(Words words) {
@@ -32,7 +35,7 @@ bool has_hardware(DType type) {
          (type == DType::f32 && offered.mma_tf32) || (type == DType::i8 && offered.mma_i8);
 }
 
-/// All words of the depth of one of the unit's rows or columns. `holder` is the first of the four
+/// All words of K of one of the unit's rows or columns. `holder` is the first of the four
 /// units that have them.
 Words gathered(const Var<u32>& low, const Var<u32>& high, const Var<u32>& holder) {
   Words words;
@@ -42,7 +45,7 @@ Words gathered(const Var<u32>& low, const Var<u32>& high, const Var<u32>& holder
   return words;
 }
 
-/// The unit's rows or columns of one step of depth, with all their words.
+/// The unit's rows or columns of one atom of K, with all their words.
 std::vector<Words> lines_of(MatrixUse use, std::span<const Var<u32>> words) {
   std::vector<Words> lines;
   for (std::size_t i = 0; i < words.size() / (use == MatrixUse::left ? 2 : 1); ++i) {
@@ -56,7 +59,7 @@ std::vector<Words> lines_of(MatrixUse use, std::span<const Var<u32>> words) {
   return lines;
 }
 
-/// One step of depth.
+/// One atom of K.
 void multiply_atoms(DType type, std::span<const Var<u32>> a, std::span<const Var<u32>> b,
                     Words& sums) {
   const std::size_t across = b.size() / 2;
@@ -92,12 +95,12 @@ void mma(const Fragment& left, const Fragment& right, Fragment& sums, Where wher
                         " to " + shape_of(sums),
                     where);
   }
-  plane_dim(where);
+  const bool has_atoms = plane_dim(where) == ir::warp_units;
   const Words a = left.type == DType::f32 ? rounded_to_tf32(left.words) : left.words;
   const Words b = left.type == DType::f32 ? rounded_to_tf32(right.words) : right.words;
-  const std::size_t depth = left.columns / left.per_word();
-  if (has_atoms()) {
-    const std::size_t steps = depth / atom_words;
+  const std::size_t k_words = left.columns / left.per_word();
+  if (has_atoms) {
+    const std::size_t steps = k_words / atom_words;
     const auto part = [&](const Words& all, std::size_t step) {
       return std::span(all).subspan(step * all.size() / steps, all.size() / steps);
     };
@@ -105,10 +108,10 @@ void mma(const Fragment& left, const Fragment& right, Fragment& sums, Where wher
       multiply_atoms(left.type, part(a, step), part(b, step), sums.words);
     return;
   }
-  const std::size_t across = b.size() / depth;
-  for (std::size_t word = 0; word < depth; ++word) {
+  const std::size_t across = b.size() / k_words;
+  for (std::size_t word = 0; word < k_words; ++word) {
     for (std::size_t i = 0; i < sums.words.size(); ++i)
-      add_products(left.type, a[i / across * depth + word], b[i % across * depth + word],
+      add_products(left.type, a[i / across * k_words + word], b[i % across * k_words + word],
                    sums.words[i]);
   }
 }

@@ -83,12 +83,6 @@ Var<u32> TileBytes::offset(const Var<u32>& row, const Var<u32>& byte) const {
          column / panel_bytes * panel_stride + start;
 }
 
-Var<u32> TileBytes::offset(const Var<u32>& byte) const { return offset(0, byte); }
-
-Var<u32> TileBytes::address(const Var<u32>& at) const {
-  return cast<u32>(Var<u64>(builder::address(slot_of(memory[0]), Where()))) + at;
-}
-
 Slot TileBytes::element(DType type, const Index& row, const Index& index, Count width) const {
   const Where where = row.where;
   const i64 bytes = width.value * static_cast<i64>(size_of(type));

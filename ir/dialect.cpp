@@ -32,6 +32,12 @@ unsigned KernelOp::units() {
   return static_cast<unsigned>(dim[0] * dim[1] * dim[2]);
 }
 
+unsigned KernelOp::starting_registers() {
+  constexpr unsigned register_file = 65536;
+  return std::min(register_file / (units() * std::max(getResident().value_or(1), 1U)), 255U) / 8 *
+         8;
+}
+
 NextOp LoopOp::next() { return llvm::cast<NextOp>(getBody()->getTerminator()); }
 
 unsigned width_of(Type type) {
@@ -81,6 +87,16 @@ bool is_cube_barrier(Operation* op) {
 }
 
 bool has_cube_barrier(KernelOp kernel) { return any_operation(kernel, is_cube_barrier); }
+
+bool is_asynchronous(Operation* op) {
+  return isa<MmaAsyncOp, MmaWaitOp, MbarrierInitOp, MbarrierArriveOp, MbarrierExpectOp,
+             MbarrierWaitOp, TensorLoadOp, TensorStoreOp, CopyWaitOp, ProxyFenceOp, PlanePosOp,
+             RoleOp, RoleBarrierOp, ClusterBarrierOp>(op);
+}
+
+bool is_intrinsic(Operation* op) {
+  return is_asynchronous(op) || isa<InlinePtxOp, LoadMatrixOp, MmaOp>(op);
+}
 
 std::pair<Value, uint64_t> split_displacement(Value offset) {
   auto sum = offset.getDefiningOp<arith::AddIOp>();

@@ -81,6 +81,13 @@ bool contains(Operation* root) {
 bool is_cube_barrier(Operation* op);
 bool has_cube_barrier(KernelOp kernel);
 
+/// Whether it belongs to work that goes on while a plane does something else: TMA, wgmma,
+/// mbarriers, roles and clusters.
+bool is_asynchronous(Operation* op);
+/// Whether it is such an operation, or another that passes cannot see into. Its results may differ
+/// between units, and it may need all units of a plane.
+bool is_intrinsic(Operation* op);
+
 /// Whether some operation writes to `memory`.
 bool is_written(Value memory);
 

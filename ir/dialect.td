@@ -30,7 +30,6 @@ def Cube_Sync : Cube_Enum<"Sync", ["plane", "cube", "storage"]>;
 def Cube_Scan : Cube_Enum<"Scan", ["total", "inclusive", "exclusive"]>;
 def Cube_Update : Cube_Enum<"Update", ["load", "store", "swap", "compare_exchange", "add", "sub",
                                        "min", "max", "bit_and", "bit_or", "bit_xor"]>;
-def Cube_Factor : Cube_Enum<"Factor", ["f16", "bf16", "tf32", "s8"]>;
 def Cube_Encoding : Cube_Enum<"Encoding", ["e4m3", "e5m2", "e2m1", "ue8m0"]>;
 def Cube_Builtin : Cube_Enum<"Builtin", ["hypot", "tgamma", "lgamma", "remainder", "mul_exact", "div_exact",
                                          "reverse_bits", "mul_hi", "add_sat", "sub_sat", "dot4",
@@ -95,6 +94,8 @@ def Cube_KernelOp : Cube_Op<"kernel", [IsolatedFromAbove, NoTerminator, SingleBl
   let extraClassDeclaration = [{
     /// Units in one cube.
     unsigned units();
+    /// What each unit of a GPU has, before a role changes that.
+    unsigned starting_registers();
   }];
 }
 
@@ -267,18 +268,6 @@ def Cube_PlaneReduceOp : Cube_Op<"plane_reduce", [AllTypesMatch<["value", "resul
   let hasVerifier = 1;
 }
 
-def Cube_MmaOp : Cube_Op<"mma"> {
-  let summary = "The tensor cores' `a * b + c` of 16 x 8 sums, in a whole plane of 32 units";
-  let description = [{
-    The values are a unit's words of the three matrices, as PTX's `mma.sync` lays them out: four
-    of `a`, two of `b` and four of `c`. A row of `a` is 32 bytes of `factor`s.
-  }];
-  let arguments = (ins Cube_Factor:$factor, Variadic<I32>:$values);
-  let results = (outs Variadic<I32>:$results);
-  let assemblyFormat = "$factor `(` $values `)` attr-dict `:` type($results)";
-  let hasVerifier = 1;
-}
-
 //===----------------------------------------------------------------------===//
 // Reaching outside
 //===----------------------------------------------------------------------===//
@@ -308,11 +297,9 @@ def Cube_RequireOp : Cube_Op<"require"> {
 
 def Cube_InlinePtxOp : Cube_Op<"inline_ptx"> {
   let summary = "PTX in LLVM's syntax: `$0` is the first result, and the operands follow";
-  let description = "If it `updates`, the first values are what the results hold before it runs.";
-  let arguments = (ins StrAttr:$text, Variadic<Cube_Scalar>:$values, UnitAttr:$updates);
+  let arguments = (ins StrAttr:$text, Variadic<Cube_Scalar>:$values);
   let results = (outs Variadic<Cube_Scalar>:$results);
   let assemblyFormat = "$text `(` $values `)` attr-dict `:` functional-type($values, $results)";
-  let hasVerifier = 1;
 }
 
 //===----------------------------------------------------------------------===//
@@ -492,3 +479,5 @@ def Cube_ReduceOp : Cube_Op<"reduce", [Pure,
   let assemblyFormat = "$combiner (`signed` $is_signed^)? $vector attr-dict `:` type($vector)";
   let hasVerifier = 1;
 }
+
+include "tile_ops.td"

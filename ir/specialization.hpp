@@ -29,6 +29,8 @@ struct Specialization {
   Features features;
   /// Whether `unchecked()` slices keep their guards, for a device that reports them.
   bool keep_guards = false;
+  /// Whether the target has `cube.load_matrix`.
+  bool loads_matrices = false;
   bool wide_index = false;
   bool unchecked = false;
   bool disjoint = false;

@@ -80,18 +80,6 @@ LogicalResult PlaneReduceOp::verify() {
   return success();
 }
 
-LogicalResult MmaOp::verify() {
-  if (getValues().size() == 10 && getNumResults() == 4) return success();
-  return emitOpError("takes ten words and gives four");
-}
-
-LogicalResult InlinePtxOp::verify() {
-  if (!getUpdates() ||
-      llvm::equal(getValues().take_front(getNumResults()).getTypes(), getResultTypes()))
-    return success();
-  return emitOpError("updates values that have the types of its results");
-}
-
 LogicalResult EncodeOp::verify() {
   if (!element_of(getType()).isInteger(8) || width_of(getType()) != width_of(getValue())) {
     return emitOpError("gives one i8 for each lane");

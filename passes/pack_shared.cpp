@@ -24,8 +24,8 @@ public:
   [[nodiscard]] size_t time_of(Operation* op) const { return times_.at(op); }
 
   [[nodiscard]] bool ends_before(SharedOp first, SharedOp second) const {
-    // What is done through an address cannot be followed.
-    if (llvm::any_of(first->getUsers(), llvm::IsaPred<AddressOp>)) return false;
+    // What is done through an address or a tile cannot be followed.
+    if (llvm::any_of(first->getUsers(), llvm::IsaPred<AddressOp, TileOp>)) return false;
     return llvm::any_of(barriers_, [&](Operation* barrier) {
       // A unit that skips the barrier must also skip what it guards against.
       mlir::Region* passed = barrier->getParentRegion();

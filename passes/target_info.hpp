@@ -50,6 +50,8 @@ struct TargetInfo {
   bool bf16_casts = false;
   /// Whether it converts `e2m1`, and rounds to `ue8m0`.
   bool microscaling_casts = false;
+  /// Whether it has `cube.load_matrix`.
+  bool loads_matrices = false;
   /// Whether the code names the C++ line of each instruction.
   bool has_lines = false;
   VulkanFeatures vulkan;

@@ -58,7 +58,7 @@ void Uniformity::visit(Block& block) {
   for (Operation& op : block) {
     if (op.getNumRegions() != 0) {
       visit_regions(&op);
-    } else if (isa<AtomicOp, InlinePtxOp, MmaOp>(op)) {
+    } else if (isa<AtomicOp>(op) || is_intrinsic(&op)) {
       for (const Value result : op.getResults()) merge(result, varying);
     } else if (op.getNumResults() == 1) {
       merge(op.getResult(0), transfer(&op));

@@ -120,8 +120,8 @@ Outcome unroll_loop(LoopOp loop, uint64_t& budget) {
     const Value done = ops.mul(whole, factor);
     const Value left = ops.sub(iterations, done);
     const Value none = ops.zero(iterations.getType());
-    if (!known &&
-        contains<BallotOp, ShuffleOp, PlaneReduceOp, BarrierOp, InlinePtxOp, MmaOp>(loop)) {
+    if (!known && (contains<BallotOp, ShuffleOp, PlaneReduceOp, BarrierOp>(loop) ||
+                   any_operation(loop, is_intrinsic))) {
       // Units with different counts would reach a second loop at different iterations, and miss
       // each other.
       const Value partial = ops.convert(ops.compare(Predicate::ne, left, 0), iterations.getType());

@@ -23,8 +23,9 @@ bool is_known(Type type) {
     return vector.getRank() == 1 && !vector.isScalable() && vector.getNumElements() > 1 &&
            vector.getNumElements() <= most_lanes && is_scalar(vector.getElementType());
   }
-  if (const auto variable = dyn_cast<VariableType>(type)) return is_known(variable.getValue());
-  return isa<MemoryType>(type) || is_scalar(type);
+  if (const auto variable = dyn_cast<VariableType>(type))
+    return !isa<TileType>(variable.getValue()) && is_known(variable.getValue());
+  return isa<MemoryType, TileType>(type) || is_scalar(type);
 }
 
 LogicalResult admit_one(Operation* op, KernelOp kernel) {
@@ -35,7 +36,8 @@ LogicalResult admit_one(Operation* op, KernelOp kernel) {
   if (op == kernel) llvm::append_range(types, kernel.getBody()->getArgumentTypes());
   for (const Type type : types) {
     if (!is_known(type)) return op->emitOpError("has ") << type << ", which the language has not";
-    if (isa<mlir::scf::IfOp, mlir::arith::SelectOp>(op) && isa<MemoryType, VariableType>(type))
+    if (isa<mlir::scf::IfOp, mlir::arith::SelectOp>(op) &&
+        isa<MemoryType, VariableType, TileType>(type))
       return op->emitOpError("chooses among values, not ") << type;
   }
   return mlir::success();

@@ -151,6 +151,8 @@ IrValues HostEmitter::translate_any(Operation* op) {
         throw Error(located(op, "inline PTX needs an NVIDIA GPU"));
       })
       .Default([&](Operation* /*op*/) {
+        if (is_intrinsic(op) || isa<TileOp>(op))
+          throw Error(located(op, "the CPU lacks " + op->getName().getStringRef().str()));
         const bool varying = spreads_[op->getResult(0)].varying;
         const auto operand = [&](Value value) { return get(value, varying)[0]; };
         return IrValues{operations_.emit(op, llvm::map_to_vector(op->getOperands(), operand),

@@ -9,6 +9,7 @@
 #include "codegen/ptx/operations.hpp"
 #include "codegen/ptx/ptx.hpp"
 #include "codegen/ptx/rematerialization.hpp"
+#include "codegen/ptx/tiles.hpp"
 #include "codegen/ptx/wgmma_operands.hpp"
 #include "codegen/ptx/workarounds.hpp"
 #include "passes/uniformity.hpp"
@@ -38,7 +39,8 @@ public:
   void emit() {
     ir_.SetInsertPoint(llvm::BasicBlock::Create(ir_.getContext(), "entry", function_));
     // LLVM moves accesses to noalias memory across barriers.
-    const bool shares_writes = contains<BarrierOp, AtomicOp, InlinePtxOp>(kernel_);
+    const bool shares_writes = contains<BarrierOp, AtomicOp, InlinePtxOp>(kernel_) ||
+                               any_operation(kernel_, is_asynchronous);
     for (const mlir::BlockArgument argument : kernel_.getBody()->getArguments()) {
       llvm::Argument* parameter = function_->getArg(argument.getArgNumber());
       values_[argument] = parameter;
@@ -128,11 +130,13 @@ private:
   IrValues emit(Operation* op) {
     return llvm::TypeSwitch<Operation*, IrValues>(op)
         .Case<scf::IfOp, LoopOp, LoadOp, StoreOp, AtomicOp, BarrierOp, RetireOp, PrintOp,
-              InlinePtxOp, MmaOp>([&](auto known) { return translate(known); })
+              InlinePtxOp>([&](auto known) { return translate(known); })
+        .Case([](TileOp /*op*/) { return IrValues{nullptr}; })
         .Case<arith::ConstantOp, UnitPosOp, CubePosOp, CubeCountOp, ArrayOp, SharedOp, BallotOp,
               ShuffleOp, ConcatOp, SplatOp, ExtractOp, AddressOp, BitcastOp>(
             [&](auto known) { return IrValues{translate(known)}; })
         .Default([&](Operation* /*op*/) {
+          if (is_intrinsic(op)) return emit_tile_operation(ir_, op, values_);
           return IrValues{operations_.emit(op, get(op->getOperands()), width_of(op->getResult(0)))};
         });
   }
@@ -198,8 +202,6 @@ private:
   }
 
   IrValues translate(InlinePtxOp op) { return operations_.inline_ptx(op, get(op.getValues())); }
-
-  IrValues translate(MmaOp op) { return operations_.mma(op.getFactor(), get(op.getValues())); }
 
   IrValue translate(AddressOp op) {
     return ir_.CreatePtrToInt(values_[op.getMemory()], ir_.getInt64Ty());

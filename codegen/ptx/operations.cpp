@@ -1,9 +1,9 @@
 #include "codegen/ptx/operations.hpp"
 #include "codegen/llvm/effects.hpp"
+#include "codegen/ptx/assembly.hpp"
 #include "codegen/ptx/libdevice.hpp"
 #include "ir/errors.hpp"
 
-#include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/IntrinsicsNVPTX.h>
 #include <llvm/IR/PatternMatch.h>
 
@@ -187,24 +187,6 @@ void PtxOperations::print(PrintOp op, ArrayRef<IrValue> values) {
   ir_.CreateCall(vprintf, {ir_.CreateGlobalString(op.getFormat(), "format"), arguments});
 }
 
-IrValues PtxOperations::assembly(StringRef text, StringRef constraints,
-                                 ArrayRef<llvm::Type*> results, ArrayRef<IrValue> operands) {
-  llvm::Type* result = ir_.getVoidTy();
-  if (!results.empty())
-    result = results.size() == 1 ? results[0] : llvm::StructType::get(ir_.getContext(), results);
-  const auto parameters =
-      llvm::map_to_vector(operands, [](IrValue value) { return value->getType(); });
-  llvm::CallInst* call =
-      ir_.CreateCall(llvm::InlineAsm::get(llvm::FunctionType::get(result, parameters, false), text,
-                                          constraints, /*hasSideEffects=*/true),
-                     operands);
-  call->setConvergent();
-  IrValues values;
-  for (unsigned i = 0; i < results.size(); ++i)
-    values.push_back(results.size() == 1 ? call : ir_.CreateExtractValue(call, i));
-  return values;
-}
-
 IrValues PtxOperations::inline_ptx(InlinePtxOp op, ArrayRef<IrValue> values) {
   // PTX has no 8-bit registers, so bytes travel in 16 bits.
   const auto in_register = [&](Type scalar) -> llvm::Type* {
@@ -212,31 +194,18 @@ IrValues PtxOperations::inline_ptx(InlinePtxOp op, ArrayRef<IrValue> values) {
   };
   std::string constraints;
   for (const Type result : op.getResultTypes())
-    constraints += (op.getUpdates() ? "=" : "=&") + std::string{constraint_for(result), ','};
+    constraints += {'=', '&', constraint_for(result), ','};
   IrValues operands;
-  for (auto [operand, value] : llvm::zip_equal(op.getValues(), values))
+  for (auto [operand, value] : llvm::zip_equal(op.getValues(), values)) {
     operands.push_back(ir_.CreateZExtOrBitCast(value, in_register(operand.getType())));
-  // The text numbers the other operands straight after the results.
-  const size_t updated = op.getUpdates() ? op.getNumResults() : 0;
-  std::rotate(operands.begin(), operands.begin() + updated, operands.end());
-  for (const Value operand : op.getValues().drop_front(updated))
     constraints += {constraint_for(operand.getType()), ','};
-  for (size_t result = 0; result < updated; ++result) constraints += std::to_string(result) + ',';
+  }
 
-  IrValues results = assembly(op.getText(), constraints + "~{memory}",
-                              llvm::map_to_vector(op.getResultTypes(), in_register), operands);
+  IrValues results = emit_assembly(ir_, op.getText(), constraints + "~{memory}",
+                                   llvm::map_to_vector(op.getResultTypes(), in_register), operands);
   for (auto [result, wanted] : llvm::zip_equal(results, op.getResultTypes()))
     result = ir_.CreateTruncOrBitCast(result, type(wanted));
   return results;
-}
-
-IrValues PtxOperations::mma(Factor factor, ArrayRef<IrValue> words) {
-  constexpr std::array forms{"k16.row.col.f32.f16.f16.f32", "k16.row.col.f32.bf16.bf16.f32",
-                             "k8.row.col.f32.tf32.tf32.f32", "k32.row.col.s32.s8.s8.s32"};
-  return assembly(std::string("mma.sync.aligned.m16n8") + forms.at(static_cast<size_t>(factor)) +
-                      " {$0, $1, $2, $3}, {$4, $5, $6, $7}, {$8, $9}, {$10, $11, $12, $13};",
-                  "=r,=r,=r,=r,r,r,r,r,r,r,r,r,r,r", SmallVector<llvm::Type*>(4, ir_.getInt32Ty()),
-                  words);
 }
 
 } // namespace cube::ir

@@ -16,11 +16,8 @@ public:
   void barrier(Sync scope, IrValue members, bool aligned);
   void print(PrintOp op, ArrayRef<IrValue> values);
   IrValues inline_ptx(InlinePtxOp op, ArrayRef<IrValue> values);
-  IrValues mma(Factor factor, ArrayRef<IrValue> words);
 
 private:
-  IrValues assembly(StringRef text, StringRef constraints, ArrayRef<llvm::Type*> results,
-                    ArrayRef<IrValue> operands);
   IrValue encode(EncodeOp op, IrValue value, unsigned lanes);
   IrValue decode(DecodeOp op, IrValue codes, unsigned lanes);
   IrValue fast_power(llvm::FunctionCallee of_positive, IrValue base, IrValue exponent);

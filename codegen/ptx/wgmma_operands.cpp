@@ -1,6 +1,7 @@
 #include "codegen/ptx/wgmma_operands.hpp"
 
 #include <llvm/ADT/DenseSet.h>
+#include <llvm/ADT/StringExtras.h>
 #include <llvm/IR/CFG.h>
 #include <llvm/IR/IRBuilder.h>
 #include <llvm/IR/InlineAsm.h>
@@ -16,41 +17,48 @@ using Instructions = llvm::DenseSet<const llvm::Value*>;
 /// More groups than a wait may leave pending.
 constexpr size_t many_groups = 8;
 
-/// Empty unless the instruction is inline PTX.
-StringRef text_of(const Instruction& instruction) {
+constexpr StringRef wgmma_key = "cube-wgmma";
+constexpr StringRef wait_key = "cube-wgmma-wait";
+
+bool is_wgmma(const Instruction& instruction) {
   const auto* call = llvm::dyn_cast<llvm::CallInst>(&instruction);
-  if (call == nullptr || !call->isInlineAsm()) return {};
-  return llvm::cast<llvm::InlineAsm>(call->getCalledOperand())->getAsmString();
+  return call != nullptr && call->hasFnAttr(wgmma_key);
 }
 
-/// The operands that hold the left factor. The sums come last, and descriptors have 64 bits.
-llvm::SmallVector<llvm::Use*> left_words(llvm::CallInst& product) {
-  const llvm::Type* sums = product.getType();
-  const size_t results = sums->isStructTy() ? sums->getStructNumElements() : 0;
+/// The groups that may still be running after the instruction.
+size_t pending_after(const Instruction& instruction) {
+  size_t pending = many_groups;
+  if (const auto* call = llvm::dyn_cast<llvm::CallInst>(&instruction);
+      call && call->hasFnAttr(wait_key))
+    llvm::to_integer(call->getFnAttr(wait_key).getValueAsString(), pending);
+  return pending;
+}
+
+/// The arguments that hold the left operand. The accumulator comes last, and descriptors have 64
+/// bits.
+llvm::SmallVector<llvm::Use*> left_words(llvm::CallInst& wgmma) {
+  const llvm::Type* accumulator = wgmma.getType();
+  const size_t results = accumulator->isStructTy() ? accumulator->getStructNumElements() : 0;
   llvm::SmallVector<llvm::Use*> words;
-  for (llvm::Use& use : product.args())
-    if (use.getOperandNo() + results < product.arg_size() && use->getType()->isIntegerTy(32))
+  for (llvm::Use& use : wgmma.args())
+    if (use.getOperandNo() + results < wgmma.arg_size() && use->getType()->isIntegerTy(32))
       words.push_back(&use);
   return words;
 }
 
-/// What may execute between the start of `product` and a wait that ends it.
-Instructions executed_during(const Instruction& product) {
-  // An instruction, and the groups that have been committed from the product's on.
+/// What may execute between the start of `wgmma` and a wait that ends it.
+Instructions executed_during(const Instruction& wgmma) {
+  // An instruction, and the groups that have been committed from the wgmma's on.
   using State = std::pair<const Instruction*, size_t>;
-  const auto commits = [](StringRef text) { return text.count("wgmma.commit_group"); };
-  llvm::SmallVector<State> waiting{{product.getNextNode(), commits(text_of(product))}};
+  llvm::SmallVector<State> waiting{{wgmma.getNextNode(), 1}};
   llvm::DenseSet<State> seen;
   Instructions found;
   while (!waiting.empty()) {
     const auto [at, groups] = waiting.pop_back_val();
     if (!seen.insert({at, groups}).second) continue;
     found.insert(at);
-    StringRef text = text_of(*at);
-    const size_t later = std::min(groups + commits(text), many_groups);
-    if (size_t pending = 0; text.consume_front("wgmma.wait_group.sync.aligned ") &&
-                            !text.consumeInteger(10, pending) && pending < groups)
-      continue;
+    if (pending_after(*at) < groups) continue;
+    const size_t later = std::min(groups + (is_wgmma(*at) ? 1 : 0), many_groups);
     if (!at->isTerminator()) {
       waiting.emplace_back(at->getNextNode(), later);
       continue;
@@ -61,7 +69,7 @@ Instructions executed_during(const Instruction& product) {
   return found;
 }
 
-/// Whether the register of `value` is surely not written `during` a product. A phi shares its
+/// Whether the register of `value` is surely not written `during` a wgmma. A phi shares its
 /// register with its inputs, and an instruction that only moves bits with its operands.
 bool is_steady(const llvm::Value* value, const Instructions& during) {
   const auto* made = llvm::dyn_cast<Instruction>(value);
@@ -76,14 +84,14 @@ bool is_steady(const llvm::Value* value, const Instructions& during) {
                                 [&](const llvm::Value* from) { return is_steady(from, during); });
 }
 
-void guard(llvm::CallInst& product) {
-  auto words = left_words(product);
+void guard(llvm::CallInst& wgmma) {
+  auto words = left_words(wgmma);
   if (words.empty()) return;
-  const Instructions during = executed_during(product);
+  const Instructions during = executed_during(wgmma);
   llvm::erase_if(words, [&](const llvm::Use* word) { return is_steady(word->get(), during); });
   if (words.empty()) return;
 
-  llvm::IRBuilder<> ir(&product);
+  llvm::IRBuilder<> ir(&wgmma);
   const auto assembly = [&](llvm::Type* result, StringRef text, StringRef constraints,
                             llvm::ArrayRef<llvm::Value*> operands) {
     auto* type = llvm::FunctionType::get(
@@ -91,8 +99,11 @@ void guard(llvm::CallInst& product) {
     return ir.CreateCall(llvm::InlineAsm::get(type, text, constraints, /*hasSideEffects=*/true),
                          operands);
   };
-  if (during.contains(&product))
-    assembly(ir.getVoidTy(), "wgmma.wait_group.sync.aligned 0;", "", {})->setConvergent();
+  if (during.contains(&wgmma)) {
+    llvm::CallInst* wait = assembly(ir.getVoidTy(), "wgmma.wait_group.sync.aligned 0;", "", {});
+    wait->setConvergent();
+    wait->addFnAttr(wgmma_wait_note(ir.getContext(), 0));
+  }
   // ptxas removes a plain move, but cannot know that this is zero.
   llvm::Value* zero =
       ir.CreateLShr(assembly(ir.getInt32Ty(), "mov.u32 $0, %dynamic_smem_size;", "=r", {}), 31);
@@ -102,10 +113,17 @@ void guard(llvm::CallInst& product) {
 
 } // namespace
 
+llvm::Attribute wgmma_note(llvm::LLVMContext& context) {
+  return llvm::Attribute::get(context, wgmma_key);
+}
+
+llvm::Attribute wgmma_wait_note(llvm::LLVMContext& context, unsigned pending) {
+  return llvm::Attribute::get(context, wait_key, std::to_string(pending));
+}
+
 void guard_wgmma_operands(llvm::Function& function) {
   for (Instruction& instruction : llvm::instructions(function))
-    if (text_of(instruction).contains("wgmma.mma_async"))
-      guard(llvm::cast<llvm::CallInst>(instruction));
+    if (is_wgmma(instruction)) guard(llvm::cast<llvm::CallInst>(instruction));
 }
 
 } // namespace cube::ir

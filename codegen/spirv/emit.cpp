@@ -156,7 +156,7 @@ private:
         .Case<UnitPosOp, CubePosOp, CubeCountOp, ArrayOp, SharedOp, LoadOp, AtomicOp, BallotOp,
               ShuffleOp>([&](auto known) { return Values{translate(known)}; })
         .Case([&](OpaqueOp hidden) { return Values{operations_.hide(values_[hidden.getValue()])}; })
-        .Case([&](MmaOp mma) { return emit_mma(out_, mma.getFactor(), get(mma.getValues())); })
+        .Case([&](MmaOp mma) { return emit_mma(out_, mma.getType(), get(mma.getValues())); })
         .Case([&](AddressOp address) { return get(address.getMemory()); })
         .Default([&](Operation* /*op*/) {
           return Values{operations_.emit(op, get(op->getOperands()))};

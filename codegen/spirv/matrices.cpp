@@ -8,13 +8,13 @@ namespace {
 using spirv::Capability;
 using Use = spirv::CooperativeMatrixUseKHR;
 
-Type element_for(SpirvWriter& out, Factor factor) {
-  if (factor == Factor::tf32) throw InternalError("Vulkan has no tf32");
-  if (factor == Factor::s8) {
+Type element_for(SpirvWriter& out, MmaType operand) {
+  if (operand == MmaType::tf32) throw InternalError("Vulkan has no tf32");
+  if (operand == MmaType::s8) {
     out.need(Capability::Int8);
     return out.getI8Type();
   }
-  if (factor == Factor::f16) {
+  if (operand == MmaType::f16) {
     out.need(Capability::Float16);
     return out.getF16Type();
   }
@@ -49,19 +49,19 @@ Value matrix_of(SpirvWriter& out, ValueRange words, Type element, unsigned rows,
 
 } // namespace
 
-Values emit_mma(SpirvWriter& out, Factor factor, ValueRange words) {
+Values emit_mma(SpirvWriter& out, MmaType operand, ValueRange words) {
   out.need(Capability::CooperativeMatrixKHR);
   out.need(spirv::Extension::SPV_KHR_cooperative_matrix);
-  const Type element = element_for(out, factor);
+  const Type element = element_for(out, operand);
   const Type sum = is_float(element) ? Type(out.getF32Type()) : out.getI32Type();
   const unsigned depth = 256 / lane_bits(element);
-  // The driver holds the left factor row by row.
+  // The driver holds the left operand row by row.
   const Values left{words[0], words[2], words[1], words[3]};
   Values right(words.slice(4, 2));
   Values addend(words.take_back(4));
   // It has bf16 only with 16 columns. Then both halves are the same product, and we take the upper
   // rows of the first and the lower rows of the second.
-  const bool doubles = factor == Factor::bf16;
+  const bool doubles = operand == MmaType::bf16;
   if (doubles) {
     right.append({words[4], words[5]});
     addend.insert(addend.begin() + 2, 4, out.word(0));

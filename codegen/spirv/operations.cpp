@@ -172,6 +172,8 @@ Value SpirvOperations::rearrange(Operation* op, ValueRange x, Type type) {
 
 Value SpirvOperations::emit(Operation* op, ValueRange x) {
   if (isa<InlinePtxOp>(op)) throw Error(located(op, "inline PTX needs an NVIDIA GPU through CUDA"));
+  if (is_intrinsic(op) || isa<TileOp>(op))
+    throw Error(located(op, "Vulkan lacks " + op->getName().getStringRef().str()));
   const Type type = held(op->getResult(0).getType(), op);
   if (auto known = dyn_cast<arith::ConstantOp>(op)) return constant(known, type);
   if (auto known = dyn_cast<CastOp>(op)) return cast(known, x[0], type);

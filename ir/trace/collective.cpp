@@ -61,21 +61,6 @@ void barrier(Sync scope, Where where) {
   });
 }
 
-void mma(DType factor, std::span<const Slot, 6> factors, std::span<const Slot, 4> sums,
-         Where where) {
-  record({where, factor, factors, sums}, [&](Tracer& tracer) {
-    constexpr std::array in_order{DType::f16, DType::bf16, DType::f32, DType::i8};
-    Values words;
-    for (const Slot word : llvm::concat<const Slot>(factors, sums))
-      words.push_back(tracer.read(tracer.cell(word)));
-    auto op = tracer.ops.make<MmaOp>(
-        ValueRange(words).take_back(sums.size()).getTypes(),
-        static_cast<Factor>(llvm::find(in_order, factor) - in_order.begin()), words);
-    for (auto [sum, result] : llvm::zip(sums, op.getResults()))
-      tracer.write(tracer.cell(sum), result);
-  });
-}
-
 Slot ballot(Operand vote, Where where) {
   return record({where, vote}, [&](Tracer& tracer) {
     return tracer.define(DType::u64, tracer.ops.make<BallotOp>(tracer.truth(vote)));

@@ -94,24 +94,20 @@ void fail(std::string_view message, Where where) {
   record({where, message}, [&](Tracer& tracer) { tracer.ops.make<FailOp>(StringRef(message)); });
 }
 
-void inline_ptx(std::string_view text, std::span<const Slot> results, bool updates,
+void inline_ptx(std::string_view text, std::span<const Slot> results,
                 std::span<const Operand> values, Where where) {
-  record({where, text, results, updates, values}, [&](Tracer& tracer) {
+  record({where, text, results, values}, [&](Tracer& tracer) {
     if (!tracer.specialization().features.inline_ptx) {
       tracer.refuse("this device lacks the feature inline_ptx; write another way under if "
                     "(!features().inline_ptx)");
     }
     Values operands;
     SmallVector<Type> types;
-    for (const Slot result : results) {
-      Cell& cell = tracer.cell(result);
-      types.push_back(tracer.type_of(cell.type));
-      if (updates) operands.push_back(tracer.read(cell));
-    }
+    for (const Slot result : results) types.push_back(tracer.type_of(tracer.cell(result).type));
     for (const Operand& value : values)
       operands.push_back(tracer.value(value, tracer.dtype(value)));
     auto op = tracer.ops.make<InlinePtxOp>(
-        types, llvm_assembly(tracer, text, results.size() + values.size()), operands, updates);
+        types, llvm_assembly(tracer, text, results.size() + values.size()), operands);
     for (auto [result, value] : llvm::zip(results, op.getResults()))
       tracer.write(tracer.cell(result), value);
   });

@@ -1,5 +1,4 @@
-// Roles: runs of planes that each do a job of their own. They are the branches of one chain of
-// `if` and `else`, since ptxas moves registers between them only then.
+// Roles, which are runs of planes that each do a job of their own, and clusters.
 
 #include "ir/trace/record.hpp"
 
@@ -9,7 +8,6 @@ using namespace ir;
 
 namespace {
 
-constexpr unsigned register_file = 65536;
 /// Registers move in steps of 8, between groups of four planes.
 constexpr unsigned register_step = 8;
 constexpr unsigned group_planes = 4;
@@ -20,26 +18,7 @@ unsigned planes_in_cube(Tracer& tracer) {
   return tracer.kernel().units() / tracer.specialization().features.plane_dim;
 }
 
-void emit_ptx(Tracer& tracer, const std::string& text) {
-  tracer.ops.make<InlinePtxOp>(mlir::TypeRange(), text, ValueRange(), false);
-}
-
-/// The shuffle tells ptxas that all units of a plane have one number.
-Value plane_number(Builder& ops) {
-  const Value own = ops.shift_right(ops.make<UnitPosOp>(), 5);
-  return ops
-      .make<InlinePtxOp>(mlir::TypeRange{own.getType()}, "shfl.sync.idx.b32 $0, $1, 0, 31, -1;",
-                         ValueRange{own}, false)
-      .getResult(0);
-}
-
-/// What each unit has when the kernel starts.
-unsigned starting_registers(Tracer& tracer) {
-  const unsigned units = tracer.kernel().units() * tracer.kernel().getResident().value_or(1);
-  return std::min(register_file / units, 255U) / register_step * register_step;
-}
-
-void move_registers(Tracer& tracer, unsigned planes, i64 wanted) {
+void check_request(Tracer& tracer, unsigned planes, i64 wanted) {
   constexpr i64 least = 24;
   constexpr i64 most = 256;
   if (wanted < least || wanted > most || wanted % register_step != 0)
@@ -47,14 +26,11 @@ void move_registers(Tracer& tracer, unsigned planes, i64 wanted) {
                   wanted);
   if (planes % group_planes != 0 || tracer.roles.planes % group_planes != 0)
     tracer.refuse("a role that names its registers starts and ends at a multiple of 4 planes");
-  if (!tracer.kernel().getResident()) tracer.kernel().setResident(1);
-  emit_ptx(tracer, llvm::formatv("setmaxnreg.{0}.sync.aligned.u32 {1};",
-                                 wanted > starting_registers(tracer) ? "inc" : "dec", wanted));
 }
 
 /// A role would wait for ever for registers that none gives up.
 void check_registers(Tracer& tracer) {
-  const unsigned each = starting_registers(tracer);
+  const unsigned each = tracer.kernel().starting_registers();
   if (tracer.roles.registers <= tracer.roles.planes * each) return;
   tracer.refuse("the roles so far ask for more than {0} registers a unit, which is what they start "
                 "with; put those that need few first, or ask for less",
@@ -91,13 +67,18 @@ void begin_role(i64 planes, i64 registers, Where where) {
       tracer.refuse("this role asks for {0} planes, and the cube has {1} left", planes, left);
     if (roles.count == most_roles) tracer.refuse("a kernel has at most {0} roles", most_roles);
 
-    if (roles.count++ == 0) roles.plane = plane_number(ops);
+    if (roles.count++ == 0) roles.plane = ops.make<PlanePosOp>();
     roles.open_planes = static_cast<unsigned>(planes);
     const Value is_in = ops.compare(Predicate::ult, roles.plane, roles.planes + roles.open_planes);
     tracer.open(ops.make<scf::IfOp>(is_in, /*withElseRegion=*/true).thenBlock(), /*is_loop=*/false);
-    if (registers != 0) move_registers(tracer, roles.open_planes, registers);
+    if (registers != 0) {
+      check_request(tracer, roles.open_planes, registers);
+      if (!tracer.kernel().getResident()) tracer.kernel().setResident(1);
+    }
+    ops.make<RoleOp>(roles.planes, roles.open_planes,
+                     registers != 0 ? ops.getI32IntegerAttr(static_cast<i32>(registers)) : nullptr);
     roles.registers += roles.open_planes * (registers != 0 ? static_cast<unsigned>(registers)
-                                                           : starting_registers(tracer));
+                                                           : tracer.kernel().starting_registers());
     roles.planes += roles.open_planes;
     check_registers(tracer);
   });
@@ -127,9 +108,13 @@ Slot plane_pos_role(Where where) {
 void sync_role(Where where) {
   record({where}, [&](Tracer& tracer) {
     const Roles& roles = open_role(tracer, "sync_role");
-    emit_ptx(tracer, llvm::formatv("barrier.sync {0}, {1};", roles.count,
-                                   roles.open_planes * tracer.specialization().features.plane_dim));
+    tracer.ops.make<RoleBarrierOp>(roles.planes - roles.open_planes, roles.open_planes,
+                                   roles.count);
   });
+}
+
+void sync_cluster(Where where) {
+  record({where}, [&](Tracer& tracer) { tracer.ops.make<ClusterBarrierOp>(); });
 }
 
 } // namespace cube::detail::builder

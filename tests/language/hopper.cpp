@@ -250,7 +250,7 @@ TEST_CASE("what would hang or misread on Hopper is refused") {
                    Matrix<i32> sums(MatrixUse::sums, 16, 32);
                    mma_async(Tile<i8>(64, 32), Tile<i8>(32, 32), sums);
                  }),
-                 "8-bit factors are stored along their depth");
+                 "8-bit operands are stored along K");
   CHECK_CONTAINS(refusal_on_hopper([](Slice<i32>) {
                    Matrix<f32> sums(MatrixUse::sums, 16, 32);
                    mma_async(Tile<f16>(32, 32), Tile<f16>(32, 32), sums);

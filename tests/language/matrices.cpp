@@ -148,7 +148,7 @@ TEST_CASE("matrices and tiles that make no sense are refused at the user's line"
   CHECK_CONTAINS(message, "matrices.cpp:" + std::to_string(marked_line) +
                               "): this Matrix is a multiple of 16 x 16");
   CHECK_CONTAINS(refusal_in_plane([](Slice<f32>) { const Matrix<f16> a(MatrixUse::sums, 16, 8); }),
-                 "sums are f32 or i32");
+                 "an accumulator is f32 or i32");
   CHECK_CONTAINS(refusal_in_plane([](Slice<f32>) {
                    Matrix<f32> sums(MatrixUse::sums, 16, 8);
                    mma(Matrix<f16>(MatrixUse::left, 16, 32), Matrix<f16>(MatrixUse::right, 16, 8),
@@ -160,7 +160,7 @@ TEST_CASE("matrices and tiles that make no sense are refused at the user's line"
                  "meets one of 8 x 8");
   CHECK_CONTAINS(
       refusal_in_plane([](Slice<f32> out) { Matrix<f32>(MatrixUse::left, 16, 8).store(out, 8); }),
-      "only a Matrix of sums");
+      "only an accumulator");
   CHECK_CONTAINS(refusal_in_plane([](Slice<f32>) { const Tile<f16> tile(8, 4); }),
                  "cannot be 8 x 4");
   CHECK_CONTAINS(refusal_in_plane([](Slice<f32>) { (void)Tile<f16>(24, 8).part(16, 8, 0); }),

@@ -7,44 +7,44 @@
 namespace cube::ir {
 namespace {
 
-const char* kind_of(Operation* access) {
-  if (isa<AtomicOp>(access)) return "atomic";
-  return isa<StoreOp>(access) ? "write" : "read";
-}
+constexpr const char* disagreement =
+    "units disagree on a barrier: others wait here for one that goes past it or to another";
 
 } // namespace
-
-unsigned access_granule(KernelOp kernel) {
-  unsigned granule = 8;
-  kernel.walk([&](Operation* op) {
-    const auto access = Access::of(op);
-    if (!access || access->space() == Space::local ||
-        (kernel.getDisjoint() && !is_written(access->memory)))
-      return;
-    granule = std::min({granule, access->align, bytes_of(element_of(access->type))});
-  });
-  return granule;
-}
 
 void Interpreter::check_no_barrier_missed(const Units& units) const {
   for (const uint32_t unit : units) {
     if (missed_barrier_[unit] == nullptr) continue;
-    fault(missed_barrier_[unit], unit,
-          "units disagree on a barrier: others wait here for one that goes past it or to another");
+    fault(missed_barrier_[unit], unit, disagreement);
   }
 }
 
+// The scheduler has done the work of any wider barrier.
 void Interpreter::run(BarrierOp op, const Units& active) {
-  if (op.getScope() == Sync::plane) {
-    for (const uint32_t unit : active) races_.sync_plane(unit / plane_dim_);
-    return;
+  if (op.getScope() != Sync::plane) return;
+  for (size_t i = 0; i < active.size(); ++i) {
+    const unsigned plane = active[i] / plane_dim_;
+    if (i == 0 || active[i - 1] / plane_dim_ != plane) grid_.races.sync_plane(cube_, plane);
   }
-  check_no_barrier_missed(active);
+}
+
+void Interpreter::arrive_at_barrier(const Strand& strand) {
+  check_no_barrier_missed(strand.active);
   // A unit that is elsewhere may be on its way to terminate, which counts as arriving.
-  for (uint32_t unit = 0; unit < units_; ++unit) {
-    if (!terminated_[unit] && !llvm::binary_search(active, unit)) missed_barrier_[unit] = op;
+  for (uint32_t unit = strand.first; unit < strand.end; ++unit) {
+    if (!terminated_[unit] && !llvm::binary_search(strand.active, unit))
+      missed_barrier_[unit] = strand.next;
   }
-  op.getScope() == Sync::storage ? races_.sync_storage() : races_.sync_cube();
+}
+
+void Interpreter::check_agrees(Operation* barrier, const Strand& other) const {
+  if (!other.is_finished && other.next != barrier) fault(barrier, other.active[0], disagreement);
+  const bool needs_all = isa<RoleBarrierOp>(barrier);
+  if (!other.is_finished && !needs_all) return;
+  for (uint32_t unit = other.first; unit < other.end; ++unit) {
+    const bool is_here = !other.is_finished && llvm::binary_search(other.active, unit);
+    if (!is_here && (needs_all || !terminated_[unit])) fault(barrier, unit, disagreement);
+  }
 }
 
 void Interpreter::run(BallotOp op, const Units& active) {
@@ -67,10 +67,11 @@ void Interpreter::run(ShuffleOp op, const Units& active) {
   }
 }
 
-void Interpreter::bind_buffer(Value memory, uint64_t address, Allocations& buffers) {
+void Interpreter::bind_buffer(Value memory, uint64_t address) {
   Region& region = regions_[memory];
   if (address == 0) return;
-  region.bytes = buffers.at(address);
+  region.address = address;
+  region.bytes = grid_.buffers.at(address);
   region.start = std::bit_cast<std::byte*>(address);
   region.size =
       region.bytes == nullptr
@@ -82,8 +83,15 @@ void Interpreter::bind_buffer(Value memory, uint64_t address, Allocations& buffe
 void Interpreter::allocate(Value memory, size_t size, size_t copies) {
   CheckedBytes* bytes =
       own_memory_.emplace_back(std::make_unique<CheckedBytes>(size * copies)).get();
-  const bool is_shared = isa<SharedOp>(memory.getDefiningOp());
-  regions_[memory] = {bytes, bytes->data(), is_shared ? 0 : size, size, is_shared};
+  const auto type = llvm::cast<MemoryType>(memory.getType());
+  const bool is_shared = type.getSpace() == Space::shared;
+  Region& region = regions_[memory];
+  region = {bytes, bytes->data(), is_shared ? 0 : size, size, type.getSpace(), is_shared};
+  if (!is_shared) return;
+  region.address = llvm::alignTo(shared_bytes_, type.getAlignment());
+  shared_bytes_ = region.address + size;
+  if (grid_.is_asynchronous && llvm::any_of(memory.getUsers(), llvm::IsaPred<TileOp>))
+    region.pieces.resize(llvm::divideCeil(size, piece_bytes));
 }
 
 void Interpreter::forget_contents(Value memory, const Units& units) {
@@ -134,45 +142,63 @@ void Interpreter::write(std::byte* place, uint64_t value, unsigned bytes) {
     std::memcpy(&bits, place, bytes);
     return mixed(std::bit_cast<uint64_t>(place), bits);
   };
-  memory_hash_ -= held();
+  grid_.memory_hash -= held();
   std::memcpy(place, &value, bytes);
-  memory_hash_ += held();
+  grid_.memory_hash += held();
+}
+
+void Interpreter::check_no_race(Operation* op, uint32_t unit, Space space, uint64_t address,
+                                unsigned bytes) {
+  const auto other = grid_.races.access(op, cube_, unit, space, address, bytes);
+  if (!other) return;
+  fault(op, unit,
+        llvm::formatv(
+            "a data race in {0} memory: nothing orders the {1} at {2} by {3} before this {4}",
+            space == Space::shared ? "shared" : "buffer", kind_of(other->op), line_of(other->op),
+            cube::detail::unit_name(other->cube, other->unit), kind_of(op)));
+}
+
+void Interpreter::report_unwritten(Operation* op, uint32_t unit, const Region& region) const {
+  fault(op, unit,
+        region.pieces.empty() || !contains<TensorLoadOp>(kernel_)
+            ? "a read of uninitialized memory"
+            : "a tile is read before its copy has landed, or its memory is uninitialized");
+}
+
+std::byte* Interpreter::touch(Operation* op, uint32_t unit, const Region& region, uint64_t offset,
+                              unsigned bytes) {
+  auto atomic = dyn_cast<AtomicOp>(op);
+  const bool reads = atomic ? atomic.getUpdate() != Update::store : !isa<StoreOp>(op);
+  if (offset > region.size || bytes > region.size - offset)
+    fault(op, unit, "out of bounds: this lies past the end of its memory");
+  std::byte* place = region.start + unit * region.unit_stride + offset;
+  const auto address = std::bit_cast<uint64_t>(place);
+  if (atomic && address % bytes != 0)
+    fault(op, unit, "a misaligned atomic; view the memory from a multiple of its size");
+
+  if (!region.pieces.empty())
+    check_not_in_use(op, unit, region.pieces[offset / piece_bytes], isa<StoreOp, AtomicOp>(op));
+  if (region.may_race) check_no_race(op, unit, region.space, address, bytes);
+  if (region.bytes != nullptr) {
+    bool* written = region.bytes->written(place);
+    if (reads && std::find(written, written + bytes, false) != written + bytes)
+      report_unwritten(op, unit, region);
+    std::fill_n(written, bytes, true);
+  }
+  return place;
 }
 
 void Interpreter::access(Operation* op, const Access& access, const Units& active) {
-  const Region region = regions_.at(access.memory);
+  const Region& region = regions_.at(access.memory);
   const unsigned lane_bytes = bytes_of(element_of(access.type));
   const unsigned bytes = bytes_of(access.type);
   auto store = dyn_cast<StoreOp>(op);
   auto atomic = dyn_cast<AtomicOp>(op);
-  const bool reads = !store && (!atomic || atomic.getUpdate() != Update::store);
   const uint64_t* offsets = row(access.offset);
   uint64_t* values = row(store ? store.getValue() : op->getResult(0));
   for (const uint32_t unit : active) {
     check_guard(op, access.guard(), unit);
-    if (offsets[unit] > region.size || bytes > region.size - offsets[unit])
-      fault(op, unit, "out of bounds: this lies past the end of its memory");
-    std::byte* place = region.start + unit * region.unit_stride + offsets[unit];
-    const auto address = std::bit_cast<uint64_t>(place);
-    if (atomic && address % bytes != 0)
-      fault(op, unit, "a misaligned atomic; view the memory from a multiple of its size");
-
-    if (const auto other = region.may_race ? races_.access(op, unit, access.space(), address, bytes)
-                                           : std::nullopt) {
-      fault(op, unit,
-            llvm::formatv(
-                "a data race in {0} memory: nothing orders the {1} at {2} by {3} before this {4}",
-                access.space() == Space::shared ? "shared" : "buffer", kind_of(other->op),
-                line_of(other->op), cube::detail::unit_name(other->cube, other->unit),
-                kind_of(op)));
-    }
-    if (region.bytes != nullptr) {
-      bool* written = region.bytes->written(place);
-      if (reads && std::find(written, written + bytes, false) != written + bytes)
-        fault(op, unit, "a read of uninitialized memory");
-      std::fill_n(written, bytes, true);
-    }
-
+    std::byte* place = touch(op, unit, region, offsets[unit], bytes);
     for (size_t lane = 0; lane < width_of(access.type); ++lane) {
       uint64_t& value = values[lane * units_ + unit];
       if (store) {
@@ -184,7 +210,8 @@ void Interpreter::access(Operation* op, const Access& access, const Units& activ
     }
     if (atomic) {
       write(place, updated(atomic, values[unit], unit), bytes);
-      if (access.space() == Space::global) races_.hand_over(atomic, address);
+      if (access.space() == Space::global)
+        grid_.races.hand_over(atomic, cube_, std::bit_cast<uint64_t>(place));
     }
   }
 }

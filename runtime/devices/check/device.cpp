@@ -5,7 +5,7 @@
 #include "codegen/targets.hpp"
 #include "ir/trace/trace.hpp"
 #include "runtime/devices/backend.hpp"
-#include "runtime/devices/check/interpreter.hpp"
+#include "runtime/devices/check/scheduler.hpp"
 #include "runtime/devices/cpu/host.hpp"
 
 namespace cube::detail {
@@ -50,9 +50,9 @@ public:
   void launch(const Program& program, const Grid& grid, std::span<u64> slots) override {
     const std::scoped_lock lock(running_);
     const DefaultFloatMode mode;
-    ir::Interpreter(*dynamic_cast<const CheckProgram&>(program).module.kernel,
-                    device.target.features.plane_dim, {grid.count.x, grid.count.y, grid.count.z},
-                    slots, buffers_)
+    ir::Scheduler(*dynamic_cast<const CheckProgram&>(program).module.kernel,
+                  device.target.features.plane_dim, {grid.count.x, grid.count.y, grid.count.z},
+                  slots, buffers_)
         .run();
   }
 

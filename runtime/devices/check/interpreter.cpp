@@ -5,8 +5,6 @@
 #include "runtime/launch/print.hpp"
 #include "runtime/stream/assertions.hpp"
 
-#include <llvm/Support/SaveAndRestore.h>
-
 #include <cstdio>
 #include <numeric>
 
@@ -24,27 +22,29 @@ uint64_t bits_of(mlir::Attribute lane) {
   return llvm::cast<mlir::IntegerAttr>(lane).getValue().getZExtValue();
 }
 
+Operation* first_of(mlir::Region& region) {
+  return region.empty() || region.front().empty() ? nullptr : &region.front().front();
+}
+
 } // namespace
 
-Interpreter::Interpreter(KernelOp kernel, unsigned plane_dim, std::array<uint32_t, 3> count,
-                         std::span<const uint64_t> slots, Allocations& buffers)
-    : kernel_(kernel), units_(kernel.units()), plane_dim_(plane_dim), count_(count),
-      races_(plane_dim, access_granule(kernel)) {
+Interpreter::Interpreter(Scheduler& grid, std::span<const uint64_t> slots)
+    : grid_(grid), kernel_(grid.kernel), units_(kernel_.units()), plane_dim_(grid.plane_dim) {
   size_t rows = 0;
   const auto reserve = [&](Value value) {
     first_row_[value] = std::exchange(rows, rows + lanes_of(value));
   };
-  kernel.walk([&](Block* block) {
+  kernel_.walk([&](Block* block) {
     llvm::for_each(block->getArguments(), reserve);
     for (Operation& op : *block) llvm::for_each(op.getResults(), reserve);
   });
   rows_.resize(rows * units_);
-  for (const mlir::BlockArgument argument : kernel.getBody()->getArguments()) {
+  for (const mlir::BlockArgument argument : kernel_.getBody()->getArguments()) {
     const uint64_t slot = slots[argument.getArgNumber()];
     fill(argument, 0, slot);
-    if (isa<MemoryType>(argument.getType())) bind_buffer(argument, slot, buffers);
+    if (isa<MemoryType>(argument.getType())) bind_buffer(argument, slot);
   }
-  kernel.getBody()->walk([&](Operation* op) { prepare(op); });
+  kernel_.getBody()->walk([&](Operation* op) { prepare(op); });
 }
 
 void Interpreter::prepare(Operation* op) {
@@ -56,6 +56,10 @@ void Interpreter::prepare(Operation* op) {
     }
   } else if (isa<UnitPosOp>(op)) {
     std::iota(row(op->getResult(0)), row(op->getResult(0)) + units_, 0);
+  } else if (isa<PlanePosOp>(op)) {
+    for (unsigned unit = 0; unit < units_; ++unit) row(op->getResult(0))[unit] = unit / plane_dim_;
+  } else if (auto address = dyn_cast<AddressOp>(op)) {
+    fill(address, 0, regions_.at(address.getMemory()).address);
   } else if (auto array = dyn_cast<ArrayOp>(op)) {
     allocate(array, array.getBytes(), units_);
   } else if (auto shared = dyn_cast<SharedOp>(op)) {
@@ -93,35 +97,73 @@ void Interpreter::fault(Operation* op, uint32_t unit, const std::string& message
   throw Error(located(op, message + ", in " + cube::detail::unit_name(cube_, unit)));
 }
 
-void Interpreter::run() {
-  SmallVector<Value> shared;
-  kernel_.walk([&](SharedOp op) { shared.push_back(op); });
-  for (cube_ = 0; cube_ < uint64_t{count_[0]} * count_[1] * count_[2]; ++cube_) {
-    races_.start_cube(cube_, units_);
-    terminated_.assign(units_, false);
-    missed_barrier_.assign(units_, nullptr);
-    for (const Value memory : shared) forget_contents(memory, {0});
-    Units active(units_);
-    std::iota(active.begin(), active.end(), 0);
-    run(*kernel_.getBody(), active);
+void Interpreter::start(uint64_t cube) {
+  cube_ = cube;
+  terminated_.assign(units_, false);
+  missed_barrier_.assign(units_, nullptr);
+  mbarriers_.clear();
+  stores_.clear();
+  visits_.clear();
+  for (auto& [memory, region] : regions_) {
+    if (region.space == Space::shared) forget_contents(memory, {0});
+    llvm::fill(region.pieces, Piece());
+  }
+  strands.clear();
+  const unsigned each = grid_.is_asynchronous ? plane_dim_ : units_;
+  for (uint32_t first = 0; first < units_; first += each) {
+    Strand& strand = strands.emplace_back(Strand{first, std::min(first + each, units_)});
+    llvm::append_range(strand.active, llvm::seq(strand.first, strand.end));
+    strand.next = first_of(kernel_.getRegion());
+    strand.mmas.agent = grid_.races.clocks.add_agent();
   }
 }
 
-void Interpreter::run(Block& block, Units& active) {
-  for (Operation& op : block) {
-    if (active.empty() || op.hasTrait<mlir::OpTrait::IsTerminator>()) return;
-    execute(&op, active);
+void Interpreter::resume(Strand& strand) {
+  for (; !strand.is_finished && strand.spins_at != grid_.memory_hash; ++grid_.steps) {
+    strand.spins_at.reset();
+    Operation* op = strand.next;
+    if (op == nullptr || strand.active.empty() || op->hasTrait<mlir::OpTrait::IsTerminator>()) {
+      leave_block(strand);
+      continue;
+    }
+    if (!may_run(strand)) return;
+    strand.next = op->getNextNode();
+    execute(op, strand);
   }
 }
 
-void Interpreter::execute(Operation* op, Units& active) {
+bool Interpreter::may_run(Strand& strand) {
+  Operation* op = strand.next;
+  if (is_cube_barrier(op) || isa<RoleBarrierOp, ClusterBarrierOp>(op))
+    return grid_.passes_barrier(*this, strand);
+  auto wait = dyn_cast<MbarrierWaitOp>(op);
+  if (!wait) return true;
+  // Once the others have run, a wait for the wrong phase more often blocks than returns early. That
+  // names the wait, and not the read after it.
+  if (!std::exchange(strand.has_yielded, true)) {
+    ++grid_.steps;
+    return false;
+  }
+  strand.has_yielded = !may_pass(wait, strand.active);
+  return !strand.has_yielded;
+}
+
+void Interpreter::execute(Operation* op, Strand& strand) {
+  const Units& active = strand.active;
+  const std::array<uint32_t, 3>& count = grid_.count;
   const auto along = [&](Axis axis, uint64_t all, auto of_axis) {
     fill(op->getResult(0), 0, axis == Axis::all ? all : of_axis(static_cast<size_t>(axis)));
   };
+  if (strand.mmas.started != 0 && !isa<VarOp, SetOp, MmaAsyncOp, MmaWaitOp>(op))
+    check_accumulators(op, op->getOperands(), strand);
   llvm::TypeSwitch<Operation*>(op)
-      .Case<arith::ConstantOp, UnitPosOp, SharedOp>([](Operation* /*prepared*/) {})
-      .Case<scf::IfOp, LoopOp, ExitOp, BitcastOp, ReduceOp, PrintOp, BarrierOp, BallotOp,
-            ShuffleOp>([&](auto known) { run(known, active); })
+      .Case<arith::ConstantOp, UnitPosOp, PlanePosOp, SharedOp, AddressOp, TileOp, RoleOp,
+            RoleBarrierOp, ClusterBarrierOp>([](Operation* /*done*/) {})
+      .Case<scf::IfOp, LoopOp, ExitOp, MmaAsyncOp, MmaWaitOp>(
+          [&](auto known) { enter(known, strand); })
+      .Case<BitcastOp, ReduceOp, PrintOp, BarrierOp, BallotOp, ShuffleOp, LoadMatrixOp, MmaOp,
+            MbarrierInitOp, MbarrierArriveOp, MbarrierExpectOp, MbarrierWaitOp, TensorLoadOp,
+            TensorStoreOp, CopyWaitOp, ProxyFenceOp>([&](auto known) { run(known, active); })
       .Case<VarOp, GetOp>(
           [&](Operation* /*op*/) { copy(op->getResults(), op->getOperands(), active); })
       .Case([&](SetOp set) { copy(set.getVariable(), set.getValue(), active); })
@@ -130,13 +172,13 @@ void Interpreter::execute(Operation* op, Units& active) {
       .Case<ConcatOp, SplatOp, ExtractOp, GetLaneOp, SetLaneOp>(
           [&](Operation* /*op*/) { move_lanes(op, active); })
       .Case([&](CubePosOp position) {
-        const std::array<uint64_t, 3> stride{1, count_[0], uint64_t{count_[0]} * count_[1]};
+        const std::array<uint64_t, 3> stride{1, count[0], uint64_t{count[0]} * count[1]};
         along(position.getAxis(), cube_,
-              [&](size_t axis) { return cube_ / stride.at(axis) % count_.at(axis); });
+              [&](size_t axis) { return cube_ / stride.at(axis) % count.at(axis); });
       })
-      .Case([&](CubeCountOp count) {
-        along(count.getAxis(), uint64_t{count_[0]} * count_[1] * count_[2],
-              [&](size_t axis) { return count_.at(axis); });
+      .Case([&](CubeCountOp cubes) {
+        along(cubes.getAxis(), uint64_t{count[0]} * count[1] * count[2],
+              [&](size_t axis) { return count.at(axis); });
       })
       .Default([&](Operation* /*op*/) {
         if (const auto memory = Access::of(op)) return access(op, *memory, active);
@@ -150,17 +192,39 @@ void Interpreter::rejoin(Units& active, const Units& others) {
   check_no_barrier_missed(active);
 }
 
-void Interpreter::run(scf::IfOp op, Units& active) {
+void Interpreter::enter(scf::IfOp op, Strand& strand) {
   const uint64_t* condition = row(op.getCondition());
-  std::array<Units, 2> sides;
-  for (const uint32_t unit : active) sides.at(condition[unit] != 0 ? 0 : 1).push_back(unit);
-  for (auto [region, units] : llvm::zip(op->getRegions(), sides)) {
-    if (region.empty()) continue;
-    run(region.front(), units);
-    copy(op.getResults(), region.front().getTerminator()->getOperands(), units);
+  Units& others = strand.frames.emplace_back(Strand::Frame{op}).others;
+  std::erase_if(strand.active, [&](uint32_t unit) {
+    if (condition[unit] == 0) others.push_back(unit);
+    return condition[unit] == 0;
+  });
+  strand.next = first_of(op.getThenRegion());
+}
+
+void Interpreter::leave_block(Strand& strand) {
+  if (strand.frames.empty()) {
+    strand.is_finished = true;
+    return;
   }
-  active = std::move(sides[0]);
-  rejoin(active, sides[1]);
+  Strand::Frame& frame = strand.frames.back();
+  const uint64_t pass = frame.passes++;
+  if (auto loop = dyn_cast<LoopOp>(frame.op)) {
+    rejoin(strand.active, std::exchange(frame.continued, {}));
+    copy(loop.getResults(), loop.next().getValues(), strand.active);
+    return iterate(loop, strand, /*is_first=*/false);
+  }
+  if (mlir::Region& side = frame.op->getRegion(pass == 0 ? 0 : 1); !side.empty())
+    copy(frame.op->getResults(), side.front().getTerminator()->getOperands(), strand.active);
+  if (pass != 0) return leave_frame(strand);
+  std::swap(strand.active, frame.others);
+  strand.next = first_of(frame.op->getRegion(1));
+}
+
+void Interpreter::leave_frame(Strand& strand) {
+  rejoin(strand.active, strand.frames.back().others);
+  strand.next = strand.frames.back().op->getNextNode();
+  strand.frames.pop_back();
 }
 
 /// Sets the counter for the unit's first or next iteration, and gives whether there is one.
@@ -182,7 +246,7 @@ bool Interpreter::step_counter(LoopOp op, uint32_t unit, bool is_first) {
 uint64_t Interpreter::state_of(LoopOp op, const Units& active) {
   const auto [values, is_new] = deciding_values_.try_emplace(op);
   if (is_new) values->second = deciding_values(op);
-  uint64_t state = mixed(memory_hash_, active.size());
+  uint64_t state = mixed(grid_.memory_hash, active.size());
   for (const Value value : values->second) {
     for (unsigned lane = 0; lane < lanes_of(value); ++lane) {
       const uint64_t* bits = row(value, lane);
@@ -192,43 +256,39 @@ uint64_t Interpreter::state_of(LoopOp op, const Units& active) {
   return state;
 }
 
-void Interpreter::run(LoopOp op, Units& active) {
-  constexpr uint64_t unwatched_iterations = 64;
-  CycleFinder cycles;
-  Leavers leavers;
-  const llvm::SaveAndRestore inside(leavers_, &leavers);
-  const auto keep = [&](auto goes_on) {
-    std::erase_if(active, [&](uint32_t unit) {
-      const bool leaves = !goes_on(unit);
-      if (leaves) leavers.loop.push_back(unit);
-      return leaves;
-    });
-  };
-  copy(op.getResults(), op.getInits(), active);
-  keep([&](uint32_t unit) { return step_counter(op, unit, true); });
-  for (uint64_t done = 0; !active.empty(); ++done) {
-    if (done >= unwatched_iterations && !op.has_range() && cycles.has_seen(state_of(op, active))) {
-      fault(op, active[0],
-            "this loop never ends, since nothing that it reads changes; it must not wait for "
-            "another unit or a later cube, which may run only afterwards");
-    }
-    copy(op.carried(), op.getResults(), active);
-    run(*op.getBody(), active);
-    rejoin(active, std::exchange(leavers.iteration, {}));
-    copy(op.getResults(), op.next().getValues(), active);
-    const uint64_t* go = row(op.next().getGo());
-    keep([&](uint32_t unit) { return go[unit] != 0 && step_counter(op, unit, false); });
-  }
-  rejoin(active, leavers.loop);
+void Interpreter::enter(LoopOp op, Strand& strand) {
+  strand.frames.push_back({op});
+  copy(op.getResults(), op.getInits(), strand.active);
+  iterate(op, strand, /*is_first=*/true);
 }
 
-void Interpreter::run(ExitOp op, Units& active) {
+void Interpreter::iterate(LoopOp op, Strand& strand, bool is_first) {
+  constexpr uint64_t unwatched_iterations = 64;
+  Strand::Frame& frame = strand.frames.back();
+  const uint64_t* go = row(op.next().getGo());
+  std::erase_if(strand.active, [&](uint32_t unit) {
+    const bool leaves = (!is_first && go[unit] == 0) || !step_counter(op, unit, is_first);
+    if (leaves) frame.others.push_back(unit);
+    return leaves;
+  });
+  if (strand.active.empty()) return leave_frame(strand);
+  if (frame.passes >= unwatched_iterations && !op.has_range() &&
+      frame.cycles.has_seen(state_of(op, strand.active)))
+    strand.spins_at = grid_.memory_hash;
+  copy(op.carried(), op.getResults(), strand.active);
+  strand.next = first_of(op.getRegion());
+}
+
+void Interpreter::enter(ExitOp op, Strand& strand) {
   if (op.getKind() == Exit::kernel) {
-    for (const uint32_t unit : active) terminated_[unit] = true;
+    for (const uint32_t unit : strand.active) terminated_[unit] = true;
   } else {
-    llvm::append_range(op.getKind() == Exit::loop ? leavers_->loop : leavers_->iteration, active);
+    Strand::Frame& loop =
+        *llvm::find_if(llvm::reverse(strand.frames),
+                       [](const Strand::Frame& frame) { return isa<LoopOp>(frame.op); });
+    llvm::append_range(op.getKind() == Exit::loop ? loop.others : loop.continued, strand.active);
   }
-  active.clear();
+  strand.active.clear();
 }
 
 void Interpreter::compute(Operation* op, const Units& active) {

@@ -5,67 +5,104 @@ namespace {
 
 bool writes(Operation* op) {
   auto atomic = dyn_cast<AtomicOp>(op);
-  return atomic ? atomic.getUpdate() != Update::load : isa<StoreOp>(op);
+  return atomic ? atomic.getUpdate() != Update::load : isa<StoreOp, TensorStoreOp>(op);
 }
 
 bool conflict(Operation* a, Operation* b) {
   return (writes(a) || writes(b)) && (!isa<AtomicOp>(a) || !isa<AtomicOp>(b));
 }
 
-template <class Clock>
-void join(Clock& into, const Clock& other) {
+template <class CubeClock>
+void join(CubeClock& into, const CubeClock& other) {
   for (const auto& [cube, time] : other) into[cube] = std::max(into.lookup(cube), time);
 }
 
 } // namespace
 
-void RaceFinder::start_cube(uint64_t cube, unsigned units) {
-  cube_ = cube;
-  now_ = cube_synced_ = 0;
-  plane_synced_.assign(llvm::divideCeil(units, plane_dim_), 0);
+const char* kind_of(Operation* access) {
+  if (isa<TensorLoadOp, TensorStoreOp>(access)) return "copy";
+  if (isa<MmaAsyncOp>(access)) return "mma_async";
+  if (isa<AtomicOp>(access)) return "atomic";
+  return isa<StoreOp>(access) ? "write" : "read";
+}
+
+void RaceFinder::start_cluster(uint64_t first_cube, unsigned cubes, bool is_asynchronous) {
+  first_cube_ = first_cube;
+  cubes_.assign(cubes, RunningCube());
+  for (RunningCube& cube : cubes_) cube.plane_synced.resize(llvm::divideCeil(units_, plane_dim_));
   shared_.clear();
-  for (Clock* clock : {&acquired_, &seen_, &released_}) clock->clear();
+  clocks.start(is_asynchronous ? cubes * units_ : 0);
 }
 
-void RaceFinder::sync_storage() {
-  sync_cube();
-  join(acquired_, seen_);
-  released_ = acquired_;
-  released_[cube_] = now_;
+void RaceFinder::sync_plane(uint64_t cube, unsigned plane) {
+  const unsigned first = plane * plane_dim_;
+  cubes_[cube - first_cube_].plane_synced[plane] = clocks.tick();
+  clocks.meet(agent(cube, first), std::min(plane_dim_, units_ - first));
 }
 
-void RaceFinder::hand_over(AtomicOp op, uint64_t address) {
-  if (released_.empty() && left_at_.empty()) return;
-  Clock& left = left_at_[address];
+void RaceFinder::sync_cube(uint64_t cube) {
+  cubes_[cube - first_cube_].synced = clocks.tick();
+  clocks.meet(agent(cube, 0), units_);
+}
+
+void RaceFinder::sync_storage(uint64_t cube) {
+  sync_cube(cube);
+  RunningCube& own = cubes_[cube - first_cube_];
+  join(own.acquired, own.seen);
+  own.released = own.acquired;
+  own.released[cube] = own.synced;
+}
+
+void RaceFinder::hand_over(AtomicOp op, uint64_t cube, uint64_t address) {
+  RunningCube& own = cubes_[cube - first_cube_];
+  if (own.released.empty() && left_at_.empty()) return;
+  CubeClock& left = left_at_[address];
   if (op.getUpdate() == Update::store) left.clear();
-  join(seen_, left);
-  if (op.getUpdate() != Update::load) join(left, released_);
+  join(own.seen, left);
+  if (op.getUpdate() != Update::load) join(left, own.released);
 }
 
-bool RaceFinder::is_ordered(const Stamp& earlier, unsigned unit) const {
-  if (earlier.cube != cube_) return earlier.time < acquired_.lookup(earlier.cube);
+bool RaceFinder::is_ordered(const Stamp& earlier, uint64_t cube, unsigned unit) const {
+  if (earlier.cube >= first_cube_ &&
+      clocks.precedes({agent(earlier.cube, earlier.unit), earlier.time}, agent(cube, unit)))
+    return true;
+  const RunningCube& own = cubes_[cube - first_cube_];
+  if (earlier.cube != cube) return earlier.time < own.acquired.lookup(earlier.cube);
   const unsigned plane = unit / plane_dim_;
-  return earlier.unit == unit || earlier.time < cube_synced_ ||
-         (earlier.unit / plane_dim_ == plane && earlier.time < plane_synced_[plane]);
+  return earlier.time < own.synced ||
+         (earlier.unit / plane_dim_ == plane && earlier.time < own.plane_synced[plane]);
 }
 
-std::optional<RaceFinder::Stamp> RaceFinder::access(Operation* op, unsigned unit, Space space,
-                                                    uint64_t address, unsigned bytes) {
+void RaceFinder::visit_conflicts(uint64_t address, bool is_write,
+                                 llvm::function_ref<void(const Stamp&)> visit) {
+  const auto page = shared_.find(address / granule_ / page_size);
+  if (page == shared_.end()) return;
+  for (History& history :
+       std::span(page->second).subspan(address / granule_ % page_size, 16 / granule_)) {
+    for (const Stamp& earlier : history)
+      if (earlier.op != nullptr && (is_write || writes(earlier.op))) visit(earlier);
+    if (is_write) history = {};
+  }
+}
+
+std::optional<RaceFinder::Stamp> RaceFinder::access(Operation* op, uint64_t cube, unsigned unit,
+                                                    Space space, uint64_t address, unsigned bytes) {
   Pages& pages = space == Space::shared ? shared_ : global_;
-  const Stamp stamp{op, cube_, unit, now_};
+  const Stamp stamp{op, cube, unit, clocks.now()};
   for (uint64_t cell = address / granule_; cell * granule_ < address + bytes; ++cell) {
     History& history = pages[cell / page_size].at(cell % page_size);
     for (const Stamp& earlier : history) {
-      if (earlier.op != nullptr && conflict(earlier.op, op) && !is_ordered(earlier, unit))
+      if (earlier.op != nullptr && conflict(earlier.op, op) && !is_ordered(earlier, cube, unit))
         return earlier;
     }
     // A stamp can go if whatever races with it also races with the new one. Else the older of two
     // stays, so that two different units are remembered.
     const auto is_covered = [&](const Stamp& old) {
-      return old.op == nullptr || (is_ordered(old, unit) && old.op->getName() == op->getName() &&
-                                   writes(old.op) == writes(op));
+      return old.op == nullptr ||
+             (is_ordered(old, cube, unit) && old.op->getName() == op->getName() &&
+              writes(old.op) == writes(op));
     };
-    if (isa<StoreOp>(op)) {
+    if (isa<StoreOp, TensorStoreOp>(op)) {
       history = {stamp};
     } else {
       history.at(is_covered(history[1]) ? 1 : 2) = stamp;

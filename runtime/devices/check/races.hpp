@@ -1,6 +1,7 @@
 #pragma once
 
 #include "ir/dialect.hpp"
+#include "runtime/devices/check/clocks.hpp"
 
 #include <unordered_map>
 
@@ -8,10 +9,11 @@ namespace cube::ir {
 
 /// Finds accesses that no barrier orders.
 ///
-/// Cubes run one after the other, so of two accesses the remembered one is the earlier, and the
-/// question is whether it had to be. Within a cube it had to if a barrier came between them. Across
-/// cubes it had to if a chain of releases and acquires leads from it: `sync_storage` releases what
-/// came before it to the cube's later atomics, and acquires from those that the cube has seen.
+/// Of two accesses the remembered one has run first, and the question is whether it had to. Within
+/// a cube it had to if a barrier came between them, and within a cluster also if `clocks` say so.
+/// Across cubes it had to if a chain of releases and acquires leads from it: `sync_storage`
+/// releases what came before it to the cube's later atomics, and acquires from those that the cube
+/// has seen.
 class RaceFinder {
 public:
   /// One access, as it is remembered.
@@ -23,18 +25,33 @@ public:
   };
 
   /// No access is finer than `granule` bytes, or aligned to less.
-  RaceFinder(unsigned plane_dim, unsigned granule) : plane_dim_(plane_dim), granule_(granule) {}
+  RaceFinder(unsigned units, unsigned plane_dim, unsigned granule)
+      : units_(units), plane_dim_(plane_dim), granule_(granule) {}
 
-  void start_cube(uint64_t cube, unsigned units);
-  void sync_plane(unsigned plane) { plane_synced_[plane] = ++now_; }
-  void sync_cube() { cube_synced_ = ++now_; }
-  void sync_storage();
+  /// These cubes run next. Only asynchronous work needs `clocks` to know what precedes what.
+  void start_cluster(uint64_t first_cube, unsigned cubes, bool is_asynchronous);
+  /// Of a unit in the running cluster.
+  [[nodiscard]] Agent agent(uint64_t cube, unsigned unit) const {
+    return static_cast<Agent>(cube - first_cube_) * units_ + unit;
+  }
+
+  void sync_plane(uint64_t cube, unsigned plane);
+  void sync_cube(uint64_t cube);
+  void sync_storage(uint64_t cube);
 
   /// Notes an access, and gives an earlier one that it races with.
-  std::optional<Stamp> access(Operation* op, unsigned unit, Space space, uint64_t address,
-                              unsigned bytes);
+  std::optional<Stamp> access(Operation* op, uint64_t cube, unsigned unit, Space space,
+                              uint64_t address, unsigned bytes);
   /// Passes releases on through the atomic at `address`.
-  void hand_over(AtomicOp op, uint64_t address);
+  void hand_over(AtomicOp op, uint64_t cube, uint64_t address);
+
+  [[nodiscard]] bool is_ordered(const Stamp& earlier, uint64_t cube, unsigned unit) const;
+  /// For TMA and wgmma, whose own accesses are not kept here: visits those to 16 bytes of shared
+  /// memory that conflict with theirs. After a write they are forgotten.
+  void visit_conflicts(uint64_t address, bool is_write,
+                       llvm::function_ref<void(const Stamp&)> visit);
+
+  Clocks clocks;
 
 private:
   /// The last plain write, and two of the reads and atomics since.
@@ -42,22 +59,27 @@ private:
   static constexpr uint64_t page_size = 256;
   using Pages = std::unordered_map<uint64_t, std::array<History, page_size>>;
   /// For some cubes, the time before which their accesses are ordered before ours.
-  using Clock = llvm::DenseMap<uint64_t, uint32_t>;
+  using CubeClock = llvm::DenseMap<uint64_t, uint32_t>;
 
-  [[nodiscard]] bool is_ordered(const Stamp& earlier, unsigned unit) const;
+  struct RunningCube {
+    uint32_t synced = 0;
+    std::vector<uint32_t> plane_synced;
+    CubeClock acquired;
+    CubeClock seen;
+    CubeClock released;
+  };
 
+  unsigned units_;
   unsigned plane_dim_;
   unsigned granule_;
-  uint64_t cube_ = 0;
-  uint32_t now_ = 0;
-  uint32_t cube_synced_ = 0;
-  std::vector<uint32_t> plane_synced_;
+  uint64_t first_cube_ = 0;
+  std::vector<RunningCube> cubes_;
   Pages global_;
   Pages shared_;
-  Clock acquired_;
-  Clock seen_;
-  Clock released_;
-  std::unordered_map<uint64_t, Clock> left_at_;
+  std::unordered_map<uint64_t, CubeClock> left_at_;
 };
+
+/// `read`, `write`, `atomic`, `copy` or `mma_async`.
+const char* kind_of(Operation* access);
 
 } // namespace cube::ir

@@ -1,6 +1,6 @@
 #pragma once
 
-// Work that goes on while a unit does something else: Hopper's TMA and its tensor cores.
+// Work that goes on while a unit does something else: Hopper's TMA, mbarriers and wgmma.
 
 #include <cube/dsl/matrix.hpp>
 
@@ -19,19 +19,19 @@ struct MapBytes {
 
 using Corner = std::initializer_list<Index>;
 
-CUBE_API void copy_in(const MapBytes& map, Corner corner, const TileBytes& tile, u32 element_bytes,
+CUBE_API void copy_in(const MapBytes& map, Corner corner, const TileBytes& tile, DType type,
                       const Barrier& barrier, const Var<u32>* cubes, Where where);
-CUBE_API void copy_out(const TileBytes& tile, u32 element_bytes, const MapBytes& map, Corner corner,
+CUBE_API void copy_out(const TileBytes& tile, DType type, const MapBytes& map, Corner corner,
                        Where where);
 
-/// One of `in_tile` and `in_registers` is the left factor.
+/// One of `in_tile` and `in_registers` is the left operand.
 CUBE_API void mma_async(DType type, const TileBytes* in_tile, const Fragment* in_registers,
                         const TileBytes& right, Fragment& sums, const Var<bool>& adds, Where where);
 CUBE_API void mma_wait(Fragment& sums, Count pending, Where where);
 
 } // namespace detail
 
-/// Counts arrivals and bytes in shared memory. A phase ends once all its arrivals have come and
+/// An mbarrier: it counts arrivals and bytes. A phase ends once all its arrivals have come and
 /// all bytes that it expects have been copied; the next begins at once.
 class CUBE_API Barrier {
   using Where = detail::Where;
@@ -98,7 +98,7 @@ template <class T>
 void copy_async(const TensorMap<T>& from, detail::Corner corner,
                 const Tile<std::remove_const_t<T>>& to, const Barrier& barrier,
                 detail::Where where = detail::Where::current()) {
-  detail::copy_in(bytes_of(from), corner, bytes_of(to), sizeof(T), barrier, nullptr, where);
+  detail::copy_in(bytes_of(from), corner, bytes_of(to), dtype_of<T>, barrier, nullptr, where);
 }
 
 /// The same to the tile and the barrier of each cube of the cluster that has a bit in `cubes`.
@@ -106,27 +106,29 @@ template <class T>
 void copy_async(const TensorMap<T>& from, detail::Corner corner,
                 const Tile<std::remove_const_t<T>>& to, const Barrier& barrier,
                 const Var<u32>& cubes, detail::Where where = detail::Where::current()) {
-  detail::copy_in(bytes_of(from), corner, bytes_of(to), sizeof(T), barrier, &cubes, where);
+  detail::copy_in(bytes_of(from), corner, bytes_of(to), dtype_of<T>, barrier, &cubes, where);
 }
 
-/// Starts to copy a tile to `corner`. What lies outside the tensor is left out.
+/// Starts to copy a tile to `corner`, which is not negative. What lies outside the tensor is left
+/// out.
 template <class T>
 void copy_async(const Tile<T>& from, const TensorMap<T>& to, detail::Corner corner,
                 detail::Where where = detail::Where::current()) {
-  detail::copy_out(bytes_of(from), sizeof(T), bytes_of(to), corner, where);
+  detail::copy_out(bytes_of(from), dtype_of<T>, bytes_of(to), corner, where);
 }
 
 /// Waits until all but the last `pending` of this unit's copies from tiles have read theirs. The
 /// kernel must not end before.
 CUBE_API void copy_wait(detail::Count pending = 0, detail::Where where = detail::Where::current());
 
-/// Shows what this unit has written to tiles to `copy_async` and `mma_async`. It goes before the
-/// barrier that precedes them.
+/// The proxy fence. It shows what this unit has written to tiles to `copy_async` and `mma_async`,
+/// and ends its reads before a `copy_async` overwrites them. It goes before the barrier that
+/// precedes those calls.
 CUBE_API void publish_tiles(detail::Where where = detail::Where::current());
 
-/// Starts `sums += left * right`, or `sums = left * right` unless it `adds`. Four planes, from a
-/// multiple of 4 on, do this together: `left` has 64 rows, and each plane's `sums` are 16 of them.
-/// 8-bit factors are stored along their depth, so `right` is then a transposed tile.
+/// Starts `sums += left * right`, or `sums = left * right` unless it `adds`. A warpgroup, which is
+/// four planes from a multiple of 4 on, does this together: `left` has 64 rows, and each plane's
+/// `sums` are 16 of them. 8-bit operands are stored along K, so `right` is then a transposed tile.
 template <class T>
 void mma_async(const Tile<T>& left, const Tile<T>& right, Matrix<SumOf<T>>& sums,
                const Var<bool>& adds = true, detail::Where where = detail::Where::current()) {

@@ -1,15 +1,12 @@
 #pragma once
 
-// Small matrices that a plane holds in its registers, and their product on the tensor cores.
+// Small matrices that a plane holds in its registers, and their matmul on the tensor cores.
 
 #include <cube/dsl/convert.hpp>
 #include <cube/dsl/tile.hpp>
 #include <cube/dsl/vector.hpp>
 
 namespace cube {
-
-/// A matrix's part in `sums += left * right`.
-enum class MatrixUse : u8 { left, right, sums };
 
 enum class MatrixOrder : u8 { row_major, column_major };
 
@@ -44,15 +41,15 @@ template <class T>
 using SumOf = std::conditional_t<std::is_integral_v<T>, i32,
                                  std::conditional_t<std::is_same_v<T, f64>, f64, f32>>;
 
-/// A matrix that a whole plane holds, each unit some of its elements. For sums of M x N, M is a
-/// multiple of 16 and N of 8; the depth K of the factors is a multiple of 32 bytes.
+/// A matrix that a whole plane holds, each unit some of its elements. For an accumulator of M x N,
+/// M is a multiple of 16 and N of 8; the K of the operands is a multiple of 32 bytes.
 template <class T>
 class Matrix {
-  static_assert(
-      std::is_same_v<T, f16> || std::is_same_v<T, bf16> || std::is_same_v<T, f32> ||
-          std::is_same_v<T, i8> || std::is_same_v<T, i32> || std::is_same_v<T, e4m3> ||
-          std::is_same_v<T, e5m2>,
-      "a Matrix holds factors of f16, bf16, f32, i8, e4m3 or e5m2, or sums of f32 or i32");
+  static_assert(std::is_same_v<T, f16> || std::is_same_v<T, bf16> || std::is_same_v<T, f32> ||
+                    std::is_same_v<T, i8> || std::is_same_v<T, i32> || std::is_same_v<T, e4m3> ||
+                    std::is_same_v<T, e5m2>,
+                "a Matrix is an operand of f16, bf16, f32, i8, e4m3 or e5m2, or an accumulator of "
+                "f32 or i32");
   using Where = detail::Where;
   static constexpr u32 per_word = 4 / sizeof(T);
 
@@ -90,8 +87,8 @@ public:
     own_.check_element(i, where);
     return bit_cast<T>(splat(own_.words[i / per_word], 1))[i % per_word];
   }
-  /// Sets the unit's elements from `first` on. Several units may hold one element of a factor, and
-  /// must then agree on it.
+  /// Sets the unit's elements from `first` on. Several units may hold one element of an operand,
+  /// and must then agree on it.
   void set(u32 first, const Var<Vector<T>>& values, Where where = Where::current()) {
     const u32 count = values.width();
     own_.check_element(first + count - 1, where);
@@ -141,7 +138,7 @@ public:
              where);
   }
 
-  /// Only sums are stored. Each is converted as by `cast<U>`.
+  /// Only an accumulator is stored. Each element is converted as by `cast<U>`.
   template <class U>
   void store(const Slice<U>& to, const Var<usize>& stride,
              MatrixOrder order = MatrixOrder::row_major, Where where = Where::current()) const {
@@ -171,14 +168,14 @@ private:
   }
   void check_sums(Where where) const {
     if (own_.use != MatrixUse::sums)
-      detail::builder::refuse("only a Matrix of sums is stored", where);
+      detail::builder::refuse("only an accumulator, which has MatrixUse::sums, is stored", where);
   }
 
   detail::Fragment own_;
 };
 
 /// `sums += left * right`. All units of the plane must be active. Products are exact, but for those
-/// of `f32`, whose factors are first rounded to tf32's 11 digits. The order and the rounding of
+/// of `f32`, whose operands are first rounded to tf32's 11 digits. The order and the rounding of
 /// float sums are the device's.
 template <class T>
 void mma(const Matrix<T>& left, const Matrix<T>& right, Matrix<SumOf<T>>& sums,

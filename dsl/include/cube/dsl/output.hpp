@@ -45,10 +45,10 @@ auto inline_ptx(detail::Text text, const Var<Ts>&... operands) {
                 "inline PTX takes scalars of a fixed size; take lanes, and cast a usize");
   const std::array<detail::Operand, sizeof...(Ts)> values{detail::operand(operands)...};
   if constexpr (std::is_void_v<Result>) {
-    detail::builder::inline_ptx(text.value, {}, false, values, text.where);
+    detail::builder::inline_ptx(text.value, {}, values, text.where);
   } else {
     Var<Result> result(text.where);
-    detail::builder::inline_ptx(text.value, std::array{slot_of(result)}, false, values, text.where);
+    detail::builder::inline_ptx(text.value, std::array{slot_of(result)}, values, text.where);
     return result;
   }
 }

@@ -62,7 +62,7 @@ inline Var<u32> cube_pos_cluster(detail::Where where = detail::Where::current())
 /// `sync_cube` for all cubes of the cluster. Units may come to it from different roles.
 inline void sync_cluster(detail::Where where = detail::Where::current()) {
   if (!features(where).clusters) return sync_cube(where);
-  inline_ptx({"barrier.cluster.arrive; barrier.cluster.wait;", where});
+  detail::builder::sync_cluster(where);
 }
 
 } // namespace cube

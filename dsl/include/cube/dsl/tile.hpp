@@ -23,14 +23,8 @@ struct CUBE_API TileBytes {
   /// The place of vector `index` in a row.
   [[nodiscard]] Slot element(DType type, const Index& row, const Index& index, Count width) const;
 
-  // These take rows and bytes as they are stored, whether or not the tile is transposed.
-
-  /// From the start of `memory`.
+  /// From the start of `memory`. It takes a row as it is stored, even if the tile is transposed.
   [[nodiscard]] Var<u32> offset(const Var<u32>& row, const Var<u32>& byte) const;
-  /// The same for row 0, which no swizzle moves.
-  [[nodiscard]] Var<u32> offset(const Var<u32>& byte) const;
-  /// The address in shared memory of an offset.
-  [[nodiscard]] Var<u32> address(const Var<u32>& at) const;
 
   Slice<u8> memory;
   Var<u32> start;

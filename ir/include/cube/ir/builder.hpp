@@ -10,6 +10,13 @@
 #include <source_location>
 #include <span>
 
+namespace cube {
+
+/// A matrix's part in `sums += left * right`: an operand, or the accumulator.
+enum class MatrixUse : u8 { left, right, sums };
+
+} // namespace cube
+
 namespace cube::detail {
 
 using Where = std::source_location;
@@ -53,7 +60,7 @@ enum class Op : u8 {
   erf, erfc, tgamma, lgamma, remainder,
 };
 
-// These have the order of their counterparts in the dialect.
+// These have the order of their counterparts in the dialect, which mirrored_enums.cpp checks.
 enum class Reduction : u8 { sum, product, min, max, all, any };
 enum class Axis : u8 { x, y, z, all };
 enum class Exit : u8 { iteration, loop, kernel };
@@ -161,24 +168,22 @@ CUBE_API void barrier(Sync scope, Where where);
 CUBE_API Slot ballot(Operand vote, Where where);
 CUBE_API Slot shuffle(Slot value, Slot source, Where where);
 CUBE_API Slot plane_reduce(Scan scan, Reduction reduction, Slot value, Where where);
-/// See `cube.mma`.
-CUBE_API void mma(DType factor, std::span<const Slot, 6> factors, std::span<const Slot, 4> sums,
-                  Where where);
 
 // Reaching outside
 
 CUBE_API void print(std::string_view format, std::initializer_list<Operand> values, Where where);
 CUBE_API void fail(std::string_view message, Where where);
-/// Assigns the variables `results`. If it `updates` them, it reads them too.
-CUBE_API void inline_ptx(std::string_view text, std::span<const Slot> results, bool updates,
+/// Assigns the variables `results`.
+CUBE_API void inline_ptx(std::string_view text, std::span<const Slot> results,
                          std::span<const Operand> values, Where where);
 
-// Roles
+// Roles and clusters
 
 CUBE_API void begin_role(i64 planes, i64 registers, Where where);
 CUBE_API void end_role();
 CUBE_API Slot plane_pos_role(Where where);
 CUBE_API void sync_role(Where where);
+CUBE_API void sync_cluster(Where where);
 CUBE_API void keep_resident(i64 cubes, Where where);
 
 // Control flow

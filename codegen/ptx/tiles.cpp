@@ -1,0 +1,278 @@
+#include "codegen/ptx/tiles.hpp"
+#include "codegen/ptx/assembly.hpp"
+#include "codegen/ptx/wgmma_operands.hpp"
+#include "ir/fragment_layout.hpp"
+
+#include <llvm/IR/IntrinsicsNVPTX.h>
+
+namespace cube::ir {
+namespace {
+
+/// The addresses within a tile; see `TileType`.
+class TileAddresses {
+public:
+  TileAddresses(llvm::IRBuilder<>& ir, TileOp op, const llvm::DenseMap<Value, IrValue>& values)
+      : type(op.getType()), ir_(ir), start_(values.at(op.getStart())),
+        skipped_(values.at(op.getSkipped())),
+        memory_(ir.CreateTrunc(ir.CreatePtrToInt(values.at(op.getMemory()), ir.getInt64Ty()),
+                               ir.getInt32Ty())) {}
+
+  /// Of a byte of a stored row.
+  [[nodiscard]] IrValue at(IrValue row, IrValue byte) const {
+    return ir_.CreateAdd(memory_, ir_.CreateAdd(offset(row, byte), start_));
+  }
+  [[nodiscard]] IrValue at(unsigned byte) const { return at(word(0), word(byte)); }
+
+  /// How wgmma finds 32 bytes of K. `is_across_k` if each stored row is one position of K.
+  [[nodiscard]] IrValue descriptor(bool is_across_k, unsigned step) const {
+    const unsigned panel = type.getPanelBytes();
+    const uint64_t swizzle = panel == 128 ? 1 : panel == 64 ? 2 : 3;
+    const uint64_t eight_rows = 8 * panel / 16;
+    const unsigned next_panel = is_across_k ? type.getPanelStride() / 16 : 1;
+    // Steps differ by a constant that is added last.
+    IrValue first = is_across_k ? at(0) : ir_.CreateAdd(memory_, start_);
+    IrValue ahead =
+        is_across_k ? word(step * panel) : ir_.CreateLShr(offset(word(0), word(32 * step)), 4);
+    IrValue low = ir_.CreateAdd(ir_.CreateAnd(ir_.CreateLShr(first, 4), 0x3FFF), ahead);
+    low = ir_.CreateAdd(low, word(next_panel << 16U));
+    return ir_.CreateOr(ir_.CreateZExt(low, ir_.getInt64Ty()), swizzle << 62U | eight_rows << 32U);
+  }
+
+  TileType type;
+
+private:
+  [[nodiscard]] IrValue word(unsigned value) const { return ir_.getInt32(value); }
+
+  [[nodiscard]] IrValue offset(IrValue row, IrValue byte) const {
+    const unsigned panel = type.getPanelBytes();
+    IrValue column = ir_.CreateAdd(skipped_, byte);
+    IrValue swizzle =
+        ir_.CreateShl(ir_.CreateLShr(ir_.CreateAnd(row, 7), llvm::Log2_32(128 / panel)), 4);
+    IrValue in_row = ir_.CreateXor(ir_.CreateAnd(column, panel - 1), swizzle);
+    IrValue in_panel = ir_.CreateAdd(in_row, ir_.CreateMul(row, word(panel)));
+    IrValue panels = ir_.CreateLShr(column, llvm::Log2_32(panel));
+    return ir_.CreateAdd(in_panel, ir_.CreateMul(panels, word(type.getPanelStride())));
+  }
+
+  llvm::IRBuilder<>& ir_;
+  IrValue start_;
+  IrValue skipped_;
+  IrValue memory_;
+};
+
+std::string name_in_ptx(Type element) {
+  if (element.isInteger()) return 's' + std::to_string(element.getIntOrFloatBitWidth());
+  if (isa<mlir::Float8E4M3FNType>(element)) return "e4m3";
+  if (isa<mlir::Float8E5M2Type>(element)) return "e5m2";
+  return element.isBF16() ? "bf16" : 'f' + std::to_string(element.getIntOrFloatBitWidth());
+}
+
+class TileEmitter {
+public:
+  TileEmitter(llvm::IRBuilder<>& ir, const llvm::DenseMap<Value, IrValue>& values)
+      : ir_(ir), values_(values) {}
+
+  // `ldmatrix` fills each word from a block of 8 rows x 16 bytes, and each unit names one row.
+  IrValues emit(LoadMatrixOp op) {
+    const TileAddresses tile = addresses(op.getTile());
+    const FragmentType fragment = op.getFragment();
+    const bool is_left = fragment.getUse() == FragmentUse::left;
+    const bool transposes = is_left == tile.type.is_transposed();
+    const unsigned lines = is_left ? fragment.getRows() : fragment.getColumns();
+    const unsigned blocks = lines % 16 == 0 ? 4 : 2;
+    const unsigned step = 4 * blocks;
+
+    IrValue unit = unit_pos();
+    IrValue block = ir_.CreateAnd(ir_.CreateLShr(unit, 3), blocks - 1);
+    IrValue along_lines = ir_.CreateAnd(block, 1);
+    IrValue along_k = ir_.CreateLShr(block, 1);
+    if (!is_left) std::swap(along_lines, along_k);
+    IrValue row = ir_.CreateShl(transposes ? along_k : along_lines, 3);
+    row = ir_.CreateAdd(ir_.CreateAnd(unit, 7), row);
+    IrValue byte = ir_.CreateShl(transposes ? along_lines : along_k, 4);
+
+    IrValues words;
+    for (unsigned load = 0; load < fragment.words() / blocks; ++load) {
+      const unsigned line = load % (lines / step) * step;
+      const unsigned atom = load / (lines / step);
+      IrValue address = tile.at(row, plus(byte, transposes ? 2 * line : 32 * atom));
+      address = plus(address, (transposes ? 16 * atom : line) * tile.type.getPanelBytes());
+      Assembly ptx(ir_, blocks);
+      words.append(ptx.emit(
+          llvm::formatv("ldmatrix.sync.aligned.m8n8.x{0}{1}.shared.b16 {2}, [{3}];", blocks,
+                        transposes ? ".trans" : "", ptx.results(), ptx.name(address))));
+    }
+    return words;
+  }
+
+  IrValues emit(MmaOp op) {
+    constexpr std::array forms{"k16.row.col.f32.f16.f16.f32", "k16.row.col.f32.bf16.bf16.f32",
+                               "k8.row.col.f32.tf32.tf32.f32", "k32.row.col.s32.s8.s8.s32"};
+    return emit_assembly(ir_,
+                         std::string("mma.sync.aligned.m16n8") +
+                             forms.at(static_cast<size_t>(op.getType())) +
+                             " {$0, $1, $2, $3}, {$4, $5, $6, $7}, {$8, $9}, {$10, $11, $12, $13};",
+                         "=r,=r,=r,=r,r,r,r,r,r,r,r,r,r,r",
+                         SmallVector<llvm::Type*>(4, ir_.getInt32Ty()), get(op.getValues()));
+  }
+
+  // It is one piece of text, so that nothing comes between the fence and the wgmmas.
+  IrValues emit(MmaAsyncOp op) {
+    const TileAddresses right = addresses(op.getRight());
+    std::optional<TileAddresses> left;
+    if (op.getLeftTile()) left.emplace(addresses(op.getLeftTile()));
+    const Type element = right.type.getElement();
+    const unsigned k = 32 / right.type.element_bytes();
+    const std::string instruction = llvm::formatv(
+        "wgmma.mma_async.sync.aligned.m64n{0}k{1}.{2}.{3}.{3} ", right.type.getColumns(), k,
+        name_in_ptx(op.getFragment().getElement()), name_in_ptx(element));
+    // The signs of the operands, and which of them are stored across K.
+    std::string options = element.isInteger() ? "" : ", 1, 1";
+    if (k == 16 && left) options += left->type.is_transposed() ? ", 1" : ", 0";
+    if (k == 16) options += right.type.is_transposed() ? ", 0" : ", 1";
+
+    Assembly ptx(ir_, get(op.getAccumulator()));
+    std::string text = "wgmma.fence.sync.aligned;";
+    for (unsigned step = 0; step < right.type.getRows() / k; ++step) {
+      text += "\n\t" + instruction + ptx.results() + ", ";
+      text += left ? ptx.name(left->descriptor(left->type.is_transposed(), step))
+                   : ptx.list(get(op.getLeftWords().slice(size_t{4} * step, 4)));
+      text += ", " + ptx.name(right.descriptor(!right.type.is_transposed(), step));
+      text += ", " + (step == 0 ? ptx.name(get(op.getAdds())) : "1") + options + ';';
+    }
+    return ptx.emit(text + "\n\twgmma.commit_group.sync.aligned;", wgmma_note(ir_.getContext()));
+  }
+
+  IrValues emit(MmaWaitOp op) {
+    return Assembly(ir_, get(op.getAccumulator()))
+        .emit(llvm::formatv("wgmma.wait_group.sync.aligned {0};", op.getPending()),
+              wgmma_wait_note(ir_.getContext(), op.getPending()));
+  }
+
+  IrValues emit(MbarrierInitOp op) {
+    for (unsigned i = 0; i < op.getCount(); ++i) {
+      run(llvm::formatv("mbarrier.init.shared::cta.b64 [$0], {0};", op.getArrivals()),
+          plus(get(op.getBarrier()), 8 * i));
+    }
+    return run("fence.mbarrier_init.release.cluster; fence.proxy.async.shared::cta;");
+  }
+
+  IrValues emit(MbarrierArriveOp op) {
+    if (!op.getCube()) return run("mbarrier.arrive.shared::cta.b64 _, [$0];", get(op.getBarrier()));
+    return run("{ .reg .b32 there; mapa.shared::cluster.u32 there, $0, $1; "
+               "mbarrier.arrive.shared::cluster.b64 _, [there]; }",
+               get(op->getOperands()));
+  }
+
+  IrValues emit(MbarrierExpectOp op) {
+    return run("mbarrier.expect_tx.relaxed.cta.shared::cta.b64 [$0], $1;", get(op->getOperands()));
+  }
+
+  IrValues emit(MbarrierWaitOp op) {
+    return run("{ .reg .pred ended; again: mbarrier.try_wait.parity.shared::cta.b64 ended, [$0], "
+               "$1; @!ended bra again; }",
+               {get(op.getBarrier()), ir_.CreateAnd(get(op.getPhase()), 1)});
+  }
+
+  IrValues emit(TensorLoadOp op) {
+    copy_panels(op, [&](Assembly& ptx, const std::string& panel, const std::string& place) {
+      std::string text = llvm::formatv(
+          "shared::cluster.global.mbarrier::complete_tx::bytes{0} {1}, {2}, [{3}]",
+          op.getCubes() ? ".multicast::cluster" : "", panel, place, ptx.name(get(op.getBarrier())));
+      if (!op.getCubes()) return text;
+      const unsigned cluster = op->getParentOfType<KernelOp>().getCluster().value_or(1);
+      IrValue cubes = ir_.CreateAnd(get(op.getCubes()), llvm::maskTrailingOnes<uint32_t>(cluster));
+      return text + ", " + ptx.name(ir_.CreateTrunc(cubes, ir_.getInt16Ty()));
+    });
+    return {};
+  }
+
+  IrValues emit(TensorStoreOp op) {
+    copy_panels(op, [](Assembly& /*ptx*/, const std::string& panel, const std::string& place) {
+      return "global.shared::cta.bulk_group " + place + ", " + panel;
+    });
+    return run("cp.async.bulk.commit_group;");
+  }
+
+  IrValues emit(CopyWaitOp op) {
+    return run(llvm::formatv("cp.async.bulk.wait_group.read {0};", op.getPending()));
+  }
+
+  IrValues emit(ProxyFenceOp /*op*/) { return run("fence.proxy.async.shared::cta;"); }
+
+  IrValues emit(PlanePosOp /*op*/) {
+    Assembly ptx(ir_, 1);
+    return ptx.emit("shfl.sync.idx.b32 $0, " +
+                    ptx.name(ir_.CreateLShr(unit_pos(), llvm::Log2_32(warp_units))) +
+                    ", 0, 31, -1;");
+  }
+
+  IrValues emit(RoleOp op) {
+    const auto registers = op.getRegisters();
+    if (!registers) return {};
+    const bool grows = *registers > op->getParentOfType<KernelOp>().starting_registers();
+    return run(
+        llvm::formatv("setmaxnreg.{0}.sync.aligned.u32 {1};", grows ? "inc" : "dec", *registers));
+  }
+
+  IrValues emit(RoleBarrierOp op) {
+    return run(
+        llvm::formatv("barrier.sync {0}, {1};", op.getNumber(), op.getPlanes() * warp_units));
+  }
+
+  IrValues emit(ClusterBarrierOp /*op*/) {
+    return run("barrier.cluster.arrive; barrier.cluster.wait;");
+  }
+
+private:
+  [[nodiscard]] IrValue get(Value value) const { return values_.at(value); }
+  [[nodiscard]] IrValues get(mlir::OperandRange values) const {
+    return llvm::map_to_vector<4>(values, [&](Value value) { return get(value); });
+  }
+  [[nodiscard]] TileAddresses addresses(Value tile) const {
+    return {ir_, tile.getDefiningOp<TileOp>(), values_};
+  }
+  IrValue plus(IrValue value, unsigned more) { return ir_.CreateAdd(value, ir_.getInt32(more)); }
+  IrValue unit_pos() { return ir_.CreateIntrinsic(llvm::Intrinsic::nvvm_read_ptx_sreg_tid_x, {}); }
+
+  IrValues run(const std::string& text, ArrayRef<IrValue> operands = {}) {
+    Assembly ptx(ir_);
+    ptx.list(operands);
+    return ptx.emit(text);
+  }
+
+  /// TMA moves one panel at a time. `rest` gives the end of the instruction, from the panel's
+  /// address and its place in the tensor.
+  template <class Op, class Rest>
+  void copy_panels(Op op, Rest rest) {
+    const TileAddresses tile = addresses(op.getTile());
+    IrValues inner_first = get(op.getCorner());
+    std::ranges::reverse(inner_first);
+    for (unsigned byte = 0; byte < tile.type.row_bytes(); byte += tile.type.getPanelBytes()) {
+      Assembly ptx(ir_);
+      const std::string panel = '[' + ptx.name(tile.at(byte)) + ']';
+      std::string place = '[' + ptx.name(get(op.getMap())) + ", ";
+      place += ptx.list(inner_first) + ']';
+      ptx.emit(llvm::formatv("cp.async.bulk.tensor.{0}d.{1};", inner_first.size(),
+                             rest(ptx, panel, place)));
+      inner_first[0] = plus(inner_first[0], tile.type.getPanelBytes() / tile.type.element_bytes());
+    }
+  }
+
+  llvm::IRBuilder<>& ir_;
+  const llvm::DenseMap<Value, IrValue>& values_;
+};
+
+} // namespace
+
+IrValues emit_tile_operation(llvm::IRBuilder<>& ir, Operation* op,
+                             const llvm::DenseMap<Value, IrValue>& values) {
+  TileEmitter emitter(ir, values);
+  return llvm::TypeSwitch<Operation*, IrValues>(op)
+      .Case<LoadMatrixOp, MmaOp, MmaAsyncOp, MmaWaitOp, MbarrierInitOp, MbarrierArriveOp,
+            MbarrierExpectOp, MbarrierWaitOp, TensorLoadOp, TensorStoreOp, CopyWaitOp, ProxyFenceOp,
+            PlanePosOp, RoleOp, RoleBarrierOp, ClusterBarrierOp>(
+          [&](auto known) { return emitter.emit(known); });
+}
+
+} // namespace cube::ir

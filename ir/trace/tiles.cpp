@@ -1,0 +1,162 @@
+#include "ir/trace/tiles.hpp"
+#include "ir/trace/record.hpp"
+
+namespace cube::detail::builder {
+
+using namespace ir;
+
+namespace {
+
+Signature with(Signature call, const TileOperand& tile) {
+  call.add(std::array{tile.memory, tile.start, tile.skipped_bytes});
+  call.add(std::array{tile.rows, tile.row_bytes, tile.panel_bytes, tile.panel_stride});
+  call.add(tile.type);
+  call.add(tile.is_transposed);
+  return call;
+}
+
+Value read(Tracer& tracer, Slot slot) { return tracer.read(tracer.cell(slot)); }
+Value read(Tracer& tracer, std::optional<Slot> slot) {
+  return slot ? read(tracer, *slot) : Value();
+}
+
+Values read(Tracer& tracer, std::span<const Slot> slots) {
+  Values values;
+  for (const Slot slot : slots) values.push_back(read(tracer, slot));
+  return values;
+}
+
+void write(Tracer& tracer, std::span<const Slot> slots, ValueRange values) {
+  for (auto [slot, value] : llvm::zip_equal(slots, values)) tracer.write(tracer.cell(slot), value);
+}
+
+/// Other values hold an 8-bit float as an `i8`, but the tensor cores must know.
+Type element_type(Tracer& tracer, DType type) {
+  if (type == DType::e4m3) return tracer.ops.getType<mlir::Float8E4M3FNType>();
+  if (type == DType::e5m2) return tracer.ops.getType<mlir::Float8E5M2Type>();
+  if (is_real(type)) return tracer.type_of(type);
+  return tracer.ops.getIntegerType(8 * static_cast<unsigned>(size_of(type)));
+}
+
+Value make_tile(Tracer& tracer, const TileOperand& tile) {
+  const u32 columns = tile.row_bytes / static_cast<u32>(size_of(tile.type));
+  const Type type =
+      TileType::get(tracer.ops.getContext(), tile.is_transposed ? columns : tile.rows,
+                    tile.is_transposed ? tile.rows : columns, element_type(tracer, tile.type),
+                    tile.is_transposed ? Order::column_major : Order::row_major, tile.panel_bytes,
+                    tile.panel_stride);
+  const Value start = read(tracer, tile.start);
+  return tracer.ops.make<TileOp>(type, tracer.cell(tile.memory).value, start,
+                                 read(tracer, tile.skipped_bytes));
+}
+
+mlir::TypeAttr type_of(Tracer& tracer, const FragmentOperand& fragment) {
+  return mlir::TypeAttr::get(
+      FragmentType::get(tracer.ops.getContext(), static_cast<FragmentUse>(fragment.use),
+                        fragment.rows, fragment.columns, element_type(tracer, fragment.type)));
+}
+
+} // namespace
+
+bool has_load_matrix(Where where) { return specialization_at(where).loads_matrices; }
+
+void load_matrix(const TileOperand& from, const FragmentOperand& to, Where where) {
+  record(with({where, to.use, to.words}, from), [&](Tracer& tracer) {
+    const Value tile = make_tile(tracer, from);
+    write(tracer, to.words, tracer.ops.make<LoadMatrixOp>(tile, type_of(tracer, to)).getWords());
+  });
+}
+
+void mma(DType type, std::span<const Slot, 6> operands, std::span<const Slot, 4> accumulator,
+         Where where) {
+  record({where, type, operands, accumulator}, [&](Tracer& tracer) {
+    const MmaType known = type == DType::f16    ? MmaType::f16
+                          : type == DType::bf16 ? MmaType::bf16
+                          : type == DType::f32  ? MmaType::tf32
+                                                : MmaType::s8;
+    Values words = read(tracer, operands);
+    words.append(read(tracer, accumulator));
+    write(tracer, accumulator,
+          tracer.ops
+              .make<MmaOp>(ValueRange(words).take_back(accumulator.size()).getTypes(), known, words)
+              .getResults());
+  });
+}
+
+void mma_async(const std::optional<TileOperand>& left_tile, std::span<const Slot> left_words,
+               const TileOperand& right, const FragmentOperand& accumulator, Slot adds,
+               Where where) {
+  const Signature call = with({where, left_words, accumulator.words, adds}, right);
+  record(left_tile ? with(call, *left_tile) : call, [&](Tracer& tracer) {
+    const Value tile = left_tile ? make_tile(tracer, *left_tile) : Value();
+    const Values words = read(tracer, left_words);
+    const Value other = make_tile(tracer, right);
+    const Values before = read(tracer, accumulator.words);
+    auto op = tracer.ops.make<MmaAsyncOp>(tile, words, other, before, read(tracer, adds),
+                                          type_of(tracer, accumulator));
+    write(tracer, accumulator.words, op.getWords());
+  });
+}
+
+void mma_wait(const FragmentOperand& accumulator, u32 pending, Where where) {
+  record({where, accumulator.words, pending}, [&](Tracer& tracer) {
+    auto op = tracer.ops.make<MmaWaitOp>(read(tracer, accumulator.words), pending,
+                                         type_of(tracer, accumulator));
+    write(tracer, accumulator.words, op.getWords());
+  });
+}
+
+void mbarrier_init(Slot first, u32 count, u32 arrivals, Where where) {
+  record({where, first, count, arrivals}, [&](Tracer& tracer) {
+    tracer.ops.make<MbarrierInitOp>(read(tracer, first), count, arrivals);
+  });
+}
+
+void mbarrier_arrive(Slot barrier, std::optional<Slot> cube, Where where) {
+  record({where, barrier, cube.value_or(barrier)}, [&](Tracer& tracer) {
+    const Value address = read(tracer, barrier);
+    tracer.ops.make<MbarrierArriveOp>(address, read(tracer, cube));
+  });
+}
+
+void mbarrier_expect(Slot barrier, Slot bytes, Where where) {
+  record({where, barrier, bytes}, [&](Tracer& tracer) {
+    const Value address = read(tracer, barrier);
+    tracer.ops.make<MbarrierExpectOp>(address, read(tracer, bytes));
+  });
+}
+
+void mbarrier_wait(Slot barrier, Slot phase, Where where) {
+  record({where, barrier, phase}, [&](Tracer& tracer) {
+    const Value address = read(tracer, barrier);
+    tracer.ops.make<MbarrierWaitOp>(address, read(tracer, phase));
+  });
+}
+
+void tensor_load(Slot map, std::span<const Slot> corner, const TileOperand& to, Slot barrier,
+                 std::optional<Slot> cubes, Where where) {
+  record(with({where, map, corner, barrier, cubes.value_or(barrier)}, to), [&](Tracer& tracer) {
+    const Values coordinates = read(tracer, corner);
+    const Value tile = make_tile(tracer, to);
+    const Values others{read(tracer, map), read(tracer, barrier), read(tracer, cubes)};
+    tracer.ops.make<TensorLoadOp>(others[0], coordinates, tile, others[1], others[2]);
+  });
+}
+
+void tensor_store(const TileOperand& from, Slot map, std::span<const Slot> corner, Where where) {
+  record(with({where, map, corner}, from), [&](Tracer& tracer) {
+    const Values coordinates = read(tracer, corner);
+    const Value tile = make_tile(tracer, from);
+    tracer.ops.make<TensorStoreOp>(read(tracer, map), coordinates, tile);
+  });
+}
+
+void copy_wait(u32 pending, Where where) {
+  record({where, pending}, [&](Tracer& tracer) { tracer.ops.make<CopyWaitOp>(pending); });
+}
+
+void proxy_fence(Where where) {
+  record({where}, [&](Tracer& tracer) { tracer.ops.make<ProxyFenceOp>(); });
+}
+
+} // namespace cube::detail::builder

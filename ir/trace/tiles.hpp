@@ -1,0 +1,57 @@
+#pragma once
+
+// The builder's calls for the operations of tile_ops.td. Only the library's own `dsl/` makes them,
+// and it has checked their rules.
+
+#include <cube/ir/builder.hpp>
+
+#include <optional>
+#include <vector>
+
+namespace cube::detail::builder {
+
+/// A `cube.tile`. Its rows are those that are stored.
+struct TileOperand {
+  Slot memory;
+  Slot start;
+  Slot skipped_bytes;
+  DType type;
+  u32 rows;
+  u32 row_bytes;
+  u32 panel_bytes;
+  u32 panel_stride;
+  bool is_transposed;
+};
+
+/// A fragment, and the variables that hold its words.
+struct FragmentOperand {
+  DType type;
+  MatrixUse use;
+  u32 rows;
+  u32 columns;
+  std::vector<Slot> words;
+};
+
+bool has_load_matrix(Where where);
+void load_matrix(const TileOperand& from, const FragmentOperand& to, Where where);
+
+void mma(DType type, std::span<const Slot, 6> operands, std::span<const Slot, 4> accumulator,
+         Where where);
+/// The left operand is the tile if there is one, and else the words.
+void mma_async(const std::optional<TileOperand>& left_tile, std::span<const Slot> left_words,
+               const TileOperand& right, const FragmentOperand& accumulator, Slot adds,
+               Where where);
+void mma_wait(const FragmentOperand& accumulator, u32 pending, Where where);
+
+void mbarrier_init(Slot first, u32 count, u32 arrivals, Where where);
+void mbarrier_arrive(Slot barrier, std::optional<Slot> cube, Where where);
+void mbarrier_expect(Slot barrier, Slot bytes, Where where);
+void mbarrier_wait(Slot barrier, Slot phase, Where where);
+
+void tensor_load(Slot map, std::span<const Slot> corner, const TileOperand& to, Slot barrier,
+                 std::optional<Slot> cubes, Where where);
+void tensor_store(const TileOperand& from, Slot map, std::span<const Slot> corner, Where where);
+void copy_wait(u32 pending, Where where);
+void proxy_fence(Where where);
+
+} // namespace cube::detail::builder
