@@ -6,7 +6,7 @@ namespace {
 
 bool has_tensor_cores() { return device().features().mma_f16; }
 
-/// The kernels for tensor cores run wherever planes have 32 units, which `check`'s do.
+/// The kernels for tensor cores run wherever planes have 32 units.
 bool has_wide_planes() { return HAS(plane_dim == 32); }
 
 template <class T>
