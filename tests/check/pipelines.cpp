@@ -79,9 +79,10 @@ Matrix<f32> consume(const Stages& ring, Bug bug) {
     blamed(bug, {no_wait});
     left.load(tile.part(16, side, plane_pos_role()));
     if (bug != unfenced_read) publish_tiles();
-    blamed(bug, {part_of_plane});
-    cube_if (unit_pos_plane() != 9 || bug != part_of_plane)
+    cube_if (unit_pos_plane() != 9 || bug != part_of_plane) {
+      blamed(bug, {part_of_plane});
       mma_async(left, tile.transposed(), sums);
+    }
     if (bug == early_release) release();
     blamed(bug, {early_accumulator});
     if (bug == early_accumulator) sums.set(0, sums.get(0) * 2);
