@@ -32,16 +32,30 @@ target_compile_options(cube-tests PRIVATE -O0)
 target_precompile_headers(cube-tests PRIVATE support/test.hpp)
 set_source_files_properties(support/main.cpp idioms/on_host.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 
-foreach(device cpu check cuda vulkan)
-  cube_test(device/${device} cube-tests --device=${device})
+# cube_cases(<name> <argument of add_cases>...): a test for each test case; see cases.cmake.
+function(cube_cases name)
+  list(JOIN ARGN "]] [[" arguments)
+  set(script ${CMAKE_CURRENT_BINARY_DIR}/${name}.cmake)
+  file(GENERATE OUTPUT ${script}
+       CONTENT "add_cases(${name} [[$<TARGET_FILE:cube-tests>]] [[${arguments}]])\n")
+  set_property(DIRECTORY APPEND PROPERTY TEST_INCLUDE_FILES ${script})
+endfunction()
+set_property(DIRECTORY PROPERTY TEST_INCLUDE_FILES ${CMAKE_CURRENT_SOURCE_DIR}/cases.cmake)
+
+foreach(device cpu check cuda)
+  cube_cases(device/${device} ARGUMENTS --device=${device})
 endforeach()
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
-  cube_test(device/cpu-sse2 cube-tests --device=cpu)
-  set_tests_properties(device/cpu-sse2 PROPERTIES ENVIRONMENT CUBE_CPU_TARGET=x86-64)
+  cube_cases(device/cpu-sse2 ARGUMENTS --device=cpu ENVIRONMENT CUBE_CPU_TARGET=x86-64)
 endif()
-cube_test(device/vulkan-emulated cube-tests --device=vulkan
-          --source-file=*atomics.cpp,*memory.cpp,*vectors.cpp)
-cube_test(device/vulkan-small cube-tests --device=vulkan "--test-case=buffers are filled*,convert*,into_contiguous*")
+set(emulated storageBuffer8BitAccess,storageBuffer16BitAccess,shaderBufferFloat32AtomicAdd)
+cube_cases(device/vulkan ARGUMENTS --device=vulkan ENVIRONMENT CUBE_VULKAN_VALIDATE=1)
+cube_cases(device/vulkan-emulated
+           ARGUMENTS --device=vulkan --source-file=*atomics.cpp,*memory.cpp,*vectors.cpp
+           ENVIRONMENT CUBE_VULKAN_VALIDATE=1 CUBE_VULKAN_DISABLE=${emulated})
+cube_cases(device/vulkan-small
+           ARGUMENTS --device=vulkan "--test-case=buffers are filled*,convert*,into_contiguous*"
+           ENVIRONMENT CUBE_VULKAN_DISABLE=largeWorkgroups)
 cube_test(ptxas ${scripts}/assemble.sh ${CUBE_PTXAS} ${CUBE_LIBDEVICE} $<TARGET_FILE:cube-tests>
           $<TARGET_FILE:cube-opt>)
 
@@ -82,11 +96,7 @@ set_tests_properties(fuzz/planted PROPERTIES
 
 # Vulkan, under the validation layers. They also pass each module through spirv-val.
 
-set(emulated storageBuffer8BitAccess,storageBuffer16BitAccess,shaderBufferFloat32AtomicAdd)
-set_tests_properties(device/vulkan fuzz/vulkan PROPERTIES ENVIRONMENT CUBE_VULKAN_VALIDATE=1)
-set_tests_properties(device/vulkan-emulated PROPERTIES
-  ENVIRONMENT "CUBE_VULKAN_VALIDATE=1;CUBE_VULKAN_DISABLE=${emulated}")
-set_tests_properties(device/vulkan-small PROPERTIES ENVIRONMENT CUBE_VULKAN_DISABLE=largeWorkgroups)
+set_tests_properties(fuzz/vulkan PROPERTIES ENVIRONMENT CUBE_VULKAN_VALIDATE=1)
 set_tests_properties(fuzz/vulkan-minimal PROPERTIES ENVIRONMENT
   "CUBE_VULKAN_VALIDATE=1;CUBE_VULKAN_DISABLE=${emulated},shaderFloat64,shaderBufferInt64Atomics")
 
@@ -133,13 +143,9 @@ cube_test(exports ${scripts}/exports.sh $<TARGET_FILE:cube>)
 # The manual. The library is only for the warnings and the linter.
 
 add_library(cube_docs_given OBJECT docs/given.cpp)
-target_include_directories(cube_docs_given PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(cube_docs_given PRIVATE cube::cube cube_warnings)
-add_test(NAME docs COMMAND_EXPAND_LISTS
-         COMMAND ${scripts}/python.sh ${python} ${CMAKE_CURRENT_SOURCE_DIR}/docs/snippets.py
-                 ${PROJECT_SOURCE_DIR} $<TARGET_FILE:cube> ${CUBE_GCC} -std=c++20 -I${PROJECT_SOURCE_DIR}
-                 "-I$<JOIN:$<FILTER:$<TARGET_PROPERTY:cube,INTERFACE_INCLUDE_DIRECTORIES>,EXCLUDE,^$>,;-I>")
-set_tests_properties(docs PROPERTIES SKIP_RETURN_CODE 77 ENVIRONMENT CUBE_CACHE=off)
+cube_test(docs ${scripts}/python.sh ${python} ${CMAKE_CURRENT_SOURCE_DIR}/docs/snippets.py
+          ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR} ${CMAKE_COMMAND} ${CUBE_GCC})
 
 # The programs.
 

@@ -1,8 +1,6 @@
 // What the manual's fragments take for granted: a namespace for a page, and one in it for a
 // heading.
 
-#include "stdlib/matmul/ring.hpp"
-
 #include <cube/cube.hpp>
 
 #include <iostream>
@@ -65,15 +63,7 @@ extern const Buffer<f32> bias, in, out;
 namespace matrices_md {
 extern const Slice<const bf16> slice;
 extern const Slice<f32> out, a, b, c;
-extern const Var<usize> stride, row, column, depth;
-
-extern detail::Ring ring;
-extern const TensorMap<bf16> a_map, b_map;
-extern const Tiles<bf16> a_tiles, b_tiles;
-extern Matrix<f32> sums;
-extern const u32 bytes;
-extern const Var<u32> steps, top, left;
-extern Var<u32> previous;
+extern const Var<usize> stride, row, column, k_size;
 } // namespace matrices_md
 
 namespace debugging_md {

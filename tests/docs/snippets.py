@@ -1,6 +1,7 @@
 """Compiles the C++ of the README and the manual, and runs those pages that are a program.
 
-Arguments: the source folder, libcube, and the compiler with its flags.
+Arguments: the source folder, the build folder, CMake and the compiler. The compiler sees only the
+installed library.
 
 A fragment's free names are declared in given.cpp. A program must print the page's text blocks, in
 which an ellipsis stands for anything.
@@ -16,7 +17,7 @@ from pathlib import Path
 
 BLOCK = re.compile(r"(?ms)^#+ (?P<heading>[^\n]+)|^ *```(?P<kind>\w*)\n(?P<body>.*?)^ *```")
 LINK = re.compile(r"\]\((?!https:)([^)#]*)#?([^)]*)\)")
-DECLARATION = re.compile(r"(#include|using|template|class|void|int main)\b")
+DECLARATION = re.compile(r"(//.*\n)*(#include|using|template|class|void|int main)\b")
 
 
 @dataclass
@@ -79,11 +80,20 @@ def check_links(page: Path) -> None:
             assert part in map(anchor, headings), (page, path, part)
 
 
+def install(cmake: str, build: str, prefix: Path) -> Path:
+    """Gives the installed libcube."""
+    subprocess.run([cmake, "--install", build, "--prefix", prefix], check=True, capture_output=True)
+    return next(prefix.rglob("libcube.so"))
+
+
 def main() -> None:
-    root, library, compiler = Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3:]
+    root = Path(sys.argv[1])
+    build, cmake, cxx = sys.argv[2:]
     fragments = [f'#include "{Path(__file__).with_name("given.cpp")}"\n']
     programs = 0
     with tempfile.TemporaryDirectory() as folder:
+        library = install(cmake, build, Path(folder))
+        compiler = [cxx, "-std=c++20", f"-I{folder}/include"]
         source, program = Path(folder, "page.cpp"), Path(folder, "page")
         for page in [root / "README.md", *sorted(root.glob("docs/*.md"))]:
             check_links(page)

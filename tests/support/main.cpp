@@ -4,6 +4,7 @@
 //   CUBE_DEVICE=cuda cube-tests  that device alone; it is a failure if it is absent
 //   cube-tests --device=cuda     that device alone; if it is absent and CUBE_DEVICE does not name
 //                                it, exits with 77, which CTest reports as a skip
+//   cube-tests --case=N          only the Nth test case; exits with 77 if it lacks a feature
 
 #define DOCTEST_CONFIG_IMPLEMENT
 #include "support/test.hpp"
@@ -54,7 +55,10 @@ int main(int argc, char** argv) try {
   const std::string required = setting != nullptr ? setting : "";
   std::vector<std::string> names{"cpu", "check", "cuda", "vulkan"};
   if (!required.empty()) names = {required};
+  int only_case = 0;
   for (const std::string_view argument : std::span(argv, static_cast<std::size_t>(argc))) {
+    if (constexpr std::string_view number = "--case="; argument.starts_with(number))
+      only_case = std::stoi(std::string(argument.substr(number.size())));
     constexpr std::string_view flag = "--device=";
     if (!argument.starts_with(flag)) continue;
     const std::string_view name = argument.substr(flag.size());
@@ -73,11 +77,16 @@ int main(int argc, char** argv) try {
     }
     std::cout << "Testing on " << name << " (" << test::device().model() << ", "
               << test::device().target().name << ")\n";
-    const int failed = doctest::Context(argc, argv).run();
+    doctest::Context context(argc, argv);
+    if (only_case != 0) {
+      context.setOption("first", only_case);
+      context.setOption("last", only_case);
+    }
+    const int failed = context.run();
+    if (only_case == 0 || skips.empty()) status = 0;
     for (const std::string& skip : std::exchange(skips, {}))
       std::cout << "SKIPPED checks: " << name << " lacks " << skip << '\n';
     if (failed != 0) return 1;
-    status = 0;
   }
   // At exit is too late: the validation layer frees its table of handles first, and that table has
   // the only pointers to the driver's objects which our devices still hold.
