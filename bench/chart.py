@@ -18,7 +18,7 @@ Ratios = dict[str, dict[str, float]]
 
 PEERS = {
     "copy": "Memory-bound, over a copy",
-    "cublas": "Products, over cuBLAS",
+    "cublas": "Matmul, over cuBLAS",
     "openmp": "CPU, over OpenMP",
 }
 COLOURS = {"cuda": "#2a7f62", "vulkan": "#e0913d", "cpu": "#3d6fb4"}

@@ -31,26 +31,26 @@ Memory allocate(std::size_t bytes, const void* contents = nullptr) {
 /// last as long as the process.
 class Multiplier {
 public:
-  Multiplier(const Product& product, const std::vector<cube::u8>& a, const std::vector<cube::u8>& b,
+  Multiplier(const Problem& problem, const std::vector<cube::u8>& a, const std::vector<cube::u8>& b,
              std::size_t sets) {
     enter_first_gpu();
     workspace_ = allocate(workspace_bytes);
     for (std::size_t i = 0; i < sets; ++i)
       sets_.push_back({allocate(b.size(), b.data()), allocate(a.size(), a.data()),
-                       allocate(2 * product.m * product.n)});
+                       allocate(2 * problem.m * problem.n)});
 
     // cuBLAS gives no bf16 from f16.
-    const cudaDataType result = product.type == cube::DType::f16 ? CUDA_R_16F : CUDA_R_16BF;
-    const cudaDataType type = product.type == cube::DType::e4m3 ? CUDA_R_8F_E4M3 : result;
+    const cudaDataType result = problem.type == cube::DType::f16 ? CUDA_R_16F : CUDA_R_16BF;
+    const cudaDataType type = problem.type == cube::DType::e4m3 ? CUDA_R_8F_E4M3 : result;
     const cublasOperation_t turned = CUBLAS_OP_T;
     CUBLAS(Create, &handle_);
     CUBLAS(MatmulDescCreate, &operation_, CUBLAS_COMPUTE_32F, CUDA_R_32F);
     CUBLAS(MatmulDescSetAttribute, operation_, CUBLASLT_MATMUL_DESC_TRANSA, &turned, sizeof turned);
-    CUBLAS(MatrixLayoutCreate, &left_, type, product.k, product.n, static_cast<int64_t>(product.k));
-    CUBLAS(MatrixLayoutCreate, &right_, type, product.k, product.m,
-           static_cast<int64_t>(product.k));
-    CUBLAS(MatrixLayoutCreate, &result_, result, product.n, product.m,
-           static_cast<int64_t>(product.n));
+    CUBLAS(MatrixLayoutCreate, &left_, type, problem.k, problem.n, static_cast<int64_t>(problem.k));
+    CUBLAS(MatrixLayoutCreate, &right_, type, problem.k, problem.m,
+           static_cast<int64_t>(problem.k));
+    CUBLAS(MatrixLayoutCreate, &result_, result, problem.n, problem.m,
+           static_cast<int64_t>(problem.n));
     cublasLtMatmulPreference_t preference = nullptr;
     int found = 0;
     CUBLAS(MatmulPreferenceCreate, &preference);
@@ -58,7 +58,7 @@ public:
            &workspace_bytes, sizeof workspace_bytes);
     CUBLAS(MatmulAlgoGetHeuristic, handle_, operation_, left_, right_, result_, result_, preference,
            1, &choice_, &found);
-    if (found == 0) throw cube::Error("cuBLAS has no kernel for this product");
+    if (found == 0) throw cube::Error("cuBLAS has no kernel for this matmul");
   }
 
   void run() {
@@ -87,17 +87,17 @@ private:
 
 } // namespace
 
-std::map<std::string, Peer> cublas_peer(const Product& product, const std::vector<cube::u8>& a,
+std::map<std::string, Peer> cublas_peer(const Problem& problem, const std::vector<cube::u8>& a,
                                         const std::vector<cube::u8>& b, std::size_t sets) {
   if (!driver_library() || !cublas_library()) return {};
-  const auto multiplier = std::make_shared<Multiplier>(product, a, b, sets);
+  const auto multiplier = std::make_shared<Multiplier>(problem, a, b, sets);
   return {{"cublas", {[multiplier] { multiplier->run(); }, [] { DRIVER(CtxSynchronize); }}}};
 }
 
 } // namespace bench
 #else
 
-std::map<std::string, bench::Peer> bench::cublas_peer(const Product& /*product*/,
+std::map<std::string, bench::Peer> bench::cublas_peer(const Problem& /*problem*/,
                                                       const std::vector<cube::u8>& /*a*/,
                                                       const std::vector<cube::u8>& /*b*/,
                                                       std::size_t /*sets*/) {

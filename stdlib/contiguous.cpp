@@ -43,7 +43,7 @@ struct Tiling {
   u32 width;
 };
 
-/// Each cube turns one square tile in shared memory, so that both its reads and its writes are
+/// Each cube transposes one square tile in shared memory, so that both its reads and its writes are
 /// whole rows. The input's rows lie along axis `n - 2` of the three lists, and the output's along
 /// `n - 1`.
 template <class T>
@@ -68,28 +68,28 @@ void transpose(Slice<const T> input, Slice<T> output, std::vector<Extent> counts
   const Shared<Word> tile(side * (side + 1));
   const Var<u32> column = unit_pos() % (side / width);
   const u32 rows_at_once = cube_dim() / (side / width);
-  const auto row = [&](u32 turn) -> Var<u32> {
-    return unit_pos() / (side / width) + turn * rows_at_once;
+  const auto row = [&](u32 iteration) -> Var<u32> {
+    return unit_pos() / (side / width) + iteration * rows_at_once;
   };
   std::vector<Var<Vector<T>>> rows;
-  for (u32 turn = 0; turn < side / rows_at_once; ++turn) {
+  for (u32 iteration = 0; iteration < side / rows_at_once; ++iteration) {
     rows.push_back(splat<T>(0, width));
-    cube_if ((row(turn) < output_left) & (column * width < input_left))
+    cube_if ((row(iteration) < output_left) & (column * width < input_left))
       rows.back() =
-          input.unchecked().template as<T>(width)[from + row(turn) * strides[last] + column];
+          input.unchecked().template as<T>(width)[from + row(iteration) * strides[last] + column];
   }
-  for (u32 turn = 0; turn < rows.size(); ++turn) {
+  for (u32 iteration = 0; iteration < rows.size(); ++iteration) {
     for (u32 lane = 0; lane < width; ++lane)
-      tile[(column * width + lane) * (side + 1) + row(turn)] = rows[turn][lane];
+      tile[(column * width + lane) * (side + 1) + row(iteration)] = rows[iteration][lane];
   }
   sync_cube();
-  for (u32 turn = 0; turn < rows.size(); ++turn) {
+  for (u32 iteration = 0; iteration < rows.size(); ++iteration) {
     std::vector<Var<T>> lanes(width);
     for (u32 lane = 0; lane < width; ++lane)
-      lanes[lane] = cast<T>(tile[row(turn) * (side + 1) + column * width + lane]);
-    cube_if ((row(turn) < input_left) & (column * width < output_left))
-      output.unchecked().template as<T>(width)[to + row(turn) * output_strides[last - 1] + column] =
-          concat(lanes);
+      lanes[lane] = cast<T>(tile[row(iteration) * (side + 1) + column * width + lane]);
+    cube_if ((row(iteration) < input_left) & (column * width < output_left))
+      output.unchecked().template as<T>(
+          width)[to + row(iteration) * output_strides[last - 1] + column] = concat(lanes);
   }
 }
 

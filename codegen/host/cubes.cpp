@@ -21,7 +21,7 @@ void HostEmitter::emit_cubes() {
   // goes through memory in the order of a loop nest.
   const auto across = static_cast<unsigned>(kernel_.getCubeDim()[0]);
   const bool interleaves = across % units_ == 0 && !cooperates_;
-  const unsigned turn = interleaves ? across / units_ : phases_.planes();
+  const unsigned row_planes = interleaves ? across / units_ : phases_.planes();
 
   const auto cube = [&](IrValue first_plane) {
     const auto body = [&](IrValue plane) {
@@ -29,7 +29,7 @@ void HostEmitter::emit_cubes() {
       emit(*kernel_.getBody());
     };
     if (has_phases) return (void)emit_phases(*kernel_.getBody(), {}, {});
-    interleaves ? phases_.each_plane(ir_.getInt32(turn), body) : phases_.run(body);
+    interleaves ? phases_.each_plane(ir_.getInt32(row_planes), body) : phases_.run(body);
   };
   IrValue last = function_->getArg(last_cube);
   emit_loop(ir_, {function_->getArg(first_cube)}, [&](IrValues& first) {
@@ -39,13 +39,14 @@ void HostEmitter::emit_cubes() {
         ir_.CreateBinaryIntrinsic(llvm::Intrinsic::umin, ir_.CreateAdd(start, counts_[0]), last);
     cube_pos_ = {nullptr, ir_.CreateURem(row, counts_[1]), ir_.CreateUDiv(row, counts_[1]),
                  nullptr};
-    emit_count(ir_, ir_.getInt32(0), ir_.getInt32(phases_.planes() / turn), [&](IrValue number) {
-      emit_count(ir_, first[0], end, [&](IrValue position) {
-        cube_pos_.front() = ir_.CreateSub(position, start);
-        cube_pos_.back() = position;
-        cube(ir_.CreateNUWMul(number, ir_.getInt32(turn)));
-      });
-    });
+    emit_count(ir_, ir_.getInt32(0), ir_.getInt32(phases_.planes() / row_planes),
+               [&](IrValue number) {
+                 emit_count(ir_, first[0], end, [&](IrValue position) {
+                   cube_pos_.front() = ir_.CreateSub(position, start);
+                   cube_pos_.back() = position;
+                   cube(ir_.CreateNUWMul(number, ir_.getInt32(row_planes)));
+                 });
+               });
     first[0] = end;
     return ir_.CreateICmpULT(end, last);
   });

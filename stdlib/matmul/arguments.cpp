@@ -9,16 +9,16 @@ Region region_of(const AnyMatrix& matrix) {
   return {matrix.bytes, size_of(matrix.type), matrix.shape, matrix.strides};
 }
 
-std::vector<Region> regions_of(const AnyFactor& b) {
+std::vector<Region> regions_of(const AnyOperand& b) {
   if (b.blocks) return {b.blocks->bytes};
   if (!b.tensor) return b.view ? b.view->regions() : std::vector{region_of(b.matrix)};
   const auto& [values, scales, global, zero_points] = b.tensor->buffers();
   return {values, scales, global, zero_points};
 }
 
-void check_overlap(const AnyMatrix& a, const AnyFactor& b, const AnyMatrix& c,
+void check_overlap(const AnyMatrix& a, const AnyOperand& b, const AnyMatrix& c,
                    const AnyEpilogue* epilogue) {
-  constexpr const char* need = "a product that does not overlap a factor";
+  constexpr const char* need = "an output that does not overlap an operand";
   const Region output = region_of(c);
   refuse_overlap(output, region_of(a), "matmul", need);
   for (const Region& part : regions_of(b)) refuse_overlap(output, part, "matmul", need);
@@ -35,18 +35,18 @@ void check_overlap(const AnyMatrix& a, const AnyFactor& b, const AnyMatrix& c,
   }
 }
 
-void check(const AnyMatrix& a, const AnyFactor& b, const AnyMatrix& c) {
+void check(const AnyMatrix& a, const AnyOperand& b, const AnyMatrix& c) {
   const auto check_type = [](auto /*zero*/) {};
   dispatch<f16, bf16, f32, f64, i8, e4m3, e5m2>(a.type, check_type);
   dispatch<f16, bf16, f32, f64, i8, u8, i32, e4m3, e5m2>(c.type, check_type);
-  const Shape wanted = product_shape(a.shape, b.matrix.shape).first;
+  const Shape wanted = output_shape(a.shape, b.matrix.shape).first;
   const auto fits = [](std::size_t ours, std::size_t theirs) {
     return ours == theirs || ours == 1;
   };
   if (c.shape.size() < wanted.size() ||
       !std::equal(wanted.end() - 2, wanted.end(), c.shape.end() - 2) ||
       !std::equal(wanted.rbegin(), wanted.rend(), c.shape.rbegin(), fits)) {
-    throw Error("the product of " + to_string(a.shape) + " and " + to_string(b.matrix.shape) +
+    throw Error("the matmul of " + to_string(a.shape) + " and " + to_string(b.matrix.shape) +
                 " is " + to_string(wanted) + ", not " + to_string(c.shape));
   }
 }
@@ -108,7 +108,7 @@ AnyMatrix numbered(AnyMatrix view) {
 
 } // namespace
 
-void for_each_problem(const AnyMatrix& a, const AnyFactor& b, const AnyMatrix& c,
+void for_each_problem(const AnyMatrix& a, const AnyOperand& b, const AnyMatrix& c,
                       const AnyEpilogue* epilogue,
                       const std::function<bool(const Problem&)>& visit) {
   check(a, b, c);
@@ -128,7 +128,7 @@ void for_each_problem(const AnyMatrix& a, const AnyFactor& b, const AnyMatrix& c
         skipped.at(i) += rest % axis.extent * axis.strides.at(i);
       rest /= axis.extent;
     }
-    std::optional<AnyFactor> one;
+    std::optional<AnyOperand> one;
     if (has_views) {
       one = {.matrix = b.matrix,
              .view = b.view->matrix(skipped[1]),
@@ -143,7 +143,7 @@ void for_each_problem(const AnyMatrix& a, const AnyFactor& b, const AnyMatrix& c
   }
 }
 
-std::pair<Shape, std::size_t> product_shape(const Shape& a, const Shape& b) {
+std::pair<Shape, std::size_t> output_shape(const Shape& a, const Shape& b) {
   const auto refuse = [&](const char* cause) {
     throw Error("matmul cannot multiply " + to_string(a) + " by " + to_string(b) + ": " + cause);
   };

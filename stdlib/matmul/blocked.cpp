@@ -1,8 +1,8 @@
-// The product on a CPU, where a plane is a register. A cube is one plane. It keeps a step of the
-// left factor in the second cache and a narrow panel of the right one in the first, and multiplies
+// Matmul on a CPU, where a plane is a register. A cube is one plane. It keeps a step of the
+// left operand in the second cache and a narrow panel of the right one in the first, and multiplies
 // a few rows by that panel at a time, with as many sums as there are registers for.
 
-#include "stdlib/matmul/factor.hpp"
+#include "stdlib/matmul/operand.hpp"
 #include "stdlib/running_sum.hpp"
 
 namespace cube::detail {
@@ -20,7 +20,7 @@ class Blocks {
 public:
   static constexpr u32 step = step_bytes / sizeof(Sum);
 
-  Blocks(const Factor<T>& a, const Factor<T>& b, const MatmulPosition& tile,
+  Blocks(const MatmulOperand<T>& a, const MatmulOperand<T>& b, const MatmulPosition& tile,
          const MatmulConfig& config)
       : a_(a), b_(b), tile_(tile), rows_(config.rows),
         left_(a.runs_along ? config.rows * (step + padding) : step * (config.rows + padding)),
@@ -31,10 +31,10 @@ public:
   static u32 down() { return plane_dim() == 16 ? 12 : 6; }
   static u32 panel() { return across() * plane_dim(); }
 
-  void take_left(const Var<usize>& first, const Var<u32>& rows, const Var<u32>& depth) const {
+  void take_left(const Var<usize>& first, const Var<u32>& rows, const Var<u32>& k_size) const {
     const bool along = a_.runs_along;
-    cube_for (outer, range(along ? rows : depth)) {
-      cube_for (start, each_unit(along ? depth : rows)) {
+    cube_for (outer, range(along ? rows : k_size)) {
+      cube_for (start, each_unit(along ? k_size : rows)) {
         const Var<u32> inner = start + unit_pos();
         const Var<u32>& row = along ? outer : inner;
         const Var<u32>& k = along ? inner : outer;
@@ -45,12 +45,12 @@ public:
     }
   }
 
-  void take_right(const Var<usize>& first, const Var<u32>& column, const Var<u32>& depth) const {
+  void take_right(const Var<usize>& first, const Var<u32>& column, const Var<u32>& k_size) const {
     const u32 width = b_.width;
     for (u32 part = 0; part < across(); ++part) {
       const Var<u32> own = part * plane_dim() + unit_pos();
       const Var<usize> line = tile_.column + column + own;
-      cube_for (k, range(0, depth, width)) {
+      cube_for (k, range(0, k_size, width)) {
         const Loaded<T> loaded = b_.runs_along ? b_.read(tile_.batch, line, (first + k) / width)
                                                : b_.read(tile_.batch, first + k, line);
         const Var<Vector<Sum>> values = loaded.template as<Sum>();
@@ -59,8 +59,8 @@ public:
     }
   }
 
-  void multiply(std::vector<Var<Sum>>& sums, const Var<u32>& row, const Var<u32>& depth) const {
-    cube_for (k, range(depth).unroll(4)) {
+  void multiply(std::vector<Var<Sum>>& sums, const Var<u32>& row, const Var<u32>& k_size) const {
+    cube_for (k, range(k_size).unroll(4)) {
       for (u32 i = 0; i < sums.size(); ++i)
         sums[i] += left(row + i / across(), k) * right(k, i % across() * plane_dim() + unit_pos());
     }
@@ -75,8 +75,8 @@ private:
     return right_.unchecked()[k * panel() + column];
   }
 
-  const Factor<T>& a_;
-  const Factor<T>& b_;
+  const MatmulOperand<T>& a_;
+  const MatmulOperand<T>& b_;
   const MatmulPosition& tile_;
   u32 rows_;
   Shared<Sum> left_;
@@ -84,8 +84,8 @@ private:
 };
 
 template <class T, class Sum>
-void blocked(Factor<T> a, Factor<T> b, Output out, Var<usize> depth, Comptime<MatmulConfig> config,
-             Comptime<bool> sums_in_parts) {
+void blocked(MatmulOperand<T> a, MatmulOperand<T> b, Output out, Var<usize> k_size,
+             Comptime<MatmulConfig> config, Comptime<bool> sums_in_parts) {
   const MatmulPosition tile = tile_of_cube(out, config);
   const Blocks<T, Sum> blocks(a, b, tile, config);
   const u32 across = blocks.across();
@@ -100,8 +100,8 @@ void blocked(Factor<T> a, Factor<T> b, Output out, Var<usize> depth, Comptime<Ma
     return all.unchecked()[column / blocks.panel() * (config->rows * across) + row * across + part];
   };
 
-  cube_for (first, range(0, max(depth, 1), blocks.step)) {
-    const Var<u32> length = cast<u32>(min(depth - first, blocks.step));
+  cube_for (first, range(0, max(k_size, 1), blocks.step)) {
+    const Var<u32> length = cast<u32>(min(k_size - first, blocks.step));
     blocks.take_left(first, (rows + (down - 1)) / down * down, length);
     cube_for (column, range(0, columns, blocks.panel())) {
       blocks.take_right(first, column, length);
@@ -153,12 +153,12 @@ void run(const Stream& stream, const Problem& problem, const MatmulConfig& confi
   const Grid grid{
       CubeCount{c.batches * divide_up(c.count, config.rows) * divide_up(c.length, config.columns)},
       CubeDim{stream.device().features().plane_dim}};
-  // A unit has a column, so it reads several elements only along the depth.
-  const bool runs_along = FactorArgument(problem.b, &problem.weights, 1).runs_along;
+  // A unit has a column, so it reads several elements only along K.
+  const bool runs_along = OperandArgument(problem.b, &problem.weights, 1).runs_along;
   with_sum_type(problem, [&]<class T, class Sum>(T /*operand*/, Sum /*sum*/) {
-    launch<blocked<T, Sum>>(stream, grid, FactorArgument(problem.a, nullptr, 1),
-                            FactorArgument(problem.b, &problem.weights, runs_along ? 8 : 1),
-                            problem, problem.depth(), config, problem.sums_in_parts());
+    launch<blocked<T, Sum>>(stream, grid, OperandArgument(problem.a, nullptr, 1),
+                            OperandArgument(problem.b, &problem.weights, runs_along ? 8 : 1),
+                            problem, problem.k(), config, problem.sums_in_parts());
   });
 }
 

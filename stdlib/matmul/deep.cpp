@@ -7,7 +7,7 @@
 namespace cube::detail {
 namespace {
 
-constexpr std::size_t part_depth = 16384;
+constexpr std::size_t part_k = 16384;
 
 /// `totals` has two numbers for each sum: its high part and its rest.
 template <class Sum, class Total>
@@ -41,7 +41,7 @@ void write_totals(Slice<const Vector<Total>> totals, Output out) {
 Lines part_of(Lines lines, std::size_t first) {
   lines.bytes =
       lines.bytes.slice(first * lines.element_stride * size_of(lines.type), lines.bytes.size());
-  lines.length = std::min(part_depth, lines.length - first);
+  lines.length = std::min(part_k, lines.length - first);
   return lines;
 }
 
@@ -54,7 +54,7 @@ void run_as(const Stream& stream, const Problem& problem,
   const Lines into{sums.template as<u8>(), dtype_of<Sum>, c.batches, c.count, c.length,
                    c.count * c.length,     c.length,      1};
   const Grid grid = grid_for(stream, sums.size());
-  for (std::size_t first = 0; first < problem.depth(); first += part_depth) {
+  for (std::size_t first = 0; first < problem.k(); first += part_k) {
     run_part(
         {part_of(problem.a, first), part_of(problem.b, first), into, problem.weights, nullptr, 0});
     launch<add_sums<Sum, Total>>(stream, grid, sums, totals, first == 0);

@@ -3,7 +3,7 @@
 // The slow way to a sum of quantized weights, in `f32`. The kernels for tensor cores take it for
 // the sums that are not finite; see narrowing.hpp.
 
-#include "stdlib/matmul/factor.hpp"
+#include "stdlib/matmul/operand.hpp"
 
 namespace cube {
 namespace detail {
@@ -31,13 +31,13 @@ struct ExactSums {
 
   /// The plane's `i`th unit gets the sum at the `i`th position. They have one column.
   [[nodiscard]] Var<f32> sums_at(const std::vector<MatmulPosition>& positions) const {
-    const auto read = [](const Factor<T>& factor, const Var<usize>& batch, const Var<usize>& line,
-                         const Var<usize>& k) {
-      return (factor.runs_along ? factor.read(batch, line, k) : factor.read(batch, k, line))
+    const auto read = [](const MatmulOperand<T>& operand, const Var<usize>& batch,
+                         const Var<usize>& line, const Var<usize>& k) {
+      return (operand.runs_along ? operand.read(batch, line, k) : operand.read(batch, k, line))
           .template as<f32>();
     };
     std::vector<Var<f32>> sums(positions.size());
-    cube_for (k, range(unit_pos_plane(), depth / b.width, plane_dim())) {
+    cube_for (k, range(unit_pos_plane(), k_size / b.width, plane_dim())) {
       const Var<Vector<f32>> weights = read(b, 0, positions[0].column, k);
       for (std::size_t i = 0; i < sums.size(); ++i)
         sums[i] += dot(read(a, positions[i].batch, positions[i].row, k), weights);
@@ -49,9 +49,9 @@ struct ExactSums {
   }
 
   /// Their vectors lie along K, and have one width.
-  Factor<T> a;
-  Factor<T> b;
-  Var<usize> depth;
+  MatmulOperand<T> a;
+  MatmulOperand<T> b;
+  Var<usize> k_size;
 };
 
 /// Whether any of a plane's sums is not finite.
@@ -66,19 +66,19 @@ inline Var<bool> any_is_lost(const Matrix<f32>& sums) {
 template <class T>
 struct Parameter<detail::ExactSums<T>> {
   static void bind(Binder& binder, const detail::Problem& problem) {
-    for (const detail::FactorArgument& factor : factors_of(problem))
-      binder.bind<detail::Factor<T>>(factor);
-    binder.bind<Var<usize>>(problem.depth());
+    for (const detail::OperandArgument& operand : operands_of(problem))
+      binder.bind<detail::MatmulOperand<T>>(operand);
+    binder.bind<Var<usize>>(problem.k());
   }
   static detail::ExactSums<T> declare(const detail::Problem& problem) {
-    const auto factors = factors_of(problem);
-    return {cube::declare<detail::Factor<T>>(factors[0]),
-            cube::declare<detail::Factor<T>>(factors[1]), cube::declare<Var<usize>>(0)};
+    const auto operands = operands_of(problem);
+    return {cube::declare<detail::MatmulOperand<T>>(operands[0]),
+            cube::declare<detail::MatmulOperand<T>>(operands[1]), cube::declare<Var<usize>>(0)};
   }
 
 private:
-  static std::array<detail::FactorArgument, 2> factors_of(const detail::Problem& problem) {
-    const detail::FactorArgument a(problem.a, nullptr, 4);
+  static std::array<detail::OperandArgument, 2> operands_of(const detail::Problem& problem) {
+    const detail::OperandArgument a(problem.a, nullptr, 4);
     const u32 width = a.runs_along && problem.weights.is_transposed ? a.width : 1;
     return {{{problem.a, nullptr, width}, {problem.b, &problem.weights, width}}};
   }

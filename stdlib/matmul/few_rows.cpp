@@ -1,5 +1,5 @@
 // Quantized weights times a few rows, where reading the weights is all that counts. Each plane
-// streams some rows of weights, or a share of their depth, and meets the others only at the end.
+// streams some rows of weights, or a share of K, and meets the others only at the end.
 
 #include "stdlib/matmul/weights.hpp"
 
@@ -23,7 +23,7 @@ void few_rows(Slice<const u16> arranged, Weights<F> weights, ExactSums<F> exact,
   WeightQueue<F> queue(*weights, lines, slice, steps, split, lookahead);
   weights->prepare();
 
-  // The sums are the product's transpose.
+  // The accumulator is the output's transpose.
   Matrix<f32> sums(MatrixUse::sums, share, rows);
   queue.for_each([&](const Matrix<F>& left, const Var<u32>& number) {
     Matrix<F> right(MatrixUse::right, left.columns(), sums.columns());
@@ -41,7 +41,7 @@ const char* obstacle(const Problem& problem, const MatmulConfig& config, const F
   if (features.plane_dim != 32 || features.max_shared_bytes < 48 * 1024)
     return "it needs planes of 32 units, and 48 KB of shared memory";
   if (!is_power_within(config.rows, 8, 32) || config.rows < problem.all_rows())
-    return "it has 8, 16 or 32 rows, which are all of the product's";
+    return "it has 8, 16 or 32 rows, which are all of the output's";
   if (!is_power_within(config.planes, 1, features.max_cube_dim / 32) ||
       !is_power_within(config.split, 1, config.planes))
     return "its planes and its split are powers of 2, and the planes must fit a cube";
@@ -68,7 +68,7 @@ void run(const Stream& stream, const Problem& problem, const MatmulConfig& confi
                   CubeDim{32 * config.planes}};
   dispatch<f16, bf16>(problem.a.type, [&]<class F>(F /*zero*/) {
     launch<few_rows<F>>(stream, grid, arranged(stream, problem, config.rows), problem, problem,
-                        problem, divide_up(problem.depth(), weight_step), config);
+                        problem, divide_up(problem.k(), weight_step), config);
   });
 }
 

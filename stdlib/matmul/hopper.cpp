@@ -1,7 +1,7 @@
-// The product on Hopper. Each multiprocessor keeps one cube, which goes through many tiles. Its
+// Matmul on Hopper. Each multiprocessor keeps one cube, which goes through many tiles. Its
 // producer has TMA fill a ring of stages; its consumers multiply them, 64 rows to each
 // four planes. The cubes of a cluster take tiles one above the other, and each copies a part of
-// their common right factor to all.
+// their common right operand to all.
 
 #include "stdlib/matmul/output.hpp"
 #include "stdlib/matmul/ring.hpp"
@@ -9,13 +9,13 @@
 namespace cube::detail {
 namespace {
 
-/// One step of depth is a panel of a tile, and so is one piece of the product.
+/// One step of K is a panel of a tile, and so is one piece of the output.
 constexpr u32 panel_bytes = 128;
 
 /// The consumers' sums keep too few digits for many 8-bit floats, so each step's are added apart.
 constexpr bool adds_apart(DType type) { return type == DType::e4m3 || type == DType::e5m2; }
 
-/// A factor, and its stages in shared memory.
+/// An operand, and its stages in shared memory.
 template <class T>
 struct Mapped {
   BOOST_HANA_DEFINE_STRUCT(Mapped, (TensorMap<const T>, map), (Var<u32>, last_batch),
@@ -27,11 +27,11 @@ class Stages {
   static constexpr u32 step = panel_bytes / sizeof(T);
 
 public:
-  Stages(const Mapped<T>& factor, u32 stages, u32 lines)
-      : factor_(factor),
-        tiles_(stages, factor.runs_along ? lines : step, factor.runs_along ? step : lines) {}
+  Stages(const Mapped<T>& operand, u32 stages, u32 lines)
+      : operand_(operand),
+        tiles_(stages, operand.runs_along ? lines : step, operand.runs_along ? step : lines) {}
 
-  /// Lines by depth.
+  /// Lines by K.
   Tile<T> operator[](const Var<u32>& stage) const { return turned(tiles_[stage]); }
 
   /// Copies this cube's part, of as many as there are `cubes`, to them all.
@@ -41,25 +41,24 @@ public:
     const Var<u32> own = cube_pos_cluster() % cubes;
     const Tile<T> part = turned((*this)[stage].part(lines, step, own));
     const Var<usize> first = line + own * lines;
-    const Var<usize> depth = number * step;
-    const auto& [outer, inner] =
-        factor_.runs_along ? std::tie(first, depth) : std::tie(depth, first);
-    const Var<usize> matrix = min(batch, factor_.last_batch);
-    if (cubes == 1) return copy_async(factor_.map, {matrix, outer, inner}, part, full);
-    copy_async(factor_.map, {matrix, outer, inner}, part, full, (1U << cubes) - 1);
+    const Var<usize> k = number * step;
+    const auto& [outer, inner] = operand_.runs_along ? std::tie(first, k) : std::tie(k, first);
+    const Var<usize> matrix = min(batch, operand_.last_batch);
+    if (cubes == 1) return copy_async(operand_.map, {matrix, outer, inner}, part, full);
+    copy_async(operand_.map, {matrix, outer, inner}, part, full, (1U << cubes) - 1);
   }
 
 private:
   [[nodiscard]] Tile<T> turned(const Tile<T>& tile) const {
-    return factor_.runs_along ? tile : tile.transposed();
+    return operand_.runs_along ? tile : tile.transposed();
   }
 
-  const Mapped<T>& factor_;
+  const Mapped<T>& operand_;
   Tiles<T> tiles_;
 };
 
 /// Calls `visit` with the first element of each of this cube's tiles. The tiles that run at one
-/// time are a squarish patch, so that their factors stay in the L2 cache.
+/// time are a squarish patch, so that their operands stay in the L2 cache.
 template <class Visit>
 void for_each_tile(const Output& out, const MatmulConfig& config, Visit visit) {
   const u32 rows = config.rows * cluster_dim();
@@ -144,7 +143,7 @@ private:
 };
 
 template <class T>
-void hopper(Mapped<T> left, Mapped<T> right, std::optional<TensorMap<u8>> product, Output out,
+void hopper(Mapped<T> left, Mapped<T> right, std::optional<TensorMap<u8>> c_map, Output out,
             Var<u32> steps, Comptime<MatmulConfig> config) {
   const Stages<T> a(left, config->stages, config->rows);
   const Stages<T> b(right, config->stages, config->columns);
@@ -170,7 +169,7 @@ void hopper(Mapped<T> left, Mapped<T> right, std::optional<TensorMap<u8>> produc
     for_each_tile(out, config, [&](const MatmulPosition& tile) {
       const Matrix<SumOf<T>> sums = multiply(a, b, ring, steps, config->columns);
       const MatmulPosition first{tile.batch, tile.row + 16 * plane_pos_role(), tile.column};
-      if (product) return pieces.write(sums, first, out, *product);
+      if (c_map) return pieces.write(sums, first, out, *c_map);
       for (u32 i = 0; i < sums.size(); i += 2)
         out.write({sums.get(i), sums.get(i + 1)},
                   {first.batch, first.row + sums.row(i), first.column + sums.column(i)});
@@ -198,14 +197,14 @@ const char* obstacle(const Problem& problem, const MatmulConfig& config, const F
   if (problem.weights.view || size_of(problem.a.type) > 2)
     return "it takes tensors of 8 or 16 bits";
   if (!is_mappable(problem.a) || !is_mappable(problem.b))
-    return "its factors need tensor maps, and those of 8 bits must be stored along their depth";
+    return "its operands need tensor maps, and those of 8 bits must be stored along K";
   if (!is_power_within(config.rows, 64, 128) || config.planes != config.rows / 16)
     return "it has 64 or 128 rows, and a plane for each 16";
   if (!is_power_within(config.split, 1, 2)) return "its clusters have 1 or 2 cubes";
   if (config.columns == 0 || config.columns > (adds_apart(problem.a.type) ? 192 : 256) ||
       config.columns % (problem.b.runs_along() ? 64 : 64 * config.split) != 0) {
     return "its columns are a multiple of 64 up to 256, or 192 for 8-bit floats; and for each cube "
-           "of a cluster, unless the right factor is stored along its depth";
+           "of a cluster, unless the right operand is stored along K";
   }
   if (config.stages < 2 || config.stages > most_stages(config.rows, config.columns, features))
     return "it has 2 to 8 stages, which must fit shared memory";
@@ -231,8 +230,8 @@ std::vector<MatmulConfig> configs(const Problem& problem, const Features& featur
   return fastest_first(all, problem.c.batches, problem.c.count, problem.c.length, features);
 }
 
-/// The product as bytes, if TMA can write it.
-std::optional<TensorMapArgument<u8>> product_map(const Lines& c, u32 columns) {
+/// The output as bytes, if TMA can write it.
+std::optional<TensorMapArgument<u8>> output_map(const Lines& c, u32 columns) {
   const std::size_t size = size_of(c.type);
   if (c.element_stride != 1 || columns * size % panel_bytes != 0) return std::nullopt;
   const TensorBuffer<u8> bytes(c.bytes, {c.batches, c.count, c.length * size},
@@ -253,16 +252,15 @@ void run(const Stream& stream, const Problem& problem, const MatmulConfig& confi
                   CubeDim{32 * (producer_planes + config.planes)}, config.split};
   dispatch<f16, bf16, i8, e4m3, e5m2>(problem.a.type, [&]<class T>(T /*zero*/) {
     constexpr u32 step = panel_bytes / sizeof(T);
-    const auto mapped = [](const Lines& factor, u32 lines) {
-      const TensorBuffer<T> stored = factor.stored<T>();
-      return std::tuple(factor.runs_along() ? tensor_map(stored, lines, step)
-                                            : tensor_map(stored, step, lines),
-                        stored.shape()[0] - 1, factor.runs_along());
+    const auto mapped = [](const Lines& operand, u32 lines) {
+      const TensorBuffer<T> stored = operand.stored<T>();
+      return std::tuple(operand.runs_along() ? tensor_map(stored, lines, step)
+                                             : tensor_map(stored, step, lines),
+                        stored.shape()[0] - 1, operand.runs_along());
     };
     launch<hopper<T>>(stream, grid, mapped(problem.a, config.rows),
                       mapped(problem.b, config.columns / config.split),
-                      product_map(c, config.columns), problem, divide_up(problem.depth(), step),
-                      config);
+                      output_map(c, config.columns), problem, divide_up(problem.k(), step), config);
   });
 }
 

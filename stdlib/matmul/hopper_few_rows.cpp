@@ -1,6 +1,6 @@
 // Weights of 4 bits times a few rows, on Hopper. Registers cannot hold enough loads to keep memory
-// busy, so a producer brings the nibbles and the other factor through a ring. The planes share a
-// cube's columns and each stage's depth, and meet only at the end.
+// busy, so a producer brings the nibbles and the other operand through a ring. The planes share a
+// cube's columns and each stage's K, and meet only at the end.
 
 #include "stdlib/matmul/ring.hpp"
 #include "stdlib/matmul/weights.hpp"
@@ -22,8 +22,8 @@ std::size_t shared_bytes(const MatmulConfig& config, const NibbleRows& nibbles) 
 Var<u32> row_at(const Var<u32>& place) { return place / 8 * 8 + place % 8 / 2 + place % 2 * 4; }
 
 template <class F>
-Matrix<F> right_factor(const WeightReader<F>& weights, const Tile<F>& tile, const Var<u32>& step,
-                       u32 half) {
+Matrix<F> right_operand(const WeightReader<F>& weights, const Tile<F>& tile, const Var<u32>& step,
+                        u32 half) {
   const u32 across = tile.rows() / 8;
   Matrix<F> right(MatrixUse::right, weight_step / 2, tile.rows());
   for (u32 i = 0; i < across; ++i) {
@@ -51,7 +51,7 @@ void hopper_few_rows(TensorMap<const F> a, TensorMap<const u8> nibbles, Weights<
   keep_resident(resident);
   weights->prepare();
 
-  // The sums are the product's transpose.
+  // The accumulator is the output's transpose.
   Matrix<f32> sums(MatrixUse::sums, share, rows);
   const Var<u32> group = plane_pos() % groups;
   const Var<u32> slice = plane_pos() / groups;
@@ -96,7 +96,7 @@ void hopper_few_rows(TensorMap<const F> a, TensorMap<const u8> nibbles, Weights<
                                    scales[i][line]));
           for (const u32 half : {0U, 1U})
             mma(weights->matrix(words, base + step, half),
-                right_factor(*weights, a_tiles[stage], step, half), sums);
+                right_operand(*weights, a_tiles[stage], step, half), sums);
         }
       }
       // TMA, which fills the stage again, is ordered after these reads only by a proxy fence.
@@ -118,9 +118,9 @@ const char* obstacle(const Problem& problem, const MatmulConfig& config, const F
   const std::optional<NibbleRows> nibbles = nibble_rows(problem);
   if (!nibbles) return "it takes weights of 4 bits, with scales along their rows";
   if (problem.c.batches != 1 || !is_mappable(rows_of(problem.a)) || !is_mappable(nibbles->bytes))
-    return "it takes one batch, whose factors have tensor maps";
+    return "it takes one batch, whose operands have tensor maps";
   if (!is_power_within(config.rows, 8, 32) || config.rows < problem.all_rows())
-    return "it has 8, 16 or 32 rows, which are all of the product's";
+    return "it has 8, 16 or 32 rows, which are all of the output's";
   if (config.planes < 1 || config.planes > 31 || config.split < 1 ||
       config.planes % config.split != 0)
     return "it has up to 31 planes, a multiple of its split";
@@ -135,7 +135,7 @@ const char* obstacle(const Problem& problem, const MatmulConfig& config, const F
   return nullptr;
 }
 
-/// One cube for each multiprocessor is best, since each reads all of the other factor.
+/// One cube for each multiprocessor is best, since each reads all of the other operand.
 std::vector<MatmulConfig> configs(const Problem& problem, const Features& features) {
   const auto rows =
       static_cast<u32>(std::bit_ceil(std::clamp<std::size_t>(problem.all_rows(), 8, 32)));
@@ -163,7 +163,7 @@ void run(const Stream& stream, const Problem& problem, const MatmulConfig& confi
         tensor_map(TensorBuffer<F>(a.buffer().as<F>(), a.shape(), a.strides()), config.rows,
                    steps_in_stage(config) * weight_step),
         tensor_map(nibbles.bytes, config.columns, weight_step), problem, problem, problem,
-        problem.depth() / weight_step, nibbles.gap, resident, config);
+        problem.k() / weight_step, nibbles.gap, resident, config);
   });
 }
 

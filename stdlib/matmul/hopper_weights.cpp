@@ -1,6 +1,6 @@
-// Quantized weights times many rows, on Hopper. Only the left factor of `mma_async` may be in
-// registers, so this computes the product's transpose: consumers decode 64 rows of weights to each
-// four planes, and a producer brings the other factor through a ring.
+// Quantized weights times many rows, on Hopper. Only the left operand of `mma_async` may be in
+// registers, so this computes the output's transpose: consumers decode 64 rows of weights to each
+// four planes, and a producer brings the other operand through a ring.
 
 #include "stdlib/matmul/ring.hpp"
 #include "stdlib/matmul/weights.hpp"
@@ -8,7 +8,7 @@
 namespace cube::detail {
 namespace {
 
-constexpr u32 stage_depth = weight_step / 2;
+constexpr u32 stage_k = weight_step / 2;
 
 /// Small tiles do too little to hide the latency of one cube's loads.
 u32 resident_cubes(const MatmulConfig& config) { return config.rows <= 64 ? 2 : 1; }
@@ -17,7 +17,7 @@ template <class F>
 void hopper_weights(TensorMap<const F> arranged, Weights<F> weights, ExactSums<F> exact, Output out,
                     Var<u32> steps, Var<u32> tiles_down, Comptime<MatmulConfig> config) {
   const Var<usize> top = cube_pos() % tiles_down * config->rows;
-  const Tiles<F> tiles(config->stages, config->rows, stage_depth);
+  const Tiles<F> tiles(config->stages, config->rows, stage_k);
   Ring ring(config->stages, config->planes);
   weights->prepare();
   keep_resident(resident_cubes(config));
@@ -27,7 +27,7 @@ void hopper_weights(TensorMap<const F> arranged, Weights<F> weights, ExactSums<F
     cube_if (unit_pos_role() == 0) {
       cube_for (number, range(2 * steps)) {
         ring.fill(tiles[0].size_bytes(), [&](const Var<u32>& stage, const Barrier& full) {
-          copy_async(arranged, {top, number * stage_depth}, tiles[stage], full);
+          copy_async(arranged, {top, number * stage_k}, tiles[stage], full);
         });
       }
     }
@@ -83,14 +83,14 @@ std::vector<MatmulConfig> configs(const Problem& problem, const Features& featur
 }
 
 void run(const Stream& stream, const Problem& problem, const MatmulConfig& config) {
-  const std::size_t steps = divide_up(problem.depth(), weight_step);
+  const std::size_t steps = divide_up(problem.k(), weight_step);
   const std::size_t tiles_down = divide_up(problem.all_rows(), config.rows);
   const Grid grid{CubeCount{tiles_down * divide_up(problem.c.length, config.columns)},
                   CubeDim{32 * (producer_planes + config.planes)}};
   dispatch<f16, bf16>(problem.a.type, [&]<class F>(F /*zero*/) {
     const TensorBuffer<F> rows(arranged(stream, problem, 0).as<F>(),
                                {problem.all_rows(), steps * weight_step});
-    launch<hopper_weights<F>>(stream, grid, tensor_map(rows, config.rows, stage_depth), problem,
+    launch<hopper_weights<F>>(stream, grid, tensor_map(rows, config.rows, stage_k), problem,
                               problem, problem, steps, tiles_down, config);
   });
 }

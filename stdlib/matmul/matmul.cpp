@@ -27,7 +27,7 @@ bool uses_tensor_cores(MatmulKernel kernel) {
 /// Why no kernel for tensor cores may compute the problem; null if one may.
 const char* obstacle_to_tensor_cores(const Problem& problem) {
   if (problem.has_wide_sums()) return "an output of f64 needs sums that tensor cores do not have";
-  if (problem.weights.view && problem.depth() > most_depth_at_once)
+  if (problem.weights.view && problem.k() > most_k_at_once)
     return "tensor cores take quantized weights and views with a K of up to 65536";
   return nullptr;
 }
@@ -60,9 +60,9 @@ void run(const Stream& stream, const Problem& problem, const MatmulConfig& confi
   const char* obstacle = method.obstacle(problem, config, stream.device().features());
   if (obstacle == nullptr && on_tensor_cores) obstacle = obstacle_to_tensor_cores(problem);
   if (obstacle != nullptr)
-    throw Error(std::string("this MatmulConfig cannot compute the product: ") + obstacle +
+    throw Error(std::string("this MatmulConfig cannot compute this matmul: ") + obstacle +
                 "; see matmul_configs");
-  if (problem.depth() <= most_depth_at_once || !(on_tensor_cores || problem.a.type == DType::i8))
+  if (problem.k() <= most_k_at_once || !(on_tensor_cores || problem.a.type == DType::i8))
     return method.run(stream, problem, config);
   run_in_parts(stream, problem, [&](const Problem& part) { method.run(stream, part, config); });
 }
@@ -72,7 +72,7 @@ std::string tuning_name(const Problem& problem) {
   std::string name = "matmul";
   for (const Lines* lines : {&problem.a, &problem.b, &problem.c})
     name += ' ' + std::string(name_of(lines->type)) + (lines->runs_along() ? "" : "'");
-  const AnyFactor& weights = problem.weights;
+  const AnyOperand& weights = problem.weights;
   if (weights.tensor) return name + ", " + weights.tensor->scheme().name();
   if (weights.blocks)
     return name + ", blocks of " + std::to_string(weights.blocks->format.bytes) + " bytes";
@@ -82,7 +82,7 @@ std::string tuning_name(const Problem& problem) {
 } // namespace
 
 std::vector<MatmulConfig> matmul_configs(const Device& device, const AnyMatrix& a,
-                                         const AnyFactor& b, const AnyMatrix& c,
+                                         const AnyOperand& b, const AnyMatrix& c,
                                          const MatmulOptions& options) {
   std::vector<MatmulConfig> configs{MatmulConfig{}};
   for_each_problem(a, b, c, nullptr, [&](const Problem& first) {
@@ -92,7 +92,7 @@ std::vector<MatmulConfig> matmul_configs(const Device& device, const AnyMatrix& 
   return configs;
 }
 
-void matmul(const Stream& stream, const AnyMatrix& a, const AnyFactor& b, const AnyMatrix& c,
+void matmul(const Stream& stream, const AnyMatrix& a, const AnyOperand& b, const AnyMatrix& c,
             const AnyEpilogue* epilogue, const MatmulOptions& options) {
   for_each_problem(a, b, c, epilogue, [&](const Problem& problem) {
     const auto configs = options.config ? std::vector{*options.config}
@@ -100,7 +100,7 @@ void matmul(const Stream& stream, const AnyMatrix& a, const AnyFactor& b, const 
                                                       options.tune ? SIZE_MAX : 1);
     if (options.tune) {
       autotune(stream, tuning_name(problem),
-               {problem.c.batches, problem.c.count, problem.c.length, problem.depth()}, configs,
+               {problem.c.batches, problem.c.count, problem.c.length, problem.k()}, configs,
                [&](const MatmulConfig& config) { run(stream, problem, config); });
     } else {
       run(stream, problem, configs.at(0));

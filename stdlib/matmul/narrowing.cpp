@@ -6,7 +6,7 @@ namespace cube::detail {
 namespace {
 
 /// Whether each weight is a multiple of 2^-24, as the subnormals of `f16` are.
-bool is_on_f16_grid(const AnyFactor& weights) {
+bool is_on_f16_grid(const AnyOperand& weights) {
   if (weights.blocks) {
     return std::ranges::any_of(
         std::array{GgufType::q8_0, GgufType::q4_0, GgufType::q4_k, GgufType::q6_k},
@@ -20,7 +20,7 @@ bool is_on_f16_grid(const AnyFactor& weights) {
 }
 
 /// Under a layout, blocks are not known. A buffer has none, and eight weights stand for one.
-std::size_t block_length(const AnyFactor& weights) {
+std::size_t block_length(const AnyOperand& weights) {
   if (weights.blocks) return weights.blocks->format.values;
   if (!weights.tensor) return weights.stored ? 8 : 1;
   const Shape block = weights.tensor->scheme().block();
@@ -30,7 +30,7 @@ std::size_t block_length(const AnyFactor& weights) {
 } // namespace
 
 Narrowing Narrowing::of(const Problem& problem, DType type) {
-  const AnyFactor& weights = problem.weights;
+  const AnyOperand& weights = problem.weights;
   if (!weights.view || weights.stored == type || is_on_f16_grid(weights)) return {};
   const auto group = static_cast<u32>(std::gcd<std::size_t>(block_length(weights), 32));
   if (type == DType::f16) return {.exponent = 8, .least_exponent = -14 - 8, .group = group};

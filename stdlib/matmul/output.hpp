@@ -8,10 +8,10 @@ namespace detail {
 /// The sums of neighbouring columns of one row.
 using Run = std::vector<AnySum>;
 
-/// The product, in a kernel: it applies the epilogue, converts and stores. Its argument is a
+/// The output, in a kernel: it applies the epilogue, converts and stores. Its argument is a
 /// `Problem`.
 struct Output {
-  /// The run starts at a multiple of its length. What lies outside the product is left out.
+  /// The run starts at a multiple of its length. What lies outside the output is left out.
   void write(const Run& sums, const MatmulPosition& first) const;
   /// The same, to a tile's `row` from `column` on.
   void write(const Run& sums, const MatmulPosition& first, const Tile<u8>& tile,

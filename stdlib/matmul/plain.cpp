@@ -1,7 +1,7 @@
-// The product without tensor cores. A cube stages a step of both factors in shared memory, and each
+// Matmul without tensor cores. A cube stages a step of both operands in shared memory, and each
 // unit keeps a small block of sums, so that each value it reads serves several.
 
-#include "stdlib/matmul/factor.hpp"
+#include "stdlib/matmul/operand.hpp"
 #include "stdlib/running_sum.hpp"
 
 namespace cube::detail {
@@ -11,12 +11,12 @@ constexpr u32 step = 16;
 /// The units of a cube stand in rows of so many.
 constexpr u32 across = 16;
 
-/// A step of a factor in shared memory, with the lines of each depth side by side.
+/// A step of an operand in shared memory, with the lines of each k side by side.
 template <class T, class Sum>
 class Staged {
 public:
-  Staged(const Factor<T>& factor, u32 lines)
-      : next(factor, lines, step), runs_along_(factor.runs_along), stride_(lines + 1),
+  Staged(const MatmulOperand<T>& operand, u32 lines)
+      : next(operand, lines, step), runs_along_(operand.runs_along), stride_(lines + 1),
         values_(step * stride_) {}
 
   void take_next() const {
@@ -28,8 +28,8 @@ public:
           }
         });
   }
-  [[nodiscard]] Var<Sum>& at(const Var<u32>& line, const Var<u32>& depth) const {
-    return values_[depth * stride_ + line];
+  [[nodiscard]] Var<Sum>& at(const Var<u32>& line, const Var<u32>& k) const {
+    return values_[k * stride_ + line];
   }
 
   Fetched<T> next;
@@ -41,8 +41,8 @@ private:
 };
 
 template <class T, class Sum>
-void plain(Factor<T> a, Factor<T> b, Output out, Var<usize> depth, Comptime<MatmulConfig> config,
-           Comptime<bool> sums_in_parts) {
+void plain(MatmulOperand<T> a, MatmulOperand<T> b, Output out, Var<usize> k_size,
+           Comptime<MatmulConfig> config, Comptime<bool> sums_in_parts) {
   const MatmulPosition tile = tile_of_cube(out, config);
   const u32 rows = config->rows / (cube_dim() / across);
   const u32 columns = config->columns / across;
@@ -58,7 +58,7 @@ void plain(Factor<T> a, Factor<T> b, Output out, Var<usize> depth, Comptime<Matm
   std::vector<Var<Sum>> sums(std::size_t{rows} * columns);
   std::vector<Var<Sum>> highs(sums_in_parts ? sums.size() : 0);
   fetch(0);
-  cube_for (first, range(0, depth, step)) {
+  cube_for (first, range(0, k_size, step)) {
     left.take_next();
     right.take_next();
     sync_cube();
@@ -69,7 +69,7 @@ void plain(Factor<T> a, Factor<T> b, Output out, Var<usize> depth, Comptime<Matm
     }
     sync_cube();
     if (sums_in_parts) {
-      cube_if (((first + step) % (sum_part_bytes / sizeof(Sum)) == 0) | (first + step >= depth))
+      cube_if (((first + step) % (sum_part_bytes / sizeof(Sum)) == 0) | (first + step >= k_size))
         for (u32 i = 0; i < sums.size(); ++i) sums[i] = add_part(highs[i], sums[i]);
     }
   }

@@ -1,6 +1,6 @@
 #pragma once
 
-// A batch of products, as the kernels take it.
+// A batch of matmuls, as the kernels take it.
 
 #include "stdlib/shapes.hpp"
 
@@ -8,8 +8,8 @@
 
 namespace cube::detail {
 
-/// Matrices in a buffer. A factor's lines are the rows of `a` or the columns of `b`, and the other
-/// axis is its depth. The product's lines are its rows. Strides count elements.
+/// Matrices in a buffer. An operand's lines are the rows of `a` or the columns of `b`, and the
+/// other axis is K. The output's lines are its rows. Strides count elements.
 struct Lines {
   Buffer<u8> bytes;
   DType type;
@@ -38,23 +38,23 @@ struct Problem {
   Lines b;
   Lines c;
   /// If it has a view, that stands for the bytes and strides of `b`.
-  const AnyFactor& weights;
+  const AnyOperand& weights;
   const AnyEpilogue* epilogue;
   /// The number of batches before these, for the epilogue.
   std::size_t first_batch;
 
   [[nodiscard]] std::size_t all_rows() const { return c.batches * c.count; }
-  [[nodiscard]] std::size_t depth() const { return a.length; }
+  [[nodiscard]] std::size_t k() const { return a.length; }
   /// Whether floats that are narrower than the output are summed as `f64`.
   [[nodiscard]] bool has_wide_sums() const { return c.type == DType::f64 && a.type != DType::i8; }
   /// Whether `plain` and `blocked` sum in parts, and carry what the rounding of each loses into the
   /// next. Else they keep one running sum.
-  [[nodiscard]] bool sums_in_parts() const { return depth() > 4096 && a.type != DType::i8; }
+  [[nodiscard]] bool sums_in_parts() const { return k() > 4096 && a.type != DType::i8; }
 };
 
 /// Checks a matmul, and cuts it into problems whose batches have one stride. It calls `visit` with
 /// each until that gives false.
-void for_each_problem(const AnyMatrix& a, const AnyFactor& b, const AnyMatrix& c,
+void for_each_problem(const AnyMatrix& a, const AnyOperand& b, const AnyMatrix& c,
                       const AnyEpilogue* epilogue,
                       const std::function<bool(const Problem&)>& visit);
 
@@ -62,7 +62,7 @@ void for_each_problem(const AnyMatrix& a, const AnyFactor& b, const AnyMatrix& c
 inline constexpr u32 sum_part_bytes = 1024;
 
 /// Past this K, an accumulator of the tensor cores drifts, and an `i32` may wrap.
-inline constexpr std::size_t most_depth_at_once = 65536;
+inline constexpr std::size_t most_k_at_once = 65536;
 
 /// Computes a deeper problem in parts, each by `run_part`, and adds those exactly.
 void run_in_parts(const Stream& stream, const Problem& problem,
@@ -79,7 +79,7 @@ void with_sum_type(const Problem& problem, Use use) {
   });
 }
 
-/// One way to compute products.
+/// One way to compute a matmul.
 struct Method {
   /// Why it cannot compute the problem, with this configuration; null if it can.
   const char* (*obstacle)(const Problem& problem, const MatmulConfig& config,
@@ -101,8 +101,8 @@ inline bool is_power_within(u32 number, u32 least, u32 most) {
   return std::has_single_bit(number) && least <= number && number <= most;
 }
 
-/// Sorts by the time that the busiest multiprocessor takes, which is that of its tiles' products
-/// and of reading their factors.
+/// Sorts by the time that the busiest multiprocessor takes, to multiply its tiles and to read
+/// their operands.
 inline std::vector<MatmulConfig> fastest_first(std::vector<MatmulConfig> configs,
                                                std::size_t batches, std::size_t rows,
                                                std::size_t columns, const Features& features) {

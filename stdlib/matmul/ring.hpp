@@ -28,7 +28,7 @@ public:
   /// Waits for a free stage, and calls `copy(stage, barrier)` to bring so many bytes.
   template <class Copy>
   void fill(u32 bytes, Copy copy) {
-    free_[stage_].wait(turn_ - 1);
+    free_[stage_].wait(phase_ - 1);
     full_[stage_].expect_bytes(bytes);
     full_[stage_].arrive();
     copy(stage_, full_[stage_]);
@@ -38,7 +38,7 @@ public:
   /// Waits for the next stage to be full, and gives its number.
   Var<u32> take() {
     const Var<u32> stage = stage_;
-    full_[stage].wait(turn_);
+    full_[stage].wait(phase_);
     advance();
     return stage;
   }
@@ -52,14 +52,14 @@ private:
   void advance() {
     const Var<bool> wraps = stage_ == stages_ - 1;
     stage_ = select(wraps, 0, stage_ + 1);
-    turn_ += cast<u32>(wraps);
+    phase_ += cast<u32>(wraps);
   }
 
   u32 stages_;
   Barriers full_;
   Barriers free_;
   Var<u32> stage_;
-  Var<u32> turn_;
+  Var<u32> phase_;
 };
 
 } // namespace cube::detail

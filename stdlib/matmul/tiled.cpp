@@ -1,4 +1,4 @@
-// The product on any tensor cores. While the planes multiply one step of depth from shared memory,
+// Matmul on any tensor cores. While the planes multiply one step of K from shared memory,
 // the next is on its way through their registers.
 
 #include "stdlib/matmul/exact.hpp"
@@ -14,12 +14,12 @@ using Held = std::conditional_t<sizeof(T) == 1 && !std::is_integral_v<T>, f16, T
 template <class T>
 constexpr u32 step = 64 / sizeof(Held<T>);
 
-/// Two steps of a factor in shared memory, stored as the factor is.
+/// Two steps of an operand in shared memory, stored as the operand is.
 template <class T>
 class Staged {
 public:
-  Staged(const Factor<T>& factor, u32 lines)
-      : next(factor, lines, step<T>), runs_along_(factor.runs_along),
+  Staged(const MatmulOperand<T>& operand, u32 lines)
+      : next(operand, lines, step<T>), runs_along_(operand.runs_along),
         tiles_(2, runs_along_ ? lines : step<T>, runs_along_ ? step<T> : lines) {}
 
   void take_next(const Var<u32>& stage) const {
@@ -32,7 +32,7 @@ public:
                 cast<Held<T>>(lanes_of(vector, part * width, width));
         });
   }
-  /// Lines by depth.
+  /// Lines by K.
   Tile<Held<T>> operator[](const Var<u32>& stage) const {
     return runs_along_ ? tiles_[stage] : tiles_[stage].transposed();
   }
@@ -46,7 +46,7 @@ private:
 
 /// A view's weights as `T`.
 template <class T>
-Factor<T> narrowed(const Factor<T>& view, const Narrowing& narrowing) {
+MatmulOperand<T> narrowed(const MatmulOperand<T>& view, const Narrowing& narrowing) {
   return {view.runs_along, view.width, 0,
           [&](const Var<usize>& batch, const Var<usize>& outer, const Var<usize>& inner) {
             const auto weights = view.read(batch, outer, inner).template as<f32>();
@@ -56,10 +56,10 @@ Factor<T> narrowed(const Factor<T>& view, const Narrowing& narrowing) {
 
 /// It has `exact` if `given` is a view.
 template <class T>
-void tiled(Factor<T> a, Factor<T> given, Output out, Var<usize> depth,
+void tiled(MatmulOperand<T> a, MatmulOperand<T> given, Output out, Var<usize> k_size,
            Comptime<MatmulConfig> config, std::optional<ExactSums<T>> exact,
            Comptime<Narrowing> narrowing) {
-  const Factor<T> b = exact ? narrowed(given, *narrowing) : given;
+  const MatmulOperand<T> b = exact ? narrowed(given, *narrowing) : given;
   const MatmulPosition tile = tile_of_cube(out, config);
   const u32 rows = config->rows / 2;
   const u32 columns = config->columns / (config->planes / 2);
@@ -75,7 +75,7 @@ void tiled(Factor<T> a, Factor<T> given, Output out, Var<usize> depth,
   };
   Matrix<SumOf<T>> sums(MatrixUse::sums, rows, columns);
   fetch(0);
-  cube_for (first, range(0, depth, step<T>)) {
+  cube_for (first, range(0, k_size, step<T>)) {
     const Var<u32> stage = cast<u32>(first / step<T> % 2);
     lefts.take_next(stage);
     rights.take_next(stage);

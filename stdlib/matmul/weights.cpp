@@ -23,16 +23,16 @@ f32 least_value(const QuantScheme& scheme) {
 }
 
 Reading reading_for(const Problem& problem) {
-  const AnyFactor& weights = problem.weights;
+  const AnyOperand& weights = problem.weights;
   if (weights.blocks && weights.blocks->format.decode == gguf_format(GgufType::q4_k).decode &&
-      problem.depth() % 256 == 0)
+      problem.k() % 256 == 0)
     return Reading::q4_k;
-  if (!weights.tensor || problem.depth() % weight_step != 0) return Reading::view;
+  if (!weights.tensor || problem.k() % weight_step != 0) return Reading::view;
   const QuantScheme& scheme = weights.tensor->scheme();
   const Shape block = scheme.block();
   const bool is_plain = scheme.bits() == 4 && scheme.packed_axis() == 0 &&
                         scheme.mode() != QuantMode::affine && block.size() == 1 && block[0] >= 16 &&
-                        std::has_single_bit(block[0]) && problem.depth() % block[0] == 0;
+                        std::has_single_bit(block[0]) && problem.k() % block[0] == 0;
   // A table's entries are held as `f16`.
   if (!is_plain || least_value(scheme) < 0x1p-10F || largest_value(scheme) > 0x1p10F)
     return Reading::view;
@@ -154,9 +154,9 @@ template <class F>
 class NibbleReader final : public WeightReader<F> {
 public:
   NibbleReader(const QuantScheme& scheme, const std::vector<Slice<const u8>>& parts,
-               const Var<usize>& depth)
+               const Var<usize>& k_size)
       : scheme_(scheme), values_(parts[0].unchecked()), scales_(parts[1].unchecked()),
-        global_(load_global(parts[2], scheme)), runs_(depth / run),
+        global_(load_global(parts[2], scheme)), runs_(k_size / run),
         block_(static_cast<u32>(scheme.block()[0])) {
     // Each weight is then a multiple of the least subnormal, or a normal number.
     const ScaleType type = scheme.scale_type();
@@ -236,8 +236,8 @@ private:
 template <class F>
 class Q4kReader final : public WeightReader<F> {
 public:
-  Q4kReader(const Slice<const u8>& bytes, const Var<usize>& depth)
-      : quads_(bytes.unchecked().as<u32>(4)), blocks_(depth / 256) {}
+  Q4kReader(const Slice<const u8>& bytes, const Var<usize>& k_size)
+      : quads_(bytes.unchecked().as<u32>(4)), blocks_(k_size / 256) {}
 
   [[nodiscard]] Words fetch(const Var<usize>& row, const Var<u32>& step) const override {
     return joined(quads_[start(row, step) + 1 + step % 2 * 4 + quarter()], fetch_scales(row, step));
@@ -289,7 +289,7 @@ private:
   Var<usize> blocks_;
 };
 
-/// The place in a step of the weight that a `Matrix` holds at depth `held`.
+/// The place in a step of the weight that a `Matrix` holds at k = `held`.
 Var<u32> place_in_step(const Var<u32>& held, Reading reading) {
   const Var<u32> unit = held % 8 / 2;
   const Var<u32> lane = held / 8 * 2 + held % 2;
@@ -298,7 +298,7 @@ Var<u32> place_in_step(const Var<u32>& held, Reading reading) {
 }
 
 /// A unit gathers eight numbers.
-void arrange(Factor<u16> a, Slice<Vector<u16>> out, Extent rows, Var<usize> all_rows,
+void arrange(MatmulOperand<u16> a, Slice<Vector<u16>> out, Extent rows, Var<usize> all_rows,
              Extent vectors_in_row, Comptime<Reading> reading, Comptime<u32> fragment_rows) {
   const Var<usize> i = absolute_pos();
   cube_if (i >= out.len()) cube_terminate;
@@ -312,19 +312,18 @@ void arrange(Factor<u16> a, Slice<Vector<u16>> out, Extent rows, Var<usize> all_
       row = atom % across * 8 + i % 32 / 4;
       held = atom / across * 16 + lane / 2 % 2 * 8 + i % 4 * 2 + lane % 2;
     }
-    const Var<usize> depth =
+    const Var<usize> k =
         held / weight_step * weight_step + place_in_step(cast<u32>(held % weight_step), reading);
     // Past the last row, the last batch's rows are out of bounds and read as zero.
     const Var<usize> batch = min(row, all_rows - 1) / rows;
     const Var<usize> line = row - batch * rows.value();
-    lanes[lane] =
-        (a.runs_along ? a.read(batch, line, depth) : a.read(batch, depth, line)).as<u16>()[0];
+    lanes[lane] = (a.runs_along ? a.read(batch, line, k) : a.read(batch, k, line)).as<u16>()[0];
   }
   out[i] = concat(lanes);
 }
 
 u32 view_width(const Problem& problem) {
-  return static_cast<u32>(std::gcd<std::size_t>(problem.depth(), run));
+  return static_cast<u32>(std::gcd<std::size_t>(problem.k(), run));
 }
 
 std::array<Buffer<u8>, 3> buffers_of(const QuantizedTensor& tensor) {
@@ -335,46 +334,46 @@ std::array<Buffer<u8>, 3> buffers_of(const QuantizedTensor& tensor) {
 
 // NOLINTBEGIN(*-optional-access): `reading_for` has found what its reader needs
 std::optional<NibbleRows> detail::nibble_rows(const Problem& problem) {
-  const AnyFactor& weights = problem.weights;
+  const AnyOperand& weights = problem.weights;
   const Reading reading = reading_for(problem);
   const auto rows = [&](const Buffer<u8>& bytes, std::size_t each) {
     return TensorBuffer<u8>(bytes, {problem.c.length, each}, {each, 1});
   };
   if (reading == Reading::view) return std::nullopt;
   if (reading == Reading::q4_k)
-    return NibbleRows{rows(weights.blocks->bytes, problem.depth() / 256 * 144), 16, 0};
-  return NibbleRows{rows(weights.tensor->values(), problem.depth() / 2), 0,
+    return NibbleRows{rows(weights.blocks->bytes, problem.k() / 256 * 144), 16, 0};
+  return NibbleRows{rows(weights.tensor->values(), problem.k() / 2), 0,
                     needs_table(weights.tensor->scheme()) ? 4 * table_words : 0};
 }
 
 const char* detail::obstacle_to_weights(const Problem& problem) {
   if (!problem.weights.is_transposed)
     return "it takes quantized weights or a view that are transposed";
-  if (size_of(problem.a.type) != 2) return "it takes a left factor of f16 or bf16";
-  if (problem.depth() == 0 || problem.depth() > INT32_MAX / 2 || problem.all_rows() > INT32_MAX)
-    return "its depth is from 1 to 2^30";
-  if (problem.c.length > (std::size_t{run} << 31U) / problem.depth())
+  if (size_of(problem.a.type) != 2) return "it takes a left operand of f16 or bf16";
+  if (problem.k() == 0 || problem.k() > INT32_MAX / 2 || problem.all_rows() > INT32_MAX)
+    return "its K is from 1 to 2^30";
+  if (problem.c.length > (std::size_t{run} << 31U) / problem.k())
     return "it takes at most 2^36 weights";
   return nullptr;
 }
 
 Buffer<u16> detail::arranged(const Stream& stream, const Problem& problem, u32 fragment_rows) {
-  const std::size_t depth = divide_up(problem.depth(), weight_step) * weight_step;
+  const std::size_t padded_k = divide_up(problem.k(), weight_step) * weight_step;
   const std::size_t rows = fragment_rows != 0 ? fragment_rows : problem.all_rows();
-  const Buffer<u16> result = stream.empty<u16>(rows * depth);
+  const Buffer<u16> result = stream.empty<u16>(rows * padded_k);
   const std::size_t vectors = result.size() / 8;
-  launch<arrange>(stream, grid_for(stream, vectors), FactorArgument(problem.a, nullptr, 1),
+  launch<arrange>(stream, grid_for(stream, vectors), OperandArgument(problem.a, nullptr, 1),
                   result.vectorized(8), ExtentArgument(problem.a.count, rows, 1),
-                  problem.all_rows(), ExtentArgument(depth / 8, vectors, 1), reading_for(problem),
-                  fragment_rows);
+                  problem.all_rows(), ExtentArgument(padded_k / 8, vectors, 1),
+                  reading_for(problem), fragment_rows);
   return result;
 }
 
 template <class F>
 void Parameter<Weights<F>>::bind(Binder& binder, const Problem& problem) {
-  const AnyFactor& weights = problem.weights;
+  const AnyOperand& weights = problem.weights;
   const Reading reading = reading_for(problem);
-  binder.comptime(std::tuple(reading, problem.depth() % weight_step == 0));
+  binder.comptime(std::tuple(reading, problem.k() % weight_step == 0));
   if (reading == Reading::view) {
     binder.comptime(Narrowing::of(problem, dtype_of<F>));
     return weights.view->bind(binder, view_width(problem));
@@ -385,16 +384,16 @@ void Parameter<Weights<F>>::bind(Binder& binder, const Problem& problem) {
     binder.comptime(weights.tensor->scheme());
     binder.bind<std::vector<Slice<const u8>>>(buffers_of(*weights.tensor));
   }
-  binder.bind<Var<usize>>(problem.depth());
+  binder.bind<Var<usize>>(problem.k());
 }
 
 template <class F>
 Weights<F> Parameter<Weights<F>>::declare(const Problem& problem) {
-  const AnyFactor& weights = problem.weights;
+  const AnyOperand& weights = problem.weights;
   const Reading reading = reading_for(problem);
   if (reading == Reading::view)
     return std::make_shared<ViewReader<F>>(weights.view->declare(view_width(problem)),
-                                           problem.depth() % weight_step == 0,
+                                           problem.k() % weight_step == 0,
                                            Narrowing::of(problem, dtype_of<F>));
   if (reading == Reading::q4_k) {
     const auto bytes = cube::declare<Slice<const u8>>(weights.blocks->bytes);

@@ -1,10 +1,10 @@
 #pragma once
 
-// Weights that go from memory straight to the tensor cores' registers, as the left factor.
+// Weights that go from memory straight to the tensor cores' registers, as the left operand.
 //
-// `mma` wants four units to hold each row's depth in interleaved pairs. But a sum does not care for
-// the order of its terms. So of each 128 weights of a row a unit takes the 32 that lie together in
-// memory, and the other factor is first arranged in the order that this makes.
+// `mma` wants four units to hold each row's elements in interleaved pairs. But a sum does not care
+// for the order of its terms. So of each 128 weights of a row a unit takes the 32 that lie together
+// in memory, and the other operand is first arranged in the order that this makes.
 
 #include "stdlib/matmul/exact.hpp"
 
@@ -44,7 +44,7 @@ public:
   /// The first or the second 16.
   [[nodiscard]] virtual Var<Vector<F>> decode(const Words& fetched, const Var<u32>& step,
                                               u32 half) const = 0;
-  /// The other factor's 16 numbers that those meet. `eight(i)` reads the `i`th 8 of the step.
+  /// The other operand's 16 numbers that those meet. `eight(i)` reads the `i`th 8 of the step.
   [[nodiscard]] virtual Var<Vector<F>>
   partners(u32 half, const std::function<Var<Vector<F>>(const Var<u32>&)>& eight) const {
     const Var<u32> first = 4 * quarter() + 2 * half;
@@ -88,7 +88,7 @@ public:
     }
   }
 
-  /// Calls `use(weights, number)` for each 64 of depth, where `number` counts those from the start.
+  /// Calls `use(weights, number)` for each 64 of K, where `number` counts those from the start.
   template <class Use>
   void for_each(Use use) {
     const u32 reach = stride_ * static_cast<u32>(slots_.size());
@@ -170,12 +170,12 @@ struct NibbleRows {
 
 std::optional<NibbleRows> nibble_rows(const Problem& problem);
 
-/// Why the problem's right factor cannot be read so; null if it can.
+/// Why the problem's right operand cannot be read so; null if it can.
 const char* obstacle_to_weights(const Problem& problem);
 
-/// The rows of all batches of the left factor, as 16-bit numbers with their depth in the weights'
+/// The rows of all batches of the left operand, as 16-bit numbers with K in the weights'
 /// order and padded with zeros to whole steps. They are row-major if `fragment_rows` is 0. Else
-/// each 64 of depth is a right `Matrix` of so many columns: 8 elements of each unit, then the
+/// each 64 of K is a right `Matrix` of so many columns: 8 elements of each unit, then the
 /// next 8.
 Buffer<u16> arranged(const Stream& stream, const Problem& problem, u32 fragment_rows);
 

@@ -54,12 +54,12 @@ void quantize_rows(Slice<const F> input, Outputs out, Comptime<Rows> rows) {
 /// that few atomics are needed.
 template <class F>
 void survey_rows(Slice<const F> input, Slice<Atomic<u32>> largest, Comptime<Rows> rows,
-                 Comptime<u32> turns) {
+                 Comptime<u32> iterations) {
   const QuantScheme& scheme = rows->scheme;
   const Slice<const Vector<F>> shares = input.template as<F>(rows->lanes);
   Var<u32> most = 0;
-  cube_for (turn, range<u32>(0, turns)) {
-    const Var<usize> share = (cube_pos() * turns + turn) * cube_dim() + unit_pos();
+  cube_for (iteration, range<u32>(0, iterations)) {
+    const Var<usize> share = (cube_pos() * iterations + iteration) * cube_dim() + unit_pos();
     const Var<bool> is_there = share < shares.len();
     Extremes extremes(cast<f32>(shares.unchecked()[select(is_there, share, 0)]), scheme);
     extremes.share(rows->group, scheme);
@@ -87,14 +87,14 @@ void quantize_tiles(Slice<const F> input, Outputs out, Var<usize> height, Var<us
   const Var<usize> column = cube_pos() % tiles_across * across + unit_pos() % across;
   const Var<usize> top = cube_pos() / tiles_across * tiles->rows + unit_pos() / across;
   const auto for_each_vector = [&](auto visit) {
-    for (u32 turn = 0; turn < tiles->rows / rows_at_once; ++turn) {
-      const Var<usize> row = top + turn * rows_at_once;
-      cube_if ((row < height) & (column < row_length)) visit(turn, row * row_length + column);
+    for (u32 iteration = 0; iteration < tiles->rows / rows_at_once; ++iteration) {
+      const Var<usize> row = top + iteration * rows_at_once;
+      cube_if ((row < height) & (column < row_length)) visit(iteration, row * row_length + column);
     }
   };
   std::vector<Var<Vector<F>>> held(tiles->rows / rows_at_once, splat<F>(0, tiles->lanes));
-  for_each_vector([&](u32 turn, const Var<usize>& index) {
-    held[turn] = input.unchecked().template as<F>(tiles->lanes)[index];
+  for_each_vector([&](u32 iteration, const Var<usize>& index) {
+    held[iteration] = input.unchecked().template as<F>(tiles->lanes)[index];
   });
   Extremes extremes(cast<f32>(concat(held)), scheme);
   extremes.share(plane_dim(), scheme);
@@ -114,9 +114,9 @@ void quantize_tiles(Slice<const F> input, Outputs out, Var<usize> height, Var<us
                          load_global(out.global, scheme), scheme);
   cube_if (unit_pos() == 0) scale.store(out.scales, out.zero_points, cube_pos(), scheme);
   const Codec codec(scheme, out.tables.unchecked());
-  for_each_vector([&](u32 turn, const Var<usize>& index) {
+  for_each_vector([&](u32 iteration, const Var<usize>& index) {
     codec.store(out.values.unchecked(), index,
-                codec.quantize(cast<f32>(held[turn]), scale.divisor, scale.zero));
+                codec.quantize(cast<f32>(held[iteration]), scale.divisor, scale.zero));
   });
 }
 
@@ -143,11 +143,11 @@ bool try_rows(const Stream& stream, const Floats& input, const QuantState& outpu
   const std::size_t shares = output.layout.blocks * rows->group;
   input.visit([&]<class F>(const Buffer<F>& typed) {
     if (rows->scheme.global_type()) {
-      constexpr u32 turns = 8;
+      constexpr u32 iterations = 8;
       if (!global) {
         clear_statistics(stream, output.scratch);
-        launch<survey_rows<F>>(stream, grid_for(stream, divide_up(shares, turns)), typed,
-                               output.scratch, *rows, turns);
+        launch<survey_rows<F>>(stream, grid_for(stream, divide_up(shares, iterations)), typed,
+                               output.scratch, *rows, iterations);
       }
       write_global(stream, output, output.scratch, global);
     }

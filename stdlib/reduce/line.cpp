@@ -79,7 +79,7 @@ LineShape LineShape::of(const Stream& stream, const AnyAxis& input, const Buffer
   return shape;
 }
 
-LinePlan LineShape::plan(const Stream& stream, u32 most_turns) const {
+LinePlan LineShape::plan(const Stream& stream, u32 most_items) const {
   constexpr std::size_t usual_turns = 4;
   constexpr std::size_t widest_read = 32;
   const std::size_t units = grid_for(stream, 1).dim.x;
@@ -90,13 +90,13 @@ LinePlan LineShape::plan(const Stream& stream, u32 most_turns) const {
   const std::size_t least_group = std::min(std::bit_ceil(vectors), widest_read / spacing);
   const std::size_t group =
       std::clamp(std::bit_ceil(divide_up(vectors, usual_turns)), least_group, units / spacing);
-  const std::size_t turns = std::clamp<std::size_t>(divide_up(vectors, group), 1, most_turns);
+  const std::size_t items = std::clamp<std::size_t>(divide_up(vectors, group), 1, most_items);
   return {static_cast<u32>(width),
           static_cast<u32>(group),
           static_cast<u32>(spacing),
-          static_cast<u32>(turns),
-          vectors <= group * turns,
-          vectors != 0 && vectors % (group * turns) == 0 && lines() % (units / group) == 0,
+          static_cast<u32>(items),
+          vectors <= group * items,
+          vectors != 0 && vectors % (group * items) == 0 && lines() % (units / group) == 0,
           static_cast<u16>(units)};
 }
 

@@ -68,7 +68,7 @@ struct LinePlan {
   u32 group;
   u32 spacing;
   /// The vectors that a unit holds at once.
-  u32 turns;
+  u32 items;
   /// Whether those of a group are the whole line.
   bool is_held;
   /// Whether every unit has all its vectors.
@@ -91,13 +91,13 @@ struct LineShape {
                       bool may_be_in_place);
 
   [[nodiscard]] std::size_t lines() const { return outer * inner; }
-  [[nodiscard]] LinePlan plan(const Stream& stream, u32 most_turns) const;
+  [[nodiscard]] LinePlan plan(const Stream& stream, u32 most_items) const;
   [[nodiscard]] std::size_t cubes(const LinePlan& plan) const {
     return divide_up(lines(), plan.units / plan.group);
   }
-  /// The stretches that a group holds at once.
-  [[nodiscard]] std::size_t stretches(const LinePlan& plan) const {
-    return divide_up(length / plan.width, std::size_t{plan.group} * plan.turns);
+  /// The tiles that a group holds at once.
+  [[nodiscard]] std::size_t tiles(const LinePlan& plan) const {
+    return divide_up(length / plan.width, std::size_t{plan.group} * plan.items);
   }
 
   AnyNumbers numbers;
@@ -160,25 +160,25 @@ public:
   [[nodiscard]] Var<usize> index(const Var<usize>& position) const {
     return index(position, vectors);
   }
-  [[nodiscard]] Var<usize> position(const Var<usize>& stretch, u32 turn) const {
-    return (stretch * plan.turns + turn) * plan.group + member;
+  [[nodiscard]] Var<usize> position(const Var<usize>& tile, u32 item) const {
+    return (tile * plan.items + item) * plan.group + member;
   }
   [[nodiscard]] Var<bool> has(const Var<usize>& position) const {
     return plan.is_exact ? Var<bool>(true) : exists & (position < vectors);
   }
-  [[nodiscard]] Var<usize> stretches() const {
-    const u32 each = plan.group * plan.turns;
+  [[nodiscard]] Var<usize> tiles() const {
+    const u32 each = plan.group * plan.items;
     return plan.is_held ? Var<usize>(1) : (vectors + (each - 1)) / each;
   }
 
-  /// The unit's vectors of a stretch; zeros where there is none.
+  /// The unit's vectors of a tile; zeros where there is none.
   template <class S>
   [[nodiscard]] std::vector<Var<Vector<S>>> read(const Inputs<S>& input,
-                                                 const Var<usize>& stretch) const {
+                                                 const Var<usize>& tile) const {
     std::vector<Var<Vector<S>>> values;
-    values.reserve(plan.turns);
-    for (u32 turn = 0; turn < plan.turns; ++turn) {
-      const Var<usize> at = position(stretch, turn);
+    values.reserve(plan.items);
+    for (u32 item = 0; item < plan.items; ++item) {
+      const Var<usize> at = position(tile, item);
       if (!strided_) {
         values.push_back(input.read(index(at), plan.width, has(at)));
       } else if (strided_->has_vectors) {
@@ -249,21 +249,21 @@ inline constexpr auto plus = []<class T>(const Var<T>& a, const Var<T>& b) -> Va
   return a + b;
 };
 
-/// A unit's sums along a line, whose error does not grow with the number of stretches.
+/// A unit's sums along a line, whose error does not grow with the number of tiles.
 template <class S>
-class StretchSums {
+class TileSums {
   using Lanes = Var<Vector<S>>;
 
 public:
-  explicit StretchSums(const LinePlan& plan)
+  explicit TileSums(const LinePlan& plan)
       : part(splat<S>(0, plan.width)), high_(part), is_long_(!plan.is_held) {}
 
-  void end_stretch() {
+  void end_tile() {
     if (is_long_) part = add_part(high_, part);
   }
   [[nodiscard]] Lanes total() const { return is_long_ ? Lanes(high_ + part) : part; }
 
-  /// A stretch's vectors are added to this.
+  /// A tile's vectors are added to this.
   Lanes part;
 
 private:

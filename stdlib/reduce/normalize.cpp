@@ -11,7 +11,7 @@
 namespace cube::detail {
 namespace {
 
-constexpr u32 most_turns = 8;
+constexpr u32 most_items = 8;
 
 /// A NaN may be passed over, since it reaches a softmax's sum anyway. That spares `max`'s tests.
 constexpr auto greater_unless_nan = []<class T>(const Var<T>& a, const Var<T>& b) -> Var<T> {
@@ -55,30 +55,30 @@ public:
     changes_.push_back(how);
   }
 
-  /// Calls `visit(vector, position)`, and `end_stretch()` after each stretch.
+  /// Calls `visit(vector, position)`, and `end_tile()` after each tile.
   template <class Visit>
-  void for_each(Visit visit, const std::function<void()>& end_stretch = [] {}) const {
-    const auto visit_all = [&](const std::vector<Lanes>& values, const Var<usize>& stretch) {
-      for (u32 turn = 0; turn < values.size(); ++turn) {
-        cube_if (line_.has(line_.position(stretch, turn)))
-          visit(values[turn], line_.position(stretch, turn));
+  void for_each(Visit visit, const std::function<void()>& end_tile = [] {}) const {
+    const auto visit_all = [&](const std::vector<Lanes>& values, const Var<usize>& tile) {
+      for (u32 item = 0; item < values.size(); ++item) {
+        cube_if (line_.has(line_.position(tile, item)))
+          visit(values[item], line_.position(tile, item));
       }
-      end_stretch();
+      end_tile();
     };
     if (line_.plan.is_held) return visit_all(held_, 0);
-    cube_for (stretch, range(line_.stretches())) {
-      std::vector<Lanes> values = line_.read(input_, stretch);
+    cube_for (tile, range(line_.tiles())) {
+      std::vector<Lanes> values = line_.read(input_, tile);
       for (const Change& how : changes_) std::ranges::transform(values, values.begin(), how);
-      visit_all(values, stretch);
+      visit_all(values, tile);
     }
   }
 
   /// `add(so_far, vector)` goes through the unit's vectors.
   template <class Add>
   [[nodiscard]] Var<S> sum(Add add) const {
-    StretchSums<S> sums(line_.plan);
+    TileSums<S> sums(line_.plan);
     for_each([&](const Lanes& x, const Var<usize>& /*position*/) { sums.part = add(sums.part, x); },
-             [&] { sums.end_stretch(); });
+             [&] { sums.end_tile(); });
     return line_.total(sums.total(), plus);
   }
 
@@ -175,7 +175,7 @@ void normalize_lines(Inputs<S> input, Outputs<S> output, std::optional<Inputs<S>
                      Comptime<Normalization> kind) {
   using Lanes = Var<Vector<S>>;
   const Line line(sizes, cube_pos(), sizeof(S));
-  if (sizeof(S) * line.plan.turns * line.plan.width <= 128) keep_resident(4);
+  if (sizeof(S) * line.plan.items * line.plan.width <= 128) keep_resident(4);
   Values<S> values(line, input);
   Var<S> factor;
   if (kind == Normalization::softmax) {
@@ -214,7 +214,7 @@ void normalize(const Stream& stream, Normalization kind, const AnyAxis& input,
                    "a weight and a bias that do not overlap the result");
   }
   if (output.bytes.size() == 0) return;
-  const LinePlan plan = shape.plan(stream, most_turns);
+  const LinePlan plan = shape.plan(stream, most_items);
   const Features& features = stream.device().features();
   // Only `f64` itself is worth a refusal for want of its `exp`.
   const bool may_widen = kind != Normalization::softmax || features.f64_math;

@@ -6,35 +6,34 @@
 namespace cube::detail {
 namespace {
 
-constexpr u32 turns = 4;
+constexpr u32 items = 4;
 
 /// Calls `visit(vector, position)` for the unit's vectors in this cube's part of the line, and
-/// `end_stretch()` after each stretch.
+/// `end_tile()` after each tile.
 template <class S>
 void for_each_in_part(
     const Line& line, const Inputs<S>& input,
     const std::function<void(const Var<Vector<S>>&, const Var<usize>&)>& visit,
-    const std::function<void()>& end_stretch = [] {}) {
-  cube_for (stretch, range(cube_pos_y(), line.stretches(), cube_count_y())) {
-    const auto values = line.read(input, stretch);
-    for (u32 turn = 0; turn < values.size(); ++turn) {
-      cube_if (line.has(line.position(stretch, turn)))
-        visit(values[turn], line.position(stretch, turn));
+    const std::function<void()>& end_tile = [] {}) {
+  cube_for (tile, range(cube_pos_y(), line.tiles(), cube_count_y())) {
+    const auto values = line.read(input, tile);
+    for (u32 item = 0; item < values.size(); ++item) {
+      cube_if (line.has(line.position(tile, item))) visit(values[item], line.position(tile, item));
     }
-    end_stretch();
+    end_tile();
   }
 }
 
 /// The sum of this cube's part of the line, with each element times `factor`.
 template <class S>
 Var<S> sum_of_part(const Line& line, const Inputs<S>& input, const std::optional<Var<S>>& factor) {
-  StretchSums<S> sums(line.plan);
+  TileSums<S> sums(line.plan);
   for_each_in_part<S>(
       line, input,
       [&](const Var<Vector<S>>& x, const Var<usize>& /*position*/) {
         sums.part += factor ? Var<Vector<S>>(x * *factor) : x;
       },
-      [&] { sums.end_stretch(); });
+      [&] { sums.end_tile(); });
   return line.total(sums.total(), plus);
 }
 
@@ -132,8 +131,8 @@ void compare_sums(Inputs<f32> sums, Slice<const f32> rough) {
 /// The numbers are those of any device, so that sums do not depend on it.
 std::size_t parts_for(const LineShape& shape, const LinePlan& plan) {
   constexpr std::size_t enough_cubes = 1024;
-  return std::max<std::size_t>(
-      std::min(enough_cubes / shape.cubes(plan), shape.stretches(plan) / 4), 1);
+  return std::max<std::size_t>(std::min(enough_cubes / shape.cubes(plan), shape.tiles(plan) / 4),
+                               1);
 }
 
 Grid grid_of(const LineShape& shape, const LinePlan& plan, std::size_t parts) {
@@ -163,12 +162,12 @@ void reduce(const Stream& stream, ReduceKind kind, const AnyAxis& input, const A
   const DType wide = wide_type(input.numbers.type, result, stream.device().features());
   with_wide_type(wide, [&]<class S>(S /*zero*/) {
     const auto run = [&](const AnyNumbers& to, std::size_t parts, f64 divisor) {
-      const LinePlan plan = shape->plan(stream, turns);
+      const LinePlan plan = shape->plan(stream, items);
       launch<reduce_lines<S>>(stream, grid_of(*shape, plan, parts), shape->numbers, to,
                               sizes_of(*shape, plan), is_mean ? divisor : 1, kind);
     };
     auto divisor = static_cast<f64>(shape->length);
-    if (const std::size_t parts = parts_for(*shape, shape->plan(stream, turns)); parts > 1) {
+    if (const std::size_t parts = parts_for(*shape, shape->plan(stream, items)); parts > 1) {
       // The parts of a mean are divided by a power of 2, which is exact and keeps them finite.
       const auto power = static_cast<f64>(std::bit_ceil(shape->length));
       const Buffer<S> partial = stream.empty<S>(shape->lines() * parts);
@@ -199,11 +198,11 @@ void argmax(const Stream& stream, const AnyAxis& input, const Buffer<i64>& outpu
     std::optional<Buffer<i64>> earlier;
     const auto run = [&](const std::optional<Buffer<S>>& greatest, const Buffer<i64>& to,
                          std::size_t parts) {
-      const LinePlan plan = shape->plan(stream, turns);
+      const LinePlan plan = shape->plan(stream, items);
       launch<argmax_lines<S>>(stream, grid_of(*shape, plan, parts), shape->numbers, earlier,
                               greatest, to, sizes_of(*shape, plan));
     };
-    if (const std::size_t parts = parts_for(*shape, shape->plan(stream, turns)); parts > 1) {
+    if (const std::size_t parts = parts_for(*shape, shape->plan(stream, items)); parts > 1) {
       const Buffer<S> greatest = stream.empty<S>(shape->lines() * parts);
       const Buffer<i64> positions = stream.empty<i64>(greatest.size());
       run(greatest, positions, parts);

@@ -1,7 +1,7 @@
-// Running sums. A group goes through its line a stretch at a time.
+// Running sums. A group goes through its line a tile at a time.
 //
-// A few long rows would leave the device idle, so there each stretch gets a cube. It posts its
-// total, and adds up the totals before it: those of its own 256 stretches, and one for each earlier
+// A few long rows would leave the device idle, so there each tile gets a cube. It posts its
+// total, and adds up the totals before it: those of its own 256 tiles, and one for each earlier
 // 256. No total waits for more than one other, and their order is fixed, so the bits do not depend
 // on timing. Where cubes may not wait for each other, the three steps are three launches.
 
@@ -12,20 +12,21 @@
 namespace cube::detail {
 namespace {
 
-constexpr u32 chapter = 256;
+/// The tiles that are summed into one posted total.
+constexpr u32 tile_group = 256;
 
-/// The sum before each vector of a stretch lies in shared memory. A unit's vectors are far apart,
+/// The sum before each vector of a tile lies in shared memory. A unit's vectors are far apart,
 /// but there it adds up neighbours, so that the group has only one number each to exchange.
 template <class S>
-class Stretch {
+class ScanTile {
 public:
-  Stretch(const Line& line, const Inputs<S>& input, const Var<usize>& number)
+  ScanTile(const Line& line, const Inputs<S>& input, const Var<usize>& number)
       : line_(line), number_(number), values_(line.read(input, number)),
-        before_(line.plan.units * line.plan.turns * 33 / 32) {
-    const u32 turns = line.plan.turns;
-    for (u32 turn = 0; turn < turns; ++turn) before_own(turn) = reduce_sum(values_[turn]);
+        before_(line.plan.units * line.plan.items * 33 / 32) {
+    const u32 items = line.plan.items;
+    for (u32 item = 0; item < items; ++item) before_own(item) = reduce_sum(values_[item]);
     sync_cube();
-    for (u32 i = 0; i < turns; ++i) total += before_neighbour(i);
+    for (u32 i = 0; i < items; ++i) total += before_neighbour(i);
     Var<S> sum;
     for (u32 distance = 1; distance < line.plan.group; distance *= 2) {
       const Var<S> other = line.exchange<S>(total, distance)[0];
@@ -38,7 +39,7 @@ public:
   /// The whole cube calls this once, between the constructor and `write`.
   void spread() const {
     Var<S> sum = start_;
-    for (u32 i = 0; i < line_.plan.turns; ++i) {
+    for (u32 i = 0; i < line_.plan.items; ++i) {
       Var<S>& place = before_neighbour(i);
       const Var<S> next = sum + place;
       place = sum;
@@ -48,15 +49,15 @@ public:
   }
 
   void write(const Outputs<S>& output, const Var<S>& earlier, ScanKind kind) const {
-    for (u32 turn = 0; turn < values_.size(); ++turn) {
-      Var<Vector<S>> sums = values_[turn];
-      Var<S> sum = earlier + before_own(turn);
+    for (u32 item = 0; item < values_.size(); ++item) {
+      Var<Vector<S>> sums = values_[item];
+      Var<S> sum = earlier + before_own(item);
       for (u32 lane = 0; lane < sums.width(); ++lane) {
-        const Var<S> next = sum + values_[turn][lane];
+        const Var<S> next = sum + values_[item][lane];
         sums[lane] = kind == ScanKind::inclusive ? next : sum;
         sum = next;
       }
-      const Var<usize> position = line_.position(number_, turn);
+      const Var<usize> position = line_.position(number_, item);
       cube_if (line_.has(position)) output.write(line_.index(position), sums);
     }
   }
@@ -67,22 +68,22 @@ private:
   /// The place of a vector's sum. A word is left out after each 32, against bank conflicts.
   [[nodiscard]] Var<u32> place_of(const Var<u32>& vector) const {
     const LinePlan& plan = line_.plan;
-    const Var<u32> first = unit_pos() / (plan.spacing * plan.group) * (plan.group * plan.turns);
+    const Var<u32> first = unit_pos() / (plan.spacing * plan.group) * (plan.group * plan.items);
     const Var<u32> index = (first + vector) * plan.spacing + unit_pos() % plan.spacing;
     return index + index / 32;
   }
 
   // Where a unit's places lie a constant apart, they take one register between them.
-  [[nodiscard]] Var<S>& before_own(u32 turn) const {
+  [[nodiscard]] Var<S>& before_own(u32 item) const {
     const u32 apart = line_.plan.group * line_.plan.spacing;
-    return before_.unchecked()[apart % 32 == 0 ? place_of(line_.member) + turn * apart / 32 * 33
-                                               : place_of(turn * line_.plan.group + line_.member)];
+    return before_.unchecked()[apart % 32 == 0 ? place_of(line_.member) + item * apart / 32 * 33
+                                               : place_of(item * line_.plan.group + line_.member)];
   }
   [[nodiscard]] Var<S>& before_neighbour(u32 i) const {
     const LinePlan& plan = line_.plan;
-    const Var<u32> first = line_.member * plan.turns;
+    const Var<u32> first = line_.member * plan.items;
     return before_
-        .unchecked()[32 % (plan.turns * plan.spacing) == 0 ? place_of(first) + i * plan.spacing
+        .unchecked()[32 % (plan.items * plan.spacing) == 0 ? place_of(first) + i * plan.spacing
                                                            : place_of(first + i)];
   }
 
@@ -98,15 +99,15 @@ void scan_lines(Inputs<S> input, Outputs<S> output, LineSizes sizes, Comptime<Sc
   const Line line(sizes, cube_pos(), sizeof(S));
   Var<S> earlier;
   Var<S> lost;
-  cube_for (number, range(line.stretches())) {
-    const Stretch<S> stretch(line, input, number);
-    stretch.spread();
-    stretch.write(output, earlier, kind);
-    lost = add_part<S>(earlier, stretch.total + lost);
+  cube_for (number, range(line.tiles())) {
+    const ScanTile<S> tile(line, input, number);
+    tile.spread();
+    tile.write(output, earlier, kind);
+    lost = add_part<S>(earlier, tile.total + lost);
   }
 }
 
-enum class Steps : u8 { all, stretch_totals, chapter_totals, sums };
+enum class Steps : u8 { all, tile_totals, group_totals, sums };
 
 /// Totals that cubes pass on. Each half of one lies in a word beside a bit that says it is there.
 template <class S>
@@ -150,10 +151,10 @@ private:
 };
 
 /// Cubes may start in any order, so the first of `state` counts those that have. A cube takes
-/// its stretch from that, so it waits only for cubes that are running.
+/// its tile from that, so it waits only for cubes that are running.
 template <class S>
-void scan_stretches(Inputs<S> input, Outputs<S> output, Slice<u64> state, LineSizes sizes,
-                    Var<u32> stretches, Comptime<ScanKind> kind, Comptime<Steps> steps) {
+void scan_tiles(Inputs<S> input, Outputs<S> output, Slice<u64> state, LineSizes sizes,
+                Var<u32> tiles, Comptime<ScanKind> kind, Comptime<Steps> steps) {
   keep_resident(4);
   Var<u32> own = cast<u32>(cube_pos());
   if (steps == Steps::all) {
@@ -161,28 +162,29 @@ void scan_stretches(Inputs<S> input, Outputs<S> output, Slice<u64> state, LineSi
     cube_if (unit_pos() == 0) ticket[0] = state.as<Atomic<u32>>()[0].fetch_add(1);
     own = uniform_load(ticket[0]);
   }
-  const Line line(sizes, own / stretches, sizeof(S));
-  const Var<u32> number = own % stretches;
+  const Line line(sizes, own / tiles, sizeof(S));
+  const Var<u32> number = own % tiles;
   const bool is_all = steps == Steps::all;
   const Posts<S> posts(state.slice(1, state.len()), is_all);
-  const Var<usize> chapters = cube_count() + (own - number);
+  const Var<usize> group_slots = cube_count() + (own - number);
 
-  const bool reads = steps != Steps::chapter_totals;
-  const auto stretch = reads ? std::make_optional<Stretch<S>>(line, input, number) : std::nullopt;
-  if (stretch && steps != Steps::sums)
-    cube_if (unit_pos() == 0) posts.post(own, stretch->total);
-  if (steps == Steps::stretch_totals) return;
+  const bool reads = steps != Steps::group_totals;
+  const auto tile = reads ? std::make_optional<ScanTile<S>>(line, input, number) : std::nullopt;
+  if (tile && steps != Steps::sums)
+    cube_if (unit_pos() == 0) posts.post(own, tile->total);
+  if (steps == Steps::tile_totals) return;
   if (steps != Steps::sums) {
-    cube_if (number % chapter == chapter - 1) {
-      const Var<S> total = line.total<S>(posts.share(line, own - (chapter - 1), chapter), plus);
-      cube_if (unit_pos() == 0) posts.post(chapters + number / chapter, total);
+    cube_if (number % tile_group == tile_group - 1) {
+      const Var<S> total =
+          line.total<S>(posts.share(line, own - (tile_group - 1), tile_group), plus);
+      cube_if (unit_pos() == 0) posts.post(group_slots + number / tile_group, total);
     }
   }
-  if (!stretch) return;
-  stretch->spread();
-  const Var<S> farther = posts.share(line, chapters, number / chapter);
-  const Var<S> nearer = posts.share(line, own - number % chapter, number % chapter);
-  stretch->write(output, line.total<S>(farther + nearer, plus), kind);
+  if (!tile) return;
+  tile->spread();
+  const Var<S> farther = posts.share(line, group_slots, number / tile_group);
+  const Var<S> nearer = posts.share(line, own - number % tile_group, number % tile_group);
+  tile->write(output, line.total<S>(farther + nearer, plus), kind);
 }
 
 } // namespace
@@ -195,26 +197,25 @@ void scan(const Stream& stream, ScanKind kind, const AnyAxis& input, const AnyNu
   const DType wide = wide_type(input.numbers.type, output.type, stream.device().features());
   with_wide_type(wide, [&]<class S>(S /*zero*/) {
     LinePlan plan = shape.plan(stream, sizeof(S) == 4 ? 8 : 4);
-    if (shape.inner != 1 || shape.stretches(plan) < 4 || shape.cubes(plan) >= enough_cubes) {
+    if (shape.inner != 1 || shape.tiles(plan) < 4 || shape.cubes(plan) >= enough_cubes) {
       return launch<scan_lines<S>>(stream, {CubeCount{shape.cubes(plan)}, CubeDim{plan.units}},
                                    shape.numbers, output, sizes_of(shape, plan), kind);
     }
     // What a cube holds while it waits is all that keeps memory busy.
     constexpr u32 held_bytes = 128;
     plan = shape.plan(stream, held_bytes / u32{sizeof(S)} / std::max(plan.width, 4U));
-    const std::size_t stretches = shape.stretches(plan);
-    const std::size_t cubes = shape.lines() * stretches;
+    const std::size_t tiles = shape.tiles(plan);
+    const std::size_t cubes = shape.lines() * tiles;
     const Buffer<u64> state = stream.empty<u64>(1 + 2 * cubes * sizeof(S) / 4);
     const auto run = [&](Steps steps) {
-      launch<scan_stretches<S>>(stream, {CubeCount{cubes}, CubeDim{plan.units}}, shape.numbers,
-                                output, state, sizes_of(shape, plan), stretches, kind, steps);
+      launch<scan_tiles<S>>(stream, {CubeCount{cubes}, CubeDim{plan.units}}, shape.numbers, output,
+                            state, sizes_of(shape, plan), tiles, kind, steps);
     };
     if (stream.device().features().cubes_progress) {
       fill(stream, state, 0);
       return run(Steps::all);
     }
-    for (const Steps steps : {Steps::stretch_totals, Steps::chapter_totals, Steps::sums})
-      run(steps);
+    for (const Steps steps : {Steps::tile_totals, Steps::group_totals, Steps::sums}) run(steps);
   });
 }
 

@@ -54,17 +54,17 @@ void hand_over(Slice<u32> out) {
   const Barrier free(256);
   cube_role (4, 40) {
     cube_if (unit_pos_role() == 0) {
-      cube_for (turn, range<u32>(0, 5)) {
-        free.wait(turn - 1);
-        word[0] = turn + 1;
+      cube_for (phase, range<u32>(0, 5)) {
+        free.wait(phase - 1);
+        word[0] = phase + 1;
         full.arrive();
       }
     }
   }
   cube_role (8, 232) {
     Var<u32> sum = unit_pos_role();
-    cube_for (turn, range<u32>(0, 5)) {
-      full.wait(turn);
+    cube_for (phase, range<u32>(0, 5)) {
+      full.wait(phase);
       sum += 1000 * word[0];
       free.arrive();
     }
@@ -76,29 +76,30 @@ void hand_over(Slice<u32> out) {
 
 struct Form {
   u32 columns;
-  u32 depth;
-  u8 turns_left;
-  u8 turns_right;
+  u32 k_size;
+  u8 transposes_left;
+  u8 transposes_right;
   u16 left_in_registers;
 };
 
 /// Twice the product of `a`, and of `b` that is given as columns.
 template <class T>
 void product(Slice<SumOf<T>> c, Slice<const T> a, Slice<const T> b, Comptime<Form> form) {
-  const u32 depth = form->depth;
-  const auto staged = [&](const Slice<const T>& from, u32 lines, bool turns) {
-    const Tile<T> tile = turns ? Tile<T>(depth, lines).transposed() : Tile<T>(lines, depth);
-    cube_for (i, range(unit_pos(), lines * depth, cube_dim())) tile(i / depth, i % depth) = from[i];
+  const u32 k_size = form->k_size;
+  const auto staged = [&](const Slice<const T>& from, u32 lines, bool transposes) {
+    const Tile<T> tile = transposes ? Tile<T>(k_size, lines).transposed() : Tile<T>(lines, k_size);
+    cube_for (i, range(unit_pos(), lines * k_size, cube_dim()))
+      tile(i / k_size, i % k_size) = from[i];
     return tile;
   };
-  const Tile<T> left = staged(a, 64, form->turns_left != 0);
-  const Tile<T> right = staged(b, form->columns, form->turns_right != 0).transposed();
+  const Tile<T> left = staged(a, 64, form->transposes_left != 0);
+  const Tile<T> right = staged(b, form->columns, form->transposes_right != 0).transposed();
   publish_tiles();
   sync_cube();
   Matrix<SumOf<T>> sums(MatrixUse::sums, 16, form->columns);
   sums.fill(7);
-  Matrix<T> own(MatrixUse::left, 16, depth);
-  own.load(left.part(16, depth, plane_pos()));
+  Matrix<T> own(MatrixUse::left, 16, k_size);
+  own.load(left.part(16, k_size, plane_pos()));
   for (const bool adds : {false, true})
     form->left_in_registers != 0 ? mma_async(own, right, sums, adds)
                                  : mma_async(left, right, sums, adds);
@@ -108,11 +109,11 @@ void product(Slice<SumOf<T>> c, Slice<const T> a, Slice<const T> b, Comptime<For
 
 template <class T>
 void check_product(const Form& form) {
-  INFO(form.columns, " columns, depth ", form.depth, ", ", +form.turns_left, +form.turns_right,
-       form.left_in_registers);
+  INFO(form.columns, " columns, K ", form.k_size, ", ", +form.transposes_left,
+       +form.transposes_right, form.left_in_registers);
   const auto numbers = [&](std::size_t lines) {
     std::mt19937_64 random(lines + 1);
-    return tabulate<T>(lines * form.depth,
+    return tabulate<T>(lines * form.k_size,
                        [&](std::size_t) { return static_cast<f32>(random() % 7) - 3; });
   };
   const auto a = numbers(64);
@@ -121,9 +122,9 @@ void check_product(const Form& form) {
                                              device().upload(a), device().upload(b), form);
   CHECK_SAME(got, tabulate<SumOf<T>>(got.size(), [&](std::size_t i) {
                f32 sum = 0;
-               for (u32 k = 0; k < form.depth; ++k)
-                 sum += static_cast<f32>(a[i / form.columns * form.depth + k]) *
-                        static_cast<f32>(b[i % form.columns * form.depth + k]);
+               for (u32 k = 0; k < form.k_size; ++k)
+                 sum += static_cast<f32>(a[i / form.columns * form.k_size + k]) *
+                        static_cast<f32>(b[i % form.columns * form.k_size + k]);
                return 2 * sum;
              }));
 }

@@ -15,27 +15,27 @@ std::vector<T> small_numbers(std::size_t count, u64 seed) {
   return tabulate<T>(count, [&](std::size_t) { return static_cast<f32>(random() % 9) - 4; });
 }
 
-enum class Way : u8 { slices, tiles, turned_tiles };
+enum class Way : u8 { slices, tiles, transposed_tiles };
 
 /// `a` is row-major, and `b` column-major.
 template <class T>
 void product(Slice<SumOf<T>> c, Slice<const T> a, Slice<const T> b, Comptime<u32> columns,
-             Comptime<u32> depth, Comptime<Way> way) {
-  Matrix<T> left(MatrixUse::left, rows, depth);
-  Matrix<T> right(MatrixUse::right, depth, columns);
+             Comptime<u32> k_size, Comptime<Way> way) {
+  Matrix<T> left(MatrixUse::left, rows, k_size);
+  Matrix<T> right(MatrixUse::right, k_size, columns);
   Matrix<SumOf<T>> sums(MatrixUse::sums, rows, columns);
   sums.fill(1);
   if (way == Way::slices) {
-    left.load(a, depth);
-    right.load(b, depth, MatrixOrder::column_major);
+    left.load(a, k_size);
+    right.load(b, k_size, MatrixOrder::column_major);
   } else {
-    // Each factor is the lower right quarter of a tile.
+    // Each operand is the lower right quarter of a tile.
     const auto staged = [&](const Slice<const T>& from, u32 lines) {
-      const Tile<T> whole = way == Way::tiles ? Tile<T>(2 * lines, 2 * depth)
-                                              : Tile<T>(2 * depth, 2 * lines).transposed();
-      const Tile<T> part = whole.part(lines, depth, cube_count(), 1);
-      cube_for (i, range(unit_pos(), lines * depth, cube_dim()))
-        part(i / depth, i % depth) = from[i];
+      const Tile<T> whole = way == Way::tiles ? Tile<T>(2 * lines, 2 * k_size)
+                                              : Tile<T>(2 * k_size, 2 * lines).transposed();
+      const Tile<T> part = whole.part(lines, k_size, cube_count(), 1);
+      cube_for (i, range(unit_pos(), lines * k_size, cube_dim()))
+        part(i / k_size, i % k_size) = from[i];
       sync_cube();
       return part;
     };
@@ -47,18 +47,18 @@ void product(Slice<SumOf<T>> c, Slice<const T> a, Slice<const T> b, Comptime<u32
 }
 
 template <class T>
-void check_product(u32 columns, u32 depth, Way way) {
-  INFO(columns, " columns, depth ", depth, ", way ", static_cast<int>(way));
-  const auto a = small_numbers<T>(std::size_t{rows} * depth, 1);
-  const auto b = small_numbers<T>(std::size_t{columns} * depth, 2);
+void check_product(u32 columns, u32 k_size, Way way) {
+  INFO(columns, " columns, K ", k_size, ", way ", static_cast<int>(way));
+  const auto a = small_numbers<T>(std::size_t{rows} * k_size, 1);
+  const auto b = small_numbers<T>(std::size_t{columns} * k_size, 2);
   const auto got = run<product<T>, SumOf<T>>(one_cube(device().features().plane_dim),
                                              std::size_t{rows} * columns, device().upload(a),
-                                             device().upload(b), columns, depth, way);
+                                             device().upload(b), columns, k_size, way);
   CHECK_SAME(got, tabulate<SumOf<T>>(got.size(), [&](std::size_t i) {
                f32 sum = 1;
-               for (u32 k = 0; k < depth; ++k)
-                 sum += static_cast<f32>(a[i / columns * depth + k]) *
-                        static_cast<f32>(b[i % columns * depth + k]);
+               for (u32 k = 0; k < k_size; ++k)
+                 sum += static_cast<f32>(a[i / columns * k_size + k]) *
+                        static_cast<f32>(b[i % columns * k_size + k]);
                return sum;
              }));
 }
@@ -76,7 +76,7 @@ TEST_CASE_TEMPLATE("mma adds the product of two matrices", T, f16, bf16, f32, i8
   // Other planes emulate the same way for every tile, and slowly.
   if (device().features().plane_dim != 32) return;
   check_product<T>(16, 2 * step, Way::tiles);
-  check_product<T>(16, step, Way::turned_tiles);
+  check_product<T>(16, step, Way::transposed_tiles);
   if (sizeof(T) == 2) check_product<T>(24, step, Way::tiles);
 }
 
@@ -92,7 +92,7 @@ TEST_CASE("mma is the hardware's own instruction where a target has one") {
   CHECK_FALSE(contains(code("sm_75"), "mma.sync"));
 }
 
-TEST_CASE("f32 factors are rounded to 11 digits, with ties away from zero") {
+TEST_CASE("f32 operands are rounded to 11 digits, with ties away from zero") {
   std::vector<f32> a(std::size_t{rows} * 8);
   const std::array firsts{1 + 0x1p-11F, 1 + 0x1p-12F, -1 - 0x3p-12F, test::nan};
   for (std::size_t i = 0; i < firsts.size(); ++i) a[8 * i] = firsts.at(i);

@@ -95,12 +95,12 @@ TEST_CASE("where a tuned winner fails, another candidate runs, and only that one
 TEST_CASE("scratch memory is lent to one holder at a time") {
   const Stream stream = device().create_stream();
   const Buffer<i32> first = stream.empty<i32>(100);
-  for (i32 turn = 0; turn < 3; ++turn) {
-    const Buffer<i32> second = stream.empty<i32>(50U << static_cast<u32>(turn));
+  for (i32 round = 0; round < 3; ++round) {
+    const Buffer<i32> second = stream.empty<i32>(50U << static_cast<u32>(round));
     CHECK_FALSE(second.overlaps(first));
     fill(stream, first, 7);
-    fill(stream, second, turn);
-    CHECK_SAME(second.read(), std::vector<i32>(second.size(), turn));
+    fill(stream, second, round);
+    CHECK_SAME(second.read(), std::vector<i32>(second.size(), round));
   }
   CHECK_SAME(first.read(), std::vector<i32>(100, 7));
 }

@@ -48,7 +48,7 @@ TEST_CASE("random work on several streams gives what it gives on one") {
   const std::array streams{device().stream(), device().create_stream(), device().create_stream()};
   std::vector<u32> wanted = random_bits<u32>(2 * size, 1);
   const Buffer<u32> all = device().upload(wanted);
-  for (int turn = 0; turn < 150; ++turn) {
+  for (int round = 0; round < 150; ++round) {
     const std::size_t count = 1 + random() % 64;
     const std::size_t half = random() % 2;
     const std::size_t to = half * size + random() % (size - count);

@@ -34,10 +34,10 @@ TEST_CASE("streams hand a buffer back and forth") {
   const std::array streams{device().create_stream(), device().create_stream(), device().stream()};
   const auto data = device().zeros<u32>(1000);
   const auto copy = device().empty<u32>(1000);
-  for (u32 turn = 1; turn <= 60; ++turn) {
-    const Stream& stream = streams.at(turn % 3);
-    stream.wait_for(streams.at((turn - 1) % 3));
-    launch<add>(stream, Grid::cover(1000), data, turn);
+  for (u32 round = 1; round <= 60; ++round) {
+    const Stream& stream = streams.at(round % 3);
+    stream.wait_for(streams.at((round - 1) % 3));
+    launch<add>(stream, Grid::cover(1000), data, round);
     stream.copy(data, copy);
   }
   CHECK_SAME(copy.read(), std::vector<u32>(1000, 60 * 61 / 2));
@@ -76,10 +76,10 @@ TEST_CASE("memory that is dropped during work is used again only afterwards") {
   std::mt19937 random(1);
   const Stream other = device().create_stream();
   std::vector<std::pair<Buffer<u32>, u32>> live;
-  for (u32 turn = 0; turn < 200; ++turn) {
-    const Buffer<u32> fresh = device().upload(std::vector<u32>(1 + random() % 3000, turn));
-    launch<add>(turn % 2 == 0 ? other : device().stream(), Grid::cover(fresh.size()), fresh, 1);
-    live.emplace_back(fresh, turn + 1);
+  for (u32 round = 0; round < 200; ++round) {
+    const Buffer<u32> fresh = device().upload(std::vector<u32>(1 + random() % 3000, round));
+    launch<add>(round % 2 == 0 ? other : device().stream(), Grid::cover(fresh.size()), fresh, 1);
+    live.emplace_back(fresh, round + 1);
     if (random() % 3 != 0)
       live.erase(live.begin() + static_cast<std::ptrdiff_t>(random() % live.size()));
   }

@@ -56,7 +56,7 @@ void check_result(const Operand<T>& a, const B& b, const Operand<C>& c, f64 tole
   for (std::size_t i = 0; i < c.tensor.size() && wrong.empty(); ++i) {
     const Shape at{i / shape[2] / shape[1], i / shape[2] % shape[1], i % shape[2]};
     const std::size_t index = c.index(at[0], at[1], at[2]);
-    // Of a large product, a seventh is enough.
+    // Of a large matmul, a seventh is enough.
     if (c.tensor.size() < 20000 || i % 7 == 0) {
       f64 sum = 0;
       f64 squares = 0;
@@ -255,7 +255,7 @@ TEST_CASE("the tiled kernel takes any shape and any strides") {
   check_scheme<bf16>(QuantScheme::nvfp4(), {5, 20, 48}, small_tiles);
 }
 
-TEST_CASE("every configuration of a large product gives its sums") {
+TEST_CASE("every configuration of a large matmul gives its sums") {
   if (!has(has_tensor_cores(), "mma_f16")) return;
   const auto in_all_ways = [&]<class T, class C>(T /*factor*/, C /*product*/, const Shape& size,
                                                  unsigned turned, std::size_t padding) {
@@ -277,7 +277,7 @@ TEST_CASE("every configuration of a large product gives its sums") {
   check_dense<bf16>({2600, 2056, 24}, 2);
 }
 
-TEST_CASE("tuning a product leaves one result") {
+TEST_CASE("tuning a matmul leaves one result") {
   const Operand<bf16> a(20, 32);
   const Operand<bf16> b(32, 24);
   const Operand<f32> c(20, 24);
@@ -322,7 +322,7 @@ TEST_CASE("weights that go straight to registers meet the right activations") {
   check_gguf(GgufType::q6_k, 1, few_rows);
 }
 
-TEST_CASE("every configuration of a quantized product gives its sums") {
+TEST_CASE("every configuration of a quantized matmul gives its sums") {
   if (!has(has_tensor_cores(), "mma_f16")) return;
   const auto weights =
       transposed(QuantizedTensor::empty(device(), {150, 896}, QuantScheme::int4()));
@@ -339,7 +339,7 @@ TEST_CASE("every configuration of a quantized product gives its sums") {
   check_gguf(GgufType::q8_0, 40);
 }
 
-TEST_CASE("a product that makes no sense is refused") {
+TEST_CASE("a matmul that makes no sense is refused") {
   const Operand<f32> a(4, 6);
   const Operand<f32> b(6, 4);
   const Operand<f32> c(4, 4);
@@ -351,7 +351,7 @@ TEST_CASE("a product that makes no sense is refused") {
       matmul(device(), a.tensor.broadcast_to({2, 4, 6}), b.tensor.broadcast_to({3, 6, 4})));
   CHECK_REFUSED("two axes or more",
                 matmul(device(), TensorBuffer(a.tensor.buffer(), {24}), b.tensor));
-  CHECK_REFUSED("does not overlap a factor", matmul(device(), c.tensor, c.tensor, c.tensor));
+  CHECK_REFUSED("does not overlap an operand", matmul(device(), c.tensor, c.tensor, c.tensor));
   CHECK_REFUSED("is broadcast",
                 matmul(device(), a.tensor, b.tensor, c.tensor.broadcast_to({2, 4, 4})));
   CHECK_REFUSED("powers of 2", matmul(device(), a.tensor, b.tensor, c.tensor,

@@ -37,14 +37,14 @@ TEST_CASE("matmul refuses exactly the outputs that share an element with anythin
   constexpr std::size_t size = 70;
   std::mt19937 random(3);
   int accepted = 0;
-  for (int turn = 0; turn < 400 && accepted < 6; ++turn) {
+  for (int round = 0; round < 400 && accepted < 6; ++round) {
     const Placed a(3, 2, size, random);
     const Placed b(2, 3, size, random);
     const Placed c(3, 3, size, random);
     std::vector<f32> wanted = iota<f32>(size);
     const Buffer<f32> all = device().upload(wanted);
     const auto multiply = [&] {
-      if (turn % 2 == 0) return matmul(device(), a.in(all), b.in(all), c.in(all));
+      if (round % 2 == 0) return matmul(device(), a.in(all), b.in(all), c.in(all));
       matmul(device(), a.in(all), view_of(b.in(all)), c.in(all));
     };
     if (c.meets(a) || c.meets(b) || std::set(c.indices.begin(), c.indices.end()).size() < 9) {
@@ -79,7 +79,7 @@ TEST_CASE("the test of overlap agrees with a list of bytes") {
     return detail::Region(all.slice(first, all.size()), size, shape, strides);
   };
   int wrong = 0;
-  for (int turn = 0; turn < 2000; ++turn) {
+  for (int round = 0; round < 2000; ++round) {
     std::vector<std::size_t> left;
     std::vector<std::size_t> right;
     const detail::Region a = draw(left);
@@ -134,8 +134,8 @@ TEST_CASE("quantized parts and epilogues that lie in the output are refused") {
   const TensorBuffer a(device().zeros<f32>(64), {8, 8});
   CHECK_REFUSED("whose parts do not overlap", quantize(device(), a.buffer(), tangled));
   const TensorBuffer c(all, {8, 8});
-  CHECK_REFUSED("does not overlap a factor", matmul(device(), a, transposed(inside), c));
-  CHECK_REFUSED("does not overlap a factor",
+  CHECK_REFUSED("does not overlap an operand", matmul(device(), a, transposed(inside), c));
+  CHECK_REFUSED("does not overlap an operand",
                 matmul(device(), a, inside.view().permuted({1, 0}), c));
   const auto add_bias = [](Var<f32> sum, MatmulPosition at, Slice<const f32> bias) {
     return sum + bias[at.column];

@@ -148,7 +148,7 @@ TEST_CASE("running sums go along any axis") {
     const Input<i32> input(shape);
     input.check(scan(device(), input.tensor, 1).buffer(), running_sums);
   }
-  // An odd length has short stretches, and so more than 256 of them.
+  // An odd length has short tiles, and so more than 256 of them.
   const Input<i64> longest({2, on_check() ? 5001U : 530001U, 1});
   scan(device(), longest.tensor, 1, longest.tensor.buffer());
   longest.check(longest.tensor.buffer(), running_sums);

@@ -9,7 +9,7 @@ using namespace cube;
 int main() try {
   const Device device = Device::open("vulkan");
   const Buffer<u32> data = device.zeros<u32>(1);
-  for (int turn = 0; turn < 5; ++turn) {
+  for (int round = 0; round < 5; ++round) {
     try {
       launch<[](Slice<u32> a) { a[0] += 1; }>(device, Grid::cover(1, CubeDim{1}), data);
       std::cout << data.read()[0] << '\n';

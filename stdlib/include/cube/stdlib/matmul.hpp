@@ -1,6 +1,6 @@
 #pragma once
 
-// Products of matrices.
+// Matrix multiplication.
 
 #include <cube/stdlib/matmul_parts.hpp>
 
@@ -15,7 +15,7 @@ TensorBuffer<T> transposed(const TensorBuffer<T>& tensor) {
   return tensor.permuted(axes);
 }
 
-/// Weights that are stored as N x K, as a model's are, for the K x N factor of `matmul`.
+/// Weights that are stored as N x K, as a model's are, for the K x N operand of `matmul`.
 inline detail::Transposed<QuantizedTensor> transposed(const QuantizedTensor& weights) {
   return {weights};
 }
@@ -32,7 +32,7 @@ detail::Transposed<ViewArgument<Source>> transposed(const ViewArgument<Source>& 
 template <class T, class B, class C>
 void matmul(const Stream& stream, const TensorBuffer<T>& a, const B& b, const TensorBuffer<C>& c,
             const MatmulOptions& options = {}) {
-  detail::matmul(stream, detail::any_matrix(a), detail::any_factor<T>(b), detail::any_matrix(c),
+  detail::matmul(stream, detail::any_matrix(a), detail::any_operand<T>(b), detail::any_matrix(c),
                  nullptr, options);
 }
 
@@ -53,7 +53,7 @@ void matmul(const Stream& stream, const TensorBuffer<T>& a, const B& b, const Te
   const detail::BoundEpilogue<decltype(detail::sum_parameter<T>(+Epilogue{})), C, Epilogue,
                               decltype(detail::further_parameters(+Epilogue{})), Arguments...>
       bound(arguments...);
-  detail::matmul(stream, detail::any_matrix(a), detail::any_factor<T>(b), detail::any_matrix(c),
+  detail::matmul(stream, detail::any_matrix(a), detail::any_operand<T>(b), detail::any_matrix(c),
                  &bound, options);
 }
 
@@ -64,24 +64,24 @@ void matmul(const Stream& stream, const TensorBuffer<T>& a, const B& b, const Te
   matmul(stream, a, b, c, MatmulOptions{}, epilogue, arguments...);
 }
 
-/// The product in a new row-major tensor: of `a`'s type, or of `SumOf<T>` for 8-bit factors.
+/// The output in a new row-major tensor: of `a`'s type, or of `SumOf<T>` for 8-bit operands.
 template <class T, class B>
 auto matmul(const Stream& stream, const TensorBuffer<T>& a, const B& b) {
   using C = std::conditional_t<sizeof(T) == 1, SumOf<T>, T>;
   const auto [shape, size] =
-      detail::product_shape(a.shape(), detail::any_factor<T>(b).matrix.shape);
+      detail::output_shape(a.shape(), detail::any_operand<T>(b).matrix.shape);
   TensorBuffer<C> c(stream.empty<C>(size), shape);
   matmul(stream, a, b, c);
   return c;
 }
 
-/// The configurations that can compute this product. The first is the default, and tuning times
+/// The configurations that can compute this matmul. The first is the default, and tuning times
 /// them all.
 template <class T, class B, class C>
 std::vector<MatmulConfig> matmul_configs(const Device& device, const TensorBuffer<T>& a, const B& b,
                                          const TensorBuffer<C>& c,
                                          const MatmulOptions& options = {}) {
-  return detail::matmul_configs(device, detail::any_matrix(a), detail::any_factor<T>(b),
+  return detail::matmul_configs(device, detail::any_matrix(a), detail::any_operand<T>(b),
                                 detail::any_matrix(c), options);
 }
 

@@ -11,7 +11,7 @@
 
 namespace cube {
 
-/// Where an element of the product lies. `batch` counts through all leading axes, row-major.
+/// Where an element of the output lies. `batch` counts through all leading axes, row-major.
 struct MatmulPosition {
   Var<usize> batch;
   Var<usize> row;
@@ -37,25 +37,25 @@ enum class MatmulKernel : u32 { // NOLINT(performance-enum-size): a config has n
 
 struct MatmulConfig {
   MatmulKernel kernel = MatmulKernel::plain;
-  /// One cube's part of the product.
+  /// One cube's part of the output.
   u32 rows = 64;
   u32 columns = 64;
   /// The units that compute it, in thirty-twos.
   u32 planes = 8;
-  /// The steps of depth in shared memory for the Hopper kernels, and the cubes on a multiprocessor
+  /// The steps of K in shared memory for the Hopper kernels, and the cubes on a multiprocessor
   /// for `few_rows`.
   u32 stages = 1;
   /// The steps of weights that are on their way to registers. For `hopper_few_rows`, those that a
   /// plane takes from each stage.
   u32 lookahead = 1;
-  /// The cubes of a cluster for `hopper`, and the planes that share the depth for few rows.
+  /// The cubes of a cluster for `hopper`, and the planes that share K for few rows.
   u32 split = 1;
 
   bool operator==(const MatmulConfig&) const = default;
 };
 
 struct MatmulOptions {
-  /// Lets the tensor cores take `f32` factors, which rounds them to 11 digits.
+  /// Lets the tensor cores take `f32` operands, which rounds them to 11 digits.
   bool tf32 = false;
   /// Chooses the configuration with `autotune`.
   bool tune = false;
@@ -142,8 +142,8 @@ private:
   ViewArgument<Source> argument_;
 };
 
-/// The right factor. With a `view`, `matrix` has only a shape.
-struct AnyFactor {
+/// The right operand. With a `view`, `matrix` has only a shape.
+struct AnyOperand {
   AnyMatrix matrix;
   std::shared_ptr<const AnyView> view = {};
   bool is_transposed = false;
@@ -155,42 +155,43 @@ struct AnyFactor {
 };
 
 template <class F, class T>
-AnyFactor any_factor(const TensorBuffer<T>& tensor) {
-  static_assert(std::is_same_v<F, T>, "the factors of matmul have one type; convert one of them");
+AnyOperand any_operand(const TensorBuffer<T>& tensor) {
+  static_assert(std::is_same_v<F, T>, "the operands of matmul have one type; convert one of them");
   return {any_matrix(tensor)};
 }
 
 template <class F, class Source>
-AnyFactor any_factor(const ViewArgument<Source>& view) {
+AnyOperand any_operand(const ViewArgument<Source>& view) {
   static_assert(std::is_same_v<F, f16> || std::is_same_v<F, bf16> || std::is_same_v<F, f32>,
                 "quantized weights and views multiply f16, bf16 or f32");
-  AnyFactor factor{{{}, dtype_of<F>, view.shape(), {}}, std::make_shared<BoundView<Source>>(view)};
+  AnyOperand operand{{{}, dtype_of<F>, view.shape(), {}},
+                     std::make_shared<BoundView<Source>>(view)};
   [[maybe_unused]] const Source* whole = whole_source_of(view);
   if constexpr (std::is_same_v<Source, BlockSource>) {
-    if (whole != nullptr) factor.blocks = *whole;
+    if (whole != nullptr) operand.blocks = *whole;
   } else if constexpr (std::is_same_v<Source, QuantizedSource>) {
-    if (whole != nullptr && view.shape() == whole->tensor.shape()) factor.tensor = whole->tensor;
+    if (whole != nullptr && view.shape() == whole->tensor.shape()) operand.tensor = whole->tensor;
   } else if constexpr (!MakesSource<Source>) {
-    factor.stored = dtype_of<typename StoredIn<Source>::type>;
+    operand.stored = dtype_of<typename StoredIn<Source>::type>;
   }
-  return factor;
+  return operand;
 }
 
 template <class F>
-AnyFactor any_factor(const QuantizedTensor& tensor) {
-  return any_factor<F>(tensor.view());
+AnyOperand any_operand(const QuantizedTensor& tensor) {
+  return any_operand<F>(tensor.view());
 }
 
 template <class F, class Weights>
-AnyFactor any_factor(const Transposed<Weights>& weights) {
-  AnyFactor factor = any_factor<F>(weights.stored);
-  Shape& shape = factor.matrix.shape;
+AnyOperand any_operand(const Transposed<Weights>& weights) {
+  AnyOperand operand = any_operand<F>(weights.stored);
+  Shape& shape = operand.matrix.shape;
   if (shape.size() >= 2) std::swap(shape.back(), shape[shape.size() - 2]);
-  factor.is_transposed = true;
-  return factor;
+  operand.is_transposed = true;
+  return operand;
 }
 
-/// A sum, or an epilogue's result as a `SumOf` the product's type.
+/// A sum, or an epilogue's result as a `SumOf` the output's type.
 using AnySum = std::variant<Var<f32>, Var<f64>, Var<i32>>;
 using TracedEpilogue = std::function<AnySum(const AnySum&, const MatmulPosition&)>;
 
@@ -250,13 +251,13 @@ private:
   std::tuple<const Arguments&...> arguments_;
 };
 
-CUBE_API void matmul(const Stream& stream, const AnyMatrix& a, const AnyFactor& b,
+CUBE_API void matmul(const Stream& stream, const AnyMatrix& a, const AnyOperand& b,
                      const AnyMatrix& c, const AnyEpilogue* epilogue, const MatmulOptions& options);
 CUBE_API std::vector<MatmulConfig> matmul_configs(const Device& device, const AnyMatrix& a,
-                                                  const AnyFactor& b, const AnyMatrix& c,
+                                                  const AnyOperand& b, const AnyMatrix& c,
                                                   const MatmulOptions& options);
 /// With its number of elements.
-CUBE_API std::pair<Shape, std::size_t> product_shape(const Shape& a, const Shape& b);
+CUBE_API std::pair<Shape, std::size_t> output_shape(const Shape& a, const Shape& b);
 
 } // namespace detail
 } // namespace cube

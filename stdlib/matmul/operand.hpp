@@ -1,6 +1,6 @@
 #pragma once
 
-// Reading a factor with any strides, or through a view, a tile at a time.
+// Reading an operand with any strides, or through a view, a tile at a time.
 
 #include "stdlib/matmul/output.hpp"
 
@@ -9,9 +9,9 @@
 namespace cube {
 namespace detail {
 
-struct FactorArgument {
+struct OperandArgument {
   /// Vectors have up to `most` lanes.
-  FactorArgument(const Lines& all, const AnyFactor* weights, std::size_t most)
+  OperandArgument(const Lines& all, const AnyOperand* weights, std::size_t most)
       : lines(all), view(weights != nullptr ? weights->view.get() : nullptr),
         runs_along(view != nullptr ? weights->is_transposed : all.runs_along()),
         outer_stride(runs_along ? all.line_stride : all.element_stride),
@@ -60,10 +60,10 @@ struct Loaded { // NOLINT(bugprone-exception-escape): assigning a Var traces, an
   }
 };
 
-/// A factor in a kernel. Its outer and inner axes are its lines and its depth if it `runs_along`,
+/// An operand in a kernel. Its outer and inner axes are its lines and K if it `runs_along`,
 /// and else the reverse.
 template <class T>
-struct Factor {
+struct MatmulOperand {
   bool runs_along;
   u32 width;
   /// The alternative of `Loaded` that it gives.
@@ -74,19 +74,19 @@ struct Factor {
       read;
 };
 
-/// A tile of a factor on its way to shared memory, in the registers of a whole cube.
+/// A tile of an operand on its way to shared memory, in the registers of a whole cube.
 template <class T>
 class Fetched {
 public:
-  Fetched(const Factor<T>& factor, u32 lines, u32 depth)
-      : factor_(factor), across_((factor.runs_along ? depth : lines) / factor.width),
-        vectors_(lines * depth / factor.width / cube_dim(), zeros_like(factor)) {}
+  Fetched(const MatmulOperand<T>& operand, u32 lines, u32 k_size)
+      : operand_(operand), across_((operand.runs_along ? k_size : lines) / operand.width),
+        vectors_(lines * k_size / operand.width / cube_dim(), zeros_like(operand)) {}
 
-  void fetch(const Var<usize>& batch, const Var<usize>& line, const Var<usize>& depth) {
-    const Var<usize>& outer = factor_.runs_along ? line : depth;
-    const Var<usize> inner = (factor_.runs_along ? depth : line) / factor_.width;
+  void fetch(const Var<usize>& batch, const Var<usize>& line, const Var<usize>& k) {
+    const Var<usize>& outer = operand_.runs_along ? line : k;
+    const Var<usize> inner = (operand_.runs_along ? k : line) / operand_.width;
     for (u32 i = 0; i < vectors_.size(); ++i)
-      vectors_[i] = factor_.read(batch, outer + number(i) / across_, inner + number(i) % across_);
+      vectors_[i] = operand_.read(batch, outer + number(i) / across_, inner + number(i) % across_);
   }
 
   /// Calls `visit(outer, inner, vector)` with places in the tile, and vectors of `S`.
@@ -97,15 +97,15 @@ public:
   }
 
 private:
-  static Loaded<T> zeros_like(const Factor<T>& factor) {
-    const Var<Vector<T>> zeros = splat(Var<T>(), factor.width);
-    if (factor.form == 2) return Loaded<T>::of_weights(splat<f32>(0, factor.width));
-    return factor.form == 1 ? Loaded<T>::of_words(bit_cast<u32>(zeros))
-                            : Loaded<T>::of_lanes(zeros);
+  static Loaded<T> zeros_like(const MatmulOperand<T>& operand) {
+    const Var<Vector<T>> zeros = splat(Var<T>(), operand.width);
+    if (operand.form == 2) return Loaded<T>::of_weights(splat<f32>(0, operand.width));
+    return operand.form == 1 ? Loaded<T>::of_words(bit_cast<u32>(zeros))
+                             : Loaded<T>::of_lanes(zeros);
   }
   static Var<u32> number(u32 i) { return unit_pos() + i * cube_dim(); }
 
-  const Factor<T>& factor_;
+  const MatmulOperand<T>& operand_;
   u32 across_;
   std::vector<Loaded<T>> vectors_;
 };
@@ -118,8 +118,8 @@ inline MatmulPosition tile_of_cube(const Output& out, const MatmulConfig& config
           cube_pos() / down % across * config.columns};
 }
 
-/// Launches a kernel of two factors, an output, the depth, `config` and `more`, with a cube for
-/// each tile and `step` of depth in shared memory.
+/// Launches a kernel of two operands, an output, K, `config` and `more`, with a cube for
+/// each tile and `step` of K in shared memory.
 template <auto Kernel>
 void launch_on_tiles(const Stream& stream, const Problem& problem, const MatmulConfig& config,
                      u32 step, const auto&... more) {
@@ -128,34 +128,34 @@ void launch_on_tiles(const Stream& stream, const Problem& problem, const MatmulC
   const Grid grid{
       CubeCount{c.batches * divide_up(c.count, config.rows) * divide_up(c.length, config.columns)},
       CubeDim{units}};
-  launch<Kernel>(stream, grid, FactorArgument(problem.a, nullptr, config.rows * step / units),
-                 FactorArgument(problem.b, &problem.weights, config.columns * step / units),
-                 problem, problem.depth(), config, more...);
+  launch<Kernel>(stream, grid, OperandArgument(problem.a, nullptr, config.rows * step / units),
+                 OperandArgument(problem.b, &problem.weights, config.columns * step / units),
+                 problem, problem.k(), config, more...);
 }
 
 } // namespace detail
 
 template <class T>
-struct Parameter<detail::Factor<T>> {
-  static void bind(Binder& binder, const detail::FactorArgument& factor) {
+struct Parameter<detail::MatmulOperand<T>> {
+  static void bind(Binder& binder, const detail::OperandArgument& operand) {
     binder.comptime(
-        std::tuple(factor.runs_along, factor.width, factor.view != nullptr, factor.is_dense()));
-    if (factor.view != nullptr) return factor.view->bind(binder, factor.width);
-    binder.bind<Slice<const u8>>(factor.lines.bytes);
-    binder.bind<Sizes>(sizes_of(factor));
+        std::tuple(operand.runs_along, operand.width, operand.view != nullptr, operand.is_dense()));
+    if (operand.view != nullptr) return operand.view->bind(binder, operand.width);
+    binder.bind<Slice<const u8>>(operand.lines.bytes);
+    binder.bind<Sizes>(sizes_of(operand));
   }
 
-  static detail::Factor<T> declare(const detail::FactorArgument& factor) {
-    const u32 width = factor.width;
-    if (factor.view != nullptr) {
-      return {factor.runs_along, width, 2,
-              [view = factor.view->declare(width)](Index /*batch*/, Index outer, Index inner) {
+  static detail::MatmulOperand<T> declare(const detail::OperandArgument& operand) {
+    const u32 width = operand.width;
+    if (operand.view != nullptr) {
+      return {operand.runs_along, width, 2,
+              [view = operand.view->declare(width)](Index /*batch*/, Index outer, Index inner) {
                 return detail::Loaded<T>::of_weights(view.read_checked({outer, inner}));
               }};
     }
     if (sizeof(T) < 4 && width * sizeof(T) % 4 == 0)
-      return {factor.runs_along, width, 1, reader<u32>(factor, width * sizeof(T) / 4)};
-    return {factor.runs_along, width, 0, reader<T>(factor, width)};
+      return {operand.runs_along, width, 1, reader<u32>(operand, width * sizeof(T) / 4)};
+    return {operand.runs_along, width, 0, reader<T>(operand, width)};
   }
 
 private:
@@ -164,11 +164,12 @@ private:
 
   /// Reads each vector as `count` of `Piece`.
   template <class Piece>
-  static auto reader(const detail::FactorArgument& factor, u32 count) {
+  static auto reader(const detail::OperandArgument& operand, u32 count) {
     const auto vectors =
-        cube::declare<Slice<const u8>>(factor.lines.bytes).unchecked().as<Piece>(count);
-    return [vectors, count, is_dense = factor.is_dense(),
-            sizes = cube::declare<Sizes>(sizes_of(factor))](Index batch, Index outer, Index inner) {
+        cube::declare<Slice<const u8>>(operand.lines.bytes).unchecked().as<Piece>(count);
+    return [vectors, count, is_dense = operand.is_dense(),
+            sizes = cube::declare<Sizes>(sizes_of(operand))](Index batch, Index outer,
+                                                             Index inner) {
       Var<Vector<Piece>> pieces = splat(Var<Piece>(), count);
       cube_if ((outer < sizes[0]) & (inner < sizes[1]))
         pieces =
@@ -182,12 +183,12 @@ private:
   }
 
   /// The two extents and the three strides, in vectors.
-  static std::array<std::size_t, 5> sizes_of(const detail::FactorArgument& factor) {
-    const detail::Lines& lines = factor.lines;
-    return {factor.runs_along ? lines.count : lines.length,
-            (factor.runs_along ? lines.length : lines.count) / factor.width,
-            lines.batch_stride / factor.width, factor.outer_stride / factor.width,
-            factor.inner_stride};
+  static std::array<std::size_t, 5> sizes_of(const detail::OperandArgument& operand) {
+    const detail::Lines& lines = operand.lines;
+    return {operand.runs_along ? lines.count : lines.length,
+            (operand.runs_along ? lines.length : lines.count) / operand.width,
+            lines.batch_stride / operand.width, operand.outer_stride / operand.width,
+            operand.inner_stride};
   }
 };
 
