@@ -1,9 +1,10 @@
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
-cube_program(cube-bench cpu/peers.cpp cpu/suite.cpp cublas.cpp harness.cpp jit.cpp main.cpp
+cube_program(cube-bench attention.cpp cpu/peers.cpp cpu/suite.cpp cublas.cpp harness.cpp jit.cpp main.cpp
              matmul.cpp memory.cpp nvidia.cpp process.cpp quantization.cpp reductions.cpp)
 target_link_libraries(cube-bench PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+target_link_libraries(cube-bench PRIVATE cube_example_attention)
 install(FILES peers.py TYPE BIN COMPONENT bundle EXCLUDE_FROM_ALL)
 
 # Peers are loaded at run time, so only their headers are needed here.

@@ -46,6 +46,7 @@ std::vector<Benchmark> memory_benchmarks();
 std::vector<Benchmark> quantization_benchmarks();
 std::vector<Benchmark> reduction_benchmarks();
 std::vector<Benchmark> matmul_benchmarks();
+std::vector<Benchmark> attention_benchmarks();
 std::vector<Benchmark> cpu_benchmarks();
 std::vector<Benchmark> jit_benchmarks();
 /// The part of a `jit/` benchmark that needs a new process.

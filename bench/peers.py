@@ -2,7 +2,7 @@
 
 usage: peers.py PATH/TO/cube-bench [--filter PREFIX]... [--json FILE]
 
-The peers get cube-bench's shapes, turn among as many buffers, and are checked and timed likewise.
+The peers get cube-bench's shapes, rotate through as many buffers, and are checked and timed likewise.
 """
 
 # PyTorch and Triton are installed only where this runs.
@@ -24,6 +24,7 @@ from typing import Any
 import torch
 import triton
 import triton.language as tl
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 Work = Callable[[], Any]
 # The seconds of each peer.
@@ -135,6 +136,19 @@ def qgemm(m: int) -> Times:
     return {"torch": timed(*(partial(product, a, w, 128, s) for w, s in copies(packed, pairs)))}
 
 
+def attention(heads: int, length: int, d: int) -> Times:
+    q, k, v = (random(1, heads, length, d) for _ in range(3))
+    wanted = (q[0, 0].float() @ k[0, 0].float().T / d**0.5).softmax(1) @ v[0, 0].float()
+    work = partial(torch.nn.functional.scaled_dot_product_attention, q, k, v)
+    times = {}
+    backends = {"cudnn": SDPBackend.CUDNN_ATTENTION, "flash2": SDPBackend.FLASH_ATTENTION}
+    for name, backend in backends.items():
+        with sdpa_kernel(backend):
+            check(work()[0, 0], wanted)
+            times[name] = timed(work)
+    return times
+
+
 def in_torch(function: Callable[[torch.Tensor], torch.Tensor], x: torch.Tensor) -> Times:
     check(function(x), function(x.double()))
     return {"torch": timed(partial(function, x))}
@@ -175,6 +189,10 @@ PEERS: dict[str, Callable[[], Times]] = {
     "gemm/bf16_ragged": partial(gemm, 4000, 3000, 5000),
     "gemm/fp8_8192": partial(gemm, 8192, 8192, 8192, torch.float8_e4m3fn),
     **{f"qgemm/int4_m{m}": partial(qgemm, m) for m in (1, 16, 64, 1024)},
+    "attention/example": partial(attention, 64, 8192, 128),
+    "attention/short": partial(attention, 512, 1024, 128),
+    "attention/ragged": partial(attention, 96, 3000, 128),
+    "attention/d64": partial(attention, 128, 4096, 64),
     "memory/sum": lambda: in_torch(lambda x: x.sum(1), random(*ROWS)),
     "memory/softmax": softmax,
     "memory/rms_norm": rms_norm,

@@ -53,7 +53,8 @@ TargetInfo gpu_target(const Gpu& gpu, const std::string& name) {
   target.microscaling_casts = gpu.capability >= 100 && name.ends_with('a');
   Features& features = target.features;
   features.fp8_casts = gpu.capability >= 89;
-  features.mma_f16 = features.mma_bf16 = features.mma_tf32 = features.mma_i8 = gpu.capability >= 80;
+  features.mma_f16 = features.mma_bf16 = features.mma_tf32 = features.mma_i8 = features.mma_u8 =
+      features.mma_f64 = features.async_loads = gpu.capability >= 80;
   features.async_copies = features.clusters = gpu.capability >= 90;
   features.roles = name.ends_with('a');
   features.async_mma = name == "sm_90a";
@@ -134,6 +135,7 @@ TargetInfo target_named(std::string_view name) {
     if (name == target.name) return target;
     known += ", " + target.name;
   }
+  if (name.starts_with("check:sm_")) return target_for_check(name.substr(6));
   if (unsigned plane_dim = 0;
       name.starts_with("check:") && llvm::to_integer(name.substr(6), plane_dim))
     return target_for_check(plane_dim);
@@ -187,10 +189,24 @@ TargetInfo target_for_check(unsigned plane_dim) {
   Features& features = target.features;
   features.plane_dim = plane_dim;
   features.max_shared_bytes = host_shared_bytes;
+  features.async_loads = true;
   // With a GPU's planes it has Hopper's features.
   target.loads_matrices = features.mma_f16 = features.mma_bf16 = features.mma_tf32 =
-      features.mma_i8 = features.async_copies = features.async_mma = features.clusters =
-          features.roles = plane_dim == 32;
+      features.mma_i8 = features.mma_u8 = features.mma_f64 = features.async_copies =
+          features.async_mma = features.clusters = features.roles = plane_dim == 32;
+  return target;
+}
+
+TargetInfo target_for_check(std::string_view gpu) {
+  TargetInfo target = target_for_check(32);
+  const TargetInfo like = target_named(gpu);
+  target.name = "check:" + like.name;
+  for (const auto feature :
+       {&Features::mma_f16, &Features::mma_bf16, &Features::mma_tf32, &Features::mma_i8,
+        &Features::mma_u8, &Features::mma_f64, &Features::async_loads, &Features::async_copies,
+        &Features::async_mma, &Features::clusters, &Features::roles})
+    target.features.*feature = like.features.*feature;
+  target.features.max_shared_bytes = like.features.max_shared_bytes;
   return target;
 }
 

@@ -14,6 +14,8 @@ TargetInfo least_vulkan();
 
 /// The interpreter of the check device. Throws an `Error` if it cannot have this plane width.
 TargetInfo target_for_check(unsigned plane_dim);
+/// The same with the tensor cores, the copies and the shared memory of a GPU such as `sm_80`.
+TargetInfo target_for_check(std::string_view gpu);
 
 /// The best target for an NVIDIA GPU whose compute capability is `major * 10 + minor`.
 TargetInfo target_for_gpu(unsigned capability);

@@ -1,2 +1,2 @@
 cube_public_headers()
-cube_layer(cube_dsl async.cpp matrix.cpp mma.cpp tile.cpp)
+cube_layer(cube_dsl async.cpp fragment.cpp mma.cpp tile.cpp)

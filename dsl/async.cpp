@@ -3,20 +3,20 @@
 #include <cube/dsl/async.hpp>
 #include <cube/dsl/role.hpp>
 
+#include <algorithm>
+
 namespace cube {
 
 using namespace detail;
 
 namespace {
 
-void require(bool Features::* feature, const std::string& name, Where where) {
-  if (features(where).*feature) return;
-  builder::refuse("this device lacks the feature " + name +
-                      "; write another way under if (!features()." + name + ')',
+void require_copies(Where where) {
+  if (features(where).async_copies) return;
+  builder::refuse("this device lacks the feature async_copies; write another way under if "
+                  "(!features().async_copies)",
                   where);
 }
-
-void require_copies(Where where) { require(&Features::async_copies, "async_copies", where); }
 
 u32 pending_count(Count pending, Where where) {
   if (pending.value < 0 || pending.value > 7)
@@ -25,8 +25,8 @@ u32 pending_count(Count pending, Where where) {
 }
 
 /// Checks a copy, and gives its corner's coordinates.
-std::vector<Var<i32>> coordinates(const MapBytes& map, Corner corner, const TileBytes& tile,
-                                  DType type, Where where) {
+std::vector<Var<i32>> coordinates(const MapBytes& map, std::span<const Index> corner,
+                                  const TileBytes& tile, DType type, Where where) {
   require_copies(where);
   if (corner.size() != map.rank) {
     builder::refuse("the tensor has " + std::to_string(map.rank) + " axes, and the corner " +
@@ -68,7 +68,6 @@ std::pair<u32, u32> extents_of(const TileBytes& tile, DType type) {
 
 void check_matmul(DType type, const TileBytes* in_tile, const Fragment* in_registers,
                   const TileBytes& right, const Fragment& sums, Where where) {
-  require(&Features::async_mma, "async_mma", where);
   if (!(size_of(type) == 2 ? is_real(type)
                            : type == DType::i8 || type == DType::e4m3 || type == DType::e5m2))
     builder::refuse("mma_async takes f16, bf16, e4m3, e5m2 or i8", where);
@@ -86,9 +85,58 @@ void check_matmul(DType type, const TileBytes* in_tile, const Fragment* in_regis
             "multiple of 32 bytes, and for i8 an N over 32 is a multiple of 16",
         where);
   }
-  if (cube_dim(where) < 128) builder::refuse("mma_async needs four planes", where);
+  if (cube_dim(where) < 4 * plane_dim(where)) builder::refuse("mma_async needs four planes", where);
   check_operand(right, !right.is_transposed, type, where);
   if (in_tile != nullptr) check_operand(*in_tile, in_tile->is_transposed, type, where);
+}
+
+template <class T>
+Matrix<T> loaded(MatrixUse use, const Tile<T>& tile, Where where) {
+  Matrix<T> matrix(use, tile.rows(), tile.columns(), where);
+  matrix.load(tile, where);
+  return matrix;
+}
+
+/// Where fragments are in registers, it holds only a little of `right` at a time.
+template <class T>
+void add_product(const Fragment& left, const Tile<T>& right, Fragment& sums, Where where) {
+  if (!sums.is_unrolled())
+    return mma(left, fragment_of(loaded(MatrixUse::right, right, where)), sums, where);
+  const u32 columns = std::gcd(sums.columns, 16U);
+  for (u32 x = 0; x < sums.columns / columns; ++x) {
+    Fragment part(sums.type, MatrixUse::sums, sums.rows, columns, where);
+    const auto first = sums.words.begin() + std::ptrdiff_t{x} * part.size;
+    std::copy_n(first, part.size, part.words.begin());
+    mma(left, fragment_of(loaded(MatrixUse::right, right.part(right.rows(), columns, 0, x), where)),
+        part, where);
+    std::ranges::copy(part.words, first);
+  }
+}
+
+void emulate_mma_async(DType type, const TileBytes* in_tile, const Fragment* in_registers,
+                       const TileBytes& right_bytes, Fragment& sums, const Var<bool>& adds,
+                       Where where) {
+  sums.each([&](Cursor at) { sums.bits(at).set(Var<u32>(select(adds, *sums.bits(at).low, 0))); },
+            where);
+  dispatch<f16, bf16, i8, e4m3, e5m2>(type, [&]<class T>(T /*zero*/) {
+    const Tile<T> right(right_bytes);
+    const u32 k = sums.is_unrolled()        ? u32{32 / sizeof(T)}
+                  : in_registers != nullptr ? right.rows()
+                                            : std::gcd(right.rows(), 64U);
+    for (u32 step = 0; step < right.rows() / k; ++step) {
+      const Tile<T> part = right.part(k, right.columns(), step);
+      if (in_tile != nullptr) {
+        const Tile<T> own = Tile<T>(*in_tile).part(16, k, plane_pos(where) % 4, step);
+        add_product(fragment_of(loaded(MatrixUse::left, own, where)), part, sums, where);
+      } else if (sums.is_unrolled()) {
+        Fragment atom(type, MatrixUse::left, 16, k, where);
+        std::copy_n(in_registers->words.begin() + std::ptrdiff_t{4} * step, 4, atom.words.begin());
+        add_product(atom, part, sums, where);
+      } else {
+        add_product(*in_registers, part, sums, where);
+      }
+    }
+  });
 }
 
 } // namespace
@@ -129,8 +177,8 @@ void Barrier::wait(const Var<u32>& phase, Where where) const {
   builder::mbarrier_wait(slot_of(address_), slot_of(phase), where);
 }
 
-void detail::copy_in(const MapBytes& map, Corner corner, const TileBytes& tile, DType type,
-                     const Barrier& barrier, const Var<u32>* cubes, Where where) {
+void detail::copy_in(const MapBytes& map, std::span<const Index> corner, const TileBytes& tile,
+                     DType type, const Barrier& barrier, const Var<u32>* cubes, Where where) {
   const std::vector<Var<i32>> first = coordinates(map, corner, tile, type, where);
   const bool multicasts = cubes != nullptr && cluster_dim(where) > 1;
   builder::tensor_load(slot_of(map.address), slots_of_all(first), tile_operand(tile, type),
@@ -150,13 +198,25 @@ void copy_wait(Count pending, Where where) {
 }
 
 void publish_tiles(Where where) {
-  require_copies(where);
-  builder::proxy_fence(where);
+  if (features(where).async_copies) builder::proxy_fence(where);
+}
+
+void detail::load_async(Slot to, Slot from, Where where) { builder::load_async(to, from, where); }
+
+void load_commit(Where where) {
+  if (features(where).async_loads) builder::load_commit(where);
+}
+
+void load_wait(Count pending, Where where) {
+  const u32 groups = pending_count(pending, where);
+  if (features(where).async_loads) builder::load_wait(groups, where);
 }
 
 void detail::mma_async(DType type, const TileBytes* in_tile, const Fragment* in_registers,
                        const TileBytes& right, Fragment& sums, const Var<bool>& adds, Where where) {
   check_matmul(type, in_tile, in_registers, right, sums, where);
+  if (!features(where).async_mma)
+    return emulate_mma_async(type, in_tile, in_registers, right, sums, adds, where);
   builder::mma_async(in_tile != nullptr ? std::optional(tile_operand(*in_tile, type))
                                         : std::nullopt,
                      in_tile != nullptr ? std::vector<Slot>() : slots_of_all(in_registers->words),
@@ -164,10 +224,10 @@ void detail::mma_async(DType type, const TileBytes* in_tile, const Fragment* in_
 }
 
 void detail::mma_wait(Fragment& sums, Count pending, Where where) {
-  require(&Features::async_mma, "async_mma", where);
   if (sums.use != MatrixUse::sums)
     builder::refuse("mma_wait takes the accumulator, which has MatrixUse::sums", where);
-  builder::mma_wait(fragment_operand(sums), pending_count(pending, where), where);
+  const u32 matmuls = pending_count(pending, where);
+  if (features(where).async_mma) builder::mma_wait(fragment_operand(sums), matmuls, where);
 }
 
 } // namespace cube

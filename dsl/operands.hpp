@@ -39,6 +39,8 @@ inline ir::FragmentLayout layout_of(const Fragment& matrix, Where where) {
           static_cast<u32>(size_of(matrix.type))};
 }
 
+inline u32 words_each(DType type) { return size_of(type) == 8 ? 2 : 1; }
+
 inline std::string shape_of(const Fragment& matrix) {
   return std::to_string(matrix.rows) + " x " + std::to_string(matrix.columns);
 }

@@ -4,6 +4,12 @@ find_package(nlohmann_json REQUIRED)
 cube_program(cube-example-power power.cpp)
 cube_program(cube-example-view view.cpp)
 cube_program(cube-example-block-format block_format.cpp)
+cube_program(cube-example-attention attention.cpp)
+# The same without `main`, for the tests and the benchmarks.
+add_library(cube_example_attention OBJECT attention.cpp)
+target_compile_definitions(cube_example_attention PRIVATE CUBE_EXAMPLE_AS_LIBRARY)
+target_include_directories(cube_example_attention INTERFACE .)
+target_link_libraries(cube_example_attention PRIVATE cube::cube cube_warnings)
 
 cube_program(cube-demo demo/main.cpp demo/measure.cpp demo/safetensors.cpp)
 target_link_libraries(cube-demo PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)

@@ -95,7 +95,7 @@ bool is_asynchronous(Operation* op) {
 }
 
 bool is_intrinsic(Operation* op) {
-  return is_asynchronous(op) || isa<InlinePtxOp, LoadMatrixOp, MmaOp>(op);
+  return is_asynchronous(op) || isa<InlinePtxOp, LoadMatrixOp, MmaOp, LoadCommitOp, LoadWaitOp>(op);
 }
 
 std::pair<Value, uint64_t> split_displacement(Value offset) {
@@ -103,6 +103,11 @@ std::pair<Value, uint64_t> split_displacement(Value offset) {
   const auto constant = sum ? constant_of(sum.getRhs()) : std::nullopt;
   if (!constant || constant->isNegative()) return {offset, 0};
   return {sum.getLhs(), constant->getZExtValue()};
+}
+
+bool is_async_store(Operation* op) {
+  auto store = dyn_cast<StoreOp>(op);
+  return store && store.getAsync();
 }
 
 bool is_written(Value memory) {

@@ -88,6 +88,8 @@ bool is_asynchronous(Operation* op);
 /// between units, and it may need all units of a plane.
 bool is_intrinsic(Operation* op);
 
+bool is_async_store(Operation* op);
+
 /// Whether some operation writes to `memory`.
 bool is_written(Value memory);
 

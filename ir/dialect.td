@@ -200,10 +200,15 @@ def Cube_LoadOp : Cube_Op<"load"> {
 
 def Cube_StoreOp : Cube_Op<"store"> {
   let summary = "Writes at a byte offset, or does nothing if the guard is false";
+  let description = [{
+    An `async` store to shared memory may land as late as the `cube.load_wait` for its group. Where
+    its value is a load from a buffer, the two are PTX's cp.async. Passes may drop the mark.
+  }];
   let arguments = (ins Cube_Value:$value, Arg<Cube_MemoryType, "", [MemWrite]>:$memory,
-                       Cube_Integer:$offset, Optional<I1>:$guard, I32Attr:$align);
+                       Cube_Integer:$offset, Optional<I1>:$guard, I32Attr:$align,
+                       UnitAttr:$async);
   let assemblyFormat = [{
-    $value `,` $memory `[` $offset `]` (`if` $guard^)? `align` $align attr-dict
+    (`async` $async^)? $value `,` $memory `[` $offset `]` (`if` $guard^)? `align` $align attr-dict
     `:` type($value) `,` qualified(type($memory)) `,` type($offset)
   }];
   let hasVerifier = 1;

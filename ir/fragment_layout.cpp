@@ -3,52 +3,70 @@
 namespace cube::ir {
 
 Position atom_of(MatrixUse use, u32 element_bytes) {
-  const u32 k = 32 / element_bytes;
+  const u32 k = 32 / std::min(element_bytes, 4U);
   return {use == MatrixUse::right ? k : 16, use == MatrixUse::left ? k : 8};
 }
 
-FragmentLayout::FragmentLayout(u32 plane_dim, MatrixUse use, u32 rows, u32 columns,
+FragmentLayout::FragmentLayout(u32 plane_dim, MatrixUse use, u32 height, u32 width,
                                u32 element_bytes)
-    : group(plane_dim == warp_units ? 4 : std::min(plane_dim, 8U)), plane_dim_(plane_dim),
-      use_(use), shape_{rows, columns}, per_word_(4 / element_bytes) {
-  if (plane_dim == warp_units) {
-    size = rows * columns / plane_dim;
-    per_group = use == MatrixUse::right ? Position{0, 1} : Position{1, 0};
-    per_member = use == MatrixUse::right  ? Position{per_word_, 0}
-                 : use == MatrixUse::left ? Position{0, per_word_}
-                                          : Position{0, 2};
-    return;
+    : group(plane_dim == warp_units ? 4 : std::min(plane_dim, 8U)), rows{height}, columns{width},
+      has_atoms_(plane_dim == warp_units && height != 1 && width != 1), use_(use) {
+  const auto by_group = [&](u32 extent) -> FragmentAxis {
+    const u32 groups = plane_dim / group;
+    return {.count = extent / groups, .step = groups, .per_group = 1};
+  };
+  const auto by_member = [&](u32 extent, u32 run) -> FragmentAxis {
+    return {.count = extent / group, .run = run, .step = run * group, .per_member = run};
+  };
+  const bool is_warp = plane_dim == warp_units;
+  const u32 run = !is_warp ? 1 : use == MatrixUse::sums ? 2 : std::max(4 / element_bytes, 1U);
+  if (use != MatrixUse::right) {
+    if (height != 1) rows = by_group(height);
+    if (width != 1) columns = by_member(width, run);
+  } else if (is_warp) {
+    rows = by_member(height, run);
+    columns = by_group(width);
+  } else {
+    columns = by_member(width, run);
   }
-  per_group = {use == MatrixUse::right ? 0U : 1U, 0};
-  per_member = {0, use == MatrixUse::left ? 0U : 1U};
-  size = (use == MatrixUse::right ? rows : rows / (plane_dim / group)) *
-         (use == MatrixUse::left ? columns : columns / group);
 }
 
-Position FragmentLayout::element(u32 i) const {
-  const auto [rows, columns] = shape_;
-  if (plane_dim_ != warp_units) {
-    if (use_ == MatrixUse::right) return {i % rows, i / rows * group};
-    const u32 step = use_ == MatrixUse::left ? 1 : group;
-    return {i / (columns / step) * (plane_dim_ / group), i % (columns / step) * step};
+Position FragmentLayout::crossing(u32 i) const {
+  if (!has_atoms_) return {i / columns.count, i % columns.count};
+  if (use_ == MatrixUse::sums) {
+    const u32 across = columns.count / 2;
+    return {i / 4 / across * 2 + i / 2 % 2, i / 4 % across * 2 + i % 2};
   }
-  const u32 down = rows / 16;
-  const u32 across = columns / 8;
-  if (use_ == MatrixUse::sums)
-    return {i / 4 / across * 16 + i / 2 % 2 * 8, i / 4 % across * 8 + i % 2};
-  const u32 word = i / per_word_;
-  const auto k = [&](u32 atom, u32 half) {
-    return (atom * 8 + half * 4) * per_word_ + i % per_word_;
-  };
-  if (use_ == MatrixUse::left)
-    return {word / 4 % down * 16 + word % 2 * 8, k(word / 4 / down, word / 2 % 2)};
-  return {k(word / 2 / across, word % 2), word / 2 % across * 8};
+  if (use_ == MatrixUse::left) {
+    const u32 word = i / columns.run;
+    const u32 down = rows.count / 2;
+    return {word / 4 % down * 2 + word % 2,
+            (word / 4 / down * 2 + word / 2 % 2) * columns.run + i % columns.run};
+  }
+  const u32 word = i / rows.run;
+  return {(word / 2 / columns.count * 2 + word % 2) * rows.run + i % rows.run,
+          word / 2 % columns.count};
+}
+
+u32 FragmentLayout::number(Position crossing) const {
+  const auto [y, x] = crossing;
+  if (!has_atoms_) return y * columns.count + x;
+  if (use_ == MatrixUse::sums) return (y / 2 * (columns.count / 2) + x / 2) * 4 + y % 2 * 2 + x % 2;
+  if (use_ == MatrixUse::left) {
+    const u32 k = x / columns.run;
+    const u32 word = (k / 2 * (rows.count / 2) + y / 2) * 4 + k % 2 * 2 + y % 2;
+    return word * columns.run + x % columns.run;
+  }
+  const u32 k = y / rows.run;
+  return ((k / 2 * columns.count + x) * 2 + k % 2) * rows.run + y % rows.run;
 }
 
 Position FragmentLayout::element(u32 unit, u32 i) const {
-  const Position first = element(i);
-  return {first.row + unit / group * per_group.row + unit % group * per_member.row,
-          first.column + unit / group * per_group.column + unit % group * per_member.column};
+  const auto along = [&](const FragmentAxis& axis, u32 n) {
+    return axis.at(n) + unit / group * axis.per_group + unit % group * axis.per_member;
+  };
+  const Position held = crossing(i);
+  return {along(rows, held.row), along(columns, held.column)};
 }
 
 } // namespace cube::ir

@@ -1,9 +1,9 @@
-// Tiles, fragments, tensor cores, TMA, mbarriers, roles and clusters. These are for planes of 32
+// Tiles, fragments, tensor cores, TMA, mbarriers, roles and clusters. Most are for planes of 32
 // units. Apart from `cube.tile` they declare no effects, so no pass moves or merges them.
 
 def Cube_Use : Cube_Enum<"FragmentUse", ["left", "right", "accumulator"]>;
 def Cube_Order : Cube_Enum<"Order", ["row_major", "column_major"]>;
-def Cube_MmaType : Cube_Enum<"MmaType", ["f16", "bf16", "tf32", "s8"]>;
+def Cube_MmaType : Cube_Enum<"MmaType", ["f16", "bf16", "tf32", "s8", "u8", "s8_u8", "u8_s8", "f64"]>;
 
 //===----------------------------------------------------------------------===//
 // Tiles and fragments
@@ -97,7 +97,7 @@ def Cube_MmaOp : Cube_Op<"mma"> {
   let summary = "A whole plane computes `left * right + accumulator`, of 16 x 8";
   let description = [{
     K is 32 bytes of `type`. The values are a unit's words of the three fragments: four, two and
-    four.
+    four. With `f64`, K is 8 and there are twice as many.
   }];
   let arguments = (ins Cube_MmaType:$type, Variadic<I32>:$values);
   let results = (outs Variadic<I32>:$results);
@@ -195,6 +195,21 @@ def Cube_CopyWaitOp : Cube_Op<"copy_wait"> {
 def Cube_ProxyFenceOp : Cube_Op<"proxy_fence"> {
   let summary = "Orders earlier loads and stores of shared memory before those of TMA and wgmma";
   let assemblyFormat = "attr-dict";
+}
+
+//===----------------------------------------------------------------------===//
+// Groups of a unit's `async` stores
+//===----------------------------------------------------------------------===//
+
+def Cube_LoadCommitOp : Cube_Op<"load_commit"> {
+  let summary = "Makes a group of the `async` stores since the last of these";
+  let assemblyFormat = "attr-dict";
+}
+
+def Cube_LoadWaitOp : Cube_Op<"load_wait"> {
+  let summary = "Waits until all but the unit's last `pending` groups have landed";
+  let arguments = (ins Cube_Pending:$pending);
+  let assemblyFormat = "`pending` $pending attr-dict";
 }
 
 //===----------------------------------------------------------------------===//

@@ -111,7 +111,11 @@ LogicalResult BuiltinOp::verify() {
 
 LogicalResult LoadOp::verify() { return verify_access(*this, getType(), getAlign()); }
 
-LogicalResult StoreOp::verify() { return verify_access(*this, getValue().getType(), getAlign()); }
+LogicalResult StoreOp::verify() {
+  if (getAsync() && getMemory().getType().getSpace() != Space::shared)
+    return emitOpError("is async only to shared memory");
+  return verify_access(*this, getValue().getType(), getAlign());
+}
 
 LogicalResult LoopOp::verifyRegions() {
   SmallVector<Type> expected(getInits().getTypes());

@@ -24,7 +24,9 @@ bool is_k_major(TileType tile, FragmentUse use) {
 }
 
 LogicalResult verify_accumulator(Operation* op, FragmentType type, ValueRange words) {
-  if (type.getUse() == FragmentUse::accumulator && words.size() == type.words()) return success();
+  if (type.getUse() == FragmentUse::accumulator && type.element_bytes() == 4 &&
+      words.size() == type.words())
+    return success();
   return op->emitOpError("needs the words of an accumulator");
 }
 
@@ -66,8 +68,8 @@ LogicalResult TileType::verify(Complaint emitError, unsigned rows, unsigned colu
 
 LogicalResult FragmentType::verify(Complaint emitError, FragmentUse use, unsigned rows,
                                    unsigned columns, Type element) {
-  if (!is_stored(element) || element.getIntOrFloatBitWidth() == 64 ||
-      (use == FragmentUse::accumulator && !element.isF32() && !element.isInteger(32)))
+  if (!is_stored(element) || element.isInteger(64) ||
+      (use == FragmentUse::accumulator && element.getIntOrFloatBitWidth() < 32))
     return emitError() << "this fragment cannot hold " << element;
   const Position atom = atom_of(static_cast<MatrixUse>(use), element.getIntOrFloatBitWidth() / 8);
   if (std::min(rows, columns) == 0 || std::max(rows, columns) > longest_fragment ||
@@ -89,14 +91,16 @@ LogicalResult LoadMatrixOp::verify() {
   if (fragment.getUse() == FragmentUse::accumulator || tile.getRows() != fragment.getRows() ||
       tile.getColumns() != fragment.getColumns() || tile.getElement() != fragment.getElement())
     return emitOpError("gives an operand with the tile's shape and element");
+  if (tile.element_bytes() == 8) return emitOpError("does not load 64-bit elements");
   if (!is_k_major(tile, fragment.getUse()) && tile.element_bytes() != 2)
     return emitOpError("transposes only 16-bit elements");
   return success();
 }
 
 LogicalResult MmaOp::verify() {
-  if (getValues().size() == 10 && getNumResults() == 4) return success();
-  return emitOpError("takes ten words and gives four");
+  const size_t each = getType() == MmaType::f64 ? 2 : 1;
+  if (getValues().size() == 10 * each && getNumResults() == 4 * each) return success();
+  return emitOpError("takes ten words and gives four, or twice as many of f64");
 }
 
 LogicalResult MmaAsyncOp::verify() {

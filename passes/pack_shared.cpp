@@ -24,8 +24,10 @@ public:
   [[nodiscard]] size_t time_of(Operation* op) const { return times_.at(op); }
 
   [[nodiscard]] bool ends_before(SharedOp first, SharedOp second) const {
-    // What is done through an address or a tile cannot be followed.
-    if (llvm::any_of(first->getUsers(), llvm::IsaPred<AddressOp, TileOp>)) return false;
+    // What is done through an address or a tile cannot be followed, nor when a copy lands.
+    if (llvm::any_of(first->getUsers(), llvm::IsaPred<AddressOp, TileOp>) ||
+        llvm::any_of(first->getUsers(), is_async_store))
+      return false;
     return llvm::any_of(barriers_, [&](Operation* barrier) {
       // A unit that skips the barrier must also skip what it guards against.
       mlir::Region* passed = barrier->getParentRegion();

@@ -10,7 +10,7 @@ cube_layer(cube_runtime
   devices/backend.cpp devices/device.cpp
   devices/check/async.cpp devices/check/clocks.cpp devices/check/collective.cpp
   devices/check/device.cpp devices/check/evaluate.cpp devices/check/interpreter.cpp
-  devices/check/mbarrier.cpp devices/check/memory.cpp devices/check/races.cpp
+  devices/check/loads.cpp devices/check/mbarrier.cpp devices/check/memory.cpp devices/check/races.cpp
   devices/check/scheduler.cpp devices/check/spin.cpp devices/check/tiles.cpp
   devices/cpu/device.cpp devices/cpu/host.cpp devices/cpu/loader.cpp devices/cpu/threads.cpp
   devices/cuda/device.cpp devices/cuda/driver.cpp devices/cuda/program.cpp devices/cuda/queue.cpp

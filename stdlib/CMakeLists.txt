@@ -8,5 +8,6 @@ cube_layer(cube_stdlib
   quant/blocks.cpp quant/calibrate.cpp quant/codec.cpp quant/dequantize.cpp quant/fused.cpp
   quant/gguf.cpp quant/layout.cpp quant/parts.cpp quant/quantize.cpp quant/reference.cpp
   quant/reference_gguf.cpp quant/scales.cpp quant/scheme.cpp quant/tensor.cpp
+  tile/fragments.cpp tile/pipeline.cpp tile/source.cpp
   view/extent.cpp view/layouts.cpp view/pieces.cpp view/plan.cpp)
 target_precompile_headers(cube_stdlib PRIVATE <cube/core.hpp>)

@@ -25,7 +25,7 @@ target_link_libraries(cube_reference_float PRIVATE cube::cube cube_warnings cube
 file(GLOB suites CONFIGURE_DEPENDS check/*.cpp idioms/*.cpp language/*.cpp runtime/*.cpp
      stdlib/*.cpp)
 cube_program(cube-tests support/main.cpp ${suites})
-target_link_libraries(cube-tests PRIVATE cube_reference_float doctest::doctest ${CMAKE_DL_LIBS})
+target_link_libraries(cube-tests PRIVATE cube_example_attention cube_reference_float doctest::doctest ${CMAKE_DL_LIBS})
 target_include_directories(cube-tests SYSTEM PRIVATE ${CUBE_DLPACK_INCLUDE})
 # The tests' own code is mostly traced once, so optimizing it would only slow the build.
 target_compile_options(cube-tests PRIVATE -O0)
@@ -45,6 +45,10 @@ set_property(DIRECTORY PROPERTY TEST_INCLUDE_FILES ${CMAKE_CURRENT_SOURCE_DIR}/c
 foreach(device cpu check cuda)
   cube_cases(device/${device} ARGUMENTS --device=${device})
 endforeach()
+cube_cases(device/check-sm_80 ARGUMENTS --device=check:sm_80
+           --source-file=*attention.cpp,*fragments.cpp,*hopper.cpp,*loads.cpp,*pipeline.cpp)
+cube_cases(device/check-sm_75 ARGUMENTS --device=check:sm_75 --source-file=*matrices.cpp)
+cube_cases(device/check-64 ARGUMENTS --device=check:64 --source-file=*fragments.cpp,*matrices.cpp)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   cube_cases(device/cpu-sse2 ARGUMENTS --device=cpu ENVIRONMENT CUBE_CPU_TARGET=x86-64)
 endif()
@@ -64,7 +68,7 @@ cube_test(ptxas ${scripts}/assemble.sh ${CUBE_PTXAS} ${CUBE_LIBDEVICE} $<TARGET_
 add_library(cube_idle_driver MODULE support/idle_driver.cpp)
 target_link_libraries(cube_idle_driver PRIVATE cube_warnings)
 add_executable(cube-tuned-kernels support/tuned_kernels.cpp)
-target_link_libraries(cube-tuned-kernels PRIVATE cube::cube cube_warnings)
+target_link_libraries(cube-tuned-kernels PRIVATE cube::cube cube_example_attention cube_warnings)
 cube_test(ptxas/tuned ${scripts}/tuned.sh ${CUBE_PTXAS} ${CUBE_LIBDEVICE}
           $<TARGET_FILE:cube-tuned-kernels> $<TARGET_FILE:cube_idle_driver>)
 add_executable(cube-register-operands support/register_operands.cpp)
@@ -158,6 +162,7 @@ set_tests_properties(examples/view PROPERTIES
 cube_test(examples/block_format cube-example-block-format)
 set_tests_properties(examples/block_format PROPERTIES
   PASS_REGULAR_EXPRESSION "^-1 -0.5 0 0.5 ... 6.5\n$")
+cube_test(examples/attention cube-example-attention)
 cube_test(examples/pytorch ${scripts}/python.sh ${python} ${CMAKE_CURRENT_SOURCE_DIR}/peers/arrays.py)
 set_tests_properties(examples/pytorch PROPERTIES ENVIRONMENT PYTHONPATH=$<TARGET_FILE_DIR:cube_ops>)
 cube_test(examples/mpi ${scripts}/mpi.sh ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/cube-example-mpi)

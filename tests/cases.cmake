@@ -23,6 +23,6 @@ function(add_cases name program)
     math(EXPR number "${number} + 1")
     add_test("${name}: ${case}" "${program}" ${given_ARGUMENTS} --case=${number})
     set_tests_properties("${name}: ${case}" PROPERTIES ${properties}
-                         ENVIRONMENT "${given_ENVIRONMENT}" FAIL_REGULAR_EXPRESSION "test cases: +0 ")
+                         ENVIRONMENT "${given_ENVIRONMENT}" FAIL_REGULAR_EXPRESSION "assertions: +0 ")
   endforeach()
 endfunction()

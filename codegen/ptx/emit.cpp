@@ -5,6 +5,7 @@
 #include "codegen/llvm/effects.hpp"
 #include "codegen/llvm/lines.hpp"
 #include "codegen/llvm/machine.hpp"
+#include "codegen/ptx/assembly.hpp"
 #include "codegen/ptx/libdevice.hpp"
 #include "codegen/ptx/operations.hpp"
 #include "codegen/ptx/ptx.hpp"
@@ -253,8 +254,38 @@ private:
     });
   }
 
+  /// The load that cp.async can do for a store. It reads later, so nothing may write there.
+  LoadOp async_source(StoreOp store) {
+    auto load = store.getValue().getDefiningOp<LoadOp>();
+    if (!store.getAsync() || !load || load.getMemory().getType().getSpace() != Space::global ||
+        !kernel_.getDisjoint() || is_written(load.getMemory()))
+      return nullptr;
+    const unsigned bytes = bytes_of(load.getType());
+    const bool fits = llvm::is_contained({4U, 8U, 16U}, bytes) &&
+                      std::min(load.getAlign(), store.getAlign()) >= bytes;
+    return fits ? load : nullptr;
+  }
+
+  /// With a guard that is false it reads no bytes, and writes zeros.
+  IrValues copy_async(LoadOp load, StoreOp store) {
+    const unsigned bytes = bytes_of(load.getType());
+    IrValue from = address(load.getMemory(), load.getOffset());
+    IrValue to =
+        ir_.CreatePtrToInt(address(store.getMemory(), store.getOffset()), ir_.getInt32Ty());
+    IrValue guard = values_.lookup(load.getGuard());
+    if (guard != nullptr) from = ir_.CreateSelect(guard, from, values_[load.getMemory()]);
+    Assembly ptx(ir_);
+    std::string text = bytes == 16 ? "cp.async.cg" : "cp.async.ca";
+    text += ".shared.global [" + ptx.name(to) + "], [";
+    text += ptx.name(ir_.CreatePtrToInt(from, ir_.getInt64Ty())) + "], " + std::to_string(bytes);
+    if (guard != nullptr)
+      text += ", " + ptx.name(ir_.CreateSelect(guard, ir_.getInt32(bytes), ir_.getInt32(0)));
+    return ptx.emit(text + ';');
+  }
+
   IrValues translate(StoreOp op) {
     return emit_guarded(ir_, values_.lookup(op.getGuard()), [&] {
+      if (const LoadOp source = async_source(op)) return copy_async(source, op);
       ir_.CreateAlignedStore(values_[op.getValue()], address(op.getMemory(), op.getOffset()),
                              llvm::Align(op.getAlign()));
       return IrValues();

@@ -7,14 +7,43 @@
 #include <llvm/IR/IntrinsicsNVPTX.h>
 #include <llvm/IR/PatternMatch.h>
 
+#include <numbers>
+
 namespace cube::ir {
 namespace {
 
 namespace Intrinsic = llvm::Intrinsic;
 
 /// The functions that libdevice has a fast f32 form of.
-constexpr std::array<StringRef, 8> fast_functions{"exp", "log", "log2", "log10",
-                                                  "pow", "sin", "cos",  "tan"};
+constexpr std::array<StringRef, 2> fast_functions{"pow", "tan"};
+
+/// The special function unit's instruction for an `f32` operation, in the form that takes
+/// subnormals for zero and so needs no scaling; null if there is none.
+IrValue approximate(llvm::IRBuilder<>& ir, Operation* op, ArrayRef<IrValue> x) {
+  const auto call = [&](Intrinsic::ID id, ArrayRef<IrValue> operands) -> IrValue {
+    return ir.CreateIntrinsic(ir.getFloatTy(), id, operands);
+  };
+  const auto times = [&](IrValue value, double factor) {
+    return ir.CreateFMul(value, llvm::ConstantFP::get(ir.getFloatTy(), factor));
+  };
+  const auto log2 = [&] { return call(Intrinsic::nvvm_lg2_approx_ftz_f, x); };
+  if (isa<math::Exp2Op>(op)) return call(Intrinsic::nvvm_ex2_approx_ftz, x);
+  if (isa<math::ExpOp>(op))
+    return call(Intrinsic::nvvm_ex2_approx_ftz, times(x[0], std::numbers::log2e));
+  if (isa<math::Log2Op>(op)) return log2();
+  if (isa<math::LogOp>(op)) return times(log2(), std::numbers::ln2);
+  if (isa<math::Log10Op>(op)) return times(log2(), std::numbers::ln2 / std::numbers::ln10);
+  if (isa<math::SqrtOp>(op)) return call(Intrinsic::nvvm_sqrt_approx_ftz_f, x);
+  if (isa<math::RsqrtOp>(op)) return call(Intrinsic::nvvm_rsqrt_approx_ftz_f, x);
+  if (isa<math::SinOp>(op)) return call(Intrinsic::nvvm_sin_approx_ftz_f, x);
+  if (isa<math::CosOp>(op)) return call(Intrinsic::nvvm_cos_approx_ftz_f, x);
+  if (isa<math::TanhOp>(op)) return call(Intrinsic::tanh, x);
+  if (!isa<arith::DivFOp>(op) || isa<llvm::Constant>(x[1])) return nullptr;
+  if (llvm::PatternMatch::match(x[0], llvm::PatternMatch::m_FPOne()))
+    return call(Intrinsic::nvvm_rcp_approx_ftz_f, x[1]);
+  // The division that LLVM would choose gives 0 for any divisor above 2^126.
+  return call(Intrinsic::nvvm_div_full, x);
+}
 
 /// The kind of register that holds a `type` in inline PTX.
 char constraint_for(Type type) {
@@ -121,11 +150,9 @@ IrValue PtxOperations::decode(DecodeOp op, IrValue codes, unsigned lanes) {
 IrValue PtxOperations::emit_native(Operation* op, ArrayRef<IrValue> x, unsigned lanes) {
   if (auto small = dyn_cast<EncodeOp>(op)) return encode(small, x[0], lanes);
   if (auto small = dyn_cast<DecodeOp>(op)) return decode(small, x[0], lanes);
-  // The division that LLVM would choose gives 0 for any divisor above 2^126.
-  if (isa<arith::DivFOp>(op) && ir_.getFastMathFlags().approxFunc() &&
-      x[0]->getType()->isFloatTy() && !isa<llvm::Constant>(x[1]) &&
-      !llvm::PatternMatch::match(x[0], llvm::PatternMatch::m_FPOne()))
-    return ir_.CreateIntrinsic(Intrinsic::nvvm_div_full, x);
+  if (ir_.getFastMathFlags().approxFunc() && x[0]->getType()->isFloatTy()) {
+    if (IrValue result = approximate(ir_, op, x)) return result;
+  }
   auto builtin = dyn_cast<BuiltinOp>(op);
   if (builtin && builtin.getFunction() == Builtin::dot4) {
     return ir_.CreateIntrinsic(

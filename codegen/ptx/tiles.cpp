@@ -67,6 +67,26 @@ std::string name_in_ptx(Type element) {
   return element.isBF16() ? "bf16" : 'f' + std::to_string(element.getIntOrFloatBitWidth());
 }
 
+/// Whether floats are computed in the block since the last matmul started or ended.
+bool follows_arithmetic(MmaWaitOp wait) {
+  for (Operation* op = wait->getPrevNode(); op != nullptr && !isa<MmaAsyncOp, MmaWaitOp>(op);
+       op = op->getPrevNode()) {
+    if (!isa<arith::ConstantOp>(op) &&
+        llvm::any_of(op->getResultTypes(), [](Type type) { return is_float(type); }))
+      return true;
+  }
+  return false;
+}
+
+/// Whether anything but TMA and wgmma may access shared memory. If not, a proxy fence orders
+/// nothing.
+bool units_access_shared(KernelOp kernel) {
+  return any_operation(kernel, [](Operation* op) {
+    const auto access = Access::of(op);
+    return access ? access->space() == Space::shared : isa<LoadMatrixOp, InlinePtxOp>(op);
+  });
+}
+
 class TileEmitter {
 public:
   TileEmitter(llvm::IRBuilder<>& ir, const llvm::DenseMap<Value, IrValue>& values)
@@ -106,8 +126,11 @@ public:
   }
 
   IrValues emit(MmaOp op) {
-    constexpr std::array forms{"k16.row.col.f32.f16.f16.f32", "k16.row.col.f32.bf16.bf16.f32",
-                               "k8.row.col.f32.tf32.tf32.f32", "k32.row.col.s32.s8.s8.s32"};
+    if (op.getType() == MmaType::f64) return multiply_f64(get(op.getValues()));
+    constexpr std::array forms{"k16.row.col.f32.f16.f16.f32",  "k16.row.col.f32.bf16.bf16.f32",
+                               "k8.row.col.f32.tf32.tf32.f32", "k32.row.col.s32.s8.s8.s32",
+                               "k32.row.col.s32.u8.u8.s32",    "k32.row.col.s32.s8.u8.s32",
+                               "k32.row.col.s32.u8.s8.s32"};
     return emit_assembly(ir_,
                          std::string("mma.sync.aligned.m16n8") +
                              forms.at(static_cast<size_t>(op.getType())) +
@@ -143,7 +166,14 @@ public:
     return ptx.emit(text + "\n\twgmma.commit_group.sync.aligned;", wgmma_note(ir_.getContext()));
   }
 
+  // ptxas lifts a wait above the arithmetic that is meant to overlap the matmul, but not above a
+  // loop. It cannot know that this one is never entered.
   IrValues emit(MmaWaitOp op) {
+    if (follows_arithmetic(op)) {
+      run("{ .reg .pred never; .reg .b32 bytes; mov.u32 bytes, %dynamic_smem_size; "
+          "setp.lt.s32 never, bytes, 0; @!never bra.uni done; "
+          "again: nanosleep.u32 1; bra.uni again; done: }");
+    }
     return Assembly(ir_, get(op.getAccumulator()))
         .emit(llvm::formatv("wgmma.wait_group.sync.aligned {0};", op.getPending()),
               wgmma_wait_note(ir_.getContext(), op.getPending()));
@@ -198,7 +228,16 @@ public:
     return run(llvm::formatv("cp.async.bulk.wait_group.read {0};", op.getPending()));
   }
 
-  IrValues emit(ProxyFenceOp /*op*/) { return run("fence.proxy.async.shared::cta;"); }
+  IrValues emit(LoadCommitOp /*op*/) { return run("cp.async.commit_group;"); }
+
+  IrValues emit(LoadWaitOp op) {
+    return run(llvm::formatv("cp.async.wait_group {0};", op.getPending()));
+  }
+
+  IrValues emit(ProxyFenceOp op) {
+    if (!units_access_shared(op->getParentOfType<KernelOp>())) return {};
+    return run("fence.proxy.async.shared::cta;");
+  }
 
   IrValues emit(PlanePosOp /*op*/) {
     Assembly ptx(ir_, 1);
@@ -241,6 +280,30 @@ private:
     return ptx.emit(text);
   }
 
+  /// The instruction that sm_80 has takes 8 rows and a K of 4.
+  IrValues multiply_f64(ArrayRef<IrValue> words) {
+    llvm::Type* real = ir_.getDoubleTy();
+    llvm::Type* halves = llvm::FixedVectorType::get(ir_.getInt32Ty(), 2);
+    const auto number = [&](size_t i) {
+      IrValue low = ir_.CreateInsertElement(halves, words[2 * i], uint64_t{0});
+      return ir_.CreateBitCast(ir_.CreateInsertElement(low, words[2 * i + 1], 1), real);
+    };
+    IrValues results;
+    for (const size_t row : {0U, 1U}) {
+      IrValues sums{number(6 + 2 * row), number(7 + 2 * row)};
+      for (const size_t k : {0U, 1U}) {
+        sums = emit_assembly(
+            ir_, "mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {$0, $1}, {$2}, {$3}, {$4, $5};",
+            "=d,=d,d,d,d,d", {real, real}, {number(2 * k + row), number(4 + k), sums[0], sums[1]});
+      }
+      for (IrValue sum : sums) {
+        for (const uint64_t half : {0U, 1U})
+          results.push_back(ir_.CreateExtractElement(ir_.CreateBitCast(sum, halves), half));
+      }
+    }
+    return results;
+  }
+
   /// TMA moves one panel at a time. `rest` gives the end of the instruction, from the panel's
   /// address and its place in the tensor.
   template <class Op, class Rest>
@@ -271,7 +334,7 @@ IrValues emit_tile_operation(llvm::IRBuilder<>& ir, Operation* op,
   return llvm::TypeSwitch<Operation*, IrValues>(op)
       .Case<LoadMatrixOp, MmaOp, MmaAsyncOp, MmaWaitOp, MbarrierInitOp, MbarrierArriveOp,
             MbarrierExpectOp, MbarrierWaitOp, TensorLoadOp, TensorStoreOp, CopyWaitOp, ProxyFenceOp,
-            PlanePosOp, RoleOp, RoleBarrierOp, ClusterBarrierOp>(
+            LoadCommitOp, LoadWaitOp, PlanePosOp, RoleOp, RoleBarrierOp, ClusterBarrierOp>(
           [&](auto known) { return emitter.emit(known); });
 }
 

@@ -69,19 +69,33 @@ Instructions executed_during(const Instruction& wgmma) {
   return found;
 }
 
-/// Whether the register of `value` is surely not written `during` a wgmma. A phi shares its
-/// register with its inputs, and an instruction that only moves bits with its operands.
-bool is_steady(const llvm::Value* value, const Instructions& during) {
-  const auto* made = llvm::dyn_cast<Instruction>(value);
-  if (made == nullptr) return true;
-  if (llvm::isa<llvm::PHINode>(made) || during.contains(made) ||
-      llvm::any_of(made->users(), llvm::IsaPred<llvm::PHINode>))
-    return false;
-  const bool moves = llvm::isa<llvm::BitCastInst, llvm::TruncInst, llvm::ZExtInst, llvm::FreezeInst,
-                               llvm::ExtractElementInst, llvm::InsertElementInst,
-                               llvm::ShuffleVectorInst, llvm::ExtractValueInst>(made);
-  return !moves || llvm::all_of(made->operands(),
-                                [&](const llvm::Value* from) { return is_steady(from, during); });
+bool only_moves_bits(const Instruction* made) {
+  return llvm::isa<llvm::BitCastInst, llvm::TruncInst, llvm::ZExtInst, llvm::FreezeInst,
+                   llvm::ExtractElementInst, llvm::InsertElementInst, llvm::ShuffleVectorInst,
+                   llvm::ExtractValueInst>(made);
+}
+
+/// Whether the register of `word` is surely not written `during` a wgmma. A phi may share its
+/// register with its inputs, and an instruction that only moves bits with its operands, so this
+/// visits all that is connected so. A phi is written at the end of the blocks before it.
+bool is_steady(const llvm::Value* word, const Instructions& during) {
+  llvm::SmallVector<const llvm::Value*> waiting{word};
+  Instructions seen;
+  while (!waiting.empty()) {
+    const auto* made = llvm::dyn_cast<Instruction>(waiting.pop_back_val());
+    if (made == nullptr || !seen.insert(made).second) continue;
+    const auto* phi = llvm::dyn_cast<llvm::PHINode>(made);
+    const auto ends_during = [&](const llvm::BasicBlock* before) {
+      return during.contains(before->getTerminator());
+    };
+    if (during.contains(made) || (phi != nullptr && llvm::any_of(phi->blocks(), ends_during)))
+      return false;
+    if (phi != nullptr || only_moves_bits(made))
+      llvm::append_range(waiting, made->operand_values());
+    for (const llvm::User* user : made->users())
+      if (llvm::isa<llvm::PHINode>(user)) waiting.push_back(user);
+  }
+  return true;
 }
 
 void guard(llvm::CallInst& wgmma) {

@@ -9,7 +9,8 @@ using spirv::Capability;
 using Use = spirv::CooperativeMatrixUseKHR;
 
 Type element_for(SpirvWriter& out, MmaType operand) {
-  if (operand == MmaType::tf32) throw InternalError("Vulkan has no tf32");
+  if (!llvm::is_contained({MmaType::f16, MmaType::bf16, MmaType::s8}, operand))
+    throw InternalError("Vulkan has no mma of " + stringifyMmaType(operand).str());
   if (operand == MmaType::s8) {
     out.need(Capability::Int8);
     return out.getI8Type();
@@ -54,7 +55,7 @@ Values emit_mma(SpirvWriter& out, MmaType operand, ValueRange words) {
   out.need(spirv::Extension::SPV_KHR_cooperative_matrix);
   const Type element = element_for(out, operand);
   const Type sum = is_float(element) ? Type(out.getF32Type()) : out.getI32Type();
-  const unsigned depth = 256 / lane_bits(element);
+  const unsigned k = 256 / lane_bits(element);
   // The driver holds the left operand row by row.
   const Values left{words[0], words[2], words[1], words[3]};
   Values right(words.slice(4, 2));
@@ -67,8 +68,8 @@ Values emit_mma(SpirvWriter& out, MmaType operand, ValueRange words) {
     addend.insert(addend.begin() + 2, 4, out.word(0));
   }
   const unsigned columns = doubles ? 16 : 8;
-  const Values matrices{matrix_of(out, left, element, 16, depth, Use::MatrixA),
-                        matrix_of(out, right, element, depth, columns, Use::MatrixB),
+  const Values matrices{matrix_of(out, left, element, 16, k, Use::MatrixA),
+                        matrix_of(out, right, element, k, columns, Use::MatrixB),
                         matrix_of(out, addend, sum, 16, columns, Use::MatrixAcc)};
   SmallVector<mlir::NamedAttribute, 1> signs;
   if (!is_float(element)) {

@@ -37,6 +37,20 @@ void check_registers(Tracer& tracer) {
                 each);
 }
 
+/// Without the feature, the whole cube may still be one role.
+void begin_only_role(Tracer& tracer) {
+  Builder& ops = tracer.ops;
+  const Value unit = ops.make<UnitPosOp>();
+  const unsigned planes = planes_in_cube(tracer);
+  const Value units_each = ops.integer(unit.getType(), tracer.specialization().features.plane_dim);
+  tracer.roles = {.count = 1,
+                  .planes = planes,
+                  .open_planes = planes,
+                  .plane = ops.fold<arith::DivUIOp>(unit, units_each)};
+  tracer.open(ops.make<scf::IfOp>(ops.boolean(true), /*withElseRegion=*/true).thenBlock(),
+              /*is_loop=*/false);
+}
+
 const Roles& open_role(Tracer& tracer, const char* name) {
   if (tracer.roles.open_planes == 0) tracer.refuse("{0} is not inside a cube_role", name);
   return tracer.roles;
@@ -56,9 +70,10 @@ void begin_role(i64 planes, i64 registers, Where where) {
   record({where, planes, registers}, [&](Tracer& tracer) {
     Builder& ops = tracer.ops;
     Roles& roles = tracer.roles;
-    if (!tracer.specialization().features.roles) {
-      tracer.refuse("this device lacks the feature roles; write another way under if "
-                    "(!features().roles)");
+    const Features& features = tracer.specialization().features;
+    if (!features.roles && planes * features.plane_dim != tracer.kernel().units()) {
+      tracer.refuse("this device lacks the feature roles, so a role must be the whole cube; write "
+                    "another way under if (!features().roles)");
     }
     if (tracer.scope().parent != nullptr && !tracer.scope().follows_role)
       tracer.refuse("a cube_role cannot be inside another block; put the block inside the role");
@@ -67,6 +82,7 @@ void begin_role(i64 planes, i64 registers, Where where) {
       tracer.refuse("this role asks for {0} planes, and the cube has {1} left", planes, left);
     if (roles.count == most_roles) tracer.refuse("a kernel has at most {0} roles", most_roles);
 
+    if (!features.roles) return begin_only_role(tracer);
     if (roles.count++ == 0) roles.plane = ops.make<PlanePosOp>();
     roles.open_planes = static_cast<unsigned>(planes);
     const Value is_in = ops.compare(Predicate::ult, roles.plane, roles.planes + roles.open_planes);
@@ -108,6 +124,10 @@ Slot plane_pos_role(Where where) {
 void sync_role(Where where) {
   record({where}, [&](Tracer& tracer) {
     const Roles& roles = open_role(tracer, "sync_role");
+    if (!tracer.specialization().features.roles) {
+      tracer.ops.make<BarrierOp>(ir::Sync::cube);
+      return;
+    }
     tracer.ops.make<RoleBarrierOp>(roles.planes - roles.open_planes, roles.open_planes,
                                    roles.count);
   });

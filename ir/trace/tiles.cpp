@@ -56,6 +56,17 @@ mlir::TypeAttr type_of(Tracer& tracer, const FragmentOperand& fragment) {
                         fragment.rows, fragment.columns, element_type(tracer, fragment.type)));
 }
 
+MmaType mma_type(DType left, DType right) {
+  switch (left) {
+  case DType::f16: return MmaType::f16;
+  case DType::bf16: return MmaType::bf16;
+  case DType::f32: return MmaType::tf32;
+  case DType::f64: return MmaType::f64;
+  case DType::i8: return right == DType::i8 ? MmaType::s8 : MmaType::s8_u8;
+  default: return right == DType::i8 ? MmaType::u8_s8 : MmaType::u8;
+  }
+}
+
 } // namespace
 
 bool has_load_matrix(Where where) { return specialization_at(where).loads_matrices; }
@@ -67,14 +78,12 @@ void load_matrix(const TileOperand& from, const FragmentOperand& to, Where where
   });
 }
 
-void mma(DType type, std::span<const Slot, 6> operands, std::span<const Slot, 4> accumulator,
-         Where where) {
-  record({where, type, operands, accumulator}, [&](Tracer& tracer) {
-    const MmaType known = type == DType::f16    ? MmaType::f16
-                          : type == DType::bf16 ? MmaType::bf16
-                          : type == DType::f32  ? MmaType::tf32
-                                                : MmaType::s8;
-    Values words = read(tracer, operands);
+void mma(DType left_type, DType right_type, std::span<const Slot> left, std::span<const Slot> right,
+         std::span<const Slot> accumulator, Where where) {
+  record({where, left_type, right_type, left, right, accumulator}, [&](Tracer& tracer) {
+    const MmaType known = mma_type(left_type, right_type);
+    Values words = read(tracer, left);
+    words.append(read(tracer, right));
     words.append(read(tracer, accumulator));
     write(tracer, accumulator,
           tracer.ops
@@ -157,6 +166,26 @@ void copy_wait(u32 pending, Where where) {
 
 void proxy_fence(Where where) {
   record({where}, [&](Tracer& tracer) { tracer.ops.make<ProxyFenceOp>(); });
+}
+
+void load_async(Slot to, Slot from, Where where) {
+  record({where, to, from}, [&](Tracer& tracer) {
+    const Value value = read(tracer, from);
+    Cell& place = tracer.cell(to);
+    if (place.kind != Cell::Kind::element || !place.value.getDefiningOp<SharedOp>())
+      tracer.refuse("load_async copies to an element of a Shared or a Tile; assign anything else");
+    tracer.write(place, value);
+    llvm::cast<StoreOp>(*std::prev(tracer.ops.getInsertionPoint()))
+        .setAsync(tracer.specialization().features.async_loads);
+  });
+}
+
+void load_commit(Where where) {
+  record({where}, [&](Tracer& tracer) { tracer.ops.make<LoadCommitOp>(); });
+}
+
+void load_wait(u32 pending, Where where) {
+  record({where, pending}, [&](Tracer& tracer) { tracer.ops.make<LoadWaitOp>(pending); });
 }
 
 } // namespace cube::detail::builder

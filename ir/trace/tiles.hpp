@@ -35,8 +35,8 @@ struct FragmentOperand {
 bool has_load_matrix(Where where);
 void load_matrix(const TileOperand& from, const FragmentOperand& to, Where where);
 
-void mma(DType type, std::span<const Slot, 6> operands, std::span<const Slot, 4> accumulator,
-         Where where);
+void mma(DType left_type, DType right_type, std::span<const Slot> left, std::span<const Slot> right,
+         std::span<const Slot> accumulator, Where where);
 /// The left operand is the tile if there is one, and else the words.
 void mma_async(const std::optional<TileOperand>& left_tile, std::span<const Slot> left_words,
                const TileOperand& right, const FragmentOperand& accumulator, Slot adds,
@@ -53,5 +53,10 @@ void tensor_load(Slot map, std::span<const Slot> corner, const TileOperand& to, 
 void tensor_store(const TileOperand& from, Slot map, std::span<const Slot> corner, Where where);
 void copy_wait(u32 pending, Where where);
 void proxy_fence(Where where);
+
+/// Assigns to an element of shared memory.
+void load_async(Slot to, Slot from, Where where);
+void load_commit(Where where);
+void load_wait(u32 pending, Where where);
 
 } // namespace cube::detail::builder

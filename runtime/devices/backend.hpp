@@ -93,7 +93,7 @@ struct Handles {
 };
 
 std::unique_ptr<Backend> open_cpu();
-std::unique_ptr<Backend> open_check(unsigned plane_dim);
+std::unique_ptr<Backend> open_check(std::string_view target_name);
 
 /// The number of CUDA devices. If there is none, `reason` says why.
 int count_cuda_devices(std::string& reason);

@@ -99,9 +99,11 @@ Device Device::open(std::string_view name) {
   if (name == "cpu") return opened("cpu", detail::open_cpu);
   if (const auto given = ordinal_in(name, "check")) {
     const auto plane_dim = name == "check" ? 32U : static_cast<unsigned>(*given);
-    return opened("check:" + std::to_string(plane_dim),
-                  [&] { return detail::open_check(plane_dim); });
+    const std::string full = "check:" + std::to_string(plane_dim);
+    return opened(full, [&] { return detail::open_check(full); });
   }
+  if (name.starts_with("check:sm_"))
+    return opened(std::string(name), [&] { return detail::open_check(name); });
   const std::string quoted = '"' + std::string(name) + '"';
   const auto absent = [&](const std::string& reason) {
     return Error("the device " + quoted + " is not present" +

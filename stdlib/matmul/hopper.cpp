@@ -4,7 +4,7 @@
 // their common right operand to all.
 
 #include "stdlib/matmul/output.hpp"
-#include "stdlib/matmul/ring.hpp"
+#include "stdlib/tile/ring.hpp"
 
 namespace cube::detail {
 namespace {

@@ -2,8 +2,8 @@
 // busy, so a producer brings the nibbles and the other operand through a ring. The planes share a
 // cube's columns and each stage's K, and meet only at the end.
 
-#include "stdlib/matmul/ring.hpp"
 #include "stdlib/matmul/weights.hpp"
+#include "stdlib/tile/ring.hpp"
 
 namespace cube::detail {
 namespace {

@@ -2,8 +2,8 @@
 // registers, so this computes the output's transpose: consumers decode 64 rows of weights to each
 // four planes, and a producer brings the other operand through a ring.
 
-#include "stdlib/matmul/ring.hpp"
 #include "stdlib/matmul/weights.hpp"
+#include "stdlib/tile/ring.hpp"
 
 namespace cube::detail {
 namespace {

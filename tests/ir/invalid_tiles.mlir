@@ -178,3 +178,10 @@ cube.kernel @k(%map: i64, %n: i32, %b: i1) attributes {cube_dim = array<i32: 128
   // expected-error @+1 {{planes that the cube does not have}}
   cube.role_barrier 1 from 2 planes 4
 }
+
+// -----
+
+cube.kernel @k(%buffer: !cube.memory<global, 16>, %n: i32) attributes {cube_dim = array<i32: 32, 1, 1>} {
+  // expected-error @+1 {{is async only to shared memory}}
+  cube.store async %n, %buffer[%n] align 4 : i32, !cube.memory<global, 16>, i32
+}

@@ -111,6 +111,9 @@ template <class T>
 void check_product(const Form& form) {
   INFO(form.columns, " columns, K ", form.k_size, ", ", +form.transposes_left,
        +form.transposes_right, form.left_in_registers);
+  const std::size_t bytes = (64 + std::size_t{form.columns}) * form.k_size * sizeof(T);
+  if (!has(bytes <= device().features().max_shared_bytes, show(bytes) + " bytes of shared memory"))
+    return;
   const auto numbers = [&](std::size_t lines) {
     std::mt19937_64 random(lines + 1);
     return tabulate<T>(lines * form.k_size,
@@ -118,8 +121,9 @@ void check_product(const Form& form) {
   };
   const auto a = numbers(64);
   const auto b = numbers(form.columns + 1);
-  const auto got = run<product<T>, SumOf<T>>(one_cube(128), std::size_t{64} * form.columns,
-                                             device().upload(a), device().upload(b), form);
+  const auto got = run<product<T>, SumOf<T>>(one_cube(4 * device().features().plane_dim),
+                                             std::size_t{64} * form.columns, device().upload(a),
+                                             device().upload(b), form);
   CHECK_SAME(got, tabulate<SumOf<T>>(got.size(), [&](std::size_t i) {
                f32 sum = 0;
                for (u32 k = 0; k < form.k_size; ++k)
@@ -180,7 +184,7 @@ TEST_CASE("one copy reaches all cubes of a cluster") {
 
 TEST_CASE("roles hand work over through barriers") {
   if (!HAS(roles)) {
-    CHECK_REFUSED("lacks the feature roles", run_body<i32>(one_cube(32), 1, [](Slice<i32>) {
+    CHECK_REFUSED("lacks the feature roles", run_body<i32>(one_cube(64), 1, [](Slice<i32>) {
                     cube_role (1) {
                     }
                   }));
@@ -191,13 +195,6 @@ TEST_CASE("roles hand work over through barriers") {
 }
 
 TEST_CASE("mma_async multiplies tiles in any order, and a matrix in registers") {
-  if (!HAS(async_mma)) {
-    CHECK_REFUSED("lacks the feature async_mma", run_body<i32>(one_cube(64), 1, [](Slice<i32>) {
-                    Matrix<f32> sums(MatrixUse::sums, 16, 8);
-                    mma_wait(sums);
-                  }));
-    return;
-  }
   for (const Form form : {Form{8, 16, 0, 0, 0},
                           {40, 32, 0, 0, 0},
                           {256, 128, 0, 0, 0},
@@ -210,6 +207,10 @@ TEST_CASE("mma_async multiplies tiles in any order, and a matrix in registers") 
   check_product<e4m3>({16, 128, 0, 0, 0});
   check_product<e5m2>({16, 32, 0, 0, 1});
   check_product<i8>({48, 256, 0, 0, 0});
+}
+
+TEST_CASE("a left operand in registers may change while its mma_async runs") {
+  if (!HAS(plane_dim == 32)) return;
   CHECK_SAME((run<changing_operand, f32>(one_cube(128), 4096, 100)),
              std::vector<f32>(4096, 64 * 5050));
 }

@@ -70,14 +70,38 @@ std::string refusal_in_plane(Body body) {
 
 } // namespace
 
-TEST_CASE_TEMPLATE("mma adds the product of two matrices", T, f16, bf16, f32, i8, e4m3) {
-  constexpr u32 step = 32 / sizeof(T);
+TEST_CASE_TEMPLATE("mma adds the product of two matrices", T, f16, bf16, f32, f64, i8, e4m3, e5m2) {
+  constexpr u32 step = std::max<u32>(32 / sizeof(T), 8);
   check_product<T>(8, step, sizeof(T) == 1 ? Way::tiles : Way::slices);
-  // Other planes emulate the same way for every tile, and slowly.
-  if (device().features().plane_dim != 32) return;
   check_product<T>(16, 2 * step, Way::tiles);
   check_product<T>(16, step, Way::transposed_tiles);
   if (sizeof(T) == 2) check_product<T>(24, step, Way::tiles);
+}
+
+TEST_CASE("mma takes bytes of either sign on either side") {
+  const auto check = []<class A, class B>(A /*left*/, B /*right*/) {
+    const auto kernel = [](Slice<i32> c, Slice<const A> a, Slice<const B> b) {
+      Matrix<A> left(MatrixUse::left, 16, 32);
+      Matrix<B> right(MatrixUse::right, 32, 8);
+      Matrix<i32> sums(MatrixUse::sums, 16, 8);
+      left.load(a, 32);
+      right.load(b, 8);
+      mma(left, right, sums);
+      sums.store(c, 8);
+    };
+    const auto a = random_bits<A>(512, 1);
+    const auto b = random_bits<B>(256, 2);
+    CHECK_SAME((run<kernel, i32>(one_cube(device().features().plane_dim), 128, device().upload(a),
+                                 device().upload(b))),
+               tabulate<i32>(128, [&](std::size_t i) {
+                 i32 sum = 0;
+                 for (std::size_t k = 0; k < 32; ++k) sum += a[i / 8 * 32 + k] * b[k * 8 + i % 8];
+                 return sum;
+               }));
+  };
+  check(u8(), u8());
+  check(u8(), i8());
+  check(i8(), u8());
 }
 
 TEST_CASE("mma is the hardware's own instruction where a target has one") {
@@ -148,7 +172,7 @@ TEST_CASE("matrices and tiles that make no sense are refused at the user's line"
   CHECK_CONTAINS(message, "matrices.cpp:" + std::to_string(marked_line) +
                               "): this Matrix is a multiple of 16 x 16");
   CHECK_CONTAINS(refusal_in_plane([](Slice<f32>) { const Matrix<f16> a(MatrixUse::sums, 16, 8); }),
-                 "an accumulator is f32 or i32");
+                 "an accumulator is f32, f64 or i32");
   CHECK_CONTAINS(refusal_in_plane([](Slice<f32>) {
                    Matrix<f32> sums(MatrixUse::sums, 16, 8);
                    mma(Matrix<f16>(MatrixUse::left, 16, 32), Matrix<f16>(MatrixUse::right, 16, 8),

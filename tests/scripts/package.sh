@@ -11,3 +11,4 @@ mv "$scratch/first" "$scratch/moved"
   -DCMAKE_PREFIX_PATH="$scratch/moved" >/dev/null
 "$cmake" --build "$scratch/build"
 "$scratch/build/user" --device=cpu
+CUBE_DEVICE=cpu "$scratch/build/attention"

@@ -1,7 +1,8 @@
-// Launches the library's kernels for large inputs, with each configuration that tuning may choose.
-// The buffers are never filled: tuned.sh looks only at the code.
+// Launches the library's kernels and the example's attention for large inputs, with each
+// configuration that tuning may choose. The buffers are never filled: tuned.sh looks only at the
+// code.
 
-#include <cube/cube.hpp>
+#include "attention.hpp"
 
 #include <iostream>
 
@@ -48,6 +49,10 @@ int main() try {
   softmax(device, rows, 1);
   rms_norm(device, rows, 1, {.weight = device.empty<bf16>(4096)});
   scan(device, matrix<f32>(device, 1, 1U << 27U), 1);
+
+  const TensorBuffer heads(rows.buffer(), {64, 8192, 128});
+  attention(device, heads, heads, heads,
+            TensorBuffer(device.empty<bf16>(rows.buffer().size()), heads.shape()));
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';
   return 1;

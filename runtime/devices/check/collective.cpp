@@ -159,6 +159,15 @@ void Interpreter::check_no_race(Operation* op, uint32_t unit, Space space, uint6
 }
 
 void Interpreter::report_unwritten(Operation* op, uint32_t unit, const Region& region) const {
+  for (const auto& [owner, loads] : loads_) {
+    for (const Load& load : loads.pending) {
+      if (load.bytes != region.bytes) continue;
+      fault(op, unit,
+            "an element is read before its copy has landed, or is uninitialized: no load_commit, "
+            "load_wait and barrier have followed the load_async at " +
+                line_of(load.op));
+    }
+  }
   fault(op, unit,
         region.pieces.empty() || !contains<TensorLoadOp>(kernel_)
             ? "a read of uninitialized memory"
@@ -208,6 +217,7 @@ void Interpreter::access(Operation* op, const Access& access, const Units& activ
         std::memcpy(&value, place + lane * lane_bytes, lane_bytes);
       }
     }
+    if (store && store.getAsync()) start_load(store, unit, region, place);
     if (atomic) {
       write(place, updated(atomic, values[unit], unit), bytes);
       if (access.space() == Space::global)

@@ -63,12 +63,12 @@ private:
 
 class Check final : public Backend {
 public:
-  explicit Check(unsigned plane_dim) {
+  explicit Check(std::string_view target_name) {
     // New memory must be seen to be unwritten.
     is_asynchronous = reuses_memory = false;
     // Each keeps its IR, which takes some 200 KB.
     kernels.capacity = 256;
-    target = ir::target_for_check(plane_dim);
+    target = ir::target_named(target_name);
     model = "an interpreter that finds bugs in kernels";
   }
 
@@ -101,8 +101,8 @@ private:
 
 } // namespace
 
-std::unique_ptr<Backend> open_check(unsigned plane_dim) {
-  return std::make_unique<Check>(plane_dim);
+std::unique_ptr<Backend> open_check(std::string_view target_name) {
+  return std::make_unique<Check>(target_name);
 }
 
 } // namespace cube::detail

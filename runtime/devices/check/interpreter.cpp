@@ -103,6 +103,7 @@ void Interpreter::start(uint64_t cube) {
   missed_barrier_.assign(units_, nullptr);
   mbarriers_.clear();
   stores_.clear();
+  loads_.clear();
   visits_.clear();
   for (auto& [memory, region] : regions_) {
     if (region.space == Space::shared) forget_contents(memory, {0});
@@ -163,7 +164,8 @@ void Interpreter::execute(Operation* op, Strand& strand) {
           [&](auto known) { enter(known, strand); })
       .Case<BitcastOp, ReduceOp, PrintOp, BarrierOp, BallotOp, ShuffleOp, LoadMatrixOp, MmaOp,
             MbarrierInitOp, MbarrierArriveOp, MbarrierExpectOp, MbarrierWaitOp, TensorLoadOp,
-            TensorStoreOp, CopyWaitOp, ProxyFenceOp>([&](auto known) { run(known, active); })
+            TensorStoreOp, CopyWaitOp, ProxyFenceOp, LoadCommitOp, LoadWaitOp>(
+          [&](auto known) { run(known, active); })
       .Case<VarOp, GetOp>(
           [&](Operation* /*op*/) { copy(op->getResults(), op->getOperands(), active); })
       .Case([&](SetOp set) { copy(set.getVariable(), set.getValue(), active); })

@@ -78,6 +78,19 @@ private:
     uint32_t skipped;
   };
 
+  /// An `async` store that has not landed.
+  struct Load {
+    StoreOp op;
+    CheckedBytes* bytes;
+    std::byte* place;
+    /// The unit's commits before it.
+    uint64_t group;
+  };
+  struct Loads {
+    std::deque<Load> pending;
+    uint64_t groups = 0;
+  };
+
   /// A matrix of numbers, by rows.
   struct Dense;
 
@@ -143,6 +156,11 @@ private:
   Event enqueue(AsyncQueue& queue, Operation* op);
   void drain(AsyncQueue& queue, unsigned pending, std::span<const uint32_t> units);
 
+  // `load_async`, in loads.cpp.
+  void start_load(StoreOp op, uint32_t unit, const Region& region, std::byte* place);
+  void run(LoadCommitOp op, const Units& active);
+  void run(LoadWaitOp op, const Units& active);
+
   // Tiles, in tiles.cpp.
   Tile tile_of(Value tile, uint32_t unit);
   void check_not_in_use(Operation* op, uint32_t unit, const Piece& piece, bool is_write) const;
@@ -184,6 +202,7 @@ private:
   std::map<uint32_t, Mbarrier> mbarriers_;
   /// By unit.
   std::map<uint32_t, AsyncQueue> stores_;
+  std::map<uint32_t, Loads> loads_;
   /// The last arrival here of each unit of another cube, with its time.
   std::map<Agent, std::pair<Mbarrier::Call, uint32_t>> visits_;
 };

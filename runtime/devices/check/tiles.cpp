@@ -14,12 +14,12 @@ namespace {
 /// of that `mma_async` in its plane, from 1. Variables pass the mark on, and other users check it.
 constexpr unsigned mark_shift = 32;
 
-using Decoder = double (*)(uint32_t);
+using Decoder = double (*)(uint64_t);
 
 template <class T, class Bits>
-double decode(uint32_t bits) {
+double decode(uint64_t bits) {
   const auto value = std::bit_cast<T>(static_cast<Bits>(bits));
-  if constexpr (std::is_integral_v<T>) {
+  if constexpr (std::is_arithmetic_v<T>) {
     return value;
   } else {
     return static_cast<f32>(value);
@@ -27,6 +27,8 @@ double decode(uint32_t bits) {
 }
 
 Decoder decoder_for(Type element) {
+  if (element.isUnsignedInteger()) return decode<u8, u8>;
+  if (element.isF64()) return decode<f64, u64>;
   if (element.isInteger()) return element.isInteger(8) ? decode<i8, u8> : decode<i32, u32>;
   if (isa<mlir::Float8E4M3FNType>(element)) return decode<e4m3, u8>;
   if (isa<mlir::Float8E5M2Type>(element)) return decode<e5m2, u8>;
@@ -158,7 +160,7 @@ void Interpreter::run(LoadMatrixOp op, const Units& active) {
   for (const uint32_t unit : active) {
     const Tile tile = tile_of(op.getTile(), unit);
     const Region& region = regions_.at(tile.memory);
-    for (unsigned i = 0; i < layout.size; ++i) {
+    for (unsigned i = 0; i < layout.size(); ++i) {
       const auto [y, x] = layout.element(unit % warp_units, i);
       uint64_t bits = 0;
       std::memcpy(&bits, touch(op, unit, region, tile.element_offset(y, x), bytes), bytes);
@@ -172,13 +174,14 @@ Interpreter::Dense Interpreter::read_fragment(FragmentType type, ValueRange word
                                               uint32_t first_unit) {
   const FragmentLayout layout = layout_of(type);
   const Decoder number = decoder_for(type.getElement());
-  const unsigned per_word = 4 / type.element_bytes();
+  const unsigned bytes = type.element_bytes();
   Dense matrix(type.getRows(), type.getColumns());
-  for (unsigned i = 0; i < layout.size; ++i) {
-    const uint64_t* held = row(words[i / per_word]) + first_unit;
+  for (unsigned i = 0; i < layout.size(); ++i) {
+    const uint64_t* low = row(words[i * bytes / 4]) + first_unit;
+    const uint64_t* high = row(words[((i + 1) * bytes - 1) / 4]) + first_unit;
     for (unsigned unit = 0; unit < warp_units; ++unit) {
-      matrix.values[matrix.index(layout.element(unit, i))] =
-          number(static_cast<uint32_t>(held[unit]) >> (i % per_word * 32 / per_word));
+      const uint64_t bits = high[unit] << 32U | static_cast<uint32_t>(low[unit]);
+      matrix.values[matrix.index(layout.element(unit, i))] = number(bits >> (i * bytes % 4 * 8));
     }
   }
   return matrix;
@@ -188,34 +191,48 @@ void Interpreter::write_fragment(FragmentType type, ValueRange words, uint32_t f
                                  const Dense& matrix, uint64_t mark) {
   const FragmentLayout layout = layout_of(type);
   const bool is_integer = type.getElement().isInteger();
-  for (unsigned i = 0; i < layout.size; ++i) {
+  const unsigned each = type.element_bytes() / 4;
+  for (unsigned i = 0; i < layout.size() * each; ++i) {
     uint64_t* held = row(words[i]) + first_unit;
     for (unsigned unit = 0; unit < warp_units; ++unit) {
-      const double value = matrix.values[matrix.index(layout.element(unit, i))];
-      held[unit] =
-          mark << mark_shift | (is_integer ? static_cast<uint32_t>(static_cast<int64_t>(value))
-                                           : std::bit_cast<uint32_t>(static_cast<f32>(value)));
+      const double value = matrix.values[matrix.index(layout.element(unit, i / each))];
+      const uint64_t bits = is_integer  ? static_cast<uint64_t>(static_cast<int64_t>(value))
+                            : each == 2 ? std::bit_cast<uint64_t>(value) >> (i % 2 * 32)
+                                        : std::bit_cast<uint32_t>(static_cast<f32>(value));
+      held[unit] = mark << mark_shift | static_cast<uint32_t>(bits);
     }
   }
 }
 
 void Interpreter::run(MmaOp op, const Units& active) {
   mlir::Builder types(op);
-  const std::array<Type, 4> by_type{types.getF16Type(), types.getBF16Type(), types.getF32Type(),
-                                    types.getI8Type()};
-  const Type element = by_type.at(static_cast<size_t>(op.getType()));
+  const auto element = [&](MmaType half_unsigned) -> Type {
+    switch (op.getType()) {
+    case MmaType::f16: return types.getF16Type();
+    case MmaType::bf16: return types.getBF16Type();
+    case MmaType::tf32: return types.getF32Type();
+    case MmaType::f64: return types.getF64Type();
+    default:
+      return types.getIntegerType(8, op.getType() != MmaType::u8 && op.getType() != half_unsigned);
+    }
+  };
+  const Type operand = element(MmaType::u8_s8);
   const auto atom = [&](FragmentUse use, Type of) {
-    const Position shape = atom_of(static_cast<MatrixUse>(use), bytes_of(element));
+    const Position shape =
+        atom_of(static_cast<MatrixUse>(use), operand.getIntOrFloatBitWidth() / 8);
     return FragmentType::get(op.getContext(), use, shape.row, shape.column, of);
   };
-  const FragmentType left = atom(FragmentUse::left, element);
-  const FragmentType right = atom(FragmentUse::right, element);
-  const FragmentType accumulator = atom(
-      FragmentUse::accumulator, is_float(element) ? Type(types.getF32Type()) : types.getI32Type());
+  const FragmentType left = atom(FragmentUse::left, operand);
+  const FragmentType right = atom(FragmentUse::right, element(MmaType::s8_u8));
+  const FragmentType accumulator =
+      atom(FragmentUse::accumulator, operand.isInteger() ? types.getI32Type()
+                                     : operand.isF64()   ? operand
+                                                         : types.getF32Type());
+  const ValueRange words = op.getValues();
   for (const uint32_t first : whole_planes(op, active)) {
-    Dense sums = read_fragment(accumulator, op.getValues().take_back(4), first);
-    sums.accumulate(read_fragment(left, op.getValues().take_front(4), first),
-                    read_fragment(right, op.getValues().slice(4, 2), first));
+    Dense sums = read_fragment(accumulator, words.take_back(accumulator.words()), first);
+    sums.accumulate(read_fragment(left, words, first),
+                    read_fragment(right, words.drop_front(left.words()), first));
     write_fragment(accumulator, op.getResults(), first, sums, 0);
   }
 }

@@ -5,7 +5,9 @@
 
 #include <cube/core.hpp>
 #include <cube/stdlib/block_view.hpp>
+#include <cube/stdlib/fragments.hpp>
 #include <cube/stdlib/matmul.hpp>
+#include <cube/stdlib/pipeline.hpp>
 #include <cube/stdlib/quant_reference.hpp>
 #include <cube/stdlib/quantize.hpp>
 #include <cube/stdlib/reduce.hpp>

@@ -1,6 +1,7 @@
 #pragma once
 
-// Work that goes on while a unit does something else: Hopper's TMA, mbarriers and wgmma.
+// Work that goes on while a unit does something else: cp.async, and Hopper's TMA, mbarriers and
+// wgmma.
 
 #include <cube/dsl/matrix.hpp>
 
@@ -19,17 +20,31 @@ struct MapBytes {
 
 using Corner = std::initializer_list<Index>;
 
-CUBE_API void copy_in(const MapBytes& map, Corner corner, const TileBytes& tile, DType type,
-                      const Barrier& barrier, const Var<u32>* cubes, Where where);
+CUBE_API void copy_in(const MapBytes& map, std::span<const Index> corner, const TileBytes& tile,
+                      DType type, const Barrier& barrier, const Var<u32>* cubes, Where where);
 CUBE_API void copy_out(const TileBytes& tile, DType type, const MapBytes& map, Corner corner,
                        Where where);
 
 /// One of `in_tile` and `in_registers` is the left operand.
 CUBE_API void mma_async(DType type, const TileBytes* in_tile, const Fragment* in_registers,
                         const TileBytes& right, Fragment& sums, const Var<bool>& adds, Where where);
+CUBE_API void load_async(Slot to, Slot from, Where where);
 CUBE_API void mma_wait(Fragment& sums, Count pending, Where where);
 
 } // namespace detail
+
+/// Starts `to = from`, for an element of shared memory. It is there once the unit has called
+/// `load_commit` and `load_wait`; other units then need a barrier too. It is cp.async for aligned
+/// elements of 4, 8 or 16 bytes in a buffer that the kernel does not write.
+template <class T>
+void load_async(Var<T>& to, const Var<T>& from, detail::Where where = detail::Where::current()) {
+  detail::load_async(slot_of(to), slot_of(from), where);
+}
+
+/// Makes a group of the unit's `load_async`s since the last call. It may be empty.
+CUBE_API void load_commit(detail::Where where = detail::Where::current());
+/// Waits until all but the unit's last `pending` groups have landed.
+CUBE_API void load_wait(detail::Count pending = 0, detail::Where where = detail::Where::current());
 
 /// An mbarrier: it counts arrivals and bytes. A phase ends once all its arrivals have come and
 /// all bytes that it expects have been copied; the next begins at once.
@@ -123,12 +138,13 @@ CUBE_API void copy_wait(detail::Count pending = 0, detail::Where where = detail:
 
 /// The proxy fence. It shows what this unit has written to tiles to `copy_async` and `mma_async`,
 /// and ends its reads before a `copy_async` overwrites them. It goes before the barrier that
-/// precedes those calls.
+/// precedes those calls. A device without them needs none, and it does nothing there.
 CUBE_API void publish_tiles(detail::Where where = detail::Where::current());
 
 /// Starts `sums += left * right`, or `sums = left * right` unless it `adds`. A warpgroup, which is
 /// four planes from a multiple of 4 on, does this together: `left` has 64 rows, and each plane's
 /// `sums` are 16 of them. 8-bit operands are stored along K, so `right` is then a transposed tile.
+/// Without the feature `async_mma` it is an `mma`, which ends at once.
 template <class T>
 void mma_async(const Tile<T>& left, const Tile<T>& right, Matrix<SumOf<T>>& sums,
                const Var<bool>& adds = true, detail::Where where = detail::Where::current()) {

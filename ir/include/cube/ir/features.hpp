@@ -47,13 +47,18 @@ struct Features {
   bool mma_bf16 = false;
   bool mma_tf32 = false;
   bool mma_i8 = false;
+  /// Also for `u8` with `i8`.
+  bool mma_u8 = false;
+  bool mma_f64 = false;
+  /// Without it, `load_async` copies at once.
+  bool async_loads = false;
   /// Without it, `copy_async`, `TensorMap` and `Barrier` are refused.
   bool async_copies = false;
-  /// Without it, `mma_async` is refused.
+  /// Without it, `mma_async` is an `mma` that ends at once.
   bool async_mma = false;
   /// Without it, a grid with clusters of several cubes is refused.
   bool clusters = false;
-  /// Without it, `cube_role` is refused.
+  /// Without it, a `cube_role` is refused unless it is the whole cube.
   bool roles = false;
 };
 

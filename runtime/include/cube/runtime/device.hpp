@@ -159,7 +159,8 @@ public:
   /// The device that `CUBE_DEVICE` names, else the fastest one present.
   static Device open();
   /// `"cpu"`, `"cuda"`, `"cuda:N"`, `"vulkan"`, `"vulkan:N"`, or the interpreter that finds bugs in
-  /// kernels: `"check"`, or `"check:N"` for planes of `N` units.
+  /// kernels: `"check"`, `"check:N"` for planes of `N` units, or `"check:sm_80"` for a GPU's
+  /// features.
   static Device open(std::string_view name);
   /// The names of the devices present, fastest first, without `check`.
   static std::vector<std::string> available();

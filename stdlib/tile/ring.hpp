@@ -9,10 +9,15 @@ namespace cube::detail {
 /// The producer is one unit, in a role of its own.
 inline constexpr u32 producer_planes = 4;
 
+/// The registers of each unit before any move between roles.
+inline u32 starting_registers(u32 planes, u32 resident) {
+  return std::min(2048 / planes / resident, 248U) / 8 * 8;
+}
+
 /// The registers that the producer and the consumers keep, with `resident` cubes a multiprocessor.
 inline std::pair<u32, u32> role_registers(u32 consumer_planes, u32 resident) {
   const u32 planes = consumer_planes + producer_planes;
-  const u32 each = std::min(2048 / planes / resident, 248U) / 8 * 8;
+  const u32 each = starting_registers(planes, resident);
   const u32 producer = resident == 1 ? 40 : 24;
   return {producer,
           std::min((each * planes - producer * producer_planes) / consumer_planes / 8 * 8, 232U)};

@@ -1,0 +1,165 @@
+#include "dsl/operands.hpp"
+
+#include <cube/dsl/control.hpp>
+
+#include <algorithm>
+
+namespace cube::detail {
+namespace {
+
+/// Mesa's software driver bounds the iterations of all loops together.
+constexpr u32 elements_at_once = 4;
+
+/// Along each axis, units differ by their group or by their place in it. Only an axis with runs of
+/// one is ever looped over.
+Var<u32> coordinate(const ir::FragmentAxis& axis, u32 group, Held held) {
+  const Var<u32> first = held.counter != nullptr
+                             ? Var<u32>((*held.counter + held.fixed) * axis.step)
+                             : axis.at(held.fixed);
+  if (axis.per_group != 0) return unit_pos_plane() / group * axis.per_group + first;
+  if (axis.per_member == 0) return first;
+  return unit_pos_plane() % group * axis.per_member + first;
+}
+
+void check_kind(DType type, MatrixUse use, i64 rows, i64 columns, Where where) {
+  if (use == MatrixUse::sums ? size_of(type) < 4 : type == DType::i32)
+    builder::refuse("an accumulator is f32, f64 or i32, and an operand is not i32", where);
+  const auto [row_step, column_step] = ir::atom_of(use, static_cast<u32>(size_of(type)));
+  if (std::min(rows, columns) < 1 || std::max(rows, columns) > ir::longest_fragment ||
+      rows % row_step != 0 || columns % column_step != 0) {
+    builder::refuse("this Matrix is a multiple of " + std::to_string(row_step) + " x " +
+                        std::to_string(column_step) + " up to 256 x 256, so it cannot be " +
+                        std::to_string(rows) + " x " + std::to_string(columns),
+                    where);
+  }
+}
+
+} // namespace
+
+Fragment::Fragment(DType element, MatrixUse part, Count height, Count width, Where where)
+    : type(element), use(part), rows(static_cast<u32>(height.value)),
+      columns(static_cast<u32>(width.value)) {
+  check_kind(type, use, height.value, width.value, where);
+  allocate(where);
+}
+
+Fragment::Fragment(DType element, Along along, Count length, Where where)
+    : type(element), use(MatrixUse::sums), rows(1), columns(1) {
+  const bool has_rows = along == Along::rows;
+  const i64 step = has_rows ? 16 : 8;
+  if (length.value < 1 || length.value > ir::longest_fragment || length.value % step != 0) {
+    builder::refuse(std::string("an accumulator's ") + (has_rows ? "rows" : "columns") +
+                        " are a multiple of " + std::to_string(step) + " up to 256, not " +
+                        std::to_string(length.value),
+                    where);
+  }
+  (has_rows ? rows : columns) = static_cast<u32>(length.value);
+  allocate(where);
+}
+
+void Fragment::allocate(Where where) {
+  if (cube_dim(where) % plane_dim(where) != 0) {
+    builder::refuse("a Matrix needs whole planes; use a cube of a multiple of " +
+                        std::to_string(plane_dim(where)) + " units",
+                    where);
+  }
+  size = layout_of(*this, where).size();
+  if (plane_dim(where) == ir::warp_units) return words.resize(size * size_of(type) / 4);
+  const Array<u32>& all = array.emplace(size * words_each(type), where);
+  cube_for (i, range<u32>(0, size * words_each(type)).unroll(2 * elements_at_once)) all[i] = 0;
+}
+
+Fragment& Fragment::operator=(const Fragment& other) {
+  if (this == &other) return *this;
+  if (use != other.use) builder::refuse("a Matrix is assigned one of another use", Where());
+  check_shape(other.rows, other.columns, Where());
+  std::ranges::copy(other.words, words.begin());
+  array = other.array;
+  return *this;
+}
+
+void Fragment::each(Along along, u32 first, const std::function<void(Held)>& visit,
+                    Where where) const {
+  const ir::FragmentLayout layout = layout_of(*this, where);
+  const u32 count = (along == Along::rows ? layout.rows : layout.columns).count;
+  if (is_unrolled() || count - first <= 1) {
+    for (u32 n = first; n < count; ++n) visit({n});
+    return;
+  }
+  const u32 copies = along == Along::columns && count % elements_at_once == 0 && first == 0 ? 2 : 1;
+  cube_for (n, range<u32>(first, count, 1, where).unroll(copies)) visit({0, &n});
+}
+
+void Fragment::each(const std::function<void(Cursor)>& visit, Where where) const {
+  if (is_unrolled()) {
+    for (u32 i = 0; i < size; ++i) visit(cursor(i, where));
+    return;
+  }
+  each(
+      Along::rows, 0,
+      [&](Held row) { each(Along::columns, 0, [&](Held column) { visit({row, column}); }, where); },
+      where);
+}
+
+Cursor Fragment::cursor(u32 i, Where where) const {
+  const ir::FragmentLayout layout = layout_of(*this, where);
+  if (i >= size) {
+    builder::refuse("a unit holds " + std::to_string(size) +
+                        " elements of this Matrix, so it has no element " + std::to_string(i),
+                    where);
+  }
+  const auto [row, column] = layout.crossing(i);
+  return {{row}, {column}};
+}
+
+Fragment::Position Fragment::position(Cursor at, Where where) const {
+  const ir::FragmentLayout layout = layout_of(*this, where);
+  return {coordinate(layout.rows, layout.group, at.row),
+          coordinate(layout.columns, layout.group, at.column)};
+}
+
+ElementBits Fragment::bits(Cursor at) const {
+  const ir::FragmentLayout layout = layout_of(*this, Where());
+  if (rows == 1) at.row = {};
+  if (columns == 1) at.column = {};
+  const u32 each = words_each(type);
+  const u32 fixed = layout.number({at.row.fixed, at.column.fixed});
+  if (!array) {
+    Var<u32>* low = &words.at(fixed * each / per_word());
+    return {low, low + (each - 1), fixed % per_word(), per_word() > 1};
+  }
+  Var<u32> number = fixed;
+  if (at.row.counter != nullptr) number += *at.row.counter * layout.columns.count;
+  if (at.column.counter != nullptr) number += *at.column.counter;
+  const Slice<u32> all = array->unchecked();
+  return {&all[number * each], each == 2 ? &all[number * each + 1] : nullptr, 0, false};
+}
+
+u32 Fragment::group(Where where) const { return layout_of(*this, where).group; }
+
+void Fragment::check_shape(u32 other_rows, u32 other_columns, Where where) const {
+  if (rows == other_rows && columns == other_columns) return;
+  builder::refuse("a Matrix of " + shape_of(*this) + " meets one of " + std::to_string(other_rows) +
+                      " x " + std::to_string(other_columns) + "; use a tile's part()",
+                  where);
+}
+
+bool Fragment::load_at_once(const TileBytes& tile, Where where) {
+  const bool is_left = use == MatrixUse::left;
+  const bool transposes = is_left == tile.is_transposed;
+  if (use == MatrixUse::sums || !is_unrolled() || words_each(type) == 2) return false;
+  if (builder::has_load_matrix(where) && (!transposes || per_word() == 2)) {
+    builder::load_matrix(tile_operand(tile, type), fragment_operand(*this), where);
+    return true;
+  }
+  if (transposes) return false;
+  const auto bytes = static_cast<u32>(size_of(type));
+  for (u32 i = 0; i < words.size(); ++i) {
+    const auto [row, column] = position(cursor(i * per_word(), where), where);
+    words[i] = tile.memory.as<
+        u32>()[(is_left ? tile.offset(row, column * bytes) : tile.offset(column, row * bytes)) / 4];
+  }
+  return true;
+}
+
+} // namespace cube::detail
