@@ -162,4 +162,23 @@ bool Fragment::load_at_once(const TileBytes& tile, Where where) {
   return true;
 }
 
+// The targets that have TMA have stmatrix. An accumulator's pairs are a left operand's words.
+bool Fragment::store_at_once(const TileBytes& tile, DType element, Where where) const {
+  if (!features(where).async_copies || use != MatrixUse::sums || type != DType::f32 ||
+      (element != DType::f16 && element != DType::bf16) || columns % 16 != 0)
+    return false;
+  Fragment narrow(element, MatrixUse::left, rows, columns, where);
+  dispatch<f16, bf16>(element, [&]<class T>(T /*zero*/) {
+    for (u32 word = 0; word < narrow.words.size(); ++word) {
+      const auto number = [&](u32 half) {
+        return bits(narrow.cursor(2 * word + half, where)).get<f32>();
+      };
+      narrow.words[word] =
+          bit_cast<u32>(cast<T>(concat(std::vector{number(0), number(1)}), where))[0];
+    }
+  });
+  builder::store_matrix(fragment_operand(narrow), tile_operand(tile, element), where);
+  return true;
+}
+
 } // namespace cube::detail

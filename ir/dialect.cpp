@@ -88,6 +88,13 @@ bool is_cube_barrier(Operation* op) {
 
 bool has_cube_barrier(KernelOp kernel) { return any_operation(kernel, is_cube_barrier); }
 
+unsigned cubes_in_cluster(KernelOp kernel) {
+  unsigned cubes = 1;
+  for (const int32_t side : kernel.getCluster().value_or(ArrayRef<int32_t>()))
+    cubes *= static_cast<unsigned>(side);
+  return cubes;
+}
+
 bool is_asynchronous(Operation* op) {
   return isa<MmaAsyncOp, MmaWaitOp, MbarrierInitOp, MbarrierArriveOp, MbarrierExpectOp,
              MbarrierWaitOp, TensorLoadOp, TensorStoreOp, CopyWaitOp, ProxyFenceOp, PlanePosOp,
@@ -95,7 +102,8 @@ bool is_asynchronous(Operation* op) {
 }
 
 bool is_intrinsic(Operation* op) {
-  return is_asynchronous(op) || isa<InlinePtxOp, LoadMatrixOp, MmaOp, LoadCommitOp, LoadWaitOp>(op);
+  return is_asynchronous(op) ||
+         isa<InlinePtxOp, LoadMatrixOp, StoreMatrixOp, MmaOp, LoadCommitOp, LoadWaitOp>(op);
 }
 
 std::pair<Value, uint64_t> split_displacement(Value offset) {

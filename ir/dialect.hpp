@@ -81,6 +81,8 @@ bool contains(Operation* root) {
 bool is_cube_barrier(Operation* op);
 bool has_cube_barrier(KernelOp kernel);
 
+unsigned cubes_in_cluster(KernelOp kernel);
+
 /// Whether it belongs to work that goes on while a plane does something else: TMA, wgmma,
 /// mbarriers, roles and clusters.
 bool is_asynchronous(Operation* op);

@@ -74,7 +74,7 @@ def Cube_KernelOp : Cube_Op<"kernel", [IsolatedFromAbove, NoTerminator, SingleBl
     they, the grid's units and each buffer's bytes are under 2^31. `unchecked` drops the guards.
     `disjoint` promises that no written buffer overlaps another. `split_grid` says that the grid
     is run in several launches, each told its place in the whole. `tensor_maps` numbers the
-    arguments that are the address of one. `cluster` cubes along x run together, and `resident`
+    arguments that are the address of one. A `cluster` of cubes runs together, and `resident`
     cubes must fit one multiprocessor.
 
     Passes add the others. `shared_bytes` is the packed size of shared memory. `assertions` has the
@@ -87,7 +87,8 @@ def Cube_KernelOp : Cube_Op<"kernel", [IsolatedFromAbove, NoTerminator, SingleBl
                        OptionalAttr<I64Attr>:$shared_bytes, OptionalAttr<StrArrayAttr>:$assertions,
                        OptionalAttr<StrArrayAttr>:$formats,
                        OptionalAttr<DenseI32ArrayAttr>:$tensor_maps,
-                       OptionalAttr<I32Attr>:$cluster, OptionalAttr<I32Attr>:$resident);
+                       OptionalAttr<DenseI32ArrayAttr>:$cluster,
+                       OptionalAttr<I32Attr>:$resident);
   let regions = (region SizedRegion<1>:$region);
   let hasCustomAssemblyFormat = 1;
   let hasRegionVerifier = 1;

@@ -25,7 +25,7 @@ struct Specialization {
   std::string title;
   std::vector<Parameter> parameters;
   std::array<u32, 3> cube_dim{1, 1, 1};
-  u32 cluster = 1;
+  std::array<u32, 3> cluster{1, 1, 1};
   Features features;
   /// Whether `unchecked()` slices keep their guards, for a device that reports them.
   bool keep_guards = false;

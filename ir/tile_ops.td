@@ -89,6 +89,13 @@ def Cube_LoadMatrixOp : Cube_FragmentOp<"load_matrix"> {
   let assemblyFormat = "$tile `:` qualified(type($tile)) `to` $fragment attr-dict";
 }
 
+def Cube_StoreMatrixOp : Cube_Op<"store_matrix"> {
+  let summary = "A whole plane writes a left operand of 16-bit elements to a tile; PTX's stmatrix";
+  let arguments = (ins Cube_TileType:$tile, Variadic<I32>:$words, Cube_FragmentAttr:$fragment);
+  let assemblyFormat = "`(` $words `)` `:` $fragment `to` $tile `:` qualified(type($tile)) attr-dict";
+  let hasVerifier = 1;
+}
+
 //===----------------------------------------------------------------------===//
 // Tensor cores
 //===----------------------------------------------------------------------===//

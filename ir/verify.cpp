@@ -34,6 +34,10 @@ LogicalResult KernelOp::verifyRegions() {
     return emitOpError("needs a cube_dim of three positive extents and at most ")
            << most_units << " units";
   }
+  if (const auto sides = getCluster();
+      sides &&
+      (sides->size() != 3 || llvm::any_of(*sides, [](int32_t n) { return n < 1 || n > 8; })))
+    return emitOpError("needs a cluster of three sides from 1 to 8");
   if (getIndexBits() != 32 && getIndexBits() != 64) {
     return emitOpError("needs index_bits of 32 or 64");
   }

@@ -97,6 +97,16 @@ LogicalResult LoadMatrixOp::verify() {
   return success();
 }
 
+LogicalResult StoreMatrixOp::verify() {
+  const TileType tile = getTile().getType();
+  const FragmentType fragment = getFragment();
+  if (fragment.getUse() == FragmentUse::left && getWords().size() == fragment.words() &&
+      tile.getRows() == fragment.getRows() && tile.getColumns() == fragment.getColumns() &&
+      tile.getElement() == fragment.getElement() && tile.element_bytes() == 2)
+    return success();
+  return emitOpError("takes the words of a 16-bit left operand with the tile's shape and element");
+}
+
 LogicalResult MmaOp::verify() {
   const size_t each = getType() == MmaType::f64 ? 2 : 1;
   if (getValues().size() == 10 * each && getNumResults() == 4 * each) return success();

@@ -103,7 +103,9 @@ private:
     function->setCallingConv(llvm::CallingConv::PTX_Kernel);
     function->addFnAttr("nvvm.reqntid", std::to_string(kernel_.units()));
     if (const auto cubes = kernel_.getCluster())
-      function->addFnAttr("nvvm.cluster_dim", std::to_string(*cubes) + ",1,1");
+      function->addFnAttr(
+          "nvvm.cluster_dim",
+          llvm::formatv("{0:$[,]}", llvm::make_range(cubes->begin(), cubes->end())).str());
     if (const auto cubes = kernel_.getResident())
       function->addFnAttr("nvvm.minctasm", std::to_string(*cubes));
     function->addFnAttr(llvm::Attribute::NoUnwind);

@@ -83,7 +83,8 @@ bool follows_arithmetic(MmaWaitOp wait) {
 bool units_access_shared(KernelOp kernel) {
   return any_operation(kernel, [](Operation* op) {
     const auto access = Access::of(op);
-    return access ? access->space() == Space::shared : isa<LoadMatrixOp, InlinePtxOp>(op);
+    return access ? access->space() == Space::shared
+                  : isa<LoadMatrixOp, StoreMatrixOp, InlinePtxOp>(op);
   });
 }
 
@@ -92,37 +93,26 @@ public:
   TileEmitter(llvm::IRBuilder<>& ir, const llvm::DenseMap<Value, IrValue>& values)
       : ir_(ir), values_(values) {}
 
-  // `ldmatrix` fills each word from a block of 8 rows x 16 bytes, and each unit names one row.
   IrValues emit(LoadMatrixOp op) {
-    const TileAddresses tile = addresses(op.getTile());
-    const FragmentType fragment = op.getFragment();
-    const bool is_left = fragment.getUse() == FragmentUse::left;
-    const bool transposes = is_left == tile.type.is_transposed();
-    const unsigned lines = is_left ? fragment.getRows() : fragment.getColumns();
-    const unsigned blocks = lines % 16 == 0 ? 4 : 2;
-    const unsigned step = 4 * blocks;
-
-    IrValue unit = unit_pos();
-    IrValue block = ir_.CreateAnd(ir_.CreateLShr(unit, 3), blocks - 1);
-    IrValue along_lines = ir_.CreateAnd(block, 1);
-    IrValue along_k = ir_.CreateLShr(block, 1);
-    if (!is_left) std::swap(along_lines, along_k);
-    IrValue row = ir_.CreateShl(transposes ? along_k : along_lines, 3);
-    row = ir_.CreateAdd(ir_.CreateAnd(unit, 7), row);
-    IrValue byte = ir_.CreateShl(transposes ? along_lines : along_k, 4);
-
     IrValues words;
-    for (unsigned load = 0; load < fragment.words() / blocks; ++load) {
-      const unsigned line = load % (lines / step) * step;
-      const unsigned atom = load / (lines / step);
-      IrValue address = tile.at(row, plus(byte, transposes ? 2 * line : 32 * atom));
-      address = plus(address, (transposes ? 16 * atom : line) * tile.type.getPanelBytes());
+    for_each_move(op, [&](const std::string& form, unsigned blocks, IrValue address) {
       Assembly ptx(ir_, blocks);
-      words.append(ptx.emit(
-          llvm::formatv("ldmatrix.sync.aligned.m8n8.x{0}{1}.shared.b16 {2}, [{3}];", blocks,
-                        transposes ? ".trans" : "", ptx.results(), ptx.name(address))));
-    }
+      words.append(
+          ptx.emit(llvm::formatv("ld{0} {1}, [{2}];", form, ptx.results(), ptx.name(address))));
+    });
     return words;
+  }
+
+  IrValues emit(StoreMatrixOp op) {
+    mlir::OperandRange rest = op.getWords();
+    for_each_move(op, [&](const std::string& form, unsigned blocks, IrValue address) {
+      Assembly ptx(ir_);
+      const std::string place = ptx.name(address);
+      ptx.emit(
+          llvm::formatv("st{0} [{1}], {2};", form, place, ptx.list(get(rest.take_front(blocks)))));
+      rest = rest.drop_front(blocks);
+    });
+    return {};
   }
 
   IrValues emit(MmaOp op) {
@@ -210,7 +200,7 @@ public:
           "shared::cluster.global.mbarrier::complete_tx::bytes{0} {1}, {2}, [{3}]",
           op.getCubes() ? ".multicast::cluster" : "", panel, place, ptx.name(get(op.getBarrier())));
       if (!op.getCubes()) return text;
-      const unsigned cluster = op->getParentOfType<KernelOp>().getCluster().value_or(1);
+      const unsigned cluster = cubes_in_cluster(op->getParentOfType<KernelOp>());
       IrValue cubes = ir_.CreateAnd(get(op.getCubes()), llvm::maskTrailingOnes<uint32_t>(cluster));
       return text + ", " + ptx.name(ir_.CreateTrunc(cubes, ir_.getInt16Ty()));
     });
@@ -280,6 +270,39 @@ private:
     return ptx.emit(text);
   }
 
+  /// `ldmatrix` and `stmatrix` move each word to or from a block of 8 rows x 16 bytes, and each
+  /// unit names one row. Calls `move(the instruction's name after ld or st, its blocks, the
+  /// address)`.
+  template <class Op, class Move>
+  void for_each_move(Op op, Move move) {
+    const TileAddresses tile = addresses(op.getTile());
+    const FragmentType fragment = op.getFragment();
+    const bool is_left = fragment.getUse() == FragmentUse::left;
+    const bool transposes = is_left == tile.type.is_transposed();
+    const unsigned lines = is_left ? fragment.getRows() : fragment.getColumns();
+    const unsigned blocks = lines % 16 == 0 ? 4 : 2;
+    const unsigned step = 4 * blocks;
+    const std::string form = llvm::formatv("matrix.sync.aligned.m8n8.x{0}{1}.shared.b16", blocks,
+                                           transposes ? ".trans" : "");
+
+    IrValue unit = unit_pos();
+    IrValue block = ir_.CreateAnd(ir_.CreateLShr(unit, 3), blocks - 1);
+    IrValue along_lines = ir_.CreateAnd(block, 1);
+    IrValue along_k = ir_.CreateLShr(block, 1);
+    if (!is_left) std::swap(along_lines, along_k);
+    IrValue row = ir_.CreateShl(transposes ? along_k : along_lines, 3);
+    row = ir_.CreateAdd(ir_.CreateAnd(unit, 7), row);
+    IrValue byte = ir_.CreateShl(transposes ? along_lines : along_k, 4);
+
+    for (unsigned number = 0; number < fragment.words() / blocks; ++number) {
+      const unsigned line = number % (lines / step) * step;
+      const unsigned atom = number / (lines / step);
+      IrValue address = tile.at(row, plus(byte, transposes ? 2 * line : 32 * atom));
+      move(form, blocks,
+           plus(address, (transposes ? 16 * atom : line) * tile.type.getPanelBytes()));
+    }
+  }
+
   /// The instruction that sm_80 has takes 8 rows and a K of 4.
   IrValues multiply_f64(ArrayRef<IrValue> words) {
     llvm::Type* real = ir_.getDoubleTy();
@@ -332,10 +355,10 @@ IrValues emit_tile_operation(llvm::IRBuilder<>& ir, Operation* op,
                              const llvm::DenseMap<Value, IrValue>& values) {
   TileEmitter emitter(ir, values);
   return llvm::TypeSwitch<Operation*, IrValues>(op)
-      .Case<LoadMatrixOp, MmaOp, MmaAsyncOp, MmaWaitOp, MbarrierInitOp, MbarrierArriveOp,
-            MbarrierExpectOp, MbarrierWaitOp, TensorLoadOp, TensorStoreOp, CopyWaitOp, ProxyFenceOp,
-            LoadCommitOp, LoadWaitOp, PlanePosOp, RoleOp, RoleBarrierOp, ClusterBarrierOp>(
-          [&](auto known) { return emitter.emit(known); });
+      .Case<LoadMatrixOp, StoreMatrixOp, MmaOp, MmaAsyncOp, MmaWaitOp, MbarrierInitOp,
+            MbarrierArriveOp, MbarrierExpectOp, MbarrierWaitOp, TensorLoadOp, TensorStoreOp,
+            CopyWaitOp, ProxyFenceOp, LoadCommitOp, LoadWaitOp, PlanePosOp, RoleOp, RoleBarrierOp,
+            ClusterBarrierOp>([&](auto known) { return emitter.emit(known); });
 }
 
 } // namespace cube::ir

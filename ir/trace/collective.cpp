@@ -46,7 +46,10 @@ u32 cube_dim(Axis axis, Where where) {
   return std::array{x, y, z, x * y * z}.at(static_cast<size_t>(axis));
 }
 
-u32 cluster_dim(Where where) { return specialization_at(where).cluster; }
+u32 cluster_dim(Axis axis, Where where) {
+  const std::array<u32, 3>& sides = specialization_at(where).cluster;
+  return axis == Axis::all ? sides[0] * sides[1] * sides[2] : sides.at(static_cast<size_t>(axis));
+}
 
 Features features(Where where) { return specialization_at(where).features; }
 

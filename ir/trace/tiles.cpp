@@ -78,6 +78,13 @@ void load_matrix(const TileOperand& from, const FragmentOperand& to, Where where
   });
 }
 
+void store_matrix(const FragmentOperand& from, const TileOperand& to, Where where) {
+  record(with({where, from.words}, to), [&](Tracer& tracer) {
+    const Value tile = make_tile(tracer, to);
+    tracer.ops.make<StoreMatrixOp>(tile, read(tracer, from.words), type_of(tracer, from));
+  });
+}
+
 void mma(DType left_type, DType right_type, std::span<const Slot> left, std::span<const Slot> right,
          std::span<const Slot> accumulator, Where where) {
   record({where, left_type, right_type, left, right, accumulator}, [&](Tracer& tracer) {

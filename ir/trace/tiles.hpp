@@ -34,6 +34,7 @@ struct FragmentOperand {
 
 bool has_load_matrix(Where where);
 void load_matrix(const TileOperand& from, const FragmentOperand& to, Where where);
+void store_matrix(const FragmentOperand& from, const TileOperand& to, Where where);
 
 void mma(DType left_type, DType right_type, std::span<const Slot> left, std::span<const Slot> right,
          std::span<const Slot> accumulator, Where where);

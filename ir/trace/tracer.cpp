@@ -80,8 +80,9 @@ Tracer::Tracer(mlir::MLIRContext& context, const Specialization& specialization)
   kernel_ = ops.make<KernelOp>(
       specialization.title, dim, specialization.wide_index ? 64U : 32U, specialization.unchecked,
       specialization.disjoint, specialization.split_grid, mlir::IntegerAttr(), mlir::ArrayAttr(),
-      mlir::ArrayAttr(), mlir::DenseI32ArrayAttr(), mlir::IntegerAttr(), mlir::IntegerAttr());
-  if (specialization.cluster > 1) kernel_->setCluster(specialization.cluster);
+      mlir::ArrayAttr(), mlir::DenseI32ArrayAttr(), mlir::DenseI32ArrayAttr(), mlir::IntegerAttr());
+  const SmallVector<int32_t> cluster(specialization.cluster.begin(), specialization.cluster.end());
+  if (*llvm::max_element(cluster) > 1) kernel_->setCluster(ArrayRef(cluster));
   Block& body = kernel_->getRegion().emplaceBlock();
   SmallVector<int32_t> tensor_maps;
   for (const Parameter& parameter : specialization.parameters) {

@@ -17,7 +17,7 @@ namespace {
 /// What a kernel is specialized on, beside its arguments.
 struct Facts {
   std::array<u32, 3> cube_dim;
-  u32 cluster;
+  std::array<u32, 3> cluster;
   bool wide_index;
   bool unchecked;
   bool disjoint;
@@ -36,6 +36,11 @@ double volume(const Box<Tag>& box) {
   return static_cast<double>(box.x) * box.y * box.z;
 }
 
+template <class Tag>
+std::string sides_of(const Box<Tag>& box) {
+  return std::to_string(box.x) + " x " + std::to_string(box.y) + " x " + std::to_string(box.z);
+}
+
 bool is_disjoint(const std::vector<Arguments::Span>& buffers) {
   for (const Arguments::Span& written : buffers) {
     if (!written.writable || written.memory.device == nullptr) continue;
@@ -47,14 +52,17 @@ bool is_disjoint(const std::vector<Arguments::Span>& buffers) {
 
 void check_cluster(const Call& call, const ir::TargetInfo& target) {
   constexpr u32 largest = 8;
-  const Grid& grid = call.grid;
   if (!target.features.clusters)
     refuse(call, "a cluster needs the feature clusters, which " + target.name + " lacks");
-  if (grid.cluster == 0 || grid.cluster > largest || grid.count.x % grid.cluster != 0 ||
-      grid.count.x > target.max_cube_count[0]) {
-    refuse(call, "a cluster has 1 to 8 cubes and divides the count along x, which is under 2^31; " +
-                     std::to_string(grid.cluster) + " does not suit " +
-                     std::to_string(grid.count.x));
+  const auto& [count, dim, cluster] = call.grid;
+  const auto suits = [&](u32 cubes, u32 all, std::size_t axis) {
+    return cubes == 1 || (all % cubes == 0 && all <= target.max_cube_count.at(axis));
+  };
+  if (volume(cluster) < 1 || volume(cluster) > largest || !suits(cluster.x, count.x, 0) ||
+      !suits(cluster.y, count.y, 1) || !suits(cluster.z, count.z, 2)) {
+    refuse(call, "a cluster has 1 to 8 cubes and divides the count along each of its axes, which "
+                 "on CUDA is under 2^31 for x and 2^16 for y and z; " +
+                     sides_of(cluster) + " does not suit " + sides_of(count));
   }
 }
 
@@ -65,19 +73,17 @@ Facts facts_of(const Call& call, const ir::TargetInfo& target) {
   if (!arguments.problem.empty()) refuse(call, arguments.problem);
   if (volume(dim) < 1 || volume(dim) > target.features.max_cube_dim) {
     refuse(call, "a cube has 1 to " + std::to_string(target.features.max_cube_dim) + " units on " +
-                     target.name + ", not " + std::to_string(dim.x) + " x " +
-                     std::to_string(dim.y) + " x " + std::to_string(dim.z) +
-                     "; use another CubeDim");
+                     target.name + ", not " + sides_of(dim) + "; use another CubeDim");
   }
   const double units = volume(count) * volume(dim);
   if (units > most_units) refuse(call, "a grid has at most 2^62 units; use a smaller CubeCount");
-  if (cluster != 1) check_cluster(call, target);
+  if (cluster != ClusterDim()) check_cluster(call, target);
   if (!arguments.tensor_maps.empty() && !target.features.async_copies)
     refuse(call, "a TensorMap needs the feature async_copies, which " + target.name +
                      " lacks; use a Slice");
   const auto& most = target.max_cube_count;
   return {.cube_dim = {dim.x, dim.y, dim.z},
-          .cluster = cluster,
+          .cluster = {cluster.x, cluster.y, cluster.z},
           .wide_index = arguments.wide_index || units >= static_cast<double>(wide_index_from),
           .unchecked = !call.checked,
           .disjoint = is_disjoint(arguments.buffers),

@@ -185,3 +185,18 @@ cube.kernel @k(%buffer: !cube.memory<global, 16>, %n: i32) attributes {cube_dim 
   // expected-error @+1 {{is async only to shared memory}}
   cube.store async %n, %buffer[%n] align 4 : i32, !cube.memory<global, 16>, i32
 }
+
+// -----
+
+cube.kernel @k(%n: i32) attributes {cube_dim = array<i32: 32, 1, 1>} {
+  %m = cube.shared 512 : !cube.memory<shared, 1024>
+  %t = cube.tile %m[%n] skip %n : !cube.memory<shared, 1024> to !cube.tile<16 x 16 x f16, row_major, panel 32, stride 512>
+  // expected-error @+1 {{takes the words of a 16-bit left operand}}
+  cube.store_matrix (%n, %n) : !cube.fragment<left, 16 x 16 x f16> to %t : !cube.tile<16 x 16 x f16, row_major, panel 32, stride 512>
+}
+
+// -----
+
+// expected-error @+1 {{needs a cluster of three sides}}
+cube.kernel @k() attributes {cube_dim = array<i32: 32, 1, 1>, cluster = array<i32: 2>} {
+}

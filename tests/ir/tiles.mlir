@@ -35,7 +35,7 @@
 !right = !cube.tile<16 x 8 x bf16, column_major, panel 32, stride 2048>
 !sums = !cube.fragment<accumulator, 16 x 8 x f32>
 
-cube.kernel @all(%map: i64, %n: i32, %adds: i1) attributes {cube_dim = array<i32: 256, 1, 1>, tensor_maps = array<i32: 0>, cluster = 2 : i32, resident = 1 : i32} {
+cube.kernel @all(%map: i64, %n: i32, %adds: i1) attributes {cube_dim = array<i32: 256, 1, 1>, tensor_maps = array<i32: 0>, cluster = array<i32: 2, 1, 1>, resident = 1 : i32} {
   %zero = arith.constant 0 : i32
   %four = arith.constant 4 : i32
   %memory = cube.shared 2048 : !shared

@@ -182,6 +182,29 @@ TEST_CASE("one copy reaches all cubes of a cluster") {
              }));
 }
 
+TEST_CASE("a cluster may lie along any axes") {
+  if (!HAS(clusters)) return;
+  constexpr std::size_t each = std::size_t{8} * 32;
+  const CubeCount count{2, 4, 6};
+  const TensorBuffer from(device().upload(iota<i32>(48 * each)), {384, 32});
+  for (const ClusterDim sides : {ClusterDim{1, 2}, {1, 1, 3}, {2, 2, 2}}) {
+    const std::size_t cubes = std::size_t{sides.x} * sides.y * sides.z;
+    const auto got =
+        run<gather, i32>({count, CubeDim{32}, sides}, 48 * cubes * each, tensor_map(from, 8, 32));
+    CHECK_SAME(got, tabulate<i32>(got.size(), [&](std::size_t i) {
+                 const std::size_t cube = i / each / cubes;
+                 const std::size_t member = i / each % cubes;
+                 const std::size_t x = cube % 2 / sides.x * sides.x + member % sides.x;
+                 const std::size_t y =
+                     cube / 2 % 4 / sides.y * sides.y + member / sides.x % sides.y;
+                 const std::size_t z = cube / 8 / sides.z * sides.z + member / sides.x / sides.y;
+                 return ((z * 4 + y) * 2 + x) * each + i % each;
+               }));
+  }
+  CHECK_REFUSED("1 x 3 x 1 does not suit 2 x 4 x 6",
+                run<gather, i32>({count, CubeDim{32}, {1, 3}}, 1, tensor_map(from, 8, 32)));
+}
+
 TEST_CASE("roles hand work over through barriers") {
   if (!HAS(roles)) {
     CHECK_REFUSED("lacks the feature roles", run_body<i32>(one_cube(64), 1, [](Slice<i32>) {
@@ -259,7 +282,7 @@ TEST_CASE("what would hang or misread on Hopper is refused") {
                  }),
                  "takes a Tile of 64 x K");
   CHECK_REFUSED(
-      "divides the count along x",
+      "does not suit 3 x 1 x 1",
       inspect<hand_over>(Target{"sm_90a"}, {CubeCount{3}, CubeDim{384}, 2}, describe<u32>(1)));
 
   const TensorBuffer tensor(device().zeros<i32>(80), {8, 10});

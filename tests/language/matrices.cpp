@@ -147,6 +147,25 @@ TEST_CASE("each unit knows where its sums lie") {
   CHECK_SAME(got, iota<i32>(got.size(), 5));
 }
 
+TEST_CASE("an accumulator is stored to a tile of 16-bit floats, in either order") {
+  constexpr auto kernel = [](Slice<f16> out, Comptime<bool> transposes) {
+    Matrix<f32> sums(MatrixUse::sums, 32, 48);
+    sums.load(out.as<f32>(), 48);
+    const Tile<f16> whole = *transposes ? Tile<f16>(96, 64).transposed() : Tile<f16>(64, 96);
+    const Tile<f16> tile = whole.part(32, 48, 1, 1);
+    sums.store(tile);
+    sync_cube();
+    cube_for (i, range(unit_pos(), 32 * 48, cube_dim())) out[i] = tile(i / 48, i % 48);
+  };
+  for (const bool transposes : {false, true}) {
+    const Buffer<f16> out = device().upload(iota<f32>(std::size_t{32} * 48)).as<f16>();
+    launch<kernel>(device(), one_cube(device().features().plane_dim), out, transposes);
+    CHECK_SAME(out.slice(0, out.size() / 2).read(), iota<f16>(out.size() / 2));
+  }
+  CHECK_CONTAINS(inspect<kernel>(Target{"sm_90a"}, one_cube(32), describe<f16>(1), true).code(),
+                 "stmatrix.sync.aligned.m8n8.x4.trans");
+}
+
 TEST_CASE("tiles are guarded") {
   const auto body = [](Slice<i32> out) {
     const Tiles<i32> tiles(2, 8, 4);

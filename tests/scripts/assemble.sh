@@ -29,4 +29,16 @@ for kernel in "$scratch"/kernels/*/; do
   count=$((count + 1))
 done
 ((count > 100)) || fail "only $count kernels were dumped"
+
+# These are traced on the check device that is like each target.
+for target in sm_80 sm_90a; do
+  CUBE_DUMP=$scratch/$target "$tests" --device="check:$target" \
+    --source-file='*fragments.cpp,*loads.cpp,*matrices.cpp,*pipeline.cpp' >/dev/null
+  for traced in "$scratch/$target"/*-check*/00-traced.mlir; do
+    "$opt" --target="$target" --emit-code -o /dev/null "$traced" >"$scratch/code.ptx"
+    "$ptxas" -O1 --warning-as-error -arch="$target" -o /dev/null "$scratch/code.ptx" ||
+      fail "$traced does not assemble for $target"
+    count=$((count + 1))
+  done
+done
 echo "assembled $count kernels"

@@ -177,7 +177,8 @@ void Interpreter::report_unwritten(Operation* op, uint32_t unit, const Region& r
 std::byte* Interpreter::touch(Operation* op, uint32_t unit, const Region& region, uint64_t offset,
                               unsigned bytes) {
   auto atomic = dyn_cast<AtomicOp>(op);
-  const bool reads = atomic ? atomic.getUpdate() != Update::store : !isa<StoreOp>(op);
+  const bool reads =
+      atomic ? atomic.getUpdate() != Update::store : !isa<StoreOp, StoreMatrixOp>(op);
   if (offset > region.size || bytes > region.size - offset)
     fault(op, unit, "out of bounds: this lies past the end of its memory");
   std::byte* place = region.start + unit * region.unit_stride + offset;
@@ -186,7 +187,8 @@ std::byte* Interpreter::touch(Operation* op, uint32_t unit, const Region& region
     fault(op, unit, "a misaligned atomic; view the memory from a multiple of its size");
 
   if (!region.pieces.empty())
-    check_not_in_use(op, unit, region.pieces[offset / piece_bytes], isa<StoreOp, AtomicOp>(op));
+    check_not_in_use(op, unit, region.pieces[offset / piece_bytes],
+                     isa<StoreOp, StoreMatrixOp, AtomicOp>(op));
   if (region.may_race) check_no_race(op, unit, region.space, address, bytes);
   if (region.bytes != nullptr) {
     bool* written = region.bytes->written(place);

@@ -162,10 +162,10 @@ void Interpreter::execute(Operation* op, Strand& strand) {
             RoleBarrierOp, ClusterBarrierOp>([](Operation* /*done*/) {})
       .Case<scf::IfOp, LoopOp, ExitOp, MmaAsyncOp, MmaWaitOp>(
           [&](auto known) { enter(known, strand); })
-      .Case<BitcastOp, ReduceOp, PrintOp, BarrierOp, BallotOp, ShuffleOp, LoadMatrixOp, MmaOp,
-            MbarrierInitOp, MbarrierArriveOp, MbarrierExpectOp, MbarrierWaitOp, TensorLoadOp,
-            TensorStoreOp, CopyWaitOp, ProxyFenceOp, LoadCommitOp, LoadWaitOp>(
-          [&](auto known) { run(known, active); })
+      .Case<BitcastOp, ReduceOp, PrintOp, BarrierOp, BallotOp, ShuffleOp, LoadMatrixOp,
+            StoreMatrixOp, MmaOp, MbarrierInitOp, MbarrierArriveOp, MbarrierExpectOp,
+            MbarrierWaitOp, TensorLoadOp, TensorStoreOp, CopyWaitOp, ProxyFenceOp, LoadCommitOp,
+            LoadWaitOp>([&](auto known) { run(known, active); })
       .Case<VarOp, GetOp>(
           [&](Operation* /*op*/) { copy(op->getResults(), op->getOperands(), active); })
       .Case([&](SetOp set) { copy(set.getVariable(), set.getValue(), active); })

@@ -169,6 +169,7 @@ private:
   /// The first unit of each plane that is active. It must be whole.
   Units whole_planes(Operation* op, const Units& active) const;
   void run(LoadMatrixOp op, const Units& active);
+  void run(StoreMatrixOp op, const Units& active);
   void run(MmaOp op, const Units& active);
   void enter(MmaAsyncOp op, Strand& strand);
   void enter(MmaWaitOp op, Strand& strand);

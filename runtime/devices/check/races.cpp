@@ -5,7 +5,8 @@ namespace {
 
 bool writes(Operation* op) {
   auto atomic = dyn_cast<AtomicOp>(op);
-  return atomic ? atomic.getUpdate() != Update::load : isa<StoreOp, TensorStoreOp>(op);
+  return atomic ? atomic.getUpdate() != Update::load
+                : isa<StoreOp, StoreMatrixOp, TensorStoreOp>(op);
 }
 
 bool conflict(Operation* a, Operation* b) {
@@ -23,38 +24,38 @@ const char* kind_of(Operation* access) {
   if (isa<TensorLoadOp, TensorStoreOp>(access)) return "copy";
   if (isa<MmaAsyncOp>(access)) return "mma_async";
   if (isa<AtomicOp>(access)) return "atomic";
-  return isa<StoreOp>(access) ? "write" : "read";
+  return isa<StoreOp, StoreMatrixOp>(access) ? "write" : "read";
 }
 
-void RaceFinder::start_cluster(uint64_t first_cube, unsigned cubes, bool is_asynchronous) {
-  first_cube_ = first_cube;
-  cubes_.assign(cubes, RunningCube());
+void RaceFinder::start_cluster(ArrayRef<uint64_t> cubes, bool is_asynchronous) {
+  numbers_.assign(cubes.begin(), cubes.end());
+  cubes_.assign(cubes.size(), RunningCube());
   for (RunningCube& cube : cubes_) cube.plane_synced.resize(llvm::divideCeil(units_, plane_dim_));
   shared_.clear();
-  clocks.start(is_asynchronous ? cubes * units_ : 0);
+  clocks.start(is_asynchronous ? static_cast<unsigned>(cubes.size()) * units_ : 0);
 }
 
 void RaceFinder::sync_plane(uint64_t cube, unsigned plane) {
   const unsigned first = plane * plane_dim_;
-  cubes_[cube - first_cube_].plane_synced[plane] = clocks.tick();
+  cubes_[member(cube)].plane_synced[plane] = clocks.tick();
   clocks.meet(agent(cube, first), std::min(plane_dim_, units_ - first));
 }
 
 void RaceFinder::sync_cube(uint64_t cube) {
-  cubes_[cube - first_cube_].synced = clocks.tick();
+  cubes_[member(cube)].synced = clocks.tick();
   clocks.meet(agent(cube, 0), units_);
 }
 
 void RaceFinder::sync_storage(uint64_t cube) {
   sync_cube(cube);
-  RunningCube& own = cubes_[cube - first_cube_];
+  RunningCube& own = cubes_[member(cube)];
   join(own.acquired, own.seen);
   own.released = own.acquired;
   own.released[cube] = own.synced;
 }
 
 void RaceFinder::hand_over(AtomicOp op, uint64_t cube, uint64_t address) {
-  RunningCube& own = cubes_[cube - first_cube_];
+  RunningCube& own = cubes_[member(cube)];
   if (own.released.empty() && left_at_.empty()) return;
   CubeClock& left = left_at_[address];
   if (op.getUpdate() == Update::store) left.clear();
@@ -63,10 +64,10 @@ void RaceFinder::hand_over(AtomicOp op, uint64_t cube, uint64_t address) {
 }
 
 bool RaceFinder::is_ordered(const Stamp& earlier, uint64_t cube, unsigned unit) const {
-  if (earlier.cube >= first_cube_ &&
+  if (member(earlier.cube) < cubes_.size() &&
       clocks.precedes({agent(earlier.cube, earlier.unit), earlier.time}, agent(cube, unit)))
     return true;
-  const RunningCube& own = cubes_[cube - first_cube_];
+  const RunningCube& own = cubes_[member(cube)];
   if (earlier.cube != cube) return earlier.time < own.acquired.lookup(earlier.cube);
   const unsigned plane = unit / plane_dim_;
   return earlier.time < own.synced ||
@@ -102,7 +103,7 @@ std::optional<RaceFinder::Stamp> RaceFinder::access(Operation* op, uint64_t cube
              (is_ordered(old, cube, unit) && old.op->getName() == op->getName() &&
               writes(old.op) == writes(op));
     };
-    if (isa<StoreOp, TensorStoreOp>(op)) {
+    if (isa<StoreOp, StoreMatrixOp, TensorStoreOp>(op)) {
       history = {stamp};
     } else {
       history.at(is_covered(history[1]) ? 1 : 2) = stamp;

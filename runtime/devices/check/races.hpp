@@ -29,10 +29,10 @@ public:
       : units_(units), plane_dim_(plane_dim), granule_(granule) {}
 
   /// These cubes run next. Only asynchronous work needs `clocks` to know what precedes what.
-  void start_cluster(uint64_t first_cube, unsigned cubes, bool is_asynchronous);
+  void start_cluster(ArrayRef<uint64_t> cubes, bool is_asynchronous);
   /// Of a unit in the running cluster.
   [[nodiscard]] Agent agent(uint64_t cube, unsigned unit) const {
-    return static_cast<Agent>(cube - first_cube_) * units_ + unit;
+    return member(cube) * units_ + unit;
   }
 
   void sync_plane(uint64_t cube, unsigned plane);
@@ -69,10 +69,15 @@ private:
     CubeClock released;
   };
 
+  /// The cube's place in the running cluster, or the cluster's size if it has none.
+  [[nodiscard]] unsigned member(uint64_t cube) const {
+    return static_cast<unsigned>(llvm::find(numbers_, cube) - numbers_.begin());
+  }
+
   unsigned units_;
   unsigned plane_dim_;
   unsigned granule_;
-  uint64_t first_cube_ = 0;
+  SmallVector<uint64_t> numbers_;
   std::vector<RunningCube> cubes_;
   Pages global_;
   Pages shared_;

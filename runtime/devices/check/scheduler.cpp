@@ -27,17 +27,39 @@ Scheduler::Scheduler(KernelOp traced, unsigned plane_units, std::array<uint32_t,
     : kernel(traced), plane_dim(plane_units), count(cube_count), buffers(allocations),
       is_asynchronous(any_operation(kernel, ir::is_asynchronous)),
       races(kernel.units(), plane_dim, access_granule(kernel)) {
-  cubes.resize(kernel.getCluster().value_or(1));
+  cubes.resize(cubes_in_cluster(kernel));
   for (auto& cube : cubes) cube = std::make_unique<Interpreter>(*this, slots);
 }
 
 Scheduler::~Scheduler() = default;
 
+SmallVector<uint64_t> Scheduler::members_of(uint64_t cluster) {
+  SmallVector<uint64_t> numbers;
+  for (uint64_t member = 0; member < cubes.size(); ++member) {
+    uint64_t outer = cluster;
+    uint64_t inner = member;
+    uint64_t number = 0;
+    uint64_t stride = 1;
+    for (size_t axis = 0; axis < count.size(); ++axis) {
+      const auto sides = kernel.getCluster();
+      const uint64_t side = sides ? static_cast<uint64_t>((*sides)[axis]) : 1;
+      const uint64_t along = count.at(axis) / side;
+      number += (outer % along * side + inner % side) * stride;
+      outer /= along;
+      inner /= side;
+      stride *= count.at(axis);
+    }
+    numbers.push_back(number);
+  }
+  return numbers;
+}
+
 void Scheduler::run() {
-  for (uint64_t first = 0; first < uint64_t{count[0]} * count[1] * count[2];
-       first += cubes.size()) {
-    races.start_cluster(first, static_cast<unsigned>(cubes.size()), is_asynchronous);
-    for (auto [number, cube] : llvm::enumerate(cubes)) cube->start(first + number);
+  const uint64_t clusters = uint64_t{count[0]} * count[1] * count[2] / cubes.size();
+  for (uint64_t cluster = 0; cluster < clusters; ++cluster) {
+    const SmallVector<uint64_t> numbers = members_of(cluster);
+    races.start_cluster(numbers, is_asynchronous);
+    for (auto [cube, number] : llvm::zip_equal(cubes, numbers)) cube->start(number);
     for (bool is_finished = false; !is_finished;) {
       const uint64_t before = steps;
       is_finished = true;

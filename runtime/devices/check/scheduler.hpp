@@ -39,6 +39,8 @@ public:
   std::vector<std::unique_ptr<Interpreter>> cubes;
 
 private:
+  /// The `cube_pos()` of each cube of a cluster.
+  SmallVector<uint64_t> members_of(uint64_t cluster);
   [[noreturn]] void report_deadlock();
 };
 

@@ -170,6 +170,19 @@ void Interpreter::run(LoadMatrixOp op, const Units& active) {
   }
 }
 
+void Interpreter::run(StoreMatrixOp op, const Units& active) {
+  (void)whole_planes(op, active);
+  const FragmentLayout layout = layout_of(op.getFragment());
+  for (const uint32_t unit : active) {
+    const Tile tile = tile_of(op.getTile(), unit);
+    for (unsigned i = 0; i < layout.size(); ++i) {
+      const auto [y, x] = layout.element(unit % warp_units, i);
+      write(touch(op, unit, regions_.at(tile.memory), tile.element_offset(y, x), 2),
+            word(op.getWords()[i / 2], unit) >> (i % 2 * 16), 2);
+    }
+  }
+}
+
 Interpreter::Dense Interpreter::read_fragment(FragmentType type, ValueRange words,
                                               uint32_t first_unit) {
   const FragmentLayout layout = layout_of(type);

@@ -15,7 +15,7 @@ Binary copy_kernel(const TargetInfo& target) {
   const mlir::OwningOpRef<KernelOp> kernel =
       ops.make<KernelOp>("copy", ArrayRef<int32_t>{units, 1, 1}, 32U, true, true, false,
                          mlir::IntegerAttr(), mlir::ArrayAttr(), mlir::ArrayAttr(),
-                         mlir::DenseI32ArrayAttr(), mlir::IntegerAttr(), mlir::IntegerAttr());
+                         mlir::DenseI32ArrayAttr(), mlir::DenseI32ArrayAttr(), mlir::IntegerAttr());
   Block& body = kernel.get().getRegion().emplaceBlock();
   const Type memory = MemoryType::get(&context, Space::global, align);
   const Value to = body.addArgument(memory, ops.getLoc());

@@ -92,6 +92,7 @@ struct CUBE_API Fragment {
   void check_shape(u32 other_rows, u32 other_columns, Where where) const;
   /// Gives false if each element must be loaded apart.
   bool load_at_once(const TileBytes& tile, Where where);
+  [[nodiscard]] bool store_at_once(const TileBytes& tile, DType element, Where where) const;
 
   DType type;
   MatrixUse use;

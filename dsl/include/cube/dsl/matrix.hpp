@@ -137,9 +137,11 @@ public:
         },
         where);
   }
+  /// All units of the plane must be active.
   template <class U>
   void store(const Tile<U>& to, Where where = Where::current()) const {
     own_.check_shape(to.rows(), to.columns(), where);
+    if (own_.store_at_once(bytes_of(to), dtype_of<U>, where)) return;
     give([&](const Var<u32>& y, const Var<u32>& x,
              const Var<T>& sum) { to({y, where}, x) = cast<U>(sum, where); },
          where);

@@ -49,14 +49,18 @@ inline void keep_resident(detail::Count cubes, detail::Where where = detail::Whe
   detail::builder::keep_resident(cubes.value, where);
 }
 
-/// The grid's `cluster`.
+/// The cubes in a cluster.
 inline u32 cluster_dim(detail::Where where = detail::Where::current()) {
-  return detail::builder::cluster_dim(where);
+  return detail::builder::cluster_dim(detail::Axis::all, where);
 }
 
-/// The cube's number in its cluster.
+/// The cube's number in its cluster, with x counting fastest.
 inline Var<u32> cube_pos_cluster(detail::Where where = detail::Where::current()) {
-  return cast<u32>(cube_pos_x(where) % cluster_dim(where));
+  using detail::Axis;
+  const auto side = [&](Axis axis) { return detail::builder::cluster_dim(axis, where); };
+  const Var<u32> row = cast<u32>(cube_pos_z(where) % side(Axis::z) * side(Axis::y) +
+                                 cube_pos_y(where) % side(Axis::y));
+  return row * side(Axis::x) + cast<u32>(cube_pos_x(where) % side(Axis::x));
 }
 
 /// `sync_cube` for all cubes of the cluster. Units may come to it from different roles.

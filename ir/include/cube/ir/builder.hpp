@@ -159,7 +159,7 @@ CUBE_API SliceSlots unchecked(const SliceSlots& slice, Where where);
 
 CUBE_API Slot position(Position position, Axis axis, Where where);
 CUBE_API u32 cube_dim(Axis axis, Where where);
-CUBE_API u32 cluster_dim(Where where);
+CUBE_API u32 cluster_dim(Axis axis, Where where);
 CUBE_API Features features(Where where);
 
 // Units that work together

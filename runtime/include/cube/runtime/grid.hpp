@@ -11,7 +11,7 @@ CUBE_API u32 extent(Number number);
 template <class T>
 concept HostInteger = std::integral<T> || std::same_as<T, usize>;
 
-/// Three extents. The tag keeps counts of cubes and of units apart.
+/// Three extents. The tag keeps grids, cubes and clusters apart.
 template <class Tag>
 struct Box {
   Box() = default;
@@ -35,6 +35,7 @@ private:
 
 struct CubesTag;
 struct UnitsTag;
+struct ClusterTag;
 
 } // namespace detail
 
@@ -44,12 +45,15 @@ using CubeCount = detail::Box<detail::CubesTag>;
 /// Units along each axis of a cube.
 using CubeDim = detail::Box<detail::UnitsTag>;
 
+/// Cubes along each axis of a cluster.
+using ClusterDim = detail::Box<detail::ClusterTag>;
+
 /// The units that run a kernel. Each `dim` gets its own compiled kernel; `count` is free.
 struct CUBE_API Grid {
   CubeCount count;
   CubeDim dim;
-  /// So many cubes along x run at once and reach each other's barriers and tiles.
-  u32 cluster = 1;
+  /// These cubes run at once and reach each other's barriers and tiles. A number counts along x.
+  ClusterDim cluster = {};
 
   /// A row of cubes with at least `units` units. The last cube may have more than are needed.
   static Grid cover(std::size_t units, CubeDim dim = CubeDim{256});
