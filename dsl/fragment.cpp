@@ -1,6 +1,5 @@
+#include "dsl/function_body.hpp"
 #include "dsl/operands.hpp"
-
-#include <cube/dsl/control.hpp>
 
 #include <algorithm>
 
@@ -22,8 +21,10 @@ Var<u32> coordinate(const ir::FragmentAxis& axis, u32 group, Held held) {
 }
 
 void check_kind(DType type, MatrixUse use, i64 rows, i64 columns, Where where) {
-  if (use == MatrixUse::sums ? size_of(type) < 4 : type == DType::i32)
-    builder::refuse("an accumulator is f32, f64 or i32, and an operand is not i32", where);
+  if (use == MatrixUse::sums ? size_of(type) < 4 : type == DType::i32 || type == DType::u32)
+    builder::refuse("an accumulator is f32, f64, i32 or u32, and an operand is neither of the last "
+                    "two; as_operand and store convert an accumulator",
+                    where);
   const auto [row_step, column_step] = ir::atom_of(use, static_cast<u32>(size_of(type)));
   if (std::min(rows, columns) < 1 || std::max(rows, columns) > ir::longest_fragment ||
       rows % row_step != 0 || columns % column_step != 0) {
@@ -58,6 +59,7 @@ Fragment::Fragment(DType element, Along along, Count length, Where where)
 }
 
 void Fragment::allocate(Where where) {
+  made_at = where;
   if (cube_dim(where) % plane_dim(where) != 0) {
     builder::refuse("a Matrix needs whole planes; use a cube of a multiple of " +
                         std::to_string(plane_dim(where)) + " units",
@@ -71,8 +73,8 @@ void Fragment::allocate(Where where) {
 
 Fragment& Fragment::operator=(const Fragment& other) {
   if (this == &other) return *this;
-  if (use != other.use) builder::refuse("a Matrix is assigned one of another use", Where());
-  check_shape(other.rows, other.columns, Where());
+  if (use != other.use) builder::refuse("a Matrix is assigned one of another use", other.made_at);
+  check_shape(other.rows, other.columns, other.made_at);
   std::ranges::copy(other.words, words.begin());
   array = other.array;
   return *this;
@@ -83,16 +85,21 @@ void Fragment::each(Along along, u32 first, const std::function<void(Held)>& vis
   const ir::FragmentLayout layout = layout_of(*this, where);
   const u32 count = (along == Along::rows ? layout.rows : layout.columns).count;
   if (is_unrolled() || count - first <= 1) {
-    for (u32 n = first; n < count; ++n) visit({n});
+    if (first < count) trace_function(where, [&] { visit({first}); });
+    for (u32 n = first + 1; n < count; ++n) visit({n});
     return;
   }
   const u32 copies = along == Along::columns && count % elements_at_once == 0 && first == 0 ? 2 : 1;
-  cube_for (n, range<u32>(first, count, 1, where).unroll(copies)) visit({0, &n});
+  const Range<u32> all = range<u32>(first, count, 1, where).unroll(copies);
+  const Var<u32> n(builder::begin_for(slots_of(all), where));
+  trace_function(where, [&] { visit({0, &n}); });
+  builder::end_for();
 }
 
 void Fragment::each(const std::function<void(Cursor)>& visit, Where where) const {
   if (is_unrolled()) {
-    for (u32 i = 0; i < size; ++i) visit(cursor(i, where));
+    trace_function(where, [&] { visit(cursor(0, where)); });
+    for (u32 i = 1; i < size; ++i) visit(cursor(i, where));
     return;
   }
   each(
@@ -135,10 +142,21 @@ ElementBits Fragment::bits(Cursor at) const {
   return {&all[number * each], each == 2 ? &all[number * each + 1] : nullptr, 0, false};
 }
 
+u32 Fragment::run_length(bool along_rows, Where where) const {
+  const ir::FragmentLayout layout = layout_of(*this, where);
+  return is_unrolled() ? (along_rows ? layout.columns : layout.rows).run : 0;
+}
+
 u32 Fragment::group(Where where) const { return layout_of(*this, where).group; }
 
 void Fragment::check_shape(u32 other_rows, u32 other_columns, Where where) const {
   if (rows == other_rows && columns == other_columns) return;
+  if (rows == 1 || columns == 1) {
+    builder::refuse(std::string(columns == 1 ? "a PerRow of " : "a PerColumn of ") +
+                        std::to_string(rows * columns) + " is assigned one of " +
+                        std::to_string(other_rows * other_columns),
+                    where);
+  }
   builder::refuse("a Matrix of " + shape_of(*this) + " meets one of " + std::to_string(other_rows) +
                       " x " + std::to_string(other_columns) + "; use a tile's part()",
                   where);

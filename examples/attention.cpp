@@ -28,7 +28,7 @@ void flash_attention(Slice<const bf16> q, TileSource<bf16> k, TileSource<bf16> v
       Feed{v, [&](const Var<u32>& step) { return TileIndex{head, tiles - step, 0}; }});
 
   pipeline.run([&] {
-    const Var<usize> top = min((cube_pos_x() * planes + plane_pos_role()) * 16, length);
+    const Var<usize> top = min((cube_pos_x() * planes + plane_pos()) * 16, length);
     const Var<usize> first = (head * length + top) * d;
     const MatrixExtent inside{length - top, d};
     Matrix<bf16> queries(MatrixUse::left, 16, d);

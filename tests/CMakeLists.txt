@@ -50,7 +50,12 @@ cube_cases(device/check-sm_80 ARGUMENTS --device=check:sm_80
 cube_cases(device/check-sm_75 ARGUMENTS --device=check:sm_75 --source-file=*matrices.cpp)
 cube_cases(device/check-64 ARGUMENTS --device=check:64 --source-file=*fragments.cpp,*matrices.cpp)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
-  cube_cases(device/cpu-sse2 ARGUMENTS --device=cpu ENVIRONMENT CUBE_CPU_TARGET=x86-64)
+  set(quantizing *quantize.cpp,*quantized_extremes.cpp)
+  cube_cases(device/cpu-sse2 ARGUMENTS --device=cpu --source-file-exclude=${quantizing}
+             ENVIRONMENT CUBE_CPU_TARGET=x86-64)
+  add_test(NAME quantize/cpu-sse2 COMMAND cube-tests --device=cpu --source-file=${quantizing}
+           CONFIGURATIONS Slow)
+  set_tests_properties(quantize/cpu-sse2 PROPERTIES ENVIRONMENT CUBE_CPU_TARGET=x86-64)
 endif()
 set(emulated storageBuffer8BitAccess,storageBuffer16BitAccess,shaderBufferFloat32AtomicAdd)
 cube_cases(device/vulkan ARGUMENTS --device=vulkan ENVIRONMENT CUBE_VULKAN_VALIDATE=1)
@@ -233,3 +238,6 @@ foreach(device cpu check cuda vulkan)
   endif()
   set_tests_properties(process/${device} PROPERTIES ENVIRONMENT CUBE_DEVICE=${device})
 endforeach()
+
+# The longest tests start first.
+set_tests_properties(ptxas fuzz/cpu package/gcc package/clang PROPERTIES COST 100)

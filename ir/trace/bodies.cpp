@@ -8,8 +8,8 @@ namespace cube::ir {
 using detail::Construct;
 
 const char* macro_of(Construct construct) {
-  return std::array{"cube_if",      "cube_else",  "cube_switch", "cube_case",
-                    "cube_default", "cube_while", "cube_for",    "cube_role"}
+  return std::array{"cube_if",    "cube_else", "cube_switch", "cube_case", "cube_default",
+                    "cube_while", "cube_for",  "cube_role",   "function"}
       .at(static_cast<size_t>(construct));
 }
 
@@ -35,6 +35,9 @@ std::optional<u64> iterations_of(LoopOp loop) {
 void count_runs(Transcript::Body& body, Scope& scope) {
   if (body.construct == Construct::switch_body) {
     body.fewest_runs = body.most_runs = 1;
+  } else if (body.construct == Construct::function_body) {
+    body.fewest_runs = 1;
+    body.most_runs = 2;
   } else if (auto loop = dyn_cast<LoopOp>(scope.block->getParentOp())) {
     const std::optional<u64> known = iterations_of(loop);
     body.fewest_runs = known.value_or(0);

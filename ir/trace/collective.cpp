@@ -42,7 +42,9 @@ Slot position(Position position, Axis axis, Where where) {
 }
 
 u32 cube_dim(Axis axis, Where where) {
-  const auto [x, y, z] = specialization_at(where).cube_dim;
+  auto [x, y, z] = specialization_at(where).cube_dim;
+  const auto [tracer, replay] = listeners();
+  x -= replay != nullptr ? replay->producer_units : tracer->producer_units;
   return std::array{x, y, z, x * y * z}.at(static_cast<size_t>(axis));
 }
 
@@ -55,12 +57,29 @@ Features features(Where where) { return specialization_at(where).features; }
 
 void barrier(Sync scope, Where where) {
   record({where, scope}, [&](Tracer& tracer) {
-    if (scope != Sync::plane && tracer.roles.count != 0) {
+    if (scope != Sync::plane && tracer.roles.is_pipeline) {
+      if (scope == Sync::storage)
+        tracer.refuse("sync_storage cannot follow a pipeline's run(); put it before that");
+      return sync_role(where);
+    }
+    if (scope != Sync::plane && tracer.roles.planes != 0) {
       tracer.refuse(
           "the planes of other roles never reach this barrier; use sync_role(), or put it "
           "before the first cube_role");
     }
     tracer.ops.make<BarrierOp>(static_cast<ir::Sync>(scope));
+  });
+}
+
+void require_whole_plane(Where where) {
+  if (!specialization_at(where).keep_guards) return;
+  record({where}, [&](Tracer& tracer) {
+    Builder& ops = tracer.ops;
+    const u64 all = llvm::maskTrailingOnes<u64>(tracer.specialization().features.plane_dim);
+    const Value is_part = ops.compare(Predicate::ne, ops.make<BallotOp>(ops.boolean(true)), all);
+    auto branch = ops.make<scf::IfOp>(is_part, /*withElseRegion=*/false);
+    Builder(branch.thenBlock()->getTerminator())
+        .make<FailOp>("only a part of the plane is here, and a fragment needs all its units");
   });
 }
 

@@ -346,4 +346,26 @@ SliceSlots unchecked(const SliceSlots& slice, Where where) {
   });
 }
 
+Slot is_aligned(const SliceSlots& slice, Where where) {
+  return record({where, slice}, [&](Tracer& tracer) {
+    const OpenSlice open(tracer, slice);
+    const unsigned bytes = element_bytes(open.memory);
+    Builder& ops = tracer.ops;
+    if (llvm::cast<MemoryType>(open.memory.value.getType()).getAlignment() < bytes)
+      return tracer.define(DType::boolean, ops.boolean(false));
+    return tracer.define(DType::boolean,
+                         ops.compare(Predicate::eq, ops.both(open.offset, bytes - 1), 0));
+  });
+}
+
+SliceSlots assume_aligned(const SliceSlots& slice, Where where) {
+  return record({where, slice}, [&](Tracer& tracer) {
+    const SliceSlots result = copy(slice, where);
+    Cell& memory = tracer.cell(result.memory);
+    memory.align = std::min(element_bytes(memory),
+                            llvm::cast<MemoryType>(memory.value.getType()).getAlignment());
+    return result;
+  });
+}
+
 } // namespace cube::detail::builder

@@ -55,6 +55,7 @@ public:
 
   Places places;
   bool fast_math = false;
+  u32 producer_units = 0;
 
 private:
   [[nodiscard]] bool matches(size_t at, const Signature& call) const;

@@ -1,5 +1,6 @@
 // Roles, which are runs of planes that each do a job of their own, and clusters.
 
+#include "ir/trace/pipelines.hpp"
 #include "ir/trace/record.hpp"
 
 namespace cube::detail::builder {
@@ -37,18 +38,32 @@ void check_registers(Tracer& tracer) {
                 each);
 }
 
-/// Without the feature, the whole cube may still be one role.
-void begin_only_role(Tracer& tracer) {
-  Builder& ops = tracer.ops;
-  const Value unit = ops.make<UnitPosOp>();
-  const unsigned planes = planes_in_cube(tracer);
-  const Value units_each = ops.integer(unit.getType(), tracer.specialization().features.plane_dim);
-  tracer.roles = {.count = 1,
-                  .planes = planes,
-                  .open_planes = planes,
-                  .plane = ops.fold<arith::DivUIOp>(unit, units_each)};
-  tracer.open(ops.make<scf::IfOp>(ops.boolean(true), /*withElseRegion=*/true).thenBlock(),
+/// The plane's number, on any device.
+Value divided_unit_pos(Tracer& tracer) {
+  const Value unit = tracer.ops.make<UnitPosOp>();
+  return tracer.ops.fold<arith::DivUIOp>(
+      unit, tracer.ops.integer(unit.getType(), tracer.specialization().features.plane_dim));
+}
+
+void open_branch(Tracer& tracer, Value condition) {
+  tracer.open(tracer.ops.make<scf::IfOp>(condition, /*withElseRegion=*/true).thenBlock(),
               /*is_loop=*/false);
+}
+
+/// Makes the open planes, which end at `roles.planes`, a role of the hardware's.
+void start_role(Tracer& tracer, i64 registers) {
+  Roles& roles = tracer.roles;
+  ++roles.count;
+  if (registers != 0 && !tracer.kernel().getResident()) tracer.kernel().setResident(1);
+  tracer.ops.make<RoleOp>(roles.planes - roles.open_planes, roles.open_planes,
+                          registers != 0 ? tracer.ops.getI32IntegerAttr(static_cast<i32>(registers))
+                                         : nullptr);
+}
+
+void check_pipeline_starts(Tracer& tracer) {
+  if (tracer.roles.is_pipeline) tracer.refuse("a pipeline runs once");
+  if (tracer.scope().parent != nullptr && !tracer.scope().follows_role)
+    tracer.refuse("a pipeline runs outside any traced block; put the block inside its run()");
 }
 
 const Roles& open_role(Tracer& tracer, const char* name) {
@@ -71,6 +86,7 @@ void begin_role(i64 planes, i64 registers, Where where) {
     Builder& ops = tracer.ops;
     Roles& roles = tracer.roles;
     const Features& features = tracer.specialization().features;
+    if (roles.has_pipeline) tracer.refuse("a kernel with a pipeline has no cube_role of its own");
     if (!features.roles && planes * features.plane_dim != tracer.kernel().units()) {
       tracer.refuse("this device lacks the feature roles, so a role must be the whole cube; write "
                     "another way under if (!features().roles)");
@@ -82,22 +98,80 @@ void begin_role(i64 planes, i64 registers, Where where) {
       tracer.refuse("this role asks for {0} planes, and the cube has {1} left", planes, left);
     if (roles.count == most_roles) tracer.refuse("a kernel has at most {0} roles", most_roles);
 
-    if (!features.roles) return begin_only_role(tracer);
-    if (roles.count++ == 0) roles.plane = ops.make<PlanePosOp>();
+    if (registers != 0 && features.roles)
+      check_request(tracer, static_cast<unsigned>(planes), registers);
     roles.open_planes = static_cast<unsigned>(planes);
-    const Value is_in = ops.compare(Predicate::ult, roles.plane, roles.planes + roles.open_planes);
-    tracer.open(ops.make<scf::IfOp>(is_in, /*withElseRegion=*/true).thenBlock(), /*is_loop=*/false);
-    if (registers != 0) {
-      check_request(tracer, roles.open_planes, registers);
-      if (!tracer.kernel().getResident()) tracer.kernel().setResident(1);
+    roles.planes += roles.open_planes;
+    if (!features.roles) {
+      roles.plane = divided_unit_pos(tracer);
+      return open_branch(tracer, ops.boolean(true));
     }
-    ops.make<RoleOp>(roles.planes, roles.open_planes,
-                     registers != 0 ? ops.getI32IntegerAttr(static_cast<i32>(registers)) : nullptr);
+    if (roles.count == 0) roles.plane = ops.make<PlanePosOp>();
+    open_branch(tracer, ops.compare(Predicate::ult, roles.plane, roles.planes));
+    start_role(tracer, registers);
     roles.registers += roles.open_planes * (registers != 0 ? static_cast<unsigned>(registers)
                                                            : tracer.kernel().starting_registers());
-    roles.planes += roles.open_planes;
     check_registers(tracer);
   });
+}
+
+void declare_pipeline(Where where) {
+  record({where}, [&](Tracer& tracer) {
+    if (std::exchange(tracer.roles.has_pipeline, true))
+      tracer.refuse("a kernel has one pipeline; give it a Feed for each source");
+    if (tracer.scope().parent != nullptr)
+      tracer.refuse(
+          "a pipeline is made outside any traced block or role; put the block inside its run()");
+    if (tracer.specialization().cube_dim[0] != tracer.kernel().units())
+      tracer.refuse("a kernel with a pipeline needs a cube of pipeline_dim(device, planes)");
+  });
+}
+
+void freeze_reads(bool on, Where where) {
+  record({where, on},
+         [&](Tracer& tracer) { tracer.freezing_depth = on ? tracer.scope().depth : 0; });
+}
+
+void require_uniform(Slot value, Where where) {
+  record({where, value}, [&](Tracer& tracer) {
+    SmallVector<Value> waiting{tracer.read(tracer.cell(value))};
+    llvm::DenseSet<Operation*> seen;
+    while (!waiting.empty()) {
+      Operation* op = waiting.pop_back_val().getDefiningOp();
+      if (op == nullptr || !seen.insert(op).second) continue;
+      if (isa<UnitPosOp>(op))
+        tracer.refuse("a Feed's TileIndex is the whole cube's, so it cannot depend on a unit's or "
+                      "a plane's position");
+      llvm::append_range(waiting, op->getOperands());
+    }
+  });
+}
+
+void begin_producer(u32 planes, u32 registers, Where where) {
+  record({where, planes, registers}, [&](Tracer& tracer) {
+    Roles& roles = tracer.roles;
+    check_pipeline_starts(tracer);
+    roles.plane = tracer.ops.make<PlanePosOp>();
+    roles.planes = planes_in_cube(tracer);
+    roles.open_planes = planes;
+    open_branch(tracer, tracer.ops.compare(Predicate::uge, roles.plane, roles.planes - planes));
+    start_role(tracer, registers);
+  });
+}
+
+void begin_consumers(u32 planes, u32 registers, Where where) {
+  record({where, planes, registers}, [&](Tracer& tracer) {
+    Roles& roles = tracer.roles;
+    check_pipeline_starts(tracer);
+    roles.is_pipeline = true;
+    roles.planes = roles.open_planes = planes;
+    if (roles.count != 0) return start_role(tracer, registers);
+    roles.plane = divided_unit_pos(tracer);
+  });
+  const Specialization& kernel = specialization_at(where);
+  const auto [tracer, replay] = listeners();
+  (replay != nullptr ? replay->producer_units : tracer->producer_units) =
+      kernel.cube_dim[0] - planes * kernel.features.plane_dim;
 }
 
 void end_role() {
@@ -124,7 +198,7 @@ Slot plane_pos_role(Where where) {
 void sync_role(Where where) {
   record({where}, [&](Tracer& tracer) {
     const Roles& roles = open_role(tracer, "sync_role");
-    if (!tracer.specialization().features.roles) {
+    if (roles.count == 0) {
       tracer.ops.make<BarrierOp>(ir::Sync::cube);
       return;
     }

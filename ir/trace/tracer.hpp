@@ -48,6 +48,9 @@ struct Roles {
   unsigned open_planes = 0;
   /// The plane's number in the cube.
   Value plane;
+  /// Whether the kernel has a pipeline, and whether that has taken the roles.
+  bool has_pipeline = false;
+  bool is_pipeline = false;
 };
 
 /// The C++ bodies of constructs; see bodies.cpp.
@@ -91,6 +94,8 @@ struct Cell {
   Cell* vector = nullptr;
   /// Whether `value` is a product whose full expression has not ended.
   bool fusable = false;
+  /// Whether a pipeline's feed reads the variable, so that it must not change.
+  bool is_frozen = false;
   /// For a promoted variable, how it can differ from C++'s value, and the variable that has that.
   u8 growth = 0;
   Slot wide;
@@ -178,6 +183,10 @@ public:
 
   Builder ops;
   bool fast_math = false;
+  /// The last units of the cube, which `cube_dim` leaves out.
+  u32 producer_units = 0;
+  /// While it is not 0, variables of a lesser depth are frozen as they are read.
+  unsigned freezing_depth = 0;
   /// Whether a call to the builder is under way, so that those it makes are its own.
   bool is_emitting = false;
   Roles roles;

@@ -66,6 +66,7 @@ Value Tracer::read(Cell& cell) {
         ops.make<LoadOp>(stored, cell.value, cell.position, cell.guard, cell.align);
     return is_bool ? ops.compare(Predicate::ne, loaded, 0) : loaded;
   }
+  if (cell.scope->depth < freezing_depth) cell.is_frozen = true;
   // The rest of the loop's body may yet assign the variable, for the next iteration to see.
   if (cell.scope->loop_depth < scope_->loop_depth) {
     give_storage(cell);
@@ -83,6 +84,10 @@ void Tracer::write(Cell& cell, Value value) {
                             ? ops.make<SetLaneOp>(old, cell.position, value)
                             : ops.select(ops.compare(Predicate::eq, cell.position, 0), value, old));
     return;
+  }
+  if (cell.is_frozen) {
+    refuse("a pipeline's Feed reads this variable, some steps ahead, so it cannot change; compute "
+           "the TileIndex from the step");
   }
   value = ops.splat(value, cell.width);
   if (Cell* wide = find(cell.wide);

@@ -49,6 +49,7 @@ void convert_to_left(const Fragment& from, Fragment& to, Where where) {
 } // namespace
 
 FragmentShape common_shape(std::initializer_list<const Fragment*> all, DType result, Where where) {
+  builder::require_whole_plane(where);
   FragmentShape shape{(*all.begin())->use, 1, 1};
   for (const Fragment* one : all) {
     shape.rows = std::max(shape.rows, one->rows);
@@ -76,12 +77,13 @@ FragmentShape common_shape(std::initializer_list<const Fragment*> all, DType res
 }
 
 void check_accumulator(const Fragment& matrix, const char* name, Where where) {
+  builder::require_whole_plane(where);
   if (matrix.use != MatrixUse::sums)
     builder::refuse(std::string(name) + " takes an accumulator, which has MatrixUse::sums", where);
 }
 
 void to_left_operand(const Fragment& from, Fragment& to, Where where) {
-  dispatch<f32, f64, i32>(from.type, [&]<class T>(T /*zero*/) {
+  dispatch<f32, f64, i32, u32>(from.type, [&]<class T>(T /*zero*/) {
     dispatch<f16, bf16, f32, f64, i8, u8, e4m3, e5m2>(
         to.type, [&]<class U>(U /*zero*/) { convert_to_left<T, U>(from, to, where); });
   });

@@ -4,6 +4,8 @@
 // one, the cube's own units load: once all have come to take step `n`, the stage of step
 // `n - held` is empty, and they start the step that comes next there.
 
+#include "dsl/function_body.hpp"
+#include "ir/trace/pipelines.hpp"
 #include "stdlib/tile/ring.hpp"
 #include "stdlib/tile/source.hpp"
 
@@ -14,6 +16,7 @@ namespace {
 constexpr u32 most_stages = 8;
 
 const PipelineOptions& checked(const PipelineOptions& options, Where where) {
+  builder::declare_pipeline(where);
   if (options.held < 1 || options.held > options.stages || options.stages > most_stages) {
     builder::refuse("a pipeline has 1 to 8 stages, and holds from 1 to all of them; not " +
                         std::to_string(options.held) + " of " + std::to_string(options.stages),
@@ -39,6 +42,7 @@ public:
       : steps_(steps), options_(checked(options, where)), feeds_(std::move(feeds)),
         planes_(computing_planes(where)), where_(where) {
     for (const AnyFeed& feed : feeds_) {
+      check_index(feed);
       const AnySource& source = feed.source;
       tiles_.push_back(TileBytes::allocate(options.stages, source.form.rows, source.form.columns,
                                            static_cast<u32>(size_of(source.type)), where));
@@ -56,21 +60,24 @@ public:
   void run(const std::function<void()>& body, Where where) {
     if (options_.resident != 1) keep_resident(options_.resident, where);
     const auto [few, many] = registers();
-    if (ring_)
-      cube_role (producer_planes, few, where) produce(*ring_);
-    cube_role (planes_, many, where) {
-      if (!ring_) {
-        cube_for (step, range<u32>(0, lookahead())) load(step);
-      }
-      is_running_ = true;
-      body();
-      is_running_ = false;
-      finish(where);
+    if (ring_) {
+      builder::begin_producer(producer_planes, few, where);
+      produce(*ring_);
+      builder::end_role();
     }
+    builder::begin_consumers(planes_, many, where);
+    if (!ring_)
+      cube_for (step, range<u32>(0, lookahead())) load(step);
+    is_running_ = true;
+    body();
+    is_running_ = false;
+    finish(where);
   }
 
   std::vector<TileBytes> take(Where where) {
-    if (!is_running_) builder::refuse("a pipeline's take() is called inside its run()", where);
+    if (!is_running_)
+      builder::refuse("this take() is outside its pipeline's run(); move it into that function",
+                      where);
     ring_ ? take_from_producer(*ring_, where) : take_own(where);
     std::vector<TileBytes> tiles;
     tiles.reserve(tiles_.size());
@@ -90,6 +97,19 @@ private:
   [[nodiscard]] Var<u32> phase(const Var<u32>& step) const { return step / options_.stages; }
   [[nodiscard]] TileBytes tile(std::size_t feed, const Var<u32>& step) const {
     return tiles_[feed].among(options_.stages, stage(step));
+  }
+
+  /// The devices evaluate a feed's index at different times and in different units.
+  void check_index(const AnyFeed& feed) const {
+    builder::begin_if(condition(steps_ != 0), where_);
+    builder::freeze_reads(true, where_);
+    trace_function(where_, [&] {
+      for (const Var<usize>& coordinate : feed.index(0))
+        builder::require_uniform(slot_of(coordinate), where_);
+    });
+    builder::freeze_reads(false, where_);
+    builder::begin_else();
+    builder::end_if();
   }
 
   /// Registers move only between warpgroups, and a producer that loads needs its own.

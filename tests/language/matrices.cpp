@@ -191,7 +191,7 @@ TEST_CASE("matrices and tiles that make no sense are refused at the user's line"
   CHECK_CONTAINS(message, "matrices.cpp:" + std::to_string(marked_line) +
                               "): this Matrix is a multiple of 16 x 16");
   CHECK_CONTAINS(refusal_in_plane([](Slice<f32>) { const Matrix<f16> a(MatrixUse::sums, 16, 8); }),
-                 "an accumulator is f32, f64 or i32");
+                 "an accumulator is f32, f64, i32 or u32");
   CHECK_CONTAINS(refusal_in_plane([](Slice<f32>) {
                    Matrix<f32> sums(MatrixUse::sums, 16, 8);
                    mma(Matrix<f16>(MatrixUse::left, 16, 32), Matrix<f16>(MatrixUse::right, 16, 8),

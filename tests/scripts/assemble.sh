@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Compiles every kernel of the test suite to PTX and assembles it, so that PTX is checked without a
+# Compiles the kernels of the test suite to PTX and assembles it, so that PTX is checked without a
 # GPU. Each kernel goes to the oldest target, which emulates most, and to one other in turn.
 # shellcheck source=tests/scripts/common.sh
 source "$(dirname "$0")/common.sh"
@@ -8,8 +8,8 @@ require "$ptxas" ptxas
 require "$libdevice" libdevice
 
 # Kernels with matrices are traced for one width of plane; tuned.sh has the library's for Hopper.
-CUBE_DUMP=$scratch/kernels "$tests" --device=cpu \
-  --source-file-exclude='*attention.cpp,*fragments.cpp,*hopper.cpp,*matmul.cpp,*matrices.cpp,*pipeline.cpp' >/dev/null
+CUBE_TEST_CASES=10 CUBE_DUMP=$scratch/kernels "$tests" --device=cpu \
+  --source-file-exclude='*attention.cpp,*extremes.cpp,*fragments.cpp,*hopper.cpp,*matmul.cpp,*matrices.cpp,*pipeline.cpp' >/dev/null
 known=$("$ptxas" --help)
 targets=()
 for target in sm_80 sm_86 sm_89 sm_90a sm_100a sm_120 sm_120a; do
@@ -18,9 +18,10 @@ done
 
 count=0
 for kernel in "$scratch"/kernels/*/; do
-  # Kernels of literals fold to plain stores, one takes all of the CPU's shared memory, and some
+  # Kernels of literals fold to plain stores, two take more shared memory than sm_75 has, and some
   # are meant to be refused.
-  [[ $kernel != *literal_kernel* && $kernel != *two_large_tiles* && -n $(compgen -G "$kernel*-code.*") ]] || continue
+  [[ $kernel != *literal_kernel* && $kernel != *two_large_tiles* && $kernel != *_blocked_* &&
+    -n $(compgen -G "$kernel*-code.*") ]] || continue
   for target in sm_75 "${targets[count % ${#targets[@]}]}"; do
     "$opt" --target="$target" --emit-code -o /dev/null "$kernel/00-traced.mlir" >"$scratch/code.ptx"
     "$ptxas" -O1 --warning-as-error -arch="$target" -o /dev/null "$scratch/code.ptx" ||

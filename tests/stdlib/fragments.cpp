@@ -71,9 +71,10 @@ std::string refusal_in_plane(Body body) {
 
 } // namespace
 
-TEST_CASE_TEMPLATE("a fragment is reduced along its rows and its columns", T, f32, f64, i32) {
-  const auto in =
-      tabulate<T>(count, [](std::size_t i) { return static_cast<f64>(i * 7919 % 1009) - 500; });
+TEST_CASE_TEMPLATE("a fragment is reduced along its rows and its columns", T, f32, f64, i32, u32) {
+  const auto in = tabulate<T>(count, [](std::size_t i) {
+    return static_cast<f64>(i * 7919 % 1009) - (std::is_signed_v<T> ? 500 : 0);
+  });
   std::vector<T> wanted;
   for (const bool by_row : {true, false}) {
     for (const int kind : {0, 1, 2}) {
@@ -132,6 +133,33 @@ TEST_CASE("a fragment at the edge of a tensor loads zeros and stores nothing bey
              }));
 }
 
+TEST_CASE("a fragment within its extent is moved whole from any address, with any stride") {
+  const auto kernel = [](Slice<bf16> out, Slice<const bf16> in, Var<usize> first,
+                         Var<usize> stride) {
+    Matrix<bf16> left(MatrixUse::left, 16, 16);
+    Matrix<bf16> right(MatrixUse::right, 16, 16);
+    left.load(in.slice(first, in.len()), stride, {99, 16});
+    right.load(in.slice(first, in.len()), stride, {16, 99}, MatrixOrder::column_major);
+    Matrix<f32> sums(MatrixUse::sums, 16, 16);
+    mma(left, right, sums);
+    sums.store(out.slice(first, out.len()), stride, {16, 16});
+  };
+  const auto in = numbers<bf16>(400);
+  for (const auto& [first, stride] :
+       {std::pair<std::size_t, std::size_t>(0, 16), {2, 20}, {1, 20}, {2, 17}}) {
+    std::vector<bf16> wanted(in.size());
+    for (std::size_t i = 0; i < 256; ++i) {
+      f32 sum = 0;
+      for (std::size_t k = 0; k < 16; ++k)
+        sum += static_cast<f32>(in[first + i / 16 * stride + k]) *
+               static_cast<f32>(in[first + i % 16 * stride + k]);
+      wanted[first + i / 16 * stride + i % 16] = static_cast<bf16>(sum);
+    }
+    CHECK_SAME((run<kernel, bf16>(one_plane(), in.size(), device().upload(in), first, stride)),
+               wanted);
+  }
+}
+
 TEST_CASE("fragments that do not go together are refused at the user's line") {
   const std::string message = refusal_in_plane([](Slice<f32>) {
     const Matrix<f32> sums(MatrixUse::sums, 16, 8);
@@ -156,4 +184,25 @@ TEST_CASE("fragments that do not go together are refused at the user's line") {
       "a multiple of 16 x 16");
   CHECK_CONTAINS(refusal_in_plane([](Slice<f32>) { const PerRow<f32> line(8); }),
                  "rows are a multiple of 16");
+}
+
+TEST_CASE("a function that counts on the host is refused, and check finds a part of a plane") {
+  const std::string message = refusal_in_plane([](Slice<f32> out) {
+    int count_so_far = 0;
+    const Matrix<f32> sums(MatrixUse::sums, 16, 32);
+    here(1);
+    elementwise(sums, [&](auto x) { return x + count_so_far++; }).store(out, 32);
+  });
+  CHECK_CONTAINS(message, "fragments.cpp:" + std::to_string(marked_line) +
+                              "): this function changes a host variable");
+  CHECK_CONTAINS(refusal_in_plane([](Slice<f32>) {
+                   PerRow<f32> line(16);
+                   line = row_sum(Matrix<f32>(MatrixUse::sums, 32, 8));
+                 }),
+                 "a PerRow of 16 is assigned one of 32");
+  if (!on_check()) return;
+  CHECK_CONTAINS(refusal_in_plane([](Slice<f32> out) {
+                   cube_if (unit_pos() == 0) PerRow<f32>(16).store(out);
+                 }),
+                 "only a part of the plane");
 }

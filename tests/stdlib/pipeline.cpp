@@ -21,7 +21,7 @@ void untile(Slice<i32> out, TileSource<T> source, TileSource<i32> table, Var<u32
       Feed{table, [](const Var<u32>& /*step*/) { return TileIndex{0, 0}; }});
   pipeline.run([&] {
     const auto write = [&](const std::tuple<Tile<T>, Tile<i32>>& tiles, const Var<u32>& step) {
-      cube_for (i, range(unit_pos_role(), count, planes * plane_dim())) {
+      cube_for (i, range(unit_pos(), count, cube_dim())) {
         out[(cube_pos() * takes + step) * count + i] =
             cast<i32>(std::get<0>(tiles)(i / source.columns(), i % source.columns())) +
             std::get<1>(tiles)(i % rows, i % 4);
@@ -90,6 +90,28 @@ TEST_CASE("a pipeline may have few steps or be left early, but is not taken past
   CHECK_REFUSED("more often than it has steps", check(4, 6));
 }
 
+TEST_CASE("from a pipeline's run on, the cube is the planes that compute") {
+  const auto kernel = [](Slice<u32> out, TileSource<i32> source) {
+    const Var<u32> plane = plane_pos();
+    TilePipeline pipeline(1, {},
+                          Feed{source, [](const Var<u32>& step) { return TileIndex{step, 0}; }});
+    Var<u32> seen;
+    pipeline.run([&] {
+      const Shared<u32> all(cube_dim());
+      all[unit_pos()] = plane + cast<u32>(std::get<0>(pipeline.take())(1, 0));
+      sync_cube();
+      seen = all[cube_dim() - 1 - unit_pos()];
+    });
+    out[absolute_pos()] = seen;
+  };
+  const std::size_t width = device().features().plane_dim;
+  const TensorBuffer table(device().upload(iota<i32>(32, 100)), {rows, 4});
+  CHECK_SAME(
+      (run<kernel, u32>({CubeCount{2}, pipeline_dim(device(), planes)}, 2 * width * planes,
+                        tile_source(device(), table, rows, 4))),
+      tabulate<u32>(2 * width * planes, [&](std::size_t i) { return 107 - i / width % planes; }));
+}
+
 TEST_CASE("a pipeline that makes no sense is refused") {
   const TensorBuffer table(device().zeros<i32>(32), {rows, 4});
   const auto refused = [&]<class Kernel>(Kernel /*kernel*/, CubeDim dim) {
@@ -109,7 +131,7 @@ TEST_CASE("a pipeline that makes no sense is refused") {
                  "pipeline.cpp:" + std::to_string(marked_line) + "): a pipeline has 1 to 8 stages");
   CHECK_CONTAINS(
       refused([](TileSource<i32> source) { TilePipeline(1, {}, Feed{source, first}).take(); }, dim),
-      "inside its run()");
+      "outside its pipeline's run()");
   CHECK_CONTAINS(refused([](TileSource<i32> source) { TilePipeline(1, {}, Feed{source, first}); },
                          CubeDim{dim.x - 1}),
                  "pipeline_dim");
@@ -121,6 +143,48 @@ TEST_CASE("a pipeline that makes no sense is refused") {
           },
           dim),
       "has 2 axes, and the TileIndex 1");
+  CHECK_CONTAINS(refused(
+                     [](TileSource<i32> source) {
+                       const TilePipeline one(1, {}, Feed{source, first});
+                       const TilePipeline two(1, {}, Feed{source, first});
+                     },
+                     dim),
+                 "a kernel has one pipeline");
+  CHECK_CONTAINS(refused(
+                     [](TileSource<i32> source) {
+                       cube_if (cube_pos() == 0) TilePipeline(1, {}, Feed{source, first});
+                     },
+                     dim),
+                 "outside any traced block");
+  CHECK_CONTAINS(refused(
+                     [](TileSource<i32> source) {
+                       const Var<u32> own = plane_pos();
+                       TilePipeline(1, {}, Feed{source, [&](const Var<u32>& step) {
+                                                  return TileIndex{step, own};
+                                                }});
+                     },
+                     dim),
+                 "cannot depend on a unit's or a plane's position");
+  CHECK_CONTAINS(refused(
+                     [](TileSource<i32> source) {
+                       Var<u32> row;
+                       TilePipeline(
+                           2, {},
+                           Feed{source, [&](const Var<u32>& step) { return TileIndex{row, step}; }})
+                           .run([&] { row += 1; });
+                     },
+                     dim),
+                 "Feed reads this variable");
+  const std::string counted = refused(
+      [](TileSource<i32> source) {
+        u32 row = 0;
+        const Feed feed{source, [&](const Var<u32>& step) { return TileIndex{row++, step}; }};
+        here(1);
+        TilePipeline(2, {}, feed).run([] {});
+      },
+      dim);
+  CHECK_CONTAINS(counted, "pipeline.cpp:" + std::to_string(marked_line) +
+                              "): this function changes a host variable");
   CHECK_REFUSED("cannot be 8 x 3", tile_source(device(), table, 8, 3));
   CHECK_REFUSED("two or more axes",
                 tile_source(device(), TensorBuffer(table.buffer(), {32}), 8, 4));

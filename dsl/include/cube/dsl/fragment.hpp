@@ -78,7 +78,8 @@ struct CUBE_API Fragment {
     return is_unrolled() ? std::max(4 / static_cast<u32>(size_of(type)), 1U) : 1;
   }
 
-  /// Visits the rows or the columns that a unit holds, from its `first` on.
+  /// Visits the rows or the columns that a unit holds, from its `first` on. A visit may be
+  /// repeated.
   void each(Along along, u32 first, const std::function<void(Held)>& visit, Where where) const;
   void each(const std::function<void(Cursor)>& visit, Where where) const;
   [[nodiscard]] Cursor cursor(u32 i, Where where) const;
@@ -86,6 +87,9 @@ struct CUBE_API Fragment {
   [[nodiscard]] Position position(Cursor at, Where where) const;
   /// A value for each row takes no notice of the cursor's column, and the reverse.
   [[nodiscard]] ElementBits bits(Cursor at) const;
+  /// So many consecutive elements of a unit are neighbours along a row, or a column. An array gives
+  /// 0.
+  [[nodiscard]] u32 run_length(bool along_rows, Where where) const;
   /// The units in a run of so many hold the same rows, and such runs the same columns.
   [[nodiscard]] u32 group(Where where) const;
 
@@ -103,6 +107,7 @@ struct CUBE_API Fragment {
   /// One of these has them.
   mutable std::vector<Var<u32>> words;
   std::optional<Array<u32>> array;
+  Where made_at;
 
 private:
   void allocate(Where where);

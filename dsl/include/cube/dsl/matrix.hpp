@@ -26,9 +26,10 @@ template <class T>
 class Matrix {
   static_assert(std::is_same_v<T, f16> || std::is_same_v<T, bf16> || std::is_same_v<T, f32> ||
                     std::is_same_v<T, f64> || std::is_same_v<T, i8> || std::is_same_v<T, u8> ||
-                    std::is_same_v<T, i32> || std::is_same_v<T, e4m3> || std::is_same_v<T, e5m2>,
+                    std::is_same_v<T, i32> || std::is_same_v<T, u32> || std::is_same_v<T, e4m3> ||
+                    std::is_same_v<T, e5m2>,
                 "a Matrix is an operand of f16, bf16, f32, f64, i8, u8, e4m3 or e5m2, or an "
-                "accumulator of f32, f64 or i32");
+                "accumulator of f32, f64, i32 or u32; convert with cast<f32>(x)");
   using Where = detail::Where;
   using Cursor = detail::Cursor;
 
@@ -101,14 +102,16 @@ public:
   /// What lies beyond the extent is zero.
   void load(const Slice<const T>& from, const Var<usize>& stride, const MatrixExtent& extent,
             MatrixOrder order = MatrixOrder::row_major, Where where = Where::current()) {
-    take(
-        [&](const Var<u32>& y, const Var<u32>& x) {
-          Var<T> value;
-          cube_if ((y < extent.rows) & (x < extent.columns))
-            value = from[{index(y, x, stride, order), where}];
-          return value;
-        },
-        where);
+    const auto element = [&](const Var<u32>& y, const Var<u32>& x) {
+      Var<T> value;
+      cube_if ((y < extent.rows) & (x < extent.columns))
+        value = from[{index(y, x, stride, order), where}];
+      return value;
+    };
+    in_runs(
+        from, stride, extent, order,
+        [&](u32 first, const Var<Vector<T>>& run) { set(first, Var<Vector<T>>(run), where); },
+        [&] { take(element, where); }, where);
   }
   /// From a tile of the same shape. All units of the plane must be active.
   void load(const Tile<T>& from, Where where = Where::current()) {
@@ -130,12 +133,17 @@ public:
   template <class U>
   void store(const Slice<U>& to, const Var<usize>& stride, const MatrixExtent& extent,
              MatrixOrder order = MatrixOrder::row_major, Where where = Where::current()) const {
-    give(
-        [&](const Var<u32>& y, const Var<u32>& x, const Var<T>& sum) {
-          cube_if ((y < extent.rows) & (x < extent.columns))
-            to[{index(y, x, stride, order), where}] = cast<U>(sum, where);
-        },
-        where);
+    const auto element = [&](const Var<u32>& y, const Var<u32>& x, const Var<T>& sum) {
+      cube_if ((y < extent.rows) & (x < extent.columns))
+        to[{index(y, x, stride, order), where}] = cast<U>(sum, where);
+    };
+    const auto move = [&](u32 first, Var<Vector<U>>& run) {
+      std::vector<Var<T>> lanes;
+      lanes.reserve(run.width());
+      for (u32 i = 0; i < run.width(); ++i) lanes.push_back(get(first + i, where));
+      run = cast<U>(concat(lanes), where);
+    };
+    in_runs(to, stride, extent, order, move, [&] { give(element, where); }, where);
   }
   /// All units of the plane must be active.
   template <class U>
@@ -154,6 +162,31 @@ private:
   static Var<usize> index(const Var<u32>& y, const Var<u32>& x, const Var<usize>& stride,
                           MatrixOrder order) {
     return order == MatrixOrder::row_major ? y * stride + x : x * stride + y;
+  }
+
+  /// If the matrix is unrolled and lies wholly in aligned memory, calls `move(first, place)` for
+  /// each run of neighbouring elements, without guards. Else it calls `otherwise`.
+  template <class U, class Move, class Otherwise>
+  void in_runs(const Slice<U>& memory, const Var<usize>& stride, const MatrixExtent& extent,
+               MatrixOrder order, Move move, Otherwise otherwise, Where where) const {
+    const bool by_rows = order == MatrixOrder::row_major;
+    const u32 run = own_.run_length(by_rows, where);
+    if (run == 0) return otherwise();
+    const auto runs = memory.template as<std::remove_const_t<U>>(run, where);
+    const Var<usize> last = index(rows() - 1, columns() - 1, min(stride, memory.len()), order);
+    const Var<bool> is_aligned(detail::builder::is_aligned(slots_of(runs), where));
+    cube_if ((extent.rows >= rows()) & (extent.columns >= columns()) & (last < memory.len()) &
+             is_aligned & (stride % run == 0)) {
+      const decltype(runs) aligned(
+          detail::builder::assume_aligned(slots_of(runs.unchecked()), where));
+      for (u32 first = 0; first < size(); first += run) {
+        const Var<u32> y = row(first, where) / (by_rows ? 1 : run);
+        const Var<u32> x = column(first, where) / (by_rows ? run : 1);
+        move(first, aligned[{index(y, x, stride / run, order), where}]);
+      }
+    } cube_else {
+      otherwise();
+    }
   }
 
   /// `generate` and `for_each` for functions that may be traced once, as the body of a loop.

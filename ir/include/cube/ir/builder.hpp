@@ -73,6 +73,7 @@ enum class Update : u8 {
 enum class Position : u8 { unit, cube, cube_count, absolute };
 enum class Construct : u8 {
   if_body, else_body, switch_body, case_body, default_body, while_body, for_body, role_body,
+  function_body,
 };
 // clang-format on
 
@@ -154,6 +155,10 @@ CUBE_API Slot atomic(Update update, Slot element, Operand value, Operand expecte
 CUBE_API SliceSlots subslice(const SliceSlots& slice, Operand begin, Operand end, Where where);
 CUBE_API SliceSlots reinterpret(const SliceSlots& slice, DType type, i64 width, Where where);
 CUBE_API SliceSlots unchecked(const SliceSlots& slice, Where where);
+/// A `bool`: whether the slice starts at a multiple of its element's size, which is a power of 2.
+CUBE_API Slot is_aligned(const SliceSlots& slice, Where where);
+/// The same slice, for code that only runs if it `is_aligned`.
+CUBE_API SliceSlots assume_aligned(const SliceSlots& slice, Where where);
 
 // Topology
 
@@ -165,6 +170,8 @@ CUBE_API Features features(Where where);
 // Units that work together
 
 CUBE_API void barrier(Sync scope, Where where);
+/// The check device reports a plane of which only a part is active.
+CUBE_API void require_whole_plane(Where where);
 CUBE_API Slot ballot(Operand vote, Where where);
 CUBE_API Slot shuffle(Slot value, Slot source, Where where);
 CUBE_API Slot plane_reduce(Scan scan, Reduction reduction, Slot value, Where where);

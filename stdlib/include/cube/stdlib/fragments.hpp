@@ -2,7 +2,7 @@
 
 // Operations on whole fragments, which need no knowledge of where a unit's elements lie. All units
 // of the plane must be active. A function that they take may be traced once or for each element,
-// so it must not change host variables.
+// so one that changes host variables is refused.
 
 #include <cube/dsl/matrix.hpp>
 #include <cube/dsl/plane.hpp>
@@ -31,6 +31,7 @@ public:
   /// Each element is converted as by `cast`. Those that the slice is too short for are zero.
   template <class U>
   void load(const Slice<U>& from, Where where = Where::current()) {
+    builder::require_whole_plane(where);
     own_.each(
         [&](Cursor at) {
           const Var<u32> index = index_of(at, where);
@@ -44,6 +45,7 @@ public:
   /// Each element is converted as by `cast`. Those that the slice is too short for are left out.
   template <class U>
   void store(const Slice<U>& to, Where where = Where::current()) const {
+    builder::require_whole_plane(where);
     const Var<u32> unit = unit_pos_plane(where);
     const Var<u32> copy = Axis == Along::rows ? unit % own_.group(where) : unit / own_.group(where);
     own_.each(
@@ -181,6 +183,7 @@ auto elementwise(const A& a, const B& b, const C& c, Fn fn,
 template <class T, class Keeps>
 Matrix<T> masked(const Matrix<T>& matrix, const std::type_identity_t<Var<T>>& other, Keeps keeps,
                  detail::Where where = detail::Where::current()) {
+  detail::builder::require_whole_plane(where);
   Matrix<T> result = matrix;
   const detail::Fragment& own = fragment_of(result);
   own.each(
@@ -193,8 +196,8 @@ Matrix<T> masked(const Matrix<T>& matrix, const std::type_identity_t<Var<T>>& ot
   return result;
 }
 
-/// Combines each row of an accumulator. `combine(a, b)` is commutative, and the order is the
-/// device's.
+/// Combines each row of an accumulator. `combine(a, b)` is commutative and associative, as the
+/// order is the device's.
 template <class T, class Combine>
 PerRow<T> reduce_rows(const Matrix<T>& matrix, Combine combine,
                       detail::Where where = detail::Where::current()) {

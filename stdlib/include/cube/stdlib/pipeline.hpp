@@ -152,7 +152,8 @@ struct Parameter<TileSource<T>> {
   }
 };
 
-/// Which tile of a source each step of a pipeline gets.
+/// Which tile of a source each step of a pipeline gets. `index` runs ahead of the steps, and is the
+/// same for all units, so it reads nothing that changes.
 template <class T>
 struct Feed {
   TileSource<T> source;
@@ -184,13 +185,14 @@ public:
   TilePipeline(const Steps& steps, const PipelineOptions& options, const Feed<Ts>&... feeds)
       : any_(steps.count, options, {{source_of(feeds.source), feeds.index}...}, steps.where) {}
 
-  /// Runs `body` as the `cube_role` of the planes that compute. The kernel ends with it.
+  /// Runs `body`. From here on the cube is only the planes that compute, also for `cube_dim` and
+  /// `sync_cube`.
   void run(const std::function<void()>& body, Where where = Where::current()) {
     any_.run(body, where);
   }
 
   /// Waits for the next step, and gives its tiles to read. Those from `held` steps before are given
-  /// back, so their `mma_async`s must have ended. All units of the role call this together.
+  /// back, so their `mma_async`s must have ended. All units call this together.
   std::tuple<Tile<Ts>...> take(Where where = Where::current()) {
     const std::vector<detail::TileBytes> tiles = any_.take(where);
     auto next = tiles.begin();
