@@ -96,10 +96,11 @@ std::vector<Var<Vector<Sum>>> lines_of(MatrixUse use, const Atoms& atoms) {
     const Var<u32> holder = is_left ? Var<u32>(unit_pos_plane() / 4 * 4)
                                     : unit_pos_plane() % 4 * 8 + static_cast<u32>(line % 2 * 4);
     Words gathered;
-    for (u32 k = 0; k < atom_k; ++k) {
+    for (std::size_t k = 0; k < atom_k; ++k) {
       const std::size_t held = is_left ? line / 2 * 4 + k / 4 * 2 + line % 2 : line / 2 * 2 + k / 4;
       for (std::size_t part = 0; part < each; ++part)
-        gathered.push_back(plane_shuffle(atoms.words[held * each + part], holder + k % 4));
+        gathered.push_back(
+            plane_shuffle(atoms.words[held * each + part], holder + static_cast<u32>(k % 4)));
     }
     lines.push_back(decoded<Sum>(atoms.type, concat(gathered)));
   }
@@ -158,10 +159,12 @@ void multiply_in_loops(const Fragment& left, const Fragment& right, const Fragme
     cube_for (x, range<u32>(0, layout.columns.count, across)) {
       const auto place = [&](u32 i) { return sums.bits({{i / across, &y}, {i % across, &x}}); };
       std::vector<Var<Sum>> block;
+      block.reserve(std::size_t{down} * across);
       for (u32 i = 0; i < down * across; ++i) block.push_back(place(i).template get<Sum>());
       cube_for (k, range<u32>(0, left.columns).unroll(2)) {
         const Var<u32> held = k / layout.group;
         std::vector<Var<Sum>> b;
+        b.reserve(across);
         for (u32 j = 0; j < across; ++j) b.push_back(number_at<Sum>(right, {{0, &k}, {j, &x}}));
         for (u32 i = 0; i < down; ++i) {
           const Var<Sum> a = plane_shuffle(number_at<Sum>(left, {{i, &y}, {0, &held}}),

@@ -205,7 +205,7 @@ cube_program(cube-paged page/kernel.cpp)
 cube_test(page ${scripts}/python.sh ${python} ${CMAKE_CURRENT_SOURCE_DIR}/page/browse.py
           $<TARGET_FILE:cube-paged> ${CUBE_CHROMIUM})
 cube_test(seeing ${scripts}/seeing.sh $<TARGET_FILE:cube-paged> $<TARGET_FILE:cube-info>
-          $<TARGET_FILE:cube_idle_driver> ${CUBE_PTXAS})
+          $<TARGET_FILE:cube_idle_driver> ${CUBE_PTXAS} $<TARGET_FILE:cube-process>)
 
 # Threads, long runs, limits and faults.
 

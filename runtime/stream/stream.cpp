@@ -4,7 +4,6 @@
 namespace cube {
 namespace {
 
-using detail::Pool;
 using detail::Recording;
 using Span = detail::Arguments::Span;
 

@@ -62,7 +62,7 @@ void run(const Stream& stream, const Problem& problem, const MatmulConfig& confi
   if (obstacle != nullptr)
     throw Error(std::string("this MatmulConfig cannot compute this matmul: ") + obstacle +
                 "; see matmul_configs");
-  if (problem.k() <= most_k_at_once || !(on_tensor_cores || problem.a.type == DType::i8))
+  if (problem.k() <= most_k_at_once || (!on_tensor_cores && problem.a.type != DType::i8))
     return method.run(stream, problem, config);
   run_in_parts(stream, problem, [&](const Problem& part) { method.run(stream, part, config); });
 }

@@ -15,7 +15,7 @@ namespace {
 
 constexpr u32 most_stages = 8;
 
-const PipelineOptions& checked(const PipelineOptions& options, Where where) {
+PipelineOptions checked(const PipelineOptions& options, Where where) {
   builder::declare_pipeline(where);
   if (options.held < 1 || options.held > options.stages || options.stages > most_stages) {
     builder::refuse("a pipeline has 1 to 8 stages, and holds from 1 to all of them; not " +

@@ -98,8 +98,8 @@ void copy_by_tma(const AnySource& source, const TileIndex& index, const TileByte
                  const Barrier& full, Where where) {
   const std::vector<Var<usize>> corner = corner_of(source, index, where);
   const std::vector<Index> coordinates(corner.begin(), corner.end());
-  copy_in(source.map.value(), coordinates, tile, source.type, full, nullptr,
-          where); // NOLINT(*-optional-access)
+  const MapBytes& map = source.map.value(); // NOLINT(*-optional-access)
+  copy_in(map, coordinates, tile, source.type, full, nullptr, where);
 }
 
 void copy_by_units(const AnySource& source, const TileIndex& index, const TileBytes& tile,

@@ -121,9 +121,9 @@ void check_product(const Form& form) {
   };
   const auto a = numbers(64);
   const auto b = numbers(form.columns + 1);
-  const auto got = run<product<T>, SumOf<T>>(one_cube(4 * device().features().plane_dim),
-                                             std::size_t{64} * form.columns, device().upload(a),
-                                             device().upload(b), form);
+  const auto got = run<product<T>, SumOf<T>>(
+      one_cube(std::size_t{4} * device().features().plane_dim), std::size_t{64} * form.columns,
+      device().upload(a), device().upload(b), form);
   CHECK_SAME(got, tabulate<SumOf<T>>(got.size(), [&](std::size_t i) {
                f32 sum = 0;
                for (u32 k = 0; k < form.k_size; ++k)

@@ -32,13 +32,13 @@ std::string refusal_with(const std::optional<std::string>& text, bool is_newer =
   return message;
 }
 
-const std::string accepted = "nothing was refused";
-const std::string stray = "cube_for (i, range(2))\ncube_if (a[0] > 0)\n{ continue; }";
+constexpr const char* accepted = "nothing was refused";
+std::string stray() { return "cube_for (i, range(2))\ncube_if (a[0] > 0)\n{ continue; }"; }
 
 } // namespace
 
 TEST_CASE("a native continue is found in a file as editors save it") {
-  CHECK_CONTAINS(refusal_with<0>(stray), "elsewhere.cpp:3): a native continue");
+  CHECK_CONTAINS(refusal_with<0>(stray()), "elsewhere.cpp:3): a native continue");
   CHECK_CONTAINS(
       refusal_with<0>(
           "\xEF\xBB\xBF// caf\xE9\r\ncube_if (a[1'0] > '\\'') {\r\n#ifdef A\r\n#endif\r\n"
@@ -50,8 +50,8 @@ TEST_CASE("a missing, changed or puzzling source refuses nothing") {
   const std::string warning =
       output_of(STDERR_FILENO, [] { CHECK(refusal_with<1>(std::nullopt) == accepted); });
   CHECK_CONTAINS(warning, "elsewhere.cpp:2): the body of this cube_if traces nothing");
-  output_of(STDERR_FILENO, [] { CHECK(refusal_with<2>(stray, /*is_newer=*/true) == accepted); });
-  CHECK(refusal_with<3>("\n\n" + stray) == accepted);
+  output_of(STDERR_FILENO, [] { CHECK(refusal_with<2>(stray(), /*is_newer=*/true) == accepted); });
+  CHECK(refusal_with<3>("\n\n" + stray()) == accepted);
   CHECK(refusal_with<4>("\ncube_if (c) EACH(k, ks) { if (k) continue; }") == accepted);
   CHECK(refusal_with<5>("\ncube_if (c) {\n#if A\n{\n#else\n{\n#endif\n} } continue; }") ==
         accepted);

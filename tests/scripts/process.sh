@@ -19,7 +19,7 @@ if [[ $("$program" thread) == "a thread: "*"is not present"* ]]; then require /n
 # A GPU's driver may have gone; that is an error that says so.
 case $CUBE_DEVICE in
 vulkan) late='( gives [0-9]|: [^|]*the process is exiting[^|]*)' child=': [^|]*was forked[^|]*' ;;
-cuda) late='( gives [0-9]|: [^|]*CUDA error[^|]*)' child=': [^|]*was forked[^|]*' ;;
+cuda) late='( gives [0-9]|: [^|]*(CUDA error|the process is exiting)[^|]*)' child=': [^|]*was forked[^|]*' ;;
 *) late=' gives [0-9]' child=' gives 2' ;;
 esac
 

@@ -3,7 +3,7 @@
 # NVIDIA's driver, and ptxas.
 # shellcheck source=tests/scripts/common.sh
 source "$(dirname "$0")/common.sh"
-paged=$1 info=$2 driver=$3 ptxas=$4
+paged=$1 info=$2 driver=$3 ptxas=$4 process=$5
 unset CUBE_DEVICE
 
 says() { grep -Eq -- "$2" "$scratch/$1" || fail "$1 lacks $2: $(cat "$scratch/$1")"; }
@@ -33,6 +33,11 @@ export LD_LIBRARY_PATH=$scratch
 ln -s "$driver" "$scratch/libcuda.so.1"
 "$info" cuda >"$scratch/devices"
 says devices '^  async_mma +true$'
+# The real driver's assembler would hang here.
+CUBE_DEVICE=cuda "$process" exit >"$scratch/exit"
+says exit '^a late handler: .*the process is exiting'
+CUBE_DEVICE=cuda "$process" first-use >"$scratch/exit"
+says exit '^a destructor gives'
 refuses 'too old: it is for CUDA 11.4, and sm_90a needs 12.0' env OLD_DRIVER=1 "$info" cuda
 refuses "newer than this GPU's sm_90" env CUBE_CUDA_TARGET=sm_100 "$info" cuda
 OLD_DRIVER=1 "$paged" 2>"$scratch/log"

@@ -29,6 +29,7 @@ void untile(Slice<i32> out, TileSource<T> source, TileSource<i32> table, Var<u32
     };
     cube_for (first, range(0, takes, options->held)) {
       std::vector<std::tuple<Tile<T>, Tile<i32>>> held;
+      held.reserve(options->held);
       for (u32 i = 0; i < options->held; ++i) held.push_back(pipeline.take());
       for (u32 i = 0; i < options->held; ++i) write(held[i], first + i);
     }

@@ -3,6 +3,7 @@
 #include "codegen/compile.hpp"
 #include "ir/trace/trace.hpp"
 #include "runtime/devices/cuda/gpu.hpp"
+#include "runtime/process/exit.hpp"
 
 #include <llvm/ADT/ScopeExit.h>
 #include <llvm/Support/Regex.h>
@@ -28,6 +29,13 @@ struct Assembler {
                               number(1),     number(1)};
   unsigned count;
 };
+
+/// The driver's assembler is a library of its own, whose static objects go early in `exit`. A call
+/// after that waits for ever. If it is first loaded during `exit`, they outlast the caller.
+bool has_lost_assembler() {
+  static const bool was_used_before = !is_exiting();
+  return was_used_before && is_exiting();
+}
 
 Figures resources_of(const Gpu& gpu, Function function, llvm::StringRef notes) {
   const auto attribute = [&](int which) {
@@ -58,7 +66,7 @@ CudaProgram::~CudaProgram() {
 // Machine code for the PTX. If that fails, `load` says why.
 void Gpu::finish(ir::Binary& binary) {
   // Code that is compiled for linking may lose this instruction. The driver has a cache for PTX.
-  if (binary.bytes.find("setmaxnreg") != std::string::npos) return;
+  if (binary.bytes.find("setmaxnreg") != std::string::npos || has_lost_assembler()) return;
   const BesideCapture scope(*this);
   Assembler assembler(binary);
   Link link = nullptr;
@@ -75,6 +83,11 @@ void Gpu::finish(ir::Binary& binary) {
 }
 
 std::unique_ptr<Program> Gpu::load(const ir::Binary& binary, ir::Module /*module*/) {
+  if (has_lost_assembler()) {
+    throw Error(name + " could not load " + binary.entry +
+                ": the process is exiting, and the driver's assembler may have gone; launch this "
+                "kernel once before main returns");
+  }
   const BesideCapture scope(*this);
   Assembler assembler(binary);
   ModuleHandle module = nullptr;

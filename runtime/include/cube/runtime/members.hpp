@@ -64,10 +64,11 @@ constexpr std::size_t reachable_members() {
   if constexpr (!std::is_class_v<T> || !std::is_aggregate_v<T> ||
                 requires { std::tuple_size<T>::value; }) {
     return 0;
-  } else if constexpr (!takes<T, 0, Initializer<BaseOf<T>::template Test>>()) {
-    return count_members<T>();
   } else {
-    return 0;
+    if constexpr (takes<T, 0, Initializer<BaseOf<T>::template Test>>())
+      return 0;
+    else
+      return count_members<T>();
   }
 }
 
