@@ -9,7 +9,7 @@ require "$libdevice" libdevice
 
 # Kernels with matrices are traced for one width of plane; tuned.sh has the library's for Hopper.
 CUBE_TEST_CASES=10 CUBE_DUMP=$scratch/kernels "$tests" --device=cpu \
-  --source-file-exclude='*attention.cpp,*extremes.cpp,*fragments.cpp,*hopper.cpp,*matmul.cpp,*matrices.cpp,*pipeline.cpp' >/dev/null
+  --source-file-exclude='*attention.cpp,*extremes.cpp,*fragments.cpp,*hopper.cpp,*loads.cpp,*matmul.cpp,*matrices.cpp,*pipeline.cpp' >/dev/null
 known=$("$ptxas" --help)
 targets=()
 for target in sm_80 sm_86 sm_89 sm_90a sm_100a sm_120 sm_120a; do
