@@ -1,15 +1,16 @@
 #!/usr/bin/env bash
 # Compiles the kernels of the test suite to PTX and assembles it, so that PTX is checked without a
 # GPU. Each kernel goes to the oldest target, which emulates most, and to one other in turn.
+# The last argument names further test files to leave out.
 # shellcheck source=tests/scripts/common.sh
 source "$(dirname "$0")/common.sh"
-ptxas=$1 libdevice=$2 tests=$3 opt=$4
+ptxas=$1 libdevice=$2 tests=$3 opt=$4 left_out=$5
 require "$ptxas" ptxas
 require "$libdevice" libdevice
 
 # Kernels with matrices are traced for one width of plane; tuned.sh has the library's for Hopper.
 CUBE_TEST_CASES=10 CUBE_DUMP=$scratch/kernels "$tests" --device=cpu \
-  --source-file-exclude='*attention.cpp,*extremes.cpp,*fragments.cpp,*hopper.cpp,*loads.cpp,*matmul.cpp,*matrices.cpp,*pipeline.cpp' >/dev/null
+  --source-file-exclude="$left_out"',*attention.cpp,*extremes.cpp,*fragments.cpp,*hopper.cpp,*loads.cpp,*matmul.cpp,*matrices.cpp,*pipeline.cpp' >/dev/null
 known=$("$ptxas" --help)
 targets=()
 for target in sm_80 sm_86 sm_89 sm_90a sm_100a sm_120 sm_120a; do
