@@ -10,10 +10,10 @@
 
 // ThreadSanitizer cannot see how oneTBB orders its threads. So this file is compiled without it,
 // and tells it the order if the program has it.
-// NOLINTBEGIN(*-reserved-identifier)
+// NOLINTBEGIN(bugprone-reserved-identifier)
 extern "C" [[gnu::weak, gnu::visibility("default")]] void __tsan_acquire(void* address);
 extern "C" [[gnu::weak, gnu::visibility("default")]] void __tsan_release(void* address);
-// NOLINTEND(*-reserved-identifier)
+// NOLINTEND(bugprone-reserved-identifier)
 
 namespace cube::detail {
 namespace {
