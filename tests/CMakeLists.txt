@@ -100,8 +100,8 @@ cube_test(fuzz/aarch64 cube-fuzz --target aarch64 --count 20)
 cube_test(fuzz/vulkan cube-fuzz --optional --device vulkan:0 --count 30
           --also 25 34 46 96 128 194 215 216 284 342 538 849 1445 3478 3653 3940)
 cube_test(fuzz/vulkan-minimal cube-fuzz --optional --device vulkan:0 --seed 40 --count 20)
-# ptxas miscompiled these seeds' 16-bit registers, loops and rematerialized operands.
-cube_test(fuzz/cuda cube-fuzz --optional --device cuda:0 --count 100
+# ptxas miscompiled these seeds' 16-bit registers, loops, rematerialized operands and flags.
+cube_test(fuzz/cuda cube-fuzz --optional --device cuda:0 --seed 20000300 --count 100
           --also 716 751 1337 2696 3399 3682 7313097)
 cube_test(fuzz/planted cube-fuzz --plant)
 set_tests_properties(fuzz/planted PROPERTIES

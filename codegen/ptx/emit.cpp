@@ -9,7 +9,7 @@
 #include "codegen/ptx/libdevice.hpp"
 #include "codegen/ptx/operations.hpp"
 #include "codegen/ptx/ptx.hpp"
-#include "codegen/ptx/rematerialization.hpp"
+#include "codegen/ptx/hidden_operands.hpp"
 #include "codegen/ptx/tiles.hpp"
 #include "codegen/ptx/wgmma_operands.hpp"
 #include "codegen/ptx/workarounds.hpp"
@@ -398,7 +398,7 @@ Binary emit_ptx(KernelOp kernel, const TargetInfo& target, Observer observe) {
   link_libdevice(machine.module());
   machine.optimize(observe);
   llvm::for_each(machine.module(), guard_wgmma_operands);
-  binary.bytes = separate_related_operands(avoid_ptxas_faults(machine.assembly()));
+  binary.bytes = hide_operands(avoid_ptxas_faults(machine.assembly()));
   llvm::append_range(binary.tensor_maps, kernel.getTensorMaps().value_or(ArrayRef<int32_t>()));
   if (observe)
     observe({Stage::Kind::code, "code", "ptx", [&] { return binary.bytes; },

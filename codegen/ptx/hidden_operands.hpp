@@ -6,7 +6,8 @@
 
 namespace cube::ir {
 
-/// Rewrites PTX so that ptxas 12.9, and the one in drivers up to 580, rematerialize it rightly.
+/// Makes some instructions read an operand through a shift by a zero that ptxas cannot see. This
+/// avoids two faults of ptxas, which the one in drivers up to 580 has.
 ///
 /// To save registers, ptxas computes an old value again where it is used. Take
 ///
@@ -15,8 +16,10 @@ namespace cube::ir {
 /// For the first operand it computes `%b` again, and from that `%a`. It then takes the second
 /// operand for done, and the instruction reads a register that nothing has written. So it fails
 /// where one machine instruction has two old operands, of which the first is computed from the
-/// second. Such a comparison is turned round here. Any other instruction reads `%b` through a shift
-/// by a zero that ptxas cannot see.
-std::string separate_related_operands(llvm::StringRef ptx);
+/// second. Such a comparison is turned round, and any other instruction has `%b` hidden.
+///
+/// It also takes a conversion from a float whose bits are a selected 0 or 1 for one from a bool, so
+/// the least subnormal becomes 1.0. Any source that predicates choose among constants is hidden.
+std::string hide_operands(llvm::StringRef ptx);
 
 } // namespace cube::ir

@@ -1,4 +1,4 @@
-#include "codegen/ptx/rematerialization.hpp"
+#include "codegen/ptx/hidden_operands.hpp"
 
 #include <llvm/ADT/DenseMap.h>
 #include <llvm/ADT/SetVector.h>
@@ -14,6 +14,8 @@ using llvm::StringRef;
 constexpr size_t old_after_lines = 64;
 /// No longer computation is worth repeating.
 constexpr size_t most_ancestors = 16;
+/// ptxas sees no flag in a value that has more registers or branches behind it.
+constexpr size_t most_choices = 64;
 
 /// One line of a function. Its registers are views of its text.
 struct Line {
@@ -31,9 +33,18 @@ struct Line {
     return llvm::is_contained(names, name);
   }
   [[nodiscard]] bool is_logic() const { return is({"and", "or", "xor", "not"}); }
+  [[nodiscard]] bool converts_float() const {
+    const StringRef from = llvm::getToken(text).first.rsplit('.').second;
+    return is({"cvt"}) && (from.starts_with('f') || from.starts_with("bf"));
+  }
   [[nodiscard]] bool is_cheap() const {
     return is_logic() || is({"mov", "cvt", "add", "sub", "neg", "abs", "mul", "mad", "fma", "min",
                              "max", "shl", "shr", "shf", "bfe", "bfi", "prmt", "selp", "setp"});
+  }
+
+  void hide(StringRef source) {
+    if (llvm::none_of(shifted, [&](StringRef done) { return done.begin() == source.begin(); }))
+      shifted.push_back(source);
   }
 };
 
@@ -91,16 +102,14 @@ public:
       if (!is_inline && row.size() > 1 && row[0] == '\t' && llvm::isAlpha(row[1]))
         parse_instruction(line);
     }
-    for (Line& line : lines_) {
-      for (const StringRef result : line.results) {
-        const auto [entry, is_first] = definitions_.try_emplace(result, &line);
-        if (!is_first || !line.is_cheap()) entry->second = nullptr;
-      }
-    }
+    for (Line& line : lines_)
+      for (const StringRef result : line.results) definitions_[result].push_back(&line);
   }
 
   std::string rewritten() {
     for (Line& line : lines_) separate(line);
+    for (Line& line : lines_)
+      if (line.converts_float()) hide_chosen_sources(line);
     const auto text_of = [](Line& line) {
       if (line.is_turned) return turned(line);
       return line.shifted.empty() ? line.text.str() : with_shifted_operands(line);
@@ -117,10 +126,16 @@ private:
   };
   using Operands = llvm::SmallVector<Operand, 4>;
 
+  /// Null for a register that ptxas cannot compute again.
+  [[nodiscard]] Line* repeatable(StringRef name) const {
+    const auto lines = definitions_.lookup(name);
+    return lines.size() == 1 && lines[0]->is_cheap() ? lines[0] : nullptr;
+  }
+
   /// ptxas joins moves, bit operations and a product with its sum into one instruction.
   void add_operands(const Line& root, Line& line, unsigned depth, Operands& operands) const {
     for (const StringRef name : line.sources) {
-      Line* source = definitions_.lookup(name);
+      Line* source = repeatable(name);
       if (source == nullptr || !(name.starts_with("%r") || name.starts_with("%w"))) continue;
       if (source->block != root.block || root.number - source->number >= old_after_lines) {
         operands.push_back({&line, name, line.is({"mul", "shl"})});
@@ -135,7 +150,7 @@ private:
     llvm::SmallSetVector<StringRef, most_ancestors> seen;
     seen.insert(value);
     for (size_t i = 0; i < std::min(seen.size(), most_ancestors); ++i)
-      if (const Line* line = definitions_.lookup(seen[i])) seen.insert_range(line->sources);
+      if (const Line* line = repeatable(seen[i])) seen.insert_range(line->sources);
     return value != other && seen.contains(other);
   }
 
@@ -158,21 +173,44 @@ private:
         continue;
       if (line.is({"setp"}) && line.results.size() == 1 && line.sources.size() == 2) {
         line.is_turned = true;
-      } else if (llvm::none_of(b.line->shifted,
-                               [&](StringRef done) { return done.begin() == b.name.begin(); })) {
-        b.line->shifted.push_back(b.name);
+      } else {
+        b.line->hide(b.name);
       }
     }
   }
 
+  /// Whether only constants and predicates go into a register.
+  [[nodiscard]] bool is_chosen(StringRef name) const {
+    llvm::SmallSetVector<StringRef, most_ancestors> seen;
+    seen.insert(name);
+    for (size_t i = 0; i < std::min(seen.size(), most_choices); ++i) {
+      if (seen[i].starts_with("%p")) continue;
+      const auto found = definitions_.find(seen[i]);
+      if (found == definitions_.end() || found->second.size() > most_choices) return false;
+      for (const Line* line : found->second) {
+        if (!line->is_cheap()) return false;
+        seen.insert_range(line->sources);
+      }
+    }
+    return seen.size() <= most_choices;
+  }
+
+  void hide_chosen_sources(Line& conversion) {
+    for (const StringRef name : conversion.sources) {
+      if (!is_chosen(name)) continue;
+      // A real 16-bit register is a copy of a wider one, which `avoid_ptxas_faults` has just made.
+      Line* copy = name.starts_with("%h") ? repeatable(name) : nullptr;
+      copy != nullptr ? copy->hide(copy->sources[0]) : conversion.hide(name);
+    }
+  }
+
   std::vector<Line> lines_;
-  /// Null for a register that ptxas cannot compute again.
-  llvm::DenseMap<StringRef, Line*> definitions_;
+  llvm::DenseMap<StringRef, llvm::SmallVector<Line*, 1>> definitions_;
 };
 
 } // namespace
 
-std::string separate_related_operands(StringRef ptx) {
+std::string hide_operands(StringRef ptx) {
   // Each function names its registers anew.
   constexpr StringRef function_start = "\n{\n";
   std::vector<std::string> functions;
