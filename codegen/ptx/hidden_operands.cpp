@@ -64,6 +64,15 @@ void parse_instruction(Line& line) {
   add_registers(operands.substr(results_end), line.sources);
 }
 
+/// Inline assembly may have several instructions in a line. Only their results are noted.
+void parse_assembly(Line& line) {
+  for (const StringRef text : llvm::split(line.text, ';')) {
+    const size_t first = text.find('%');
+    const bool is_list = text.take_front(first).rtrim().ends_with('{');
+    add_registers(text.slice(first, text.find(is_list ? '}' : ',', first)), line.results);
+  }
+}
+
 /// `setp.ge.u32 %p, %b, %a;` for `setp.le.u32 %p, %a, %b;`.
 std::string turned(const Line& comparison) {
   std::string opcode = llvm::getToken(comparison.text).first.str();
@@ -99,7 +108,9 @@ public:
       if (row.starts_with("$L") || row.starts_with("// %bb.")) ++block;
       if (row.contains(" inline asm")) is_inline = row.contains("// begin");
       Line& line = lines_.emplace_back(Line{row, lines_.size(), block});
-      if (!is_inline && row.size() > 1 && row[0] == '\t' && llvm::isAlpha(row[1]))
+      if (is_inline)
+        parse_assembly(line);
+      else if (row.size() > 1 && row[0] == '\t' && llvm::isAlpha(row[1]))
         parse_instruction(line);
     }
     for (Line& line : lines_)

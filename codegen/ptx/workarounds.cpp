@@ -69,6 +69,8 @@ private:
     }
     if (line.starts_with(".address_size")) return keep(line.str() + "\n.pragma \"nounroll\";");
     if (line.starts_with("\tst.")) return store(line);
+    if (line.starts_with("\tselp.f32") && line.contains("0f80000000"))
+      return emit("selp.b32", Instruction(line).operands);
     if (!line.contains("%rs") || line.starts_with("\t.loc") || line.starts_with("\t.file"))
       return keep(line);
 

@@ -14,8 +14,8 @@ namespace cube::ir {
 /// - If a float instruction wrote the register, it takes `st.b8 [a], %r` for a conversion of the
 ///   float's value. LLVM writes such stores for misaligned floats and after `bit_cast`.
 /// - It miscounts the iterations of a loop that ends when its counter wraps, so it may not unroll.
-/// LLVM
-///   has done that already.
+///   LLVM has done that already.
+/// - It takes `selp.f32` of -1 and -0 for the conversion of an integer, which has no -0.
 std::string avoid_ptxas_faults(llvm::StringRef ptx);
 
 } // namespace cube::ir

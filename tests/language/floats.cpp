@@ -62,6 +62,9 @@ f64 ulps_apart(F got, long double exact) {
   return std::isnan(distance) ? Limits<f64>::infinity() : distance;
 }
 
+/// CUDA's approximation has 11 digits.
+bool has_tanh_unit() { return device().features().compute_capability != 0; }
+
 namespace host {
 // clang-format off
 using std::abs, std::acos, std::acosh, std::asin, std::asinh, std::atan, std::atan2, std::atanh,
@@ -226,6 +229,26 @@ TEST_CASE_TEMPLATE("library math is within its bound, and keeps the special case
   check_both_ways<F>([](auto a) { return pow(a, 2) + tanh(a * -50); }, {F(2)}, std::vector{F(-1)});
 }
 
+TEST_CASE("a float whose bits are a bool is the least subnormal, also to ptxas") {
+  const auto kernel = [](Slice<f32> out, Slice<const u32> in) {
+    out[unit_pos()] = bit_cast<f16>(cast<u16>(in[unit_pos()] != 0));
+  };
+  const Buffer<u32> in = device().upload(std::vector<u32>{0, 2});
+  CHECK_SAME((run<kernel, f32>(one_cube(2), 2, in)), std::vector{0.0F, 0x1p-24F});
+  CHECK_CONTAINS(inspect<kernel>(Target{"sm_90a"}, one_cube(2), describe<f32>(2), in).code(),
+                 "%same");
+}
+
+TEST_CASE("a choice between -1 and -0 keeps the zero's sign, also for ptxas") {
+  const auto kernel = [](Slice<f32> out, Slice<const u32> in) {
+    out[unit_pos()] = select(in[unit_pos()] != 0, Var<f32>(-1), Var<f32>(-0.0F));
+  };
+  const Buffer<u32> in = device().upload(std::vector<u32>{0, 2});
+  CHECK_SAME((run<kernel, f32>(one_cube(2), 2, in)), std::vector{-0.0F, -1.0F});
+  CHECK_FALSE(contains(inspect<kernel>(Target{"sm_90a"}, one_cube(2), describe<f32>(2), in).code(),
+                       "selp.f32"));
+}
+
 TEST_CASE("FastMath stays close, and ends with its scope") {
   const auto x = random_between<f32>(1000, 0.5, 3);
   const auto loose = map_loaded<f32>(
@@ -241,6 +264,14 @@ TEST_CASE("FastMath stays close, and ends with its scope") {
         worst, std::abs(loose[i] / (std::exp(a) / std::sqrt(a) + std::sin(a) * std::log(a)) - 1));
   }
   CHECK(worst < 1e-5);
+  const auto hyperbolic = map_loaded<f32>(
+      [](auto a) {
+        const FastMath fast;
+        return tanh(a);
+      },
+      x);
+  for (std::size_t i = 0; i < x.size(); ++i)
+    REQUIRE(std::abs(hyperbolic[i] / std::tanh(x[i]) - 1) < (has_tanh_unit() ? 0x1p-11 : 1e-5));
   const auto exact = [](auto a) {
     {
       const FastMath fast;
@@ -266,7 +297,7 @@ TEST_CASE("FastMath approximates at the ends of the range too") {
         x, y);
     const auto wanted = map_loaded<f32>(fn, x, y);
     for (std::size_t i = 0; i < x.size(); ++i) {
-      const f32 relative = name == "tanh(a)" ? 0x1p-11F : 1e-4F;
+      const f32 relative = name == "tanh(a)" && has_tanh_unit() ? 0x1p-11F : 1e-4F;
       const bool is_close = std::abs(got[i] - wanted[i]) <= relative * std::abs(wanted[i]) + 1e-6F;
       CHECK_MESSAGE((identical(got[i], wanted[i]) || (std::isfinite(wanted[i]) && is_close)), name,
                     " of ", x[i], " and ", y[i], " is ", got[i], ", not ", wanted[i]);

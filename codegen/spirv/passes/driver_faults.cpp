@@ -24,6 +24,10 @@ bool misleads(mlir::OpOperand& operand, const VulkanFeatures& vulkan) {
       bit && isa<arith::MulIOp>(operand.getOwner()) &&
       mlir::matchPattern(bit.getRhs(), mlir::m_One()))
     return true;
+  // NVIDIA's assembler takes `c ? -1 : -0` for a conversion of an integer, which has no -0.
+  if (isa<arith::SelectOp>(operand.getOwner()) &&
+      mlir::matchPattern(operand.get(), mlir::m_NegZeroFloat()))
+    return true;
   if (!vulkan.is_mesa_software) return false;
   // Mesa's software driver takes `c ? -1 : 0` for `-f32(c)`, `x * 0` for 0 and `x + 0` for `x`.
   if (isa<arith::SelectOp>(operand.getOwner()))
