@@ -72,6 +72,7 @@ SmallVector<Pass> pipeline(TargetInfo::Backend backend) {
   add({{"lower-ranges", lower_ranges, has<LoopOp>}});
   add({{"fold", fold},
        {"remove-dead-code", remove_dead_code},
+       {"hoist-integers", hoist_integers, has<LoopOp>},
        {"emulate-math", emulate_math, has_functions},
        {"emulate-exact", emulate_exact},
        {"emulate-integers", emulate_integers},

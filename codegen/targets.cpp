@@ -100,7 +100,16 @@ TargetInfo nvidia_vulkan() {
   target.features.max_shared_bytes = 48 * 1024;
   target.features.fused_fma = target.vulkan.atomic_float_add = true;
   target.features.cubes_progress = true;
-  target.features.mma_f16 = target.features.mma_bf16 = target.features.mma_i8 = true;
+  target.offer(nvidia_mmas());
+  return target;
+}
+
+/// Only `check` is given this. A Vulkan device is asked for its layouts.
+TargetInfo rdna3() {
+  TargetInfo target = usual_vulkan();
+  target.name = "rdna3";
+  target.features.max_shared_bytes = 64 * 1024;
+  target.offer(rdna3_mmas());
   return target;
 }
 
@@ -135,7 +144,8 @@ TargetInfo target_named(std::string_view name) {
     if (name == target.name) return target;
     known += ", " + target.name;
   }
-  if (name.starts_with("check:sm_")) return target_for_check(name.substr(6));
+  if (name.starts_with("check:sm_") || name == "check:rdna3")
+    return target_for_check(name.substr(6));
   if (unsigned plane_dim = 0;
       name.starts_with("check:") && llvm::to_integer(name.substr(6), plane_dim))
     return target_for_check(plane_dim);
@@ -199,7 +209,7 @@ TargetInfo target_for_check(unsigned plane_dim) {
 
 TargetInfo target_for_check(std::string_view gpu) {
   TargetInfo target = target_for_check(32);
-  const TargetInfo like = target_named(gpu);
+  const TargetInfo like = gpu == "rdna3" ? rdna3() : target_named(gpu);
   target.name = "check:" + like.name;
   for (const auto feature :
        {&Features::mma_f16, &Features::mma_bf16, &Features::mma_tf32, &Features::mma_i8,
@@ -207,6 +217,8 @@ TargetInfo target_for_check(std::string_view gpu) {
         &Features::async_mma, &Features::clusters, &Features::roles})
     target.features.*feature = like.features.*feature;
   target.features.max_shared_bytes = like.features.max_shared_bytes;
+  target.loads_matrices = like.loads_matrices;
+  target.cooperative_mmas = like.cooperative_mmas;
   return target;
 }
 

@@ -192,13 +192,40 @@ void detail::copy_out(const TileBytes& tile, DType type, const MapBytes& map, Co
   builder::tensor_store(tile_operand(tile, type), slot_of(map.address), slots_of_all(first), where);
 }
 
+void detail::copy_slice(const SliceSlots& from, const SliceSlots& to, const Barrier* barrier,
+                        Where where) {
+  constexpr u32 run = 16;
+  require_copies(where);
+  const Slice<u8> source(
+      builder::reinterpret(builder::unchecked(from, where), DType::u8, 1, where));
+  const Slice<u8> target(builder::reinterpret(builder::unchecked(to, where), DType::u8, 1, where));
+  const Slot first = slot_of(source[{0, where}]);
+  const Slot place = slot_of(target[{0, where}]);
+  const Var<u64> addresses =
+      Var<u64>(builder::address(first, where)) | Var<u64>(builder::address(place, where));
+  const Var<u32> common = cast<u32>(min(source.len(), target.len()));
+  const Var<u32> bulk = select(addresses % run == 0, common / run * run, 0);
+  const auto signal =
+      barrier != nullptr ? std::optional(slot_of(address_of(*barrier))) : std::nullopt;
+  builder::bulk_copy(first, place, slot_of(bulk), signal, where);
+  cube_for (i, range(bulk, common)) target[{i, where}] = source[{i, where}];
+  if (!signal) return;
+  const Var<u32> all = cast<u32>(target.len());
+  cube_if (bulk != all) {
+    cube_for (i, range(common, all)) target[{i, where}] = 0;
+    publish_tiles(where);
+    const Var<u32> rest = all - bulk;
+    builder::mbarrier_complete(*signal, slot_of(rest), where);
+  }
+}
+
 void copy_wait(Count pending, Where where) {
   require_copies(where);
   builder::copy_wait(pending_count(pending, where), where);
 }
 
 void publish_tiles(Where where) {
-  if (features(where).async_copies) builder::proxy_fence(where);
+  if (features(where).async_copies) builder::proxy_fence({}, where);
 }
 
 void detail::load_async(Slot to, Slot from, Where where) { builder::load_async(to, from, where); }

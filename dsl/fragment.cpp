@@ -1,13 +1,16 @@
 #include "dsl/function_body.hpp"
 #include "dsl/operands.hpp"
 
+#include <cube/dsl/plane.hpp>
+
 #include <algorithm>
 
 namespace cube::detail {
 namespace {
 
-/// Mesa's software driver bounds the iterations of all loops together.
-constexpr u32 elements_at_once = 4;
+/// Mesa's software driver bounds the iterations of all loops together, so these are unrolled.
+constexpr u32 zeros_at_once = 8;
+constexpr u32 columns_at_once = 2;
 
 /// Along each axis, units differ by their group or by their place in it. Only an axis with runs of
 /// one is ever looped over.
@@ -35,7 +38,55 @@ void check_kind(DType type, MatrixUse use, i64 rows, i64 columns, Where where) {
   }
 }
 
+/// A unit's `n`th column of a left operand, in one of its rows. Where the accumulator has other
+/// runs of columns, another unit of the group has the element, in a place that depends on who asks.
+template <class T>
+Var<T> fetched(const Fragment& from, const ir::FragmentAxis& wanted, u32 row, u32 n, Where where) {
+  const ir::FragmentLayout layout = layout_of(from, where);
+  const ir::FragmentAxis& held = layout.columns;
+  const auto own = [&](u32 column) { return from.bits({{row}, {column}}).get<T>(); };
+  if (wanted.run == held.run) return own(n);
+
+  const auto place = [&](const auto& column) {
+    return column / held.step * held.run + column % held.run;
+  };
+  const Var<u32> column = unit_pos_plane() % layout.group * wanted.per_member + wanted.at(n);
+  const Var<u32> holder = column % held.step / held.run;
+  // The first and the last unit of the group ask for the only two places.
+  const u32 first = place(wanted.at(n));
+  const u32 last = place(wanted.at(n) + (layout.group - 1) * wanted.per_member);
+  const Var<T> from_first = plane_shuffle(own(first), {holder, where}, layout.group);
+  const Var<T> from_last = plane_shuffle(own(last), {holder, where}, layout.group);
+  return select(place(column) == first, from_first, from_last);
+}
+
+template <class T, class U>
+void convert_to_left(const Fragment& from, Fragment& to, Where where) {
+  if (!to.is_unrolled()) {
+    to.each([&](Cursor at) { to.bits(at).set<U>(cast<U>(from.bits(at).get<T>(), where)); }, where);
+    return;
+  }
+  const ir::FragmentLayout layout = layout_of(to, where);
+  // The hardware converts a word's elements together.
+  for (u32 first = 0; first < to.size; first += to.per_word()) {
+    std::vector<Var<T>> lanes;
+    for (u32 i = first; i < first + to.per_word(); ++i) {
+      const auto [row, column] = layout.crossing(i);
+      lanes.push_back(fetched<T>(from, layout.columns, row, column, where));
+    }
+    const Var<Vector<u32>> words = bit_cast<u32>(cast<U>(concat(lanes), where));
+    for (u32 i = 0; i < words.width(); ++i) to.words[first * sizeof(U) / 4 + i] = words[i];
+  }
+}
+
 } // namespace
+
+void to_left_operand(const Fragment& from, Fragment& to, Where where) {
+  dispatch<f32, f64, i32, u32>(from.type, [&]<class T>(T /*zero*/) {
+    dispatch<f16, bf16, f32, f64, i8, u8, e4m3, e5m2>(
+        to.type, [&]<class U>(U /*zero*/) { convert_to_left<T, U>(from, to, where); });
+  });
+}
 
 Fragment::Fragment(DType element, MatrixUse part, Count height, Count width, Where where)
     : type(element), use(part), rows(static_cast<u32>(height.value)),
@@ -68,7 +119,7 @@ void Fragment::allocate(Where where) {
   size = layout_of(*this, where).size();
   if (plane_dim(where) == ir::warp_units) return words.resize(size * size_of(type) / 4);
   const Array<u32>& all = array.emplace(size * words_each(type), where);
-  cube_for (i, range<u32>(0, size * words_each(type)).unroll(2 * elements_at_once)) all[i] = 0;
+  cube_for (i, range<u32>(0, size * words_each(type)).unroll(zeros_at_once)) all[i] = 0;
 }
 
 Fragment& Fragment::operator=(const Fragment& other) {
@@ -89,7 +140,8 @@ void Fragment::each(Along along, u32 first, const std::function<void(Held)>& vis
     for (u32 n = first + 1; n < count; ++n) visit({n});
     return;
   }
-  const u32 copies = along == Along::columns && count % elements_at_once == 0 && first == 0 ? 2 : 1;
+  const bool unrolls = along == Along::columns && first == 0 && count % (2 * columns_at_once) == 0;
+  const u32 copies = unrolls ? columns_at_once : 1;
   const Range<u32> all = range<u32>(first, count, 1, where).unroll(copies);
   const Var<u32> n(builder::begin_for(slots_of(all), where));
   trace_function(where, [&] { visit({0, &n}); });
@@ -172,10 +224,16 @@ bool Fragment::load_at_once(const TileBytes& tile, Where where) {
   }
   if (transposes) return false;
   const auto bytes = static_cast<u32>(size_of(type));
+  // Stored rows that are eight apart have one swizzle, so their addresses differ by a constant.
+  const ir::FragmentLayout layout = layout_of(*this, where);
   for (u32 i = 0; i < words.size(); ++i) {
-    const auto [row, column] = position(cursor(i * per_word(), where), where);
-    words[i] = tile.memory.as<
-        u32>()[(is_left ? tile.offset(row, column * bytes) : tile.offset(column, row * bytes)) / 4];
+    Cursor at = cursor(i * per_word(), where);
+    const u32 line = is_left ? layout.rows.at(std::exchange(at.row.fixed, 0))
+                             : layout.columns.at(std::exchange(at.column.fixed, 0));
+    const auto [row, column] = position(at, where);
+    const Var<u32> first =
+        is_left ? tile.offset(row, column * bytes) : tile.offset(column, row * bytes);
+    words[i] = tile.memory.as<u32>()[first / 4 + line * tile.panel_bytes / 4];
   }
   return true;
 }
@@ -186,15 +244,7 @@ bool Fragment::store_at_once(const TileBytes& tile, DType element, Where where) 
       (element != DType::f16 && element != DType::bf16) || columns % 16 != 0)
     return false;
   Fragment narrow(element, MatrixUse::left, rows, columns, where);
-  dispatch<f16, bf16>(element, [&]<class T>(T /*zero*/) {
-    for (u32 word = 0; word < narrow.words.size(); ++word) {
-      const auto number = [&](u32 half) {
-        return bits(narrow.cursor(2 * word + half, where)).get<f32>();
-      };
-      narrow.words[word] =
-          bit_cast<u32>(cast<T>(concat(std::vector{number(0), number(1)}), where))[0];
-    }
-  });
+  to_left_operand(*this, narrow, where);
   builder::store_matrix(fragment_operand(narrow), tile_operand(tile, element), where);
   return true;
 }

@@ -1,5 +1,6 @@
 // `mma` on the tensor cores, or emulated.
 
+#include "dsl/cooperative.hpp"
 #include "dsl/operands.hpp"
 
 #include <cube/dsl/plane.hpp>
@@ -177,6 +178,17 @@ void multiply_in_loops(const Fragment& left, const Fragment& right, const Fragme
   }
 }
 
+/// A unit's `n`th position along K stays its `n`th, in both operands, which is all that a sum
+/// needs.
+Fragment as_f16(const Fragment& narrow) {
+  Fragment wide(DType::f16, narrow.use, narrow.rows, narrow.columns, Where());
+  dispatch<e4m3, e5m2>(narrow.type, [&]<class T>(T /*zero*/) {
+    wide.each([&](Cursor at) { wide.bits(at).set<f16>(cast<f16>(narrow.bits(at).get<T>())); },
+              Where());
+  });
+  return wide;
+}
+
 } // namespace
 
 void mma(const Fragment& left, const Fragment& right, Fragment& sums, Where where) {
@@ -187,7 +199,13 @@ void mma(const Fragment& left, const Fragment& right, Fragment& sums, Where wher
                         " to " + shape_of(sums),
                     where);
   }
+  const bool is_fp8 = left.type == DType::e4m3 || left.type == DType::e5m2;
+  const auto* driver = builder::cooperative_mma_for(is_fp8 ? DType::f16 : left.type, where);
   plane_dim(where);
+  if (driver != nullptr && is_fp8)
+    return multiply_cooperatively(*driver, as_f16(left), as_f16(right), sums);
+  if (driver != nullptr && left.type == right.type)
+    return multiply_cooperatively(*driver, left, right, sums);
   dispatch<f32, f64, i32>(sums.type, [&]<class Sum>(Sum /*zero*/) {
     sums.is_unrolled() ? multiply_unrolled<Sum>(left, right, sums)
                        : multiply_in_loops<Sum>(left, right, sums);

@@ -16,8 +16,8 @@ endforeach()
 
 cube_public_headers()
 cube_layer(cube_ir ${generated}
-  build.cpp dialect.cpp errors.cpp fold.cpp fragment_layout.cpp mirrored_enums.cpp numbers.cpp
-  stopwatch.cpp syntax.cpp verify.cpp verify_tiles.cpp
+  build.cpp cooperative_mma.cpp dialect.cpp errors.cpp fold.cpp fragment_layout.cpp
+  mirrored_enums.cpp numbers.cpp stopwatch.cpp syntax.cpp verify.cpp verify_tiles.cpp
   trace/arithmetic.cpp trace/bodies.cpp trace/collective.cpp trace/control.cpp
   trace/conversions.cpp trace/memory.cpp trace/output.cpp trace/promotion.cpp trace/replay.cpp
   trace/roles.cpp trace/source_text.cpp trace/tiles.cpp trace/tracer.cpp trace/values.cpp)

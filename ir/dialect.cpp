@@ -1,4 +1,5 @@
 #include "ir/dialect.hpp"
+#include "ir/registers.hpp"
 
 #include <mlir/IR/DialectImplementation.h>
 
@@ -33,9 +34,22 @@ unsigned KernelOp::units() {
 }
 
 unsigned KernelOp::starting_registers() {
-  constexpr unsigned register_file = 65536;
-  return std::min(register_file / (units() * std::max(getResident().value_or(1), 1U)), 255U) / 8 *
-         8;
+  return ir::starting_registers(units(), getResident().value_or(1));
+}
+
+DType CooperativeMmaOp::operand_type() {
+  if (getType() == MmaType::s8) return DType::i8;
+  return getType() == MmaType::f16 ? DType::f16 : DType::bf16;
+}
+
+bool ProxyFenceOp::is_idle() {
+  const auto is_by_units = [](Operation* user) {
+    if (!isa<TileOp>(user)) return !isa<ProxyFenceOp>(user);
+    return llvm::any_of(user->getUsers(), llvm::IsaPred<LoadMatrixOp, StoreMatrixOp>);
+  };
+  return !getMemories().empty() && llvm::none_of(getMemories(), [&](Value memory) {
+    return llvm::any_of(memory.getUsers(), is_by_units);
+  });
 }
 
 NextOp LoopOp::next() { return llvm::cast<NextOp>(getBody()->getTerminator()); }
@@ -97,13 +111,14 @@ unsigned cubes_in_cluster(KernelOp kernel) {
 
 bool is_asynchronous(Operation* op) {
   return isa<MmaAsyncOp, MmaWaitOp, MbarrierInitOp, MbarrierArriveOp, MbarrierExpectOp,
-             MbarrierWaitOp, TensorLoadOp, TensorStoreOp, CopyWaitOp, ProxyFenceOp, PlanePosOp,
-             RoleOp, RoleBarrierOp, ClusterBarrierOp>(op);
+             MbarrierCompleteOp, MbarrierWaitOp, TensorLoadOp, TensorStoreOp, BulkLoadOp,
+             BulkStoreOp, CopyWaitOp, ProxyFenceOp, PlanePosOp, RoleOp, RoleBarrierOp,
+             ClusterBarrierOp>(op);
 }
 
 bool is_intrinsic(Operation* op) {
-  return is_asynchronous(op) ||
-         isa<InlinePtxOp, LoadMatrixOp, StoreMatrixOp, MmaOp, LoadCommitOp, LoadWaitOp>(op);
+  return is_asynchronous(op) || isa<InlinePtxOp, LoadMatrixOp, StoreMatrixOp, MmaOp,
+                                    CooperativeMmaOp, LoadCommitOp, LoadWaitOp>(op);
 }
 
 std::pair<Value, uint64_t> split_displacement(Value offset) {
@@ -119,7 +134,10 @@ bool is_async_store(Operation* op) {
 }
 
 bool is_written(Value memory) {
-  return !llvm::all_of(memory.getUsers(), llvm::IsaPred<LoadOp, AddressOp>);
+  return llvm::any_of(memory.getUsers(), [&](Operation* user) {
+    auto copy = dyn_cast<BulkLoadOp>(user);
+    return copy ? memory == copy.getShared() : !isa<LoadOp, AddressOp>(user);
+  });
 }
 
 } // namespace cube::ir

@@ -2,6 +2,8 @@
 
 #include "ir/upstream.hpp"
 
+#include <cube/ir/elements.hpp>
+
 namespace cube::ir {
 class NextOp;
 } // namespace cube::ir

@@ -61,12 +61,11 @@ u32 FragmentLayout::number(Position crossing) const {
   return ((k / 2 * columns.count + x) * 2 + k % 2) * rows.run + y % rows.run;
 }
 
-Position FragmentLayout::element(u32 unit, u32 i) const {
+Position FragmentLayout::position(u32 unit, Position crossing) const {
   const auto along = [&](const FragmentAxis& axis, u32 n) {
     return axis.at(n) + unit / group * axis.per_group + unit % group * axis.per_member;
   };
-  const Position held = crossing(i);
-  return {along(rows, held.row), along(columns, held.column)};
+  return {along(rows, crossing.row), along(columns, crossing.column)};
 }
 
 } // namespace cube::ir

@@ -26,6 +26,8 @@ inline constexpr u32 warp_units = 32;
 inline constexpr u32 longest_fragment = 256;
 
 struct Position {
+  bool operator==(const Position&) const = default;
+
   u32 row;
   u32 column;
 };
@@ -56,8 +58,9 @@ public:
   [[nodiscard]] Position crossing(u32 i) const;
   /// The inverse of `crossing`.
   [[nodiscard]] u32 number(Position crossing) const;
-  /// Where a unit's element `i` lies in the matrix.
-  [[nodiscard]] Position element(u32 unit, u32 i) const;
+  /// Where a unit's element lies in the matrix.
+  [[nodiscard]] Position position(u32 unit, Position crossing) const;
+  [[nodiscard]] Position element(u32 unit, u32 i) const { return position(unit, crossing(i)); }
 
   u32 group;
   FragmentAxis rows;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "ir/cooperative_mma.hpp"
+
 #include <cube/ir/elements.hpp>
 #include <cube/ir/features.hpp>
 
@@ -31,6 +33,7 @@ struct Specialization {
   bool keep_guards = false;
   /// Whether the target has `cube.load_matrix`.
   bool loads_matrices = false;
+  std::vector<CooperativeMma> cooperative_mmas;
   bool wide_index = false;
   bool unchecked = false;
   bool disjoint = false;

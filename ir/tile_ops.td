@@ -112,6 +112,19 @@ def Cube_MmaOp : Cube_Op<"mma"> {
   let hasVerifier = 1;
 }
 
+def Cube_CooperativeMmaOp : Cube_Op<"cooperative_mma", [AttrSizedOperandSegments]> {
+  let summary = "`cube.mma` in the shape and the layouts of the target's `CooperativeMma`";
+  let description = "A unit's elements of each matrix are packed into words, in the driver's order.";
+  let arguments = (ins Cube_MmaType:$type, Variadic<I32>:$left, Variadic<I32>:$right,
+                       Variadic<I32>:$accumulator);
+  let results = (outs Variadic<I32>:$results);
+  let assemblyFormat = [{
+    $type `(` $left `)` `,` `(` $right `)` `,` `(` $accumulator `)` attr-dict `:` type($results)
+  }];
+  let hasVerifier = 1;
+  let extraClassDeclaration = "DType operand_type();";
+}
+
 def Cube_MmaAsyncOp : Cube_FragmentOp<"mma_async", [AttrSizedOperandSegments]> {
   let summary = "A warpgroup, which is four planes, starts a matmul of 64 rows; PTX's wgmma";
   let description = [{
@@ -161,6 +174,12 @@ def Cube_MbarrierExpectOp : Cube_Op<"mbarrier_expect"> {
   let assemblyFormat = "$barrier `bytes` $bytes attr-dict";
 }
 
+def Cube_MbarrierCompleteOp : Cube_Op<"mbarrier_complete"> {
+  let summary = "Counts bytes that the unit has copied itself, and releases earlier accesses";
+  let arguments = (ins I32:$barrier, I32:$bytes);
+  let assemblyFormat = "$barrier `bytes` $bytes attr-dict";
+}
+
 def Cube_MbarrierWaitOp : Cube_Op<"mbarrier_wait"> {
   let summary = "Waits until the current phase's lowest bit is not that of `phase`, and acquires";
   let arguments = (ins I32:$barrier, I32:$phase);
@@ -193,6 +212,32 @@ def Cube_TensorStoreOp : Cube_Op<"tensor_store"> {
   let hasVerifier = 1;
 }
 
+// These move `bytes` from and to byte offsets. Unless there are none, both addresses and the count
+// are multiples of 16.
+class Cube_BulkOp<string mnemonic> : Cube_Op<mnemonic> {
+  dag copy = (ins Cube_MemoryType:$buffer, I64:$buffer_offset, Cube_MemoryType:$shared,
+                  I32:$shared_offset, I32:$bytes);
+  let hasVerifier = 1;
+}
+
+def Cube_BulkLoadOp : Cube_BulkOp<"bulk_load"> {
+  let summary = "Starts a copy from a buffer to shared memory, whose bytes an mbarrier counts";
+  let arguments = !con(copy, (ins I32:$barrier));
+  let assemblyFormat = [{
+    $buffer `[` $buffer_offset `]` `to` $shared `[` $shared_offset `]` `bytes` $bytes
+    `signal` $barrier attr-dict `:` qualified(type($buffer)) `,` qualified(type($shared))
+  }];
+}
+
+def Cube_BulkStoreOp : Cube_BulkOp<"bulk_store"> {
+  let summary = "Starts a copy from shared memory to a buffer";
+  let arguments = copy;
+  let assemblyFormat = [{
+    $shared `[` $shared_offset `]` `to` $buffer `[` $buffer_offset `]` `bytes` $bytes attr-dict
+    `:` qualified(type($shared)) `,` qualified(type($buffer))
+  }];
+}
+
 def Cube_CopyWaitOp : Cube_Op<"copy_wait"> {
   let summary = "Waits until all but the unit's last `pending` stores have read their tiles";
   let arguments = (ins Cube_Pending:$pending);
@@ -201,7 +246,10 @@ def Cube_CopyWaitOp : Cube_Op<"copy_wait"> {
 
 def Cube_ProxyFenceOp : Cube_Op<"proxy_fence"> {
   let summary = "Orders earlier loads and stores of shared memory before those of TMA and wgmma";
-  let assemblyFormat = "attr-dict";
+  let description = "With `memories`, it does nothing unless units access one of those.";
+  let arguments = (ins Variadic<Cube_MemoryType>:$memories);
+  let assemblyFormat = "(`for` $memories^ `:` qualified(type($memories)))? attr-dict";
+  let extraClassDeclaration = "bool is_idle();";
 }
 
 //===----------------------------------------------------------------------===//

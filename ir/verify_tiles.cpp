@@ -46,6 +46,14 @@ LogicalResult verify_copy(Operation* op, ValueRange corner, TileType tile) {
   return success();
 }
 
+template <class Op>
+LogicalResult verify_bulk(Op op) {
+  if (op.getBuffer().getType().getSpace() == Space::global &&
+      op.getShared().template getDefiningOp<SharedOp>())
+    return success();
+  return op.emitOpError("copies between a buffer and shared memory");
+}
+
 LogicalResult verify_planes(Operation* op, unsigned first, unsigned planes) {
   auto kernel = op->getParentOfType<KernelOp>();
   if (kernel && uint64_t{first} + planes <= kernel.units() / warp_units) return success();
@@ -113,6 +121,15 @@ LogicalResult MmaOp::verify() {
   return emitOpError("takes ten words and gives four, or twice as many of f64");
 }
 
+LogicalResult CooperativeMmaOp::verify() {
+  if (!llvm::is_contained({MmaType::f16, MmaType::bf16, MmaType::s8}, getType()))
+    return emitOpError("takes f16, bf16 or s8");
+  if (getLeft().empty() || getRight().empty() || getAccumulator().empty() ||
+      getNumResults() != getAccumulator().size())
+    return emitOpError("takes words of each matrix, and gives as many as the accumulator has");
+  return success();
+}
+
 LogicalResult MmaAsyncOp::verify() {
   const TileType right = getRight().getType();
   const Type element = right.getElement();
@@ -145,6 +162,10 @@ LogicalResult TensorLoadOp::verify() {
 LogicalResult TensorStoreOp::verify() {
   return verify_copy(*this, getCorner(), getTile().getType());
 }
+
+LogicalResult BulkLoadOp::verify() { return verify_bulk(*this); }
+
+LogicalResult BulkStoreOp::verify() { return verify_bulk(*this); }
 
 LogicalResult RoleOp::verify() {
   if (const auto registers = getRegisters()) {

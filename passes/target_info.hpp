@@ -1,5 +1,7 @@
 #pragma once
 
+#include "ir/cooperative_mma.hpp"
+
 #include <cube/ir/features.hpp>
 
 #include <array>
@@ -26,6 +28,14 @@ struct VulkanFeatures {
 
 /// All that the compiler knows about a target. Passes ask this, never for the target's name.
 struct TargetInfo {
+  /// Sets `cooperative_mmas`, and the features that tell of them.
+  void offer(std::vector<CooperativeMma> mmas) {
+    cooperative_mmas = std::move(mmas);
+    features.mma_f16 = find_mma(cooperative_mmas, DType::f16) != nullptr;
+    features.mma_bf16 = find_mma(cooperative_mmas, DType::bf16) != nullptr;
+    features.mma_i8 = find_mma(cooperative_mmas, DType::i8) != nullptr;
+  }
+
   enum class Backend : unsigned char { ptx, spirv, host, interpreter };
   Backend backend = Backend::host;
   std::string name;
@@ -52,6 +62,8 @@ struct TargetInfo {
   bool microscaling_casts = false;
   /// Whether it has `cube.load_matrix`.
   bool loads_matrices = false;
+  /// With any of these, it has `cube.cooperative_mma` in place of `cube.mma`.
+  std::vector<CooperativeMma> cooperative_mmas;
   /// Whether the code names the C++ line of each instruction.
   bool has_lines = false;
   VulkanFeatures vulkan;

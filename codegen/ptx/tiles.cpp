@@ -188,6 +188,11 @@ public:
     return run("mbarrier.expect_tx.relaxed.cta.shared::cta.b64 [$0], $1;", get(op->getOperands()));
   }
 
+  IrValues emit(MbarrierCompleteOp op) {
+    return run("fence.acq_rel.cta; mbarrier.complete_tx.relaxed.cta.shared::cta.b64 [$0], $1;",
+               get(op->getOperands()));
+  }
+
   IrValues emit(MbarrierWaitOp op) {
     return run("{ .reg .pred ended; again: mbarrier.try_wait.parity.shared::cta.b64 ended, [$0], "
                "$1; @!ended bra again; }",
@@ -214,8 +219,23 @@ public:
     return run("cp.async.bulk.commit_group;");
   }
 
+  IrValues emit(BulkLoadOp op) {
+    return copy_bulk(op, "shared::cluster.global.mbarrier::complete_tx::bytes [$1], [$0], $2, [$3]",
+                     get(op.getBarrier()));
+  }
+
+  IrValues emit(BulkStoreOp op) {
+    copy_bulk(op, "global.shared::cta.bulk_group [$0], [$1], $2", {});
+    return run("cp.async.bulk.commit_group;");
+  }
+
+  // A kernel may read or write a slice again, so it waits until those stores have landed.
   IrValues emit(CopyWaitOp op) {
-    return run(llvm::formatv("cp.async.bulk.wait_group.read {0};", op.getPending()));
+    const bool stores_slices = contains<BulkStoreOp>(op->getParentOfType<KernelOp>());
+    return run(llvm::formatv(stores_slices
+                                 ? "cp.async.bulk.wait_group {0}; fence.proxy.async.global;"
+                                 : "cp.async.bulk.wait_group.read {0};",
+                             op.getPending()));
   }
 
   IrValues emit(LoadCommitOp /*op*/) { return run("cp.async.commit_group;"); }
@@ -225,7 +245,7 @@ public:
   }
 
   IrValues emit(ProxyFenceOp op) {
-    if (!units_access_shared(op->getParentOfType<KernelOp>())) return {};
+    if (op.is_idle() || !units_access_shared(op->getParentOfType<KernelOp>())) return {};
     return run("fence.proxy.async.shared::cta;");
   }
 
@@ -327,6 +347,24 @@ private:
     return results;
   }
 
+  /// `$0` is the address in the buffer, `$1` the one in shared memory, and `$2` the bytes.
+  template <class Op>
+  IrValues copy_bulk(Op op, const std::string& instruction, ArrayRef<IrValue> more) {
+    const auto address = [&](Value memory, Value offset) {
+      IrValue start = ir_.CreatePtrToInt(get(memory), ir_.getInt64Ty());
+      return ir_.CreateAdd(ir_.CreateTrunc(start, get(offset)->getType()), get(offset));
+    };
+    IrValues operands{address(op.getBuffer(), op.getBufferOffset()),
+                      address(op.getShared(), op.getSharedOffset()), get(op.getBytes())};
+    operands.append(more.begin(), more.end());
+    // What units have done to a buffer precedes TMA only by a fence.
+    if (!op->template getParentOfType<KernelOp>().getDisjoint() || is_written(op.getBuffer()))
+      run("fence.proxy.async.global;");
+    return run("{ .reg .pred some; setp.ne.u32 some, $2, 0; @some cp.async.bulk." + instruction +
+                   "; }",
+               operands);
+  }
+
   /// TMA moves one panel at a time. `rest` gives the end of the instruction, from the panel's
   /// address and its place in the tensor.
   template <class Op, class Rest>
@@ -356,9 +394,10 @@ IrValues emit_tile_operation(llvm::IRBuilder<>& ir, Operation* op,
   TileEmitter emitter(ir, values);
   return llvm::TypeSwitch<Operation*, IrValues>(op)
       .Case<LoadMatrixOp, StoreMatrixOp, MmaOp, MmaAsyncOp, MmaWaitOp, MbarrierInitOp,
-            MbarrierArriveOp, MbarrierExpectOp, MbarrierWaitOp, TensorLoadOp, TensorStoreOp,
-            CopyWaitOp, ProxyFenceOp, LoadCommitOp, LoadWaitOp, PlanePosOp, RoleOp, RoleBarrierOp,
-            ClusterBarrierOp>([&](auto known) { return emitter.emit(known); });
+            MbarrierArriveOp, MbarrierExpectOp, MbarrierCompleteOp, MbarrierWaitOp, TensorLoadOp,
+            TensorStoreOp, BulkLoadOp, BulkStoreOp, CopyWaitOp, ProxyFenceOp, LoadCommitOp,
+            LoadWaitOp, PlanePosOp, RoleOp, RoleBarrierOp, ClusterBarrierOp>(
+          [&](auto known) { return emitter.emit(known); });
 }
 
 } // namespace cube::ir

@@ -39,6 +39,28 @@ void check_nesting(KernelOp kernel, Operation* module, const TargetInfo& target)
                                   .str()));
 }
 
+/// Whether another unit's access to a buffer may conflict with one's own.
+bool may_change(KernelOp kernel, Value memory) {
+  return !kernel.getDisjoint() || is_written(memory);
+}
+
+/// Whether a barrier may come after an access to a buffer that changes. If not, barriers need to
+/// order only shared memory, which does not wait for the loads that are on their way.
+bool orders_buffers(KernelOp kernel) {
+  bool has_access = any_operation(kernel, [](Operation* op) {
+    auto barrier = dyn_cast<BarrierOp>(op);
+    return barrier && barrier.getScope() == Sync::storage;
+  });
+  for (Operation& outer : *kernel.getBody()) {
+    has_access |= any_operation(&outer, [&](Operation* op) {
+      const auto access = Access::of(op);
+      return access && access->space() == Space::global && may_change(kernel, access->memory);
+    });
+    if (has_access && contains<BarrierOp>(&outer)) return true;
+  }
+  return false;
+}
+
 class SpirvEmitter {
 public:
   SpirvEmitter(KernelOp kernel, const TargetInfo& target, Binary& binary)
@@ -152,11 +174,11 @@ private:
 
   Values emit(Operation* op) {
     return llvm::TypeSwitch<Operation*, Values>(op)
-        .Case<scf::IfOp, LoopOp, StoreOp, BarrierOp>([&](auto known) { return translate(known); })
+        .Case<scf::IfOp, LoopOp, StoreOp, BarrierOp, CooperativeMmaOp>(
+            [&](auto known) { return translate(known); })
         .Case<UnitPosOp, CubePosOp, CubeCountOp, ArrayOp, SharedOp, LoadOp, AtomicOp, BallotOp,
               ShuffleOp>([&](auto known) { return Values{translate(known)}; })
         .Case([&](OpaqueOp hidden) { return Values{operations_.hide(values_[hidden.getValue()])}; })
-        .Case([&](MmaOp mma) { return emit_mma(out_, mma.getType(), get(mma.getValues())); })
         .Case([&](AddressOp address) { return get(address.getMemory()); })
         .Default([&](Operation* /*op*/) {
           return Values{operations_.emit(op, get(op->getOperands()))};
@@ -224,8 +246,9 @@ private:
   }
 
   Attributes attributes_of(const Access& access) {
-    return aligned(access.space() == Space::global ? access.align : 0,
-                   has_barrier_ && access.space() != Space::local);
+    if (access.space() != Space::global)
+      return aligned(0, has_barrier_ && access.space() == Space::shared);
+    return aligned(access.align, orders_buffers_ && may_change(kernel_, access.memory));
   }
 
   Value pointer_of(const Access& access) {
@@ -241,10 +264,14 @@ private:
       return pointer_to(access.type, plus(start, displacement));
     }
     auto shared = access.memory.getDefiningOp<SharedOp>();
-    bytes = plus(operations_.resized(bytes, word()),
-                 displacement + (shared ? shared.getStart().value_or(0) : 0));
-    const Value index = out_.op("ShiftRightLogical", word(),
-                                {bytes, out_.word(llvm::Log2_32(bytes_of(access.type)))});
+    const uint64_t skipped = displacement + (shared ? shared.getStart().value_or(0) : 0);
+    const unsigned size = bytes_of(access.type);
+    // A driver finds no displacement behind a shift. The rest may be below zero.
+    const uint64_t after = shared && skipped % size == 0 ? skipped : 0;
+    bytes = plus(operations_.resized(bytes, word()), skipped - after);
+    const Value index = plus(out_.op(after != 0 ? "ShiftRightArithmetic" : "ShiftRightLogical",
+                                     word(), {bytes, out_.word(llvm::Log2_32(size))}),
+                             after / size);
     return out_.element(values_[access.memory], access.type, index);
   }
 
@@ -322,8 +349,8 @@ private:
     const Scope meets = is_plane ? Scope::Subgroup : Scope::Workgroup;
     using enum spirv::MemorySemantics;
     const auto orders = out_.attribute<spirv::MemorySemanticsAttr>(
-        "memory_semantics",
-        AcquireRelease | UniformMemory | WorkgroupMemory | MakeAvailable | MakeVisible);
+        "memory_semantics", AcquireRelease | WorkgroupMemory | MakeAvailable | MakeVisible |
+                                (orders_buffers_ ? UniformMemory : None));
     // Mesa 22.3 does not wait at a control barrier whose own memory scope is wider than the cube.
     const auto fence = [&] {
       if (op.getScope() == Sync::storage)
@@ -334,6 +361,13 @@ private:
             {scope("execution_scope", meets), scope("memory_scope", meets), orders});
     fence();
     return {};
+  }
+
+  Values translate(CooperativeMmaOp op) {
+    const CooperativeMma* mma = find_mma(target_.cooperative_mmas, op.operand_type());
+    if (mma == nullptr)
+      throw Error(located(op, target_.name + " lacks these cooperative matrices"));
+    return emit_mma(out_, *mma, get(op.getLeft()), get(op.getRight()), get(op.getAccumulator()));
   }
 
   Value translate(BallotOp op) {
@@ -410,6 +444,7 @@ private:
   llvm::DenseMap<Value, Value> values_;
   std::array<Value, extra_slots> extras_;
   bool has_barrier_ = contains<BarrierOp>(kernel_);
+  bool orders_buffers_ = orders_buffers(kernel_);
 };
 
 } // namespace
@@ -424,7 +459,7 @@ Binary emit_spirv(KernelOp kernel, const TargetInfo& target, Observer observe) {
   if (!observe) return binary;
   // SPIRV-Tools from before 2025 cannot read cooperative matrices of all types.
   const std::string text = disassemble_spirv(binary.bytes);
-  if (contains<MmaOp>(kernel) && text.empty()) {
+  if (contains<CooperativeMmaOp>(kernel) && text.empty()) {
     observe({Stage::Kind::code, "code", "mlir", [&] { return llvm::to_string(*module) + '\n'; },
              [&] { return listing_of(module); }});
   } else {

@@ -1,21 +1,16 @@
 #include "codegen/spirv/matrices.hpp"
 
-#include <cube/ir/error.hpp>
-
 namespace cube::ir {
 namespace {
 
 using spirv::Capability;
-using Use = spirv::CooperativeMatrixUseKHR;
 
-Type element_for(SpirvWriter& out, MmaType operand) {
-  if (!llvm::is_contained({MmaType::f16, MmaType::bf16, MmaType::s8}, operand))
-    throw InternalError("Vulkan has no mma of " + stringifyMmaType(operand).str());
-  if (operand == MmaType::s8) {
+Type operand_element(SpirvWriter& out, DType operand) {
+  if (operand == DType::i8) {
     out.need(Capability::Int8);
     return out.getI8Type();
   }
-  if (operand == MmaType::f16) {
+  if (operand == DType::f16) {
     out.need(Capability::Float16);
     return out.getF16Type();
   }
@@ -29,15 +24,12 @@ Value as(SpirvWriter& out, Value value, Type type) {
   return value.getType() == type ? value : out.op("Bitcast", type, value);
 }
 
-Value matrix_of(SpirvWriter& out, ValueRange words, Type element, unsigned rows, unsigned columns,
-                Use use) {
-  const Type type =
-      spirv::CooperativeMatrixType::get(element, rows, columns, spirv::Scope::Subgroup, use);
-  const unsigned per_word = 32 / lane_bits(element);
+Value matrix_of(SpirvWriter& out, ValueRange words, spirv::CooperativeMatrixType type) {
+  const unsigned per_word = 32 / lane_bits(type.getElementType());
   Value matrix;
   int32_t next = 0;
   for (const Value word : words) {
-    const Value lanes = as(out, word, with_width(element, per_word));
+    const Value lanes = as(out, word, with_width(type.getElementType(), per_word));
     for (unsigned i = 0; i < per_word; ++i, ++next) {
       const Value lane = per_word == 1 ? lanes : out.lane(lanes, i);
       matrix = matrix ? out.op("CompositeInsert", type, {lane, matrix},
@@ -50,38 +42,37 @@ Value matrix_of(SpirvWriter& out, ValueRange words, Type element, unsigned rows,
 
 } // namespace
 
-Values emit_mma(SpirvWriter& out, MmaType operand, ValueRange words) {
+spirv::CooperativeMatrixType matrix_type(SpirvWriter& out, const CooperativeMma& mma,
+                                         MatrixUse use) {
+  using enum spirv::CooperativeMatrixUseKHR;
   out.need(Capability::CooperativeMatrixKHR);
   out.need(spirv::Extension::SPV_KHR_cooperative_matrix);
-  const Type element = element_for(out, operand);
-  const Type sum = is_float(element) ? Type(out.getF32Type()) : out.getI32Type();
-  const unsigned k = 256 / lane_bits(element);
-  // The driver holds the left operand row by row.
-  const Values left{words[0], words[2], words[1], words[3]};
-  Values right(words.slice(4, 2));
-  Values addend(words.take_back(4));
-  // It has bf16 only with 16 columns. Then both halves are the same product, and we take the upper
-  // rows of the first and the lower rows of the second.
-  const bool doubles = operand == MmaType::bf16;
-  if (doubles) {
-    right.append({words[4], words[5]});
-    addend.insert(addend.begin() + 2, 4, out.word(0));
-  }
-  const unsigned columns = doubles ? 16 : 8;
-  const Values matrices{matrix_of(out, left, element, 16, k, Use::MatrixA),
-                        matrix_of(out, right, element, k, columns, Use::MatrixB),
-                        matrix_of(out, addend, sum, 16, columns, Use::MatrixAcc)};
+  const Type sum = mma.operand == DType::i8 ? Type(out.getI32Type()) : out.getF32Type();
+  return spirv::CooperativeMatrixType::get(
+      use == MatrixUse::sums ? sum : operand_element(out, mma.operand), mma.shape(use).row,
+      mma.shape(use).column, spirv::Scope::Subgroup,
+      std::array{MatrixA, MatrixB, MatrixAcc}.at(static_cast<size_t>(use)));
+}
+
+Values emit_mma(SpirvWriter& out, const CooperativeMma& mma, ValueRange left, ValueRange right,
+                ValueRange accumulator) {
+  const auto type = matrix_type(out, mma, MatrixUse::sums);
+  const Values matrices{matrix_of(out, left, matrix_type(out, mma, MatrixUse::left)),
+                        matrix_of(out, right, matrix_type(out, mma, MatrixUse::right)),
+                        matrix_of(out, accumulator, type)};
   SmallVector<mlir::NamedAttribute, 1> signs;
-  if (!is_float(element)) {
+  if (mma.operand == DType::i8) {
     using enum spirv::CooperativeMatrixOperandsKHR;
     signs.push_back(out.attribute<spirv::CooperativeMatrixOperandsKHRAttr>(
         "matrix_operands", ASigned | BSigned | CSigned | ResultSigned));
   }
-  const Value sums = out.op("KHR.CooperativeMatrixMulAdd", matrices[2].getType(), matrices, signs);
-  return llvm::map_to_vector<6>(std::array{0, 1, doubles ? 6 : 2, doubles ? 7 : 3}, [&](int32_t i) {
-    return as(out, out.op("CompositeExtract", sum, sums, {{"indices", out.getI32ArrayAttr(i)}}),
-              out.getI32Type());
-  });
+  const Value sums = out.op("KHR.CooperativeMatrixMulAdd", type, matrices, signs);
+  return llvm::map_to_vector<6>(
+      llvm::seq(static_cast<int32_t>(accumulator.size())), [&](int32_t i) {
+        const Value sum = out.op("CompositeExtract", type.getElementType(), sums,
+                                 {{"indices", out.getI32ArrayAttr(i)}});
+        return as(out, sum, out.getI32Type());
+      });
 }
 
 } // namespace cube::ir

@@ -99,6 +99,22 @@ void mma(DType left_type, DType right_type, std::span<const Slot> left, std::spa
   });
 }
 
+const CooperativeMma* cooperative_mma_for(DType operand, Where where) {
+  return find_mma(specialization_at(where).cooperative_mmas, operand);
+}
+
+void cooperative_mma(DType operand, std::span<const Slot> left, std::span<const Slot> right,
+                     std::span<const Slot> accumulator, Where where) {
+  record({where, operand, left, right, accumulator}, [&](Tracer& tracer) {
+    const Values a = read(tracer, left);
+    const Values b = read(tracer, right);
+    const Values before = read(tracer, accumulator);
+    auto op = tracer.ops.make<CooperativeMmaOp>(ValueRange(before).getTypes(),
+                                                mma_type(operand, operand), a, b, before);
+    write(tracer, accumulator, op.getResults());
+  });
+}
+
 void mma_async(const std::optional<TileOperand>& left_tile, std::span<const Slot> left_words,
                const TileOperand& right, const FragmentOperand& accumulator, Slot adds,
                Where where) {
@@ -142,6 +158,13 @@ void mbarrier_expect(Slot barrier, Slot bytes, Where where) {
   });
 }
 
+void mbarrier_complete(Slot barrier, Slot bytes, Where where) {
+  record({where, barrier, bytes}, [&](Tracer& tracer) {
+    const Value address = read(tracer, barrier);
+    tracer.ops.make<MbarrierCompleteOp>(address, read(tracer, bytes));
+  });
+}
+
 void mbarrier_wait(Slot barrier, Slot phase, Where where) {
   record({where, barrier, phase}, [&](Tracer& tracer) {
     const Value address = read(tracer, barrier);
@@ -167,12 +190,36 @@ void tensor_store(const TileOperand& from, Slot map, std::span<const Slot> corne
   });
 }
 
+void bulk_copy(Slot from, Slot to, Slot bytes, std::optional<Slot> barrier, Where where) {
+  record({where, from, to, bytes, barrier.value_or(bytes)}, [&](Tracer& tracer) {
+    Builder& ops = tracer.ops;
+    const Cell buffer = tracer.cell(barrier ? from : to);
+    const Cell shared = tracer.cell(barrier ? to : from);
+    if (llvm::cast<MemoryType>(buffer.value.getType()).getSpace() != Space::global ||
+        !shared.value.getDefiningOp<SharedOp>()) {
+      tracer.refuse("copy_async copies from a buffer to a Shared with a Barrier, and from a Shared "
+                    "to a buffer without one");
+    }
+    const Value far = ops.convert(buffer.position, ops.getI64Type());
+    const Value near = ops.convert(shared.position, ops.getI32Type());
+    const Value count = read(tracer, bytes);
+    if (barrier)
+      ops.make<BulkLoadOp>(buffer.value, far, shared.value, near, count, read(tracer, barrier));
+    else
+      ops.make<BulkStoreOp>(buffer.value, far, shared.value, near, count);
+  });
+}
+
 void copy_wait(u32 pending, Where where) {
   record({where, pending}, [&](Tracer& tracer) { tracer.ops.make<CopyWaitOp>(pending); });
 }
 
-void proxy_fence(Where where) {
-  record({where}, [&](Tracer& tracer) { tracer.ops.make<ProxyFenceOp>(); });
+void proxy_fence(std::span<const Slot> memories, Where where) {
+  record({where, memories}, [&](Tracer& tracer) {
+    Values values;
+    for (const Slot memory : memories) values.push_back(tracer.cell(memory).value);
+    tracer.ops.make<ProxyFenceOp>(values);
+  });
 }
 
 void load_async(Slot to, Slot from, Where where) {

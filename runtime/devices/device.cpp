@@ -102,7 +102,7 @@ Device Device::open(std::string_view name) {
     const std::string full = "check:" + std::to_string(plane_dim);
     return opened(full, [&] { return detail::open_check(full); });
   }
-  if (name.starts_with("check:sm_"))
+  if (name.starts_with("check:sm_") || name == "check:rdna3")
     return opened(std::string(name), [&] { return detail::open_check(name); });
   const std::string quoted = '"' + std::string(name) + '"';
   const auto absent = [&](const std::string& reason) {

@@ -29,7 +29,9 @@ void add_span(detail::Arguments& arguments, const detail::Memory& memory, bool w
   } else if (writable) {
     detail::TuningSnapshot::will_write(memory);
   }
-  arguments.buffers.push_back({memory, writable});
+  auto& span = arguments.buffers.emplace_back();
+  span.memory = memory;
+  span.writable = writable;
   arguments.wide_index |= memory.bytes >= detail::wide_index_from;
 }
 
@@ -96,7 +98,9 @@ void Binder::add_misfit(DType type, detail::Number value) {
 }
 
 void Binder::add_scalar(DType type, detail::Number value) {
-  const std::optional<u64> bits = detail::encode(value, type);
+  // Sizes are by far the most common.
+  const bool is_size = type == DType::usize && value.type == DType::u64;
+  const std::optional<u64> bits = is_size ? value.bits : detail::encode(value, type);
   if (!bits) add_misfit(type, value);
   add_parameter(*arguments_, {.type = type});
   arguments_->slots.push_back(bits.value_or(0));

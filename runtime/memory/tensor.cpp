@@ -24,10 +24,11 @@ std::string to_string(const Shape& shape) {
 }
 
 Strided::Strided(Shape given_shape, std::optional<Shape> given_strides, std::size_t available)
-    : shape(std::move(given_shape)), strides(shape.size()), size(checked_product(shape)) {
+    : shape(std::move(given_shape)), size(checked_product(shape)) {
   if (given_strides) {
     strides = std::move(*given_strides);
   } else {
+    strides.resize(shape.size());
     std::exclusive_scan(shape.rbegin(), shape.rend(), strides.rbegin(), std::size_t{1},
                         std::multiplies());
   }

@@ -200,3 +200,17 @@ cube.kernel @k(%n: i32) attributes {cube_dim = array<i32: 32, 1, 1>} {
 // expected-error @+1 {{needs a cluster of three sides}}
 cube.kernel @k() attributes {cube_dim = array<i32: 32, 1, 1>, cluster = array<i32: 2>} {
 }
+
+// -----
+
+cube.kernel @k(%buffer: !cube.memory<global, 16>, %at: i64, %n: i32) attributes {cube_dim = array<i32: 32, 1, 1>} {
+  // expected-error @+1 {{copies between a buffer and shared memory}}
+  cube.bulk_store %buffer[%n] to %buffer[%at] bytes %n : !cube.memory<global, 16>, !cube.memory<global, 16>
+}
+
+// -----
+
+cube.kernel @k(%n: i32) attributes {cube_dim = array<i32: 32, 1, 1>} {
+  // expected-error @+1 {{gives as many as the accumulator has}}
+  %sums = cube.cooperative_mma f16 (%n), (%n), (%n, %n) : i32
+}

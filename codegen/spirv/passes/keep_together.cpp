@@ -195,7 +195,8 @@ void fill_last_plane(KernelOp kernel, unsigned plane_dim) {
 
 bool is_plane_operation(Operation* op) {
   auto barrier = dyn_cast<BarrierOp>(op);
-  return isa<BallotOp, ShuffleOp, MmaOp>(op) || (barrier && barrier.getScope() == Sync::plane);
+  return isa<BallotOp, ShuffleOp, CooperativeMmaOp>(op) ||
+         (barrier && barrier.getScope() == Sync::plane);
 }
 
 LogicalResult keep_together(KernelOp kernel, const TargetInfo& target) {

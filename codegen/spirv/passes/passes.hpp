@@ -9,6 +9,9 @@ namespace cube::ir {
 /// Makes a kernel fail if Mesa's software driver has cut one of its loops short.
 LogicalResult watch_loops(KernelOp kernel, const TargetInfo& target);
 
+/// Moves integer arithmetic that a loop does not change before it.
+LogicalResult hoist_integers(KernelOp kernel, const TargetInfo& target);
+
 /// Makes opaque the values that drivers draw wrong conclusions from.
 LogicalResult hide_values(KernelOp kernel, const TargetInfo& target);
 

@@ -61,6 +61,15 @@ void Interpreter::run(MbarrierExpectOp op, const Units& active) {
   }
 }
 
+void Interpreter::run(MbarrierCompleteOp op, const Units& active) {
+  for (const uint32_t unit : active) {
+    Mbarrier& barrier = mbarrier(op, unit, word(op.getBarrier(), unit));
+    barrier.complete({op, cube_, unit}, agent(unit), word(op.getBytes(), unit));
+    check_bytes(barrier);
+  }
+  ++grid_.memory_hash;
+}
+
 bool Interpreter::may_pass(MbarrierWaitOp op, const Units& active) {
   return llvm::all_of(active, [&](uint32_t unit) {
     return mbarrier(op, unit, word(op.getBarrier(), unit)).has_ended(word(op.getPhase(), unit));
@@ -154,9 +163,7 @@ void Interpreter::run(TensorLoadOp op, const Units& active) {
 void Interpreter::run(TensorStoreOp op, const Units& active) {
   Region& region = regions_.find(op.getTile().getDefiningOp<TileOp>().getMemory())->second;
   for (const uint32_t unit : active) {
-    const auto [queue, is_new] = stores_.try_emplace(unit);
-    if (is_new) queue->second.agent = grid_.races.clocks.add_agent();
-    const Event event = enqueue(queue->second, op);
+    const Event event = start_store(op, unit);
     for_each_piece(op, unit, [&](size_t offset, std::byte* to, unsigned inside, bool* flags) {
       const std::byte* from = touch_piece(op, unit, region, offset, event);
       std::copy_n(from, inside, to);
@@ -164,6 +171,49 @@ void Interpreter::run(TensorStoreOp op, const Units& active) {
     });
   }
   ++grid_.memory_hash;
+}
+
+template <class Op>
+void Interpreter::copy_bulk(Op op, uint32_t unit, Event event) {
+  const Region& buffer = regions_.at(op.getBuffer());
+  Region& shared = regions_.find(op.getShared())->second;
+  for (uint32_t byte = 0; byte < word(op.getBytes(), unit); byte += piece_bytes) {
+    std::byte* far = buffer.start + row(op.getBufferOffset())[unit] + byte;
+    if (buffer.may_race)
+      check_no_race(op, unit, Space::global, std::bit_cast<uint64_t>(far), piece_bytes);
+    std::byte* near = touch_piece(op, unit, shared, word(op.getSharedOffset(), unit) + byte, event);
+    bool* near_flags = shared.bytes->written(near);
+    bool* far_flags = buffer.bytes != nullptr ? buffer.bytes->written(far) : nullptr;
+    if constexpr (std::is_same_v<Op, BulkLoadOp>) {
+      std::copy_n(far, piece_bytes, near);
+      std::fill_n(near_flags, piece_bytes, true);
+      if (far_flags != nullptr) std::copy_n(far_flags, piece_bytes, near_flags);
+    } else {
+      std::copy_n(near, piece_bytes, far);
+      if (far_flags != nullptr) std::copy_n(near_flags, piece_bytes, far_flags);
+    }
+  }
+  ++grid_.memory_hash;
+}
+
+void Interpreter::run(BulkLoadOp op, const Units& active) {
+  for (const uint32_t unit : active) {
+    if (word(op.getBytes(), unit) == 0) continue;
+    Mbarrier& barrier = mbarrier(op, unit, word(op.getBarrier(), unit));
+    copy_bulk(op, unit, barrier.copy_event());
+    barrier.land({op, cube_, unit}, word(op.getBytes(), unit));
+    check_bytes(barrier);
+  }
+}
+
+void Interpreter::run(BulkStoreOp op, const Units& active) {
+  for (const uint32_t unit : active) copy_bulk(op, unit, start_store(op, unit));
+}
+
+Event Interpreter::start_store(Operation* op, uint32_t unit) {
+  const auto [queue, is_new] = stores_.try_emplace(unit);
+  if (is_new) queue->second.agent = grid_.races.clocks.add_agent();
+  return enqueue(queue->second, op);
 }
 
 Event Interpreter::enqueue(AsyncQueue& queue, Operation* op) {
@@ -186,7 +236,8 @@ void Interpreter::run(CopyWaitOp op, const Units& active) {
     if (llvm::binary_search(active, unit)) drain(queue, op.getPending(), {&unit, 1});
 }
 
-void Interpreter::run(ProxyFenceOp /*op*/, const Units& active) {
+void Interpreter::run(ProxyFenceOp op, const Units& active) {
+  if (op.is_idle()) return;
   for (const uint32_t unit : active) grid_.races.clocks.fence(agent(unit));
 }
 

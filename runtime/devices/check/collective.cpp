@@ -90,7 +90,8 @@ void Interpreter::allocate(Value memory, size_t size, size_t copies) {
   if (!is_shared) return;
   region.address = llvm::alignTo(shared_bytes_, type.getAlignment());
   shared_bytes_ = region.address + size;
-  if (grid_.is_asynchronous && llvm::any_of(memory.getUsers(), llvm::IsaPred<TileOp>))
+  if (grid_.is_asynchronous &&
+      llvm::any_of(memory.getUsers(), llvm::IsaPred<TileOp, BulkLoadOp, BulkStoreOp>))
     region.pieces.resize(llvm::divideCeil(size, piece_bytes));
 }
 
@@ -169,7 +170,7 @@ void Interpreter::report_unwritten(Operation* op, uint32_t unit, const Region& r
     }
   }
   fault(op, unit,
-        region.pieces.empty() || !contains<TensorLoadOp>(kernel_)
+        region.pieces.empty() || !contains<TensorLoadOp, BulkLoadOp>(kernel_)
             ? "a read of uninitialized memory"
             : "a tile is read before its copy has landed, or its memory is uninitialized");
 }
@@ -177,8 +178,7 @@ void Interpreter::report_unwritten(Operation* op, uint32_t unit, const Region& r
 std::byte* Interpreter::touch(Operation* op, uint32_t unit, const Region& region, uint64_t offset,
                               unsigned bytes) {
   auto atomic = dyn_cast<AtomicOp>(op);
-  const bool reads =
-      atomic ? atomic.getUpdate() != Update::store : !isa<StoreOp, StoreMatrixOp>(op);
+  const bool reads = atomic ? atomic.getUpdate() != Update::store : !overwrites(op);
   if (offset > region.size || bytes > region.size - offset)
     fault(op, unit, "out of bounds: this lies past the end of its memory");
   std::byte* place = region.start + unit * region.unit_stride + offset;
@@ -187,8 +187,7 @@ std::byte* Interpreter::touch(Operation* op, uint32_t unit, const Region& region
     fault(op, unit, "a misaligned atomic; view the memory from a multiple of its size");
 
   if (!region.pieces.empty())
-    check_not_in_use(op, unit, region.pieces[offset / piece_bytes],
-                     isa<StoreOp, StoreMatrixOp, AtomicOp>(op));
+    check_not_in_use(op, unit, region.pieces[offset / piece_bytes], writes(op));
   if (region.may_race) check_no_race(op, unit, region.space, address, bytes);
   if (region.bytes != nullptr) {
     bool* written = region.bytes->written(place);

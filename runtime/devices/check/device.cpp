@@ -50,9 +50,8 @@ public:
   void launch(const Program& program, const Grid& grid, std::span<u64> slots) override {
     const std::scoped_lock lock(running_);
     const DefaultFloatMode mode;
-    ir::Scheduler(*dynamic_cast<const CheckProgram&>(program).module.kernel,
-                  device.target.features.plane_dim, {grid.count.x, grid.count.y, grid.count.z},
-                  slots, buffers_)
+    ir::Scheduler(*dynamic_cast<const CheckProgram&>(program).module.kernel, device.target,
+                  {grid.count.x, grid.count.y, grid.count.z}, slots, buffers_)
         .run();
   }
 

@@ -29,7 +29,8 @@ Operation* first_of(mlir::Region& region) {
 } // namespace
 
 Interpreter::Interpreter(Scheduler& grid, std::span<const uint64_t> slots)
-    : grid_(grid), kernel_(grid.kernel), units_(kernel_.units()), plane_dim_(grid.plane_dim) {
+    : grid_(grid), kernel_(grid.kernel), units_(kernel_.units()),
+      plane_dim_(grid.target.features.plane_dim) {
   size_t rows = 0;
   const auto reserve = [&](Value value) {
     first_row_[value] = std::exchange(rows, rows + lanes_of(value));
@@ -163,9 +164,10 @@ void Interpreter::execute(Operation* op, Strand& strand) {
       .Case<scf::IfOp, LoopOp, ExitOp, MmaAsyncOp, MmaWaitOp>(
           [&](auto known) { enter(known, strand); })
       .Case<BitcastOp, ReduceOp, PrintOp, BarrierOp, BallotOp, ShuffleOp, LoadMatrixOp,
-            StoreMatrixOp, MmaOp, MbarrierInitOp, MbarrierArriveOp, MbarrierExpectOp,
-            MbarrierWaitOp, TensorLoadOp, TensorStoreOp, CopyWaitOp, ProxyFenceOp, LoadCommitOp,
-            LoadWaitOp>([&](auto known) { run(known, active); })
+            StoreMatrixOp, MmaOp, CooperativeMmaOp, MbarrierInitOp, MbarrierArriveOp,
+            MbarrierExpectOp, MbarrierCompleteOp, MbarrierWaitOp, TensorLoadOp, TensorStoreOp,
+            BulkLoadOp, BulkStoreOp, CopyWaitOp, ProxyFenceOp, LoadCommitOp, LoadWaitOp>(
+          [&](auto known) { run(known, active); })
       .Case<VarOp, GetOp>(
           [&](Operation* /*op*/) { copy(op->getResults(), op->getOperands(), active); })
       .Case([&](SetOp set) { copy(set.getVariable(), set.getValue(), active); })

@@ -146,9 +146,15 @@ private:
   void run(MbarrierInitOp op, const Units& active);
   void run(MbarrierArriveOp op, const Units& active);
   void run(MbarrierExpectOp op, const Units& active);
+  void run(MbarrierCompleteOp op, const Units& active);
   void run(MbarrierWaitOp op, const Units& active);
   void run(TensorLoadOp op, const Units& active);
   void run(TensorStoreOp op, const Units& active);
+  void run(BulkLoadOp op, const Units& active);
+  void run(BulkStoreOp op, const Units& active);
+  template <class Op>
+  void copy_bulk(Op op, uint32_t unit, Event event);
+  Event start_store(Operation* op, uint32_t unit);
   void run(CopyWaitOp op, const Units& active);
   void run(ProxyFenceOp op, const Units& active);
   template <class Op, class Visit>
@@ -171,6 +177,7 @@ private:
   void run(LoadMatrixOp op, const Units& active);
   void run(StoreMatrixOp op, const Units& active);
   void run(MmaOp op, const Units& active);
+  void run(CooperativeMmaOp op, const Units& active);
   void enter(MmaAsyncOp op, Strand& strand);
   void enter(MmaWaitOp op, Strand& strand);
   void check_accumulators(Operation* op, ValueRange values, const Strand& strand);

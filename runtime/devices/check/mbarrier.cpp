@@ -23,6 +23,11 @@ void Mbarrier::land(const Call& copy, uint64_t bytes) {
   end_if_complete();
 }
 
+void Mbarrier::complete(const Call& copy, Agent unit, uint64_t bytes) {
+  clocks_->release(unit, released_);
+  land(copy, bytes);
+}
+
 void Mbarrier::end_if_complete() {
   if (!waits_for_bytes() || landed_ != expected_) return;
   open_.has_bytes = expected_ != 0;

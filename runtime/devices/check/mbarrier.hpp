@@ -25,6 +25,8 @@ public:
   /// The event of a copy that starts now.
   [[nodiscard]] Event copy_event() const { return clocks_->event(agent_); }
   void land(const Call& copy, uint64_t bytes);
+  /// For bytes that the unit has copied itself.
+  void complete(const Call& copy, Agent unit, uint64_t bytes);
 
   /// Whether a wait for this phase returns. Only the lowest bit counts.
   [[nodiscard]] bool has_ended(uint64_t phase) const { return (phase ^ phase_) % 2 != 0; }

@@ -3,12 +3,6 @@
 namespace cube::ir {
 namespace {
 
-bool writes(Operation* op) {
-  auto atomic = dyn_cast<AtomicOp>(op);
-  return atomic ? atomic.getUpdate() != Update::load
-                : isa<StoreOp, StoreMatrixOp, TensorStoreOp>(op);
-}
-
 bool conflict(Operation* a, Operation* b) {
   return (writes(a) || writes(b)) && (!isa<AtomicOp>(a) || !isa<AtomicOp>(b));
 }
@@ -20,11 +14,20 @@ void join(CubeClock& into, const CubeClock& other) {
 
 } // namespace
 
+bool overwrites(Operation* access) {
+  return isa<StoreOp, StoreMatrixOp, TensorStoreOp, BulkStoreOp>(access);
+}
+
+bool writes(Operation* access) {
+  auto atomic = dyn_cast<AtomicOp>(access);
+  return atomic ? atomic.getUpdate() != Update::load : overwrites(access);
+}
+
 const char* kind_of(Operation* access) {
-  if (isa<TensorLoadOp, TensorStoreOp>(access)) return "copy";
+  if (isa<TensorLoadOp, TensorStoreOp, BulkLoadOp, BulkStoreOp>(access)) return "copy";
   if (isa<MmaAsyncOp>(access)) return "mma_async";
   if (isa<AtomicOp>(access)) return "atomic";
-  return isa<StoreOp, StoreMatrixOp>(access) ? "write" : "read";
+  return overwrites(access) ? "write" : "read";
 }
 
 void RaceFinder::start_cluster(ArrayRef<uint64_t> cubes, bool is_asynchronous) {
@@ -103,7 +106,7 @@ std::optional<RaceFinder::Stamp> RaceFinder::access(Operation* op, uint64_t cube
              (is_ordered(old, cube, unit) && old.op->getName() == op->getName() &&
               writes(old.op) == writes(op));
     };
-    if (isa<StoreOp, StoreMatrixOp, TensorStoreOp>(op)) {
+    if (overwrites(op)) {
       history = {stamp};
     } else {
       history.at(is_covered(history[1]) ? 1 : 2) = stamp;

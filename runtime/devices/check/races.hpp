@@ -84,6 +84,11 @@ private:
   std::unordered_map<uint64_t, CubeClock> left_at_;
 };
 
+/// Whether it changes memory, and whether it does so without reading. Of a copy, this tells what it
+/// does to its buffer.
+bool writes(Operation* access);
+bool overwrites(Operation* access);
+
 /// `read`, `write`, `atomic`, `copy` or `mma_async`.
 const char* kind_of(Operation* access);
 

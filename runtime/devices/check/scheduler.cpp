@@ -22,11 +22,11 @@ unsigned access_granule(KernelOp kernel) {
 
 } // namespace
 
-Scheduler::Scheduler(KernelOp traced, unsigned plane_units, std::array<uint32_t, 3> cube_count,
+Scheduler::Scheduler(KernelOp traced, const TargetInfo& device, std::array<uint32_t, 3> cube_count,
                      std::span<const uint64_t> slots, Allocations& allocations)
-    : kernel(traced), plane_dim(plane_units), count(cube_count), buffers(allocations),
+    : kernel(traced), target(device), count(cube_count), buffers(allocations),
       is_asynchronous(any_operation(kernel, ir::is_asynchronous)),
-      races(kernel.units(), plane_dim, access_granule(kernel)) {
+      races(kernel.units(), target.features.plane_dim, access_granule(kernel)) {
   cubes.resize(cubes_in_cluster(kernel));
   for (auto& cube : cubes) cube = std::make_unique<Interpreter>(*this, slots);
 }
@@ -80,6 +80,7 @@ bool Scheduler::passes_barrier(Interpreter& cube, Strand& strand) {
   Operation* op = strand.next;
   const bool is_cluster = isa<ClusterBarrierOp>(op);
   auto role = dyn_cast<RoleBarrierOp>(op);
+  const unsigned plane_dim = target.features.plane_dim;
   const unsigned first = role ? role.getFirst() * plane_dim : 0;
   const unsigned units = role ? role.getPlanes() * plane_dim : kernel.units();
   if (!std::exchange(strand.has_arrived, true)) cube.arrive_at_barrier(strand);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "passes/target_info.hpp"
 #include "runtime/devices/check/memory.hpp"
 #include "runtime/devices/check/races.hpp"
 #include "runtime/devices/check/strand.hpp"
@@ -15,7 +16,7 @@ class Interpreter;
 /// what happens to come first.
 class Scheduler {
 public:
-  Scheduler(KernelOp traced, unsigned plane_units, std::array<uint32_t, 3> cube_count,
+  Scheduler(KernelOp traced, const TargetInfo& device, std::array<uint32_t, 3> cube_count,
             std::span<const uint64_t> slots, Allocations& allocations);
   ~Scheduler();
   Scheduler(const Scheduler&) = delete;
@@ -26,7 +27,7 @@ public:
   bool passes_barrier(Interpreter& cube, Strand& strand);
 
   KernelOp kernel;
-  unsigned plane_dim;
+  const TargetInfo& target;
   std::array<uint32_t, 3> count;
   Allocations& buffers;
   bool is_asynchronous;

@@ -111,7 +111,7 @@ std::byte* Interpreter::touch_piece(Operation* op, uint32_t unit, Region& region
                                     Event event) {
   if (offset + piece_bytes > region.size)
     fault(op, unit, "out of bounds: this lies past the end of its memory");
-  const bool is_write = isa<TensorLoadOp>(op);
+  const bool is_write = isa<TensorLoadOp, BulkLoadOp>(op);
   RaceFinder& races = grid_.races;
   Piece& piece = region.pieces[offset / piece_bytes];
   std::byte* place = region.start + offset;
@@ -247,6 +247,37 @@ void Interpreter::run(MmaOp op, const Units& active) {
     sums.accumulate(read_fragment(left, words, first),
                     read_fragment(right, words.drop_front(left.words()), first));
     write_fragment(accumulator, op.getResults(), first, sums, 0);
+  }
+}
+
+void Interpreter::run(CooperativeMmaOp op, const Units& active) {
+  const CooperativeMma& mma = *find_mma(grid_.target.cooperative_mmas, op.operand_type());
+  const bool is_integer = mma.operand == DType::i8;
+  const auto read = [&](MatrixUse use, ValueRange words, uint32_t first) {
+    const Decoder number = use == MatrixUse::sums
+                               ? (is_integer ? decode<i32, u32> : decode<f32, u32>)
+                           : is_integer                ? decode<i8, u8>
+                           : mma.operand == DType::f16 ? decode<f16, u16>
+                                                       : decode<bf16, u16>;
+    Dense matrix(mma.shape(use).row, mma.shape(use).column);
+    for (const auto [n, at] : llvm::enumerate(mma.layout(use))) {
+      const size_t each = mma.layout(use).size() / warp_units;
+      const size_t byte = n % each * mma.element_bytes(use);
+      matrix.values[matrix.index(at)] =
+          number(row(words[byte / 4])[first + n / each] >> (byte % 4 * 8));
+    }
+    return matrix;
+  };
+  for (const uint32_t first : whole_planes(op, active)) {
+    Dense sums = read(MatrixUse::sums, op.getAccumulator(), first);
+    sums.accumulate(read(MatrixUse::left, op.getLeft(), first),
+                    read(MatrixUse::right, op.getRight(), first));
+    for (const auto [n, at] : llvm::enumerate(mma.layout(MatrixUse::sums))) {
+      const double sum = sums.values[sums.index(at)];
+      row(op.getResults()[n % op.getNumResults()])[first + n / op.getNumResults()] =
+          is_integer ? static_cast<uint32_t>(static_cast<int64_t>(sum))
+                     : std::bit_cast<uint32_t>(static_cast<f32>(sum));
+    }
   }
 }
 

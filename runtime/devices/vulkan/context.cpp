@@ -87,6 +87,7 @@ public:
 
   FeatureChain used;
   ir::TargetInfo target = ir::least_vulkan();
+  std::vector<ir::CooperativeMma> mma_shapes;
 
 private:
   bool allows(llvm::StringRef name) {
@@ -179,23 +180,30 @@ private:
     target.vulkan.planes_reconverge = CUBE_TAKE(uniform_flow, shaderSubgroupUniformControlFlow);
   }
 
-  /// Only NVIDIA's driver is known to lay a matrix out as `cube.mma` does.
+  /// For each type, the smallest shape that suits our fragments.
   void take_matrices(const Adapter& adapter) {
-    Features& features = target.features;
     const bool is_offered = CUBE_TAKE(matrices, cooperativeMatrix);
-    if (!is_offered || v12_.driverID != VK_DRIVER_ID_NVIDIA_PROPRIETARY || features.plane_dim != 32)
-      return;
-    const auto has = [shapes = matrix_shapes(adapter.handle)](uint32_t columns, uint32_t depth,
-                                                              int32_t factor, int32_t sum) {
-      return llvm::is_contained(shapes, MatrixShape{16, columns, depth, factor, factor, sum, sum});
+    const unsigned plane_dim = target.features.plane_dim;
+    if (!is_offered || plane_dim == 1) return;
+    std::vector<MatrixShape> shapes = matrix_shapes(adapter.handle);
+    // A shallow one takes more instructions for the same K.
+    std::ranges::sort(shapes, {}, [](const MatrixShape& shape) {
+      return std::tuple(shape.rows * shape.columns, shape.rows, ~shape.depth);
+    });
+    const auto take = [&](DType operand, int32_t factor, int32_t sum) {
+      for (const MatrixShape& shape : shapes) {
+        const ir::CooperativeMma mma{operand, shape.rows, shape.columns, shape.depth};
+        if (shape == MatrixShape{mma.rows, mma.columns, mma.depth, factor, factor, sum, sum} &&
+            mma.suits(plane_dim))
+          return mma_shapes.push_back(mma);
+      }
     };
-    features.mma_f16 = used.v12.shaderFloat16 != VK_FALSE &&
-                       has(8, 16, MatrixShape::float16, MatrixShape::float32);
-    features.mma_i8 =
-        CUBE_TAKE(v12, shaderInt8) && has(8, 32, MatrixShape::int8, MatrixShape::int32);
-    features.mma_bf16 = CUBE_TAKE(bfloats, shaderBFloat16Type) &&
-                        CUBE_TAKE(bfloats, shaderBFloat16CooperativeMatrix) &&
-                        has(16, 16, MatrixShape::bfloat16, MatrixShape::float32);
+    if (used.v12.shaderFloat16 != VK_FALSE)
+      take(DType::f16, MatrixShape::float16, MatrixShape::float32);
+    if (CUBE_TAKE(bfloats, shaderBFloat16Type) &&
+        CUBE_TAKE(bfloats, shaderBFloat16CooperativeMatrix))
+      take(DType::bf16, MatrixShape::bfloat16, MatrixShape::float32);
+    if (CUBE_TAKE(v12, shaderInt8)) take(DType::i8, MatrixShape::int8, MatrixShape::int32);
   }
 
 #undef CUBE_TAKE
@@ -221,6 +229,7 @@ Context::Context(const Adapter& adapter, const std::string& name) {
     throw Error(name + " has a driver older than Vulkan 1.2, which cube needs");
   const Survey survey(adapter, name);
   target = survey.target;
+  mma_shapes = survey.mma_shapes;
   chooses_plane_dim = survey.used.sizes.subgroupSizeControl != VK_FALSE;
   fills_planes = survey.used.sizes.computeFullSubgroups != VK_FALSE;
   vkGetPhysicalDeviceMemoryProperties(adapter.handle, &memory);

@@ -30,6 +30,8 @@ public:
 
   VkDevice device = VK_NULL_HANDLE;
   ir::TargetInfo target;
+  /// The target lacks these, since their layouts are not known yet.
+  std::vector<ir::CooperativeMma> mma_shapes;
   uint32_t family = 0;
   VkPhysicalDeviceMemoryProperties memory{};
   /// Whether a pipeline can ask for the plane's width, and for whole planes.

@@ -23,7 +23,7 @@ Binary copy_kernel(const TargetInfo& target) {
   ops.setInsertionPointToEnd(&body);
 
   const Type word = ops.getI32Type();
-  const Value first = ops.add(ops.mul(ops.make<CubePosOp>(word, Axis::x), copy_bytes_per_cube),
+  const Value first = ops.add(ops.mul(ops.make<CubePosOp>(word, ir::Axis::x), copy_bytes_per_cube),
                               ops.mul(ops.make<UnitPosOp>(), align));
   SmallVector<std::pair<Value, Value>> loaded;
   for (uint64_t skipped = 0; skipped < copy_bytes_per_cube; skipped += units * copy_alignment) {

@@ -1,5 +1,6 @@
 // A Vulkan device. Buffers are device addresses, so a kernel needs no descriptors.
 
+#include "codegen/spirv/layout_probe.hpp"
 #include "ir/trace/trace.hpp"
 #include "runtime/devices/vulkan/copy.hpp"
 #include "runtime/devices/vulkan/queue.hpp"
@@ -28,6 +29,7 @@ public:
       std::call_once(copier_loaded_, [&] { copier_ = load(copy_kernel(target), {}); });
       return dynamic_cast<const Pipeline&>(*copier_);
     };
+    if (!context().mma_shapes.empty()) target.offer(probe_layouts());
   }
 
   Memory allocate(std::size_t bytes) override {
@@ -112,6 +114,24 @@ private:
   const Context& context() const { return gpu_.context; }
 
   std::shared_ptr<Queue> make_queue() override { return vulkan::create_queue(*this, gpu_); }
+
+  std::vector<ir::CooperativeMma> probe_layouts() {
+    const unsigned plane_dim = target.features.plane_dim;
+    const ir::LayoutProbe probe(context().mma_shapes, plane_dim);
+    const std::vector<u32> words = probe.memory();
+    const auto memory =
+        Allocation::make(context(), words.size() * sizeof(u32), Allocation::Place::host);
+    const std::span mapped(static_cast<u32*>(memory->mapped), words.size());
+    std::ranges::copy(words, mapped.begin());
+    const ir::Binary kernel = probe.kernel();
+    Pipeline pipeline(context().device, build(kernel));
+    pipeline.arguments = kernel.arguments;
+    const std::shared_ptr<Queue> queue = vulkan::create_queue(*this, gpu_);
+    std::array<u64, 1> slots{memory->address};
+    queue->launch(pipeline, {CubeCount{1}, CubeDim{plane_dim}}, slots);
+    queue->sync();
+    return probe.read(mapped);
+  }
 
   VkPipeline build(const ir::Binary& binary) const {
     VkDevice device = context().device;

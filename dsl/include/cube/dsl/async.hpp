@@ -25,6 +25,10 @@ CUBE_API void copy_in(const MapBytes& map, std::span<const Index> corner, const 
 CUBE_API void copy_out(const TileBytes& tile, DType type, const MapBytes& map, Corner corner,
                        Where where);
 
+/// To shared memory if there is a `barrier`.
+CUBE_API void copy_slice(const SliceSlots& from, const SliceSlots& to, const Barrier* barrier,
+                         Where where);
+
 /// One of `in_tile` and `in_registers` is the left operand.
 CUBE_API void mma_async(DType type, const TileBytes* in_tile, const Fragment* in_registers,
                         const TileBytes& right, Fragment& sums, const Var<bool>& adds, Where where);
@@ -132,8 +136,26 @@ void copy_async(const Tile<T>& from, const TensorMap<T>& to, detail::Corner corn
   detail::copy_out(bytes_of(from), dtype_of<T>, bytes_of(to), corner, where);
 }
 
-/// Waits until all but the last `pending` of this unit's copies from tiles have read theirs. The
-/// kernel must not end before.
+/// Starts to fill a slice of a `Shared` from one of a buffer, with zeros past that one's end.
+/// `barrier` counts all bytes of `to`. One unit calls this. TMA moves whole runs of 16 bytes, if
+/// both slices start at such a multiple; the unit copies the rest at once.
+template <class T>
+void copy_async(const std::type_identity_t<Slice<const T>>& from, const Slice<T>& to,
+                const Barrier& barrier, detail::Where where = detail::Where::current()) {
+  static_assert(!std::is_const_v<T>, "copy_async writes its second slice, which cannot be const");
+  detail::copy_slice(slots_of(from), slots_of(to), &barrier, where);
+}
+
+/// Starts the reverse, as far as both slices reach.
+template <class T>
+void copy_async(const std::type_identity_t<Slice<const T>>& from, const Slice<T>& to,
+                detail::Where where = detail::Where::current()) {
+  static_assert(!std::is_const_v<T>, "copy_async writes its second slice, which cannot be const");
+  detail::copy_slice(slots_of(from), slots_of(to), nullptr, where);
+}
+
+/// Waits until all but the last `pending` of this unit's copies from shared memory have read it.
+/// The kernel must not end before.
 CUBE_API void copy_wait(detail::Count pending = 0, detail::Where where = detail::Where::current());
 
 /// The proxy fence. It shows what this unit has written to tiles to `copy_async` and `mma_async`,

@@ -113,6 +113,8 @@ private:
   void allocate(Where where);
 };
 
+/// Gives `to`, which is a left operand, the elements of an accumulator.
+CUBE_API void to_left_operand(const Fragment& from, Fragment& to, Where where);
 CUBE_API void mma(const Fragment& left, const Fragment& right, Fragment& sums, Where where);
 
 } // namespace cube::detail

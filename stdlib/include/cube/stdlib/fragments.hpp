@@ -96,8 +96,6 @@ struct FragmentShape {
 CUBE_API FragmentShape common_shape(std::initializer_list<const Fragment*> all, DType result,
                                     Where where);
 CUBE_API void check_accumulator(const Fragment& matrix, const char* name, Where where);
-/// Gives `to`, which is a left operand, the elements of an accumulator.
-CUBE_API void to_left_operand(const Fragment& from, Fragment& to, Where where);
 
 template <class F>
 auto element_at(const F& fragment, Cursor at) {
