@@ -11,28 +11,29 @@ using namespace cube;
 
 /// Each plane has 16 queries, and goes through the keys a tile at a time. For each query it keeps
 /// the greatest score so far, and its sums are relative to that.
-void flash_attention(Slice<const bf16> q, TileSource<bf16> k, TileSource<bf16> v, Slice<bf16> out,
-                     Comptime<u32> planes, Comptime<u32> stages) {
+void flash_attention(Slice<const bf16> q, TileSource<bf16> k, TileSource<bf16> v, MatmulOutput out,
+                     TileScheduler scheduler, Comptime<u32> stages) {
   const FastMath fast;
   const u32 keys = k.rows();
   const u32 d = k.columns();
   const auto scale = static_cast<f32>(std::numbers::log2e / std::sqrt(d));
-  const Var<usize> head = cube_pos_y();
   const Var<usize> length = k.shape(1);
   const Var<u32> tiles = cast<u32>((length + (keys - 1)) / keys);
 
   // The last tile goes first, as only it needs a mask. Values come a step after their keys.
-  TilePipeline pipeline(
-      tiles + 1, {.stages = stages},
-      Feed{k, [&](const Var<u32>& step) { return TileIndex{head, tiles - 1 - step, 0}; }},
-      Feed{v, [&](const Var<u32>& step) { return TileIndex{head, tiles - step, 0}; }});
+  const auto backwards = [&](u32 lead) {
+    return [&, lead](const MatmulPosition& own, const Var<u32>& step) {
+      return TileIndex{own.batch, tiles - lead - step, 0};
+    };
+  };
+  TilePipeline pipeline(scheduler, tiles + 1, {.stages = stages, .unchecked = true},
+                        Feed{k, backwards(1)}, Feed{v, backwards(0)});
 
-  pipeline.run([&] {
-    const Var<usize> top = min((cube_pos_x() * planes + plane_pos()) * 16, length);
-    const Var<usize> first = (head * length + top) * d;
-    const MatrixExtent inside{length - top, d};
+  const auto attend = [&](const MatmulPosition& own) {
+    const Var<usize> top = own.row + plane_pos_role() * 16;
     Matrix<bf16> queries(MatrixUse::left, 16, d);
-    queries.load(q.slice(first, q.len()), d, inside);
+    queries.load(q.slice((own.batch * length + top) * d, q.len()), d,
+                 {length - min(top, length), d});
 
     Matrix<f32> scores(MatrixUse::sums, 16, keys);
     Matrix<f32> sums(MatrixUse::sums, 16, d);
@@ -71,26 +72,27 @@ void flash_attention(Slice<const bf16> q, TileSource<bf16> k, TileSource<bf16> v
     const Matrix<bf16> weights = as_operand<bf16>(scores);
     mma_async(weights, std::get<1>(pipeline.take()), sums);
     mma_wait(sums);
+    pipeline.release();
     const auto share = elementwise(total, [](auto all) { return 1 / all; });
-    elementwise(sums, share, std::multiplies()).store(out.slice(first, out.len()), d, inside);
-  });
+    out.store(elementwise(sums, share, std::multiplies()), {own.batch, top, 0});
+  };
+  pipeline.run([&] { scheduler.for_each(attend); });
 }
 
 /// The tensors are contiguous, of heads x length x d. `d` is a multiple of 16 up to 128.
 void attention(const Device& device, const TensorBuffer<bf16>& q, const TensorBuffer<bf16>& k,
                const TensorBuffer<bf16>& v, const TensorBuffer<bf16>& out) {
   const Features features = device.features();
-  const std::size_t length = q.shape()[1];
   const auto d = static_cast<u32>(q.shape()[2]);
   const u32 planes = std::min(8U, features.max_cube_dim / features.plane_dim);
-  const u32 rows = 16 * planes;
+  const TileSchedule schedule(out.shape(), 16 * planes, d);
   // Shared memory has two or three stages. `mma` also needs registers for its right operand.
   const u32 room = features.max_shared_bytes / (2 * d * u32{sizeof(bf16)});
   const u32 keys = std::min(features.async_mma ? 128U : 64U, std::bit_floor(room / 2));
-  launch<flash_attention>(
-      device, {CubeCount{(length + rows - 1) / rows, q.shape()[0]}, pipeline_dim(device, planes)},
-      q.buffer(), tile_source(device, k, keys, d), tile_source(device, v, keys, d), out.buffer(),
-      planes, std::min(3U, room / keys));
+  launch<flash_attention>(device, schedule.persistent_grid(device, pipeline_dim(device, planes)),
+                          q.buffer(), tile_source(device, k, keys, d),
+                          tile_source(device, v, keys, d), matmul_output(out), schedule,
+                          std::min(3U, room / keys));
 }
 
 #ifndef CUBE_EXAMPLE_AS_LIBRARY

@@ -1,13 +1,14 @@
 cube_public_headers()
 cube_layer(cube_stdlib
   contiguous.cpp overlap.cpp rounding.cpp
-  matmul/arguments.cpp matmul/blocked.cpp matmul/deep.cpp matmul/narrowing.cpp
+  matmul/arguments.cpp matmul/blocked.cpp matmul/deep.cpp
   matmul/few_rows.cpp matmul/hopper.cpp matmul/hopper_few_rows.cpp matmul/hopper_weights.cpp
-  matmul/matmul.cpp matmul/output.cpp matmul/plain.cpp matmul/tiled.cpp matmul/weights.cpp
+  matmul/matmul.cpp matmul/plain.cpp matmul/tiled.cpp matmul/weights.cpp
   reduce/line.cpp reduce/normalize.cpp reduce/reduce.cpp reduce/scan.cpp
   quant/blocks.cpp quant/calibrate.cpp quant/codec.cpp quant/dequantize.cpp quant/fused.cpp
   quant/gguf.cpp quant/layout.cpp quant/parts.cpp quant/quantize.cpp quant/reference.cpp
   quant/reference_gguf.cpp quant/scales.cpp quant/scheme.cpp quant/tensor.cpp
-  tile/fragments.cpp tile/pipeline.cpp tile/source.cpp
+  tile/decoder.cpp tile/fragments.cpp tile/narrowing.cpp tile/output.cpp tile/pipeline.cpp
+  tile/scheduler.cpp tile/source.cpp tile/weights.cpp
   view/extent.cpp view/layouts.cpp view/pieces.cpp view/plan.cpp)
 target_precompile_headers(cube_stdlib PRIVATE <cube/core.hpp>)

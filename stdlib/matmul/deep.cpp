@@ -1,7 +1,7 @@
 // A matmul whose K is too long for one accumulator. Each part's sums go to a buffer, and are added
 // from there: integers in 64 bits, and floats with what their rounding loses.
 
-#include "stdlib/matmul/output.hpp"
+#include "stdlib/matmul/problem.hpp"
 #include "stdlib/running_sum.hpp"
 
 namespace cube::detail {

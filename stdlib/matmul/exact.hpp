@@ -1,7 +1,7 @@
 #pragma once
 
 // The slow way to a sum of quantized weights, in `f32`. The kernels for tensor cores take it for
-// the sums that are not finite; see narrowing.hpp.
+// the sums that are not finite; see tile/narrowing.hpp.
 
 #include "stdlib/matmul/operand.hpp"
 

@@ -67,8 +67,8 @@ void run(const Stream& stream, const Problem& problem, const MatmulConfig& confi
   const Grid grid{CubeCount{divide_up(problem.c.length, config.columns)},
                   CubeDim{32 * config.planes}};
   dispatch<f16, bf16>(problem.a.type, [&]<class F>(F /*zero*/) {
-    launch<few_rows<F>>(stream, grid, arranged(stream, problem, config.rows), problem, problem,
-                        problem, divide_up(problem.k(), weight_step), config);
+    launch<few_rows<F>>(stream, grid, arranged(stream, problem, config.rows), problem.weights,
+                        problem, problem, divide_up(problem.k(), weight_step), config);
   });
 }
 

@@ -1,10 +1,10 @@
-// Matmul on Hopper. Each multiprocessor keeps one cube, which goes through many tiles. Its
-// producer has TMA fill a ring of stages; its consumers multiply them, 64 rows to each
-// four planes. The cubes of a cluster take tiles one above the other, and each copies a part of
-// their common right operand to all.
+// Matmul on Hopper. Each multiprocessor keeps one cube, which goes through many tiles. A pipeline
+// has TMA fill its stages, and each four planes multiply 64 rows of them. The cubes of a cluster
+// take tiles one above the other, and share each copy of their common right operand.
 
-#include "stdlib/matmul/output.hpp"
-#include "stdlib/tile/ring.hpp"
+#include "stdlib/matmul/side.hpp"
+
+#include <cube/stdlib/fragments.hpp>
 
 namespace cube::detail {
 namespace {
@@ -15,97 +15,26 @@ constexpr u32 panel_bytes = 128;
 /// The consumers' sums keep too few digits for many 8-bit floats, so each step's are added apart.
 constexpr bool adds_apart(DType type) { return type == DType::e4m3 || type == DType::e5m2; }
 
-/// An operand, and its stages in shared memory.
-template <class T>
-struct Mapped {
-  BOOST_HANA_DEFINE_STRUCT(Mapped, (TensorMap<const T>, map), (Var<u32>, last_batch),
-                           (Comptime<bool>, runs_along));
-};
-
-template <class T>
-class Stages {
-  static constexpr u32 step = panel_bytes / sizeof(T);
-
-public:
-  Stages(const Mapped<T>& operand, u32 stages, u32 lines)
-      : operand_(operand),
-        tiles_(stages, operand.runs_along ? lines : step, operand.runs_along ? step : lines) {}
-
-  /// Lines by K.
-  Tile<T> operator[](const Var<u32>& stage) const { return turned(tiles_[stage]); }
-
-  /// Copies this cube's part, of as many as there are `cubes`, to them all.
-  void copy(const Var<u32>& stage, const Barrier& full, const Var<usize>& batch,
-            const Var<usize>& line, const Var<u32>& number, u32 cubes) const {
-    const u32 lines = (*this)[stage].rows() / cubes;
-    const Var<u32> own = cube_pos_cluster() % cubes;
-    const Tile<T> part = turned((*this)[stage].part(lines, step, own));
-    const Var<usize> first = line + own * lines;
-    const Var<usize> k = number * step;
-    const auto& [outer, inner] = operand_.runs_along ? std::tie(first, k) : std::tie(k, first);
-    const Var<usize> matrix = min(batch, operand_.last_batch);
-    if (cubes == 1) return copy_async(operand_.map, {matrix, outer, inner}, part, full);
-    copy_async(operand_.map, {matrix, outer, inner}, part, full, (1U << cubes) - 1);
-  }
-
-private:
-  [[nodiscard]] Tile<T> turned(const Tile<T>& tile) const {
-    return operand_.runs_along ? tile : tile.transposed();
-  }
-
-  const Mapped<T>& operand_;
-  Tiles<T> tiles_;
-};
-
-/// Calls `visit` with the first element of each of this cube's tiles. The tiles that run at one
-/// time are a squarish patch, so that their operands stay in the L2 cache.
-template <class Visit>
-void for_each_tile(const Output& out, const MatmulConfig& config, Visit visit) {
-  const u32 rows = config.rows * cluster_dim();
-  const u32 band = 2048 / rows;
-  const Var<u32> down = cast<u32>((out.rows + (rows - 1)) / rows);
-  const Var<u32> across = cast<u32>((out.columns + (config.columns - 1)) / config.columns);
-  cube_for (number,
-            range(cast<u32>(cube_pos() / cluster_dim()), cast<u32>(out.batches) * down * across,
-                  cast<u32>(cube_count() / cluster_dim()))) {
-    const Var<u32> in_batch = number % (down * across);
-    const Var<u32> top = in_batch / (band * across) * band;
-    const Var<u32> in_band = in_batch - top * across;
-    const Var<u32> height = min(down - top, band);
-    visit(MatmulPosition{number / (down * across),
-                         (top + in_band % height) * rows + cube_pos_cluster() * config.rows,
-                         in_band / height * config.columns});
-  }
-}
-
-template <class T>
-Matrix<SumOf<T>> multiply(const Stages<T>& a, const Stages<T>& b, Ring& ring, const Var<u32>& steps,
-                          u32 columns) {
+/// `start(into, adds)` takes a step, and starts its matmul.
+template <class T, class Start>
+Matrix<SumOf<T>> multiply(TilePipeline<T, T>& pipeline, const Var<u32>& steps, u32 columns,
+                          Start start) {
   Matrix<SumOf<T>> sums(MatrixUse::sums, 16, columns);
-  const auto start = [&](const Var<u32>& stage, Matrix<SumOf<T>>& into, bool adds) {
-    mma_async(a[stage].part(64, a[stage].columns(), plane_pos_role() / 4), b[stage].transposed(),
-              into, adds);
-  };
   if constexpr (adds_apart(dtype_of<T>)) {
     Matrix<f32> latest = sums;
     cube_for (step, range(steps)) {
-      const Var<u32> stage = ring.take();
-      start(stage, latest, false);
+      start(latest, false);
       mma_wait(latest);
-      ring.release(stage);
-      for (u32 i = 0; i < sums.size(); ++i) sums.set(i, sums.get(i) + latest.get(i));
+      pipeline.release();
+      sums = elementwise(sums, latest, std::plus());
     }
   } else {
-    Var<u32> previous;
     cube_for (step, range(steps)) {
-      const Var<u32> stage = ring.take();
-      start(stage, sums, true);
+      start(sums, true);
       mma_wait(sums, 1);
-      ring.release(previous, step != 0);
-      previous = stage;
     }
     mma_wait(sums);
-    ring.release(previous);
+    pipeline.release();
   }
   return sums;
 }
@@ -143,47 +72,40 @@ private:
 };
 
 template <class T>
-void hopper(Mapped<T> left, Mapped<T> right, std::optional<TensorMap<u8>> c_map, Output out,
-            Var<u32> steps, Comptime<MatmulConfig> config) {
-  const Stages<T> a(left, config->stages, config->rows);
-  const Stages<T> b(right, config->stages, config->columns);
+void hopper(TileSource<T> a, TileSource<T> b, std::optional<TensorMap<u8>> c_map, Output out,
+            TileScheduler tiles, Var<u32> steps, Comptime<bool> a_runs_along,
+            Comptime<bool> b_runs_along, Comptime<MatmulConfig> config) {
   Pieces pieces(config->planes);
-  Ring ring(config->stages, config->planes);
-  const auto [few, many] = role_registers(config->planes, 1);
-
-  cube_role (producer_planes, few) {
-    cube_if (unit_pos_role() == 0) {
-      for_each_tile(out, config, [&](const MatmulPosition& tile) {
-        cube_for (step, range(steps)) {
-          ring.fill((config->rows + config->columns) * panel_bytes,
-                    [&](const Var<u32>& stage, const Barrier& full) {
-                      a.copy(stage, full, tile.batch, tile.row, step, 1);
-                      b.copy(stage, full, tile.batch, tile.column, step, cluster_dim());
-                    });
-        }
-      });
-    }
-    if (cluster_dim() > 1) sync_cluster();
-  }
-  cube_role (config->planes, many) {
-    for_each_tile(out, config, [&](const MatmulPosition& tile) {
-      const Matrix<SumOf<T>> sums = multiply(a, b, ring, steps, config->columns);
+  TilePipeline pipeline(
+      tiles, steps,
+      {.stages = config->stages, .held = adds_apart(dtype_of<T>) ? 1U : 2U, .unchecked = true},
+      Feed{a,
+           [&](const MatmulPosition& tile, const Var<u32>& step) {
+             return index_in(a, a_runs_along, tile.batch, tile.row, step);
+           }},
+      Feed{b, [&](const MatmulPosition& tile, const Var<u32>& step) {
+             return index_in(b, b_runs_along, tile.batch, tile.column, step);
+           }});
+  const auto start = [&](Matrix<SumOf<T>>& into, bool adds) {
+    const auto [left, right] = pipeline.take();
+    mma_async(by_lines(left, a_runs_along).part(64, panel_bytes / sizeof(T), plane_pos_role() / 4),
+              by_lines(right, b_runs_along).transposed(), into, adds);
+  };
+  pipeline.run([&] {
+    tiles.for_each([&](const MatmulPosition& tile) {
+      const Matrix<SumOf<T>> sums = multiply(pipeline, steps, config->columns, start);
       const MatmulPosition first{tile.batch, tile.row + 16 * plane_pos_role(), tile.column};
-      if (c_map) return pieces.write(sums, first, out, *c_map);
-      for (u32 i = 0; i < sums.size(); i += 2)
-        out.write({sums.get(i), sums.get(i + 1)},
-                  {first.batch, first.row + sums.row(i), first.column + sums.column(i)});
+      c_map ? pieces.write(sums, first, out, *c_map) : out.store_pairs(fragment_of(sums), first);
     });
     copy_wait();
-    // The other cubes' consumers may still arrive at this one's barriers.
-    if (cluster_dim() > 1) sync_cluster();
-  }
+  });
 }
 
 bool is_mappable(const Lines& lines) {
-  return dispatch<f16, bf16, i8, e4m3, e5m2>(lines.type, [&]<class T>(T /*zero*/) {
-    return cube::is_mappable(lines.stored<T>()) && (sizeof(T) == 2 || lines.runs_along());
-  });
+  const auto size = static_cast<u32>(size_of(lines.type));
+  return (size == 2 || lines.runs_along()) &&
+         obstacle_to_map(memory_of(lines.bytes), lines.stored_shape(), lines.stored_strides(),
+                         size) == nullptr;
 }
 
 u32 most_stages(u32 rows, u32 columns, const Features& features) {
@@ -201,16 +123,12 @@ const char* obstacle(const Problem& problem, const MatmulConfig& config, const F
   if (!is_power_within(config.rows, 64, 128) || config.planes != config.rows / 16)
     return "it has 64 or 128 rows, and a plane for each 16";
   if (!is_power_within(config.split, 1, 2)) return "its clusters have 1 or 2 cubes";
-  if (config.columns == 0 || config.columns > (adds_apart(problem.a.type) ? 192 : 256) ||
-      config.columns % (problem.b.runs_along() ? 64 : 64 * config.split) != 0) {
-    return "its columns are a multiple of 64 up to 256, or 192 for 8-bit floats; and for each cube "
-           "of a cluster, unless the right operand is stored along K";
-  }
+  if (config.columns == 0 || config.columns % 64 != 0 ||
+      config.columns > (adds_apart(problem.a.type) ? 192 : 256))
+    return "its columns are a multiple of 64 up to 256, or 192 for 8-bit floats";
   if (config.stages < 2 || config.stages > most_stages(config.rows, config.columns, features))
     return "it has 2 to 8 stages, which must fit shared memory";
-  const Lines& c = problem.c;
-  if (std::max(c.count, c.length) > INT32_MAX ||
-      c.batches * divide_up(c.count, config.rows) * divide_up(c.length, config.columns) > INT32_MAX)
+  if (std::max(problem.c.count, problem.c.length) > INT32_MAX || !can_schedule(problem, config))
     return "its rows, its columns and its tiles are each fewer than 2^31";
   return nullptr;
 }
@@ -218,6 +136,7 @@ const char* obstacle(const Problem& problem, const MatmulConfig& config, const F
 std::vector<MatmulConfig> configs(const Problem& problem, const Features& features) {
   std::vector<MatmulConfig> all;
   if (!features.async_mma) return all;
+  all.reserve(12);
   for (const auto& [rows, columns] :
        {std::pair(128U, 256U), {128, 192}, {128, 128}, {128, 64}, {64, 128}, {64, 64}}) {
     // Small tiles finish before a cluster has paid for its start.
@@ -242,25 +161,18 @@ std::optional<TensorMapArgument<u8>> output_map(const Lines& c, u32 columns) {
 }
 
 void run(const Stream& stream, const Problem& problem, const MatmulConfig& config) {
+  const Device device = stream.device();
   const Lines& c = problem.c;
-  const std::size_t tiles = c.batches *
-                            divide_up(c.count, std::size_t{config.rows} * config.split) *
-                            divide_up(c.length, config.columns);
-  const std::size_t clusters =
-      std::clamp<std::size_t>(stream.device().features().processors / config.split, 1, tiles);
-  const Grid grid{CubeCount{clusters * config.split},
-                  CubeDim{32 * (producer_planes + config.planes)}, config.split};
+  const TileSchedule schedule({c.batches, c.count, c.length}, config.rows, config.columns,
+                              config.split);
   dispatch<f16, bf16, i8, e4m3, e5m2>(problem.a.type, [&]<class T>(T /*zero*/) {
     constexpr u32 step = panel_bytes / sizeof(T);
-    const auto mapped = [](const Lines& operand, u32 lines) {
-      const TensorBuffer<T> stored = operand.stored<T>();
-      return std::tuple(operand.runs_along() ? tensor_map(stored, lines, step)
-                                             : tensor_map(stored, step, lines),
-                        stored.shape()[0] - 1, operand.runs_along());
-    };
-    launch<hopper<T>>(stream, grid, mapped(problem.a, config.rows),
-                      mapped(problem.b, config.columns / config.split),
-                      output_map(c, config.columns), problem, divide_up(problem.k(), step), config);
+    launch<hopper<T>>(stream, schedule.persistent_grid(device, pipeline_dim(device, config.planes)),
+                      source_for<T>(device, problem.a, config.rows, step),
+                      source_for<T>(device, problem.b, config.columns, step, config.split),
+                      output_map(c, config.columns), problem, schedule,
+                      divide_up(problem.k(), step), problem.a.runs_along(), problem.b.runs_along(),
+                      config);
   });
 }
 

@@ -3,7 +3,8 @@
 // cube's columns and each stage's K, and meet only at the end.
 
 #include "stdlib/matmul/weights.hpp"
-#include "stdlib/tile/ring.hpp"
+
+#include <cube/stdlib/ring.hpp>
 
 namespace cube::detail {
 namespace {
@@ -22,21 +23,6 @@ std::size_t shared_bytes(const MatmulConfig& config, const NibbleRows& nibbles) 
 Var<u32> row_at(const Var<u32>& place) { return place / 8 * 8 + place % 8 / 2 + place % 2 * 4; }
 
 template <class F>
-Matrix<F> right_operand(const WeightReader<F>& weights, const Tile<F>& tile, const Var<u32>& step,
-                        u32 half) {
-  const u32 across = tile.rows() / 8;
-  Matrix<F> right(MatrixUse::right, weight_step / 2, tile.rows());
-  for (u32 i = 0; i < across; ++i) {
-    const Var<Vector<F>> lanes = weights.partners(half, [&](const Var<u32>& eight) {
-      return tile.vector(8 * i + unit_pos_plane() / 4, step * (weight_step / 8) + eight, 8);
-    });
-    for (u32 atom = 0; atom < 4; ++atom)
-      right.set(4 * (atom * across + i), lanes_of(lanes, 4 * atom, 4));
-  }
-  return right;
-}
-
-template <class F>
 void hopper_few_rows(TensorMap<const F> a, TensorMap<const u8> nibbles, Weights<F> weights,
                      ExactSums<F> exact, Output out, Var<u32> steps, Comptime<u32> gap,
                      Comptime<u32> resident, Comptime<MatmulConfig> config) {
@@ -47,7 +33,7 @@ void hopper_few_rows(TensorMap<const F> a, TensorMap<const u8> nibbles, Weights<
   const Var<usize> first_column = cube_pos() * columns;
   const Tiles<F> a_tiles(stages, rows, reach * weight_step);
   const Tiles<u8> nibble_tiles(stages, columns, reach * weight_step / 2);
-  Ring ring(stages, planes);
+  StageRing ring(stages, planes);
   keep_resident(resident);
   weights->prepare();
 
@@ -96,12 +82,9 @@ void hopper_few_rows(TensorMap<const F> a, TensorMap<const u8> nibbles, Weights<
                                    scales[i][line]));
           for (const u32 half : {0U, 1U})
             mma(weights->matrix(words, base + step, half),
-                right_operand(*weights, a_tiles[stage], step, half), sums);
+                weights->partner_matrix(a_tiles[stage], step, half), sums);
         }
       }
-      // TMA, which fills the stage again, is ordered after these reads only by a proxy fence.
-      publish_tiles();
-      sync_plane();
       ring.release(stage);
     }
   }
@@ -115,7 +98,7 @@ TensorBuffer<u16> rows_of(const Lines& a) {
 const char* obstacle(const Problem& problem, const MatmulConfig& config, const Features& features) {
   if (!features.async_copies) return "the device lacks the feature async_copies";
   if (const char* cause = obstacle_to_weights(problem)) return cause;
-  const std::optional<NibbleRows> nibbles = nibble_rows(problem);
+  const std::optional<NibbleRows> nibbles = nibble_rows(problem.weights);
   if (!nibbles) return "it takes weights of 4 bits, with scales along their rows";
   if (problem.c.batches != 1 || !is_mappable(rows_of(problem.a)) || !is_mappable(nibbles->bytes))
     return "it takes one batch, whose operands have tensor maps";
@@ -150,7 +133,8 @@ std::vector<MatmulConfig> configs(const Problem& problem, const Features& featur
 }
 
 void run(const Stream& stream, const Problem& problem, const MatmulConfig& config) {
-  const NibbleRows nibbles = nibble_rows(problem).value(); // NOLINT(*-optional-access): no obstacle
+  const NibbleRows nibbles =
+      nibble_rows(problem.weights).value(); // NOLINT(*-optional-access): no obstacle
   const Grid grid{CubeCount{divide_up(problem.c.length, config.columns)},
                   CubeDim{32 * (config.planes + 1)}};
   const std::size_t resident = std::min<std::size_t>(stream.device().features().max_shared_bytes /
@@ -162,7 +146,7 @@ void run(const Stream& stream, const Problem& problem, const MatmulConfig& confi
         stream, grid,
         tensor_map(TensorBuffer<F>(a.buffer().as<F>(), a.shape(), a.strides()), config.rows,
                    steps_in_stage(config) * weight_step),
-        tensor_map(nibbles.bytes, config.columns, weight_step), problem, problem, problem,
+        tensor_map(nibbles.bytes, config.columns, weight_step), problem.weights, problem, problem,
         problem.k() / weight_step, nibbles.gap, resident, config);
   });
 }

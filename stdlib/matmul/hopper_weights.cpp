@@ -1,9 +1,10 @@
 // Quantized weights times many rows, on Hopper. Only the left operand of `mma_async` may be in
 // registers, so this computes the output's transpose: consumers decode 64 rows of weights to each
-// four planes, and a producer brings the other operand through a ring.
+// four planes, and a pipeline brings the other operand.
 
 #include "stdlib/matmul/weights.hpp"
-#include "stdlib/tile/ring.hpp"
+
+#include <cube/stdlib/pipeline.hpp>
 
 namespace cube::detail {
 namespace {
@@ -14,37 +15,28 @@ constexpr u32 stage_k = weight_step / 2;
 u32 resident_cubes(const MatmulConfig& config) { return config.rows <= 64 ? 2 : 1; }
 
 template <class F>
-void hopper_weights(TensorMap<const F> arranged, Weights<F> weights, ExactSums<F> exact, Output out,
+void hopper_weights(TileSource<F> arranged, Weights<F> weights, ExactSums<F> exact, Output out,
                     Var<u32> steps, Var<u32> tiles_down, Comptime<MatmulConfig> config) {
-  const Var<usize> top = cube_pos() % tiles_down * config->rows;
-  const Tiles<F> tiles(config->stages, config->rows, stage_k);
-  Ring ring(config->stages, config->planes);
+  const Var<usize> down = cube_pos() % tiles_down;
+  const Var<usize> top = down * config->rows;
+  TilePipeline pipeline(
+      2 * steps,
+      {.stages = std::min(config->stages, 8U),
+       .held = 2,
+       .resident = resident_cubes(config),
+       .unchecked = true},
+      Feed{arranged, [&](const Var<u32>& number) { return TileIndex{down, number}; }});
   weights->prepare();
-  keep_resident(resident_cubes(config));
-  const auto [few, many] = role_registers(config->planes, resident_cubes(config));
 
-  cube_role (producer_planes, few) {
-    cube_if (unit_pos_role() == 0) {
-      cube_for (number, range(2 * steps)) {
-        ring.fill(tiles[0].size_bytes(), [&](const Var<u32>& stage, const Barrier& full) {
-          copy_async(arranged, {top, number * stage_k}, tiles[stage], full);
-        });
-      }
-    }
-  }
-  cube_role (config->planes, many) {
+  pipeline.run([&] {
     // A unit's two rows of weights are neighbours, so that it can store their sums at once.
     const Var<usize> column = cube_pos() / tiles_down * config->columns + unit_pos_role() / 4 * 2;
     WeightQueue<F> queue(*weights, {min(column, out.columns - 1), min(column + 1, out.columns - 1)},
                          0, steps, 1, config->lookahead);
     Matrix<f32> sums(MatrixUse::sums, 16, config->rows);
-    Var<u32> previous;
-    queue.for_each([&](const Matrix<F>& left, const Var<u32>& number) {
-      const Var<u32> stage = ring.take();
-      mma_async(left, tiles[stage].transposed(), sums);
+    queue.for_each([&](const Matrix<F>& left, const Var<u32>& /*number*/) {
+      mma_async(left, std::get<0>(pipeline.take()).transposed(), sums);
       mma_wait(sums, 1);
-      ring.release(previous, number != 0);
-      previous = stage;
     });
     mma_wait(sums);
     for (u32 i = 0; i < sums.size(); ++i) sums.set(i, weights->scaled(sums.get(i)));
@@ -57,7 +49,7 @@ void hopper_weights(TensorMap<const F> arranged, Weights<F> weights, ExactSums<F
                   out.position(top + sums.column(upper), column));
       }
     }
-  }
+  });
 }
 
 const char* obstacle(const Problem& problem, const MatmulConfig& config, const Features& features) {
@@ -86,12 +78,13 @@ void run(const Stream& stream, const Problem& problem, const MatmulConfig& confi
   const std::size_t steps = divide_up(problem.k(), weight_step);
   const std::size_t tiles_down = divide_up(problem.all_rows(), config.rows);
   const Grid grid{CubeCount{tiles_down * divide_up(problem.c.length, config.columns)},
-                  CubeDim{32 * (producer_planes + config.planes)}};
+                  pipeline_dim(stream.device(), config.planes)};
   dispatch<f16, bf16>(problem.a.type, [&]<class F>(F /*zero*/) {
     const TensorBuffer<F> rows(arranged(stream, problem, 0).as<F>(),
                                {problem.all_rows(), steps * weight_step});
-    launch<hopper_weights<F>>(stream, grid, tensor_map(rows, config.rows, stage_k), problem,
-                              problem, problem, steps, tiles_down, config);
+    launch<hopper_weights<F>>(stream, grid,
+                              tile_source(stream.device(), rows, config.rows, stage_k),
+                              problem.weights, problem, problem, steps, tiles_down, config);
   });
 }
 

@@ -54,14 +54,18 @@ std::vector<MatmulConfig> configs_for(const Problem& problem, const Features& fe
   return configs;
 }
 
-void run(const Stream& stream, const Problem& problem, const MatmulConfig& config) {
-  const Method& method = method_of(config.kernel);
-  const bool on_tensor_cores = uses_tensor_cores(config.kernel);
-  const char* obstacle = method.obstacle(problem, config, stream.device().features());
-  if (obstacle == nullptr && on_tensor_cores) obstacle = obstacle_to_tensor_cores(problem);
+void check(const Problem& problem, const MatmulConfig& config, const Features& features) {
+  const char* obstacle = method_of(config.kernel).obstacle(problem, config, features);
+  if (obstacle == nullptr && uses_tensor_cores(config.kernel))
+    obstacle = obstacle_to_tensor_cores(problem);
   if (obstacle != nullptr)
     throw Error(std::string("this MatmulConfig cannot compute this matmul: ") + obstacle +
                 "; see matmul_configs");
+}
+
+void run(const Stream& stream, const Problem& problem, const MatmulConfig& config) {
+  const Method& method = method_of(config.kernel);
+  const bool on_tensor_cores = uses_tensor_cores(config.kernel);
   if (problem.k() <= most_k_at_once || (!on_tensor_cores && problem.a.type != DType::i8))
     return method.run(stream, problem, config);
   run_in_parts(stream, problem, [&](const Problem& part) { method.run(stream, part, config); });
@@ -95,6 +99,7 @@ std::vector<MatmulConfig> matmul_configs(const Device& device, const AnyMatrix& 
 void matmul(const Stream& stream, const AnyMatrix& a, const AnyOperand& b, const AnyMatrix& c,
             const AnyEpilogue* epilogue, const MatmulOptions& options) {
   for_each_problem(a, b, c, epilogue, [&](const Problem& problem) {
+    if (options.config) check(problem, *options.config, stream.device().features());
     const auto configs = options.config ? std::vector{*options.config}
                                         : configs_for(problem, stream.device().features(), options,
                                                       options.tune ? SIZE_MAX : 1);

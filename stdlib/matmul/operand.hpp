@@ -2,7 +2,7 @@
 
 // Reading an operand with any strides, or through a view, a tile at a time.
 
-#include "stdlib/matmul/output.hpp"
+#include "stdlib/matmul/problem.hpp"
 
 #include <variant>
 
@@ -74,63 +74,12 @@ struct MatmulOperand {
       read;
 };
 
-/// A tile of an operand on its way to shared memory, in the registers of a whole cube.
-template <class T>
-class Fetched {
-public:
-  Fetched(const MatmulOperand<T>& operand, u32 lines, u32 k_size)
-      : operand_(operand), across_((operand.runs_along ? k_size : lines) / operand.width),
-        vectors_(lines * k_size / operand.width / cube_dim(), zeros_like(operand)) {}
-
-  void fetch(const Var<usize>& batch, const Var<usize>& line, const Var<usize>& k) {
-    const Var<usize>& outer = operand_.runs_along ? line : k;
-    const Var<usize> inner = (operand_.runs_along ? k : line) / operand_.width;
-    for (u32 i = 0; i < vectors_.size(); ++i)
-      vectors_[i] = operand_.read(batch, outer + number(i) / across_, inner + number(i) % across_);
-  }
-
-  /// Calls `visit(outer, inner, vector)` with places in the tile, and vectors of `S`.
-  template <class S, class Visit>
-  void for_each(Visit visit) const {
-    for (u32 i = 0; i < vectors_.size(); ++i)
-      visit(number(i) / across_, number(i) % across_, vectors_[i].template as<S>());
-  }
-
-private:
-  static Loaded<T> zeros_like(const MatmulOperand<T>& operand) {
-    const Var<Vector<T>> zeros = splat(Var<T>(), operand.width);
-    if (operand.form == 2) return Loaded<T>::of_weights(splat<f32>(0, operand.width));
-    return operand.form == 1 ? Loaded<T>::of_words(bit_cast<u32>(zeros))
-                             : Loaded<T>::of_lanes(zeros);
-  }
-  static Var<u32> number(u32 i) { return unit_pos() + i * cube_dim(); }
-
-  const MatmulOperand<T>& operand_;
-  u32 across_;
-  std::vector<Loaded<T>> vectors_;
-};
-
 /// The first element of this cube's tile. Rows go fastest.
 inline MatmulPosition tile_of_cube(const Output& out, const MatmulConfig& config) {
   const Var<usize> down = (out.rows + (config.rows - 1)) / config.rows;
   const Var<usize> across = (out.columns + (config.columns - 1)) / config.columns;
   return {cube_pos() / down / across, cube_pos() % down * config.rows,
           cube_pos() / down % across * config.columns};
-}
-
-/// Launches a kernel of two operands, an output, K, `config` and `more`, with a cube for
-/// each tile and `step` of K in shared memory.
-template <auto Kernel>
-void launch_on_tiles(const Stream& stream, const Problem& problem, const MatmulConfig& config,
-                     u32 step, const auto&... more) {
-  const Lines& c = problem.c;
-  const u32 units = 32 * config.planes;
-  const Grid grid{
-      CubeCount{c.batches * divide_up(c.count, config.rows) * divide_up(c.length, config.columns)},
-      CubeDim{units}};
-  launch<Kernel>(stream, grid, OperandArgument(problem.a, nullptr, config.rows * step / units),
-                 OperandArgument(problem.b, &problem.weights, config.columns * step / units),
-                 problem, problem.k(), config, more...);
 }
 
 } // namespace detail

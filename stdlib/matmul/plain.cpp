@@ -11,6 +11,42 @@ constexpr u32 step = 16;
 /// The units of a cube stand in rows of so many.
 constexpr u32 across = 16;
 
+/// A tile of an operand on its way to shared memory, in the registers of a whole cube.
+template <class T>
+class Fetched {
+public:
+  Fetched(const MatmulOperand<T>& operand, u32 lines, u32 k_size)
+      : operand_(operand), across_((operand.runs_along ? k_size : lines) / operand.width),
+        vectors_(lines * k_size / operand.width / cube_dim(), zeros_like(operand)) {}
+
+  void fetch(const Var<usize>& batch, const Var<usize>& line, const Var<usize>& k) {
+    const Var<usize>& outer = operand_.runs_along ? line : k;
+    const Var<usize> inner = (operand_.runs_along ? k : line) / operand_.width;
+    for (u32 i = 0; i < vectors_.size(); ++i)
+      vectors_[i] = operand_.read(batch, outer + number(i) / across_, inner + number(i) % across_);
+  }
+
+  /// Calls `visit(outer, inner, vector)` with places in the tile, and vectors of `S`.
+  template <class S, class Visit>
+  void for_each(Visit visit) const {
+    for (u32 i = 0; i < vectors_.size(); ++i)
+      visit(number(i) / across_, number(i) % across_, vectors_[i].template as<S>());
+  }
+
+private:
+  static Loaded<T> zeros_like(const MatmulOperand<T>& operand) {
+    const Var<Vector<T>> zeros = splat(Var<T>(), operand.width);
+    if (operand.form == 2) return Loaded<T>::of_weights(splat<f32>(0, operand.width));
+    return operand.form == 1 ? Loaded<T>::of_words(bit_cast<u32>(zeros))
+                             : Loaded<T>::of_lanes(zeros);
+  }
+  static Var<u32> number(u32 i) { return unit_pos() + i * cube_dim(); }
+
+  const MatmulOperand<T>& operand_;
+  u32 across_;
+  std::vector<Loaded<T>> vectors_;
+};
+
 /// A step of an operand in shared memory, with the lines of each k side by side.
 template <class T, class Sum>
 class Staged {
@@ -100,8 +136,16 @@ std::vector<MatmulConfig> configs(const Problem& problem, const Features& featur
 }
 
 void run(const Stream& stream, const Problem& problem, const MatmulConfig& config) {
+  const Lines& c = problem.c;
+  const u32 units = 32 * config.planes;
+  const Grid grid{
+      CubeCount{c.batches * divide_up(c.count, config.rows) * divide_up(c.length, config.columns)},
+      CubeDim{units}};
   with_sum_type(problem, [&]<class T, class Sum>(T /*operand*/, Sum /*sum*/) {
-    launch_on_tiles<plain<T, Sum>>(stream, problem, config, step, problem.sums_in_parts());
+    launch<plain<T, Sum>>(
+        stream, grid, OperandArgument(problem.a, nullptr, config.rows * step / units),
+        OperandArgument(problem.b, &problem.weights, config.columns * step / units), problem,
+        problem.k(), config, problem.sums_in_parts());
   });
 }
 

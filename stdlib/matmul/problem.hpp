@@ -3,35 +3,11 @@
 // A batch of matmuls, as the kernels take it.
 
 #include "stdlib/shapes.hpp"
+#include "stdlib/tile/output.hpp"
 
 #include <cube/stdlib/matmul_parts.hpp>
 
 namespace cube::detail {
-
-/// Matrices in a buffer. An operand's lines are the rows of `a` or the columns of `b`, and the
-/// other axis is K. The output's lines are its rows. Strides count elements.
-struct Lines {
-  Buffer<u8> bytes;
-  DType type;
-  std::size_t batches;
-  std::size_t count;
-  std::size_t length;
-  std::size_t batch_stride;
-  std::size_t line_stride;
-  std::size_t element_stride;
-
-  /// Whether neighbours in memory are those along a line, not those across lines.
-  [[nodiscard]] bool runs_along() const { return element_stride <= line_stride || count == 1; }
-  /// Batches, then the two axes as they are stored. There is one batch if all are the same.
-  template <class T>
-  [[nodiscard]] TensorBuffer<T> stored() const {
-    const std::size_t distinct = batch_stride == 0 ? 1 : batches;
-    if (runs_along())
-      return {
-          bytes.as<T>(), {distinct, count, length}, {batch_stride, line_stride, element_stride}};
-    return {bytes.as<T>(), {distinct, length, count}, {batch_stride, element_stride, line_stride}};
-  }
-};
 
 struct Problem {
   Lines a;
@@ -42,6 +18,9 @@ struct Problem {
   const AnyEpilogue* epilogue;
   /// The number of batches before these, for the epilogue.
   std::size_t first_batch;
+
+  /// A problem is the argument for its `Output`.
+  operator OutputArgument() const { return {c, epilogue, first_batch}; }
 
   [[nodiscard]] std::size_t all_rows() const { return c.batches * c.count; }
   [[nodiscard]] std::size_t k() const { return a.length; }
@@ -115,7 +94,11 @@ inline std::vector<MatmulConfig> fastest_first(std::vector<MatmulConfig> configs
     // Of equal ones, the larger cluster reads less.
     return std::tuple(divide_up(tiles, features.processors) * each, ~config.split, config.rows);
   };
-  std::ranges::sort(configs, {}, cost);
+  std::vector<std::pair<decltype(cost({})), MatmulConfig>> rated;
+  rated.reserve(configs.size());
+  for (const MatmulConfig& config : configs) rated.emplace_back(cost(config), config);
+  std::ranges::sort(rated, [](const auto& a, const auto& b) { return a.first < b.first; });
+  for (std::size_t i = 0; i < rated.size(); ++i) configs[i] = rated[i].second;
   return configs;
 }
 

@@ -1,113 +1,100 @@
-// Matmul on any tensor cores. While the planes multiply one step of K from shared memory,
-// the next is on its way through their registers.
+// Matmul on any tensor cores. While the planes multiply one step of K from shared memory, a
+// pipeline brings the next ones.
 
 #include "stdlib/matmul/exact.hpp"
-#include "stdlib/matmul/narrowing.hpp"
+#include "stdlib/matmul/side.hpp"
+#include "stdlib/tile/narrowing.hpp"
+
+#include <cube/stdlib/fragments.hpp>
 
 namespace cube::detail {
 namespace {
 
 /// `mma` has no hardware for 8-bit floats, and `f16` holds them all.
 template <class T>
-using Held = std::conditional_t<sizeof(T) == 1 && !std::is_integral_v<T>, f16, T>;
+using InTile = std::conditional_t<sizeof(T) == 1 && !std::is_integral_v<T>, f16, T>;
 
+constexpr u32 step_bytes = 64;
 template <class T>
-constexpr u32 step = 64 / sizeof(Held<T>);
+constexpr u32 step = step_bytes / sizeof(InTile<T>);
 
-/// Two steps of an operand in shared memory, stored as the operand is.
+/// An operand is a `tensor` if tiles hold it as it is.
 template <class T>
-class Staged {
-public:
-  Staged(const MatmulOperand<T>& operand, u32 lines)
-      : next(operand, lines, step<T>), runs_along_(operand.runs_along),
-        tiles_(2, runs_along_ ? lines : step<T>, runs_along_ ? step<T> : lines) {}
-
-  void take_next(const Var<u32>& stage) const {
-    next.template for_each<T>(
-        [&](const Var<u32>& outer, const Var<u32>& inner, const Var<Vector<T>>& vector) {
-          const u32 width = std::min<u32>(vector.width(), 16 / sizeof(Held<T>));
-          const u32 parts = vector.width() / width;
-          for (u32 part = 0; part < parts; ++part)
-            tiles_[stage].vector(outer, inner * parts + part, width) =
-                cast<Held<T>>(lanes_of(vector, part * width, width));
-        });
-  }
-  /// Lines by K.
-  Tile<Held<T>> operator[](const Var<u32>& stage) const {
-    return runs_along_ ? tiles_[stage] : tiles_[stage].transposed();
-  }
-
-  Fetched<T> next;
-
-private:
-  bool runs_along_;
-  Tiles<Held<T>> tiles_;
+struct Side {
+  BOOST_HANA_DEFINE_STRUCT(Side, (std::optional<TileSource<InTile<T>>>, tensor),
+                           (std::optional<MatmulOperand<T>>, other), (Comptime<bool>, runs_along));
 };
 
-/// A view's weights as `T`.
 template <class T>
-MatmulOperand<T> narrowed(const MatmulOperand<T>& view, const Narrowing& narrowing) {
-  return {view.runs_along, view.width, 0,
-          [&](const Var<usize>& batch, const Var<usize>& outer, const Var<usize>& inner) {
-            const auto weights = view.read(batch, outer, inner).template as<f32>();
-            return Loaded<T>::of_lanes(cast<T>(narrowing.prepared(weights)));
-          }};
+TileSource<InTile<T>> tiles_of(const Side<T>& side, u32 lines, const Narrowing& narrowing) {
+  if (!side.other) return side.tensor.value(); // NOLINT(*-optional-access)
+  const auto [rows, columns] = tile_shape(side.runs_along, lines, step<T>);
+  return computed_source<InTile<T>>(rows, columns, side.other->width, [&](const TileIndex& at) {
+    const Loaded<T> vector = side.other->read(at[0], at[1], at[2]);
+    if constexpr (sizeof(T) == 1)
+      return vector.template as<T>();
+    else
+      return Var<Vector<T>>(cast<T>(narrowing.prepared(vector.template as<f32>())));
+  });
 }
 
-/// It has `exact` if `given` is a view.
+u32 stage_bytes(const MatmulConfig& config) { return (config.rows + config.columns) * step_bytes; }
+u32 stages_of(const MatmulConfig& config) { return std::max(config.stages, 2U); }
+
+/// As many as leave a unit its sums and a hundred registers more.
+u32 resident_cubes(const MatmulConfig& config) {
+  const u32 sums = config.rows * config.columns / (32 * config.planes);
+  return std::clamp(2048 / config.planes / (sums + 100), 1U, 2U);
+}
+
+/// It has `exact` if `b` is a view.
 template <class T>
-void tiled(MatmulOperand<T> a, MatmulOperand<T> given, Output out, Var<usize> k_size,
+void tiled(Side<T> a, Side<T> b, Output out, TileScheduler tiles, Var<u32> steps,
            Comptime<MatmulConfig> config, std::optional<ExactSums<T>> exact,
            Comptime<Narrowing> narrowing) {
-  const MatmulOperand<T> b = exact ? narrowed(given, *narrowing) : given;
-  const MatmulPosition tile = tile_of_cube(out, config);
+  const MatmulPosition tile = tiles[0];
   const u32 rows = config->rows / 2;
   const u32 columns = config->columns / (config->planes / 2);
-  const Var<u32> down = plane_pos() % 2;
-  const Var<u32> across = plane_pos() / 2;
-  keep_resident(2);
+  const auto feed = [&](const Side<T>& side, u32 lines, const Var<usize>& line) {
+    const TileSource<InTile<T>> source = tiles_of(side, lines, narrowing);
+    return Feed{source, [&, source](const Var<u32>& number) {
+                  return index_in(source, side.runs_along, tile.batch, line, number);
+                }};
+  };
+  TilePipeline pipeline(
+      steps, {.stages = stages_of(config), .resident = resident_cubes(config), .unchecked = true},
+      feed(a, config->rows, tile.row), feed(b, config->columns, tile.column));
 
-  Staged<T> lefts(a, config->rows);
-  Staged<T> rights(b, config->columns);
-  const auto fetch = [&](const Var<usize>& first) {
-    lefts.next.fetch(tile.batch, tile.row, first);
-    rights.next.fetch(tile.batch, tile.column, first);
-  };
-  Matrix<SumOf<T>> sums(MatrixUse::sums, rows, columns);
-  fetch(0);
-  cube_for (first, range(0, k_size, step<T>)) {
-    const Var<u32> stage = cast<u32>(first / step<T> % 2);
-    lefts.take_next(stage);
-    rights.take_next(stage);
-    sync_cube();
-    fetch(first + step<T>);
-    for (u32 half = 0; half < 2; ++half) {
-      Matrix<Held<T>> left(MatrixUse::left, rows, step<T> / 2);
-      Matrix<Held<T>> right(MatrixUse::right, step<T> / 2, columns);
-      left.load(lefts[stage].part(rows, step<T> / 2, down, half));
-      right.load(rights[stage].part(columns, step<T> / 2, across, half).transposed());
-      mma(left, right, sums);
-    }
-  }
-  const MatmulPosition first{tile.batch, tile.row + down * rows, tile.column + across * columns};
-  const auto write = [&](auto finish) {
-    for (u32 i = 0; i < sums.size(); i += 2) {
-      out.write({finish(sums.get(i)), finish(sums.get(i + 1))},
-                {first.batch, first.row + sums.row(i), first.column + sums.column(i)});
-    }
-  };
-  if constexpr (std::is_same_v<SumOf<T>, f32> && sizeof(T) > 1) {
-    if (exact) {
-      cube_if (any_is_lost(sums)) {
-        exact->write(out, first.batch * out.rows + first.row,
-                     min(out.rows - min(first.row, out.rows), rows), first.column, columns, 4);
-      } cube_else {
-        write([&](const Var<f32>& sum) { return narrowing->restored(sum); });
+  pipeline.run([&] {
+    const Var<u32> down = plane_pos() % 2;
+    const Var<u32> across = plane_pos() / 2;
+    Matrix<SumOf<T>> sums(MatrixUse::sums, rows, columns);
+    cube_for (number, range(steps)) {
+      const auto [lefts, rights] = pipeline.take();
+      for (u32 half = 0; half < 2; ++half) {
+        Matrix<InTile<T>> left(MatrixUse::left, rows, step<T> / 2);
+        Matrix<InTile<T>> right(MatrixUse::right, step<T> / 2, columns);
+        left.load(by_lines(lefts, a.runs_along).part(rows, step<T> / 2, down, half));
+        right.load(
+            by_lines(rights, b.runs_along).part(columns, step<T> / 2, across, half).transposed());
+        mma(left, right, sums);
       }
-      return;
     }
-  }
-  write(std::identity());
+    const MatmulPosition first{tile.batch, tile.row + down * rows, tile.column + across * columns};
+    if constexpr (std::is_same_v<SumOf<T>, f32> && sizeof(T) > 1) {
+      if (exact) {
+        cube_if (any_is_lost(sums)) {
+          exact->write(out, first.batch * out.rows + first.row,
+                       min(out.rows - min(first.row, out.rows), rows), first.column, columns, 4);
+        } cube_else {
+          sums = elementwise(sums, [&](const Var<f32>& sum) { return narrowing->restored(sum); });
+          out.store_pairs(fragment_of(sums), first);
+        }
+        return;
+      }
+    }
+    out.store_pairs(fragment_of(sums), first);
+  });
 }
 
 const char* obstacle(const Problem& problem, const MatmulConfig& config, const Features& features) {
@@ -116,23 +103,58 @@ const char* obstacle(const Problem& problem, const MatmulConfig& config, const F
   if (!is_power_within(config.planes, 2, std::min(8U, features.max_cube_dim / 32)))
     return "its planes are 2, 4 or 8, and must fit a cube";
   if (!is_power_within(config.rows, 32, 128) ||
-      !is_power_within(config.columns, 8 * config.planes, 128))
-    return "its rows and columns are powers of 2 up to 128, with 16 x 16 or more for each plane";
-  return nullptr;
+      !is_power_within(config.columns, 8 * config.planes, config.planes == 8 ? 256 : 128))
+    return "its rows and columns are powers of 2 up to 128, with 16 x 16 or more for each plane; "
+           "8 planes may have 256 columns";
+  if (config.stages > 8 || stages_of(config) * stage_bytes(config) > features.max_shared_bytes)
+    return "it has up to 8 stages, which must fit shared memory";
+  return can_schedule(problem, config) ? nullptr : "it has fewer than 2^31 tiles";
 }
 
 std::vector<MatmulConfig> configs(const Problem& problem, const Features& features) {
   constexpr MatmulKernel kernel = MatmulKernel::tiled;
-  return fastest_first(
-      {{kernel, 128, 128, 8}, {kernel, 64, 128, 4}, {kernel, 64, 64, 4}, {kernel, 32, 64, 4}},
-      problem.c.batches, problem.c.count, problem.c.length, features);
+  std::vector<MatmulConfig> all{{kernel, 64, 128, 4}, {kernel, 64, 64, 4}, {kernel, 32, 64, 4}};
+  // Sums of 64 x 64 leave a plane too few registers to decode, or to hold narrow vectors.
+  const auto is_wide = [](const Lines& operand) {
+    return OperandArgument(operand, nullptr, 16).width * size_of(operand.type) == 16;
+  };
+  const bool is_fp8 = problem.a.type == DType::e4m3 || problem.a.type == DType::e5m2;
+  const bool has_room =
+      !problem.weights.view && !is_fp8 && is_wide(problem.a) && is_wide(problem.b);
+  all.push_back({kernel, 128, 128, has_room ? 4U : 8U});
+  // Loads to registers run only a step ahead, so a longer step hides more of them.
+  if (has_room && !features.async_loads) all.push_back({kernel, 128, 256, 8});
+  for (MatmulConfig& config : all) {
+    const u32 room = features.max_shared_bytes / resident_cubes(config) / stage_bytes(config);
+    config.stages = features.async_loads ? std::clamp(room, 2U, 4U) : 2;
+  }
+  // Vulkan does not count its multiprocessors.
+  Features assumed = features;
+  if (features.compute_capability == 0) assumed.processors = 64;
+  return fastest_first(all, problem.c.batches, problem.c.count, problem.c.length, assumed);
 }
 
 void run(const Stream& stream, const Problem& problem, const MatmulConfig& config) {
+  const Device device = stream.device();
+  const Lines& c = problem.c;
+  const TileSchedule schedule({c.batches, c.count, c.length}, config.rows, config.columns);
   dispatch<f16, bf16, f32, i8, e4m3, e5m2>(problem.a.type, [&]<class T>(T /*zero*/) {
-    launch_on_tiles<tiled<T>>(stream, problem, config, step<T>,
-                              problem.weights.view ? std::optional(problem) : std::nullopt,
-                              Narrowing::of(problem, problem.a.type));
+    const auto side = [&](const Lines& operand, const AnyOperand* weights, u32 lines) {
+      std::optional<TileSourceArgument<InTile<T>>> tensor;
+      std::optional<OperandArgument> other;
+      const std::size_t most = std::min(lines * step<T> / (32 * config.planes), step<T> / 4);
+      if (std::is_same_v<T, InTile<T>> && (weights == nullptr || !weights->view))
+        tensor = source_for<InTile<T>>(device, operand, lines, step<T>);
+      else
+        other.emplace(operand, weights, most);
+      return std::tuple(tensor, other, other ? other->runs_along : operand.runs_along());
+    };
+    launch<tiled<T>>(stream, schedule.grid(pipeline_dim(device, config.planes)),
+                     side(problem.a, nullptr, config.rows),
+                     side(problem.b, &problem.weights, config.columns), problem, schedule,
+                     divide_up(problem.k(), step<T>), config,
+                     problem.weights.view ? std::optional(problem) : std::nullopt,
+                     Narrowing::of(problem.weights, problem.a.type));
   });
 }
 

@@ -1,19 +1,26 @@
 // Step `n` lies in stage `n % stages`.
 //
-// With a producer, two mbarriers for each stage say that it is full and that it is empty. Without
-// one, the cube's own units load: once all have come to take step `n`, the stage of step
-// `n - held` is empty, and they start the step that comes next there.
+// A producer brings the feeds that have a map, through a ring. The cube's own units bring the
+// others: once all have come to take step `n`, the stage of step `n - held` is empty, and they
+// start the step that comes next there. A feed that goes through registers is loaded one step
+// ahead.
 
 #include "dsl/function_body.hpp"
+#include "ir/registers.hpp"
 #include "ir/trace/pipelines.hpp"
-#include "stdlib/tile/ring.hpp"
+#include "ir/trace/tiles.hpp"
 #include "stdlib/tile/source.hpp"
+
+#include <cube/stdlib/pipeline.hpp>
+#include <cube/stdlib/ring.hpp>
 
 namespace cube {
 namespace detail {
 namespace {
 
 constexpr u32 most_stages = 8;
+/// The producer is one unit, but registers move only between warpgroups.
+constexpr u32 producer_planes = 4;
 
 PipelineOptions checked(const PipelineOptions& options, Where where) {
   builder::declare_pipeline(where);
@@ -33,41 +40,80 @@ u32 computing_planes(Where where) {
   return planes - others;
 }
 
+Var<u32> following(const Var<u32>& stage, u32 stages) {
+  return select(stage == stages - 1, 0, stage + 1);
+}
+
+/// Goes through the steps, of one tile after the other if there is a scheduler.
+class StepCursor {
+public:
+  StepCursor(const std::optional<TileScheduler>& scheduler, const Var<u32>& steps)
+      : scheduler_(scheduler), steps_(steps) {
+    if (!scheduler) return;
+    tiles_ = scheduler->count();
+    tile_ = (*scheduler)[0];
+  }
+
+  /// Calls `visit(tile, step)` unless the steps are over, and goes on to the next.
+  template <class Visit>
+  void next(Visit visit) {
+    cube_if ((step_ < steps_) & (number_ < tiles_)) {
+      visit(tile_, step_);
+      step_ += 1;
+      if (scheduler_) {
+        cube_if (step_ == steps_) {
+          step_ = 0;
+          number_ += 1;
+          tile_ = (*scheduler_)[number_];
+        }
+      }
+    }
+  }
+
+private:
+  const std::optional<TileScheduler>& scheduler_;
+  const Var<u32>& steps_;
+  Var<u32> tiles_ = 1;
+  Var<u32> number_;
+  MatmulPosition tile_;
+  Var<u32> step_;
+};
+
 } // namespace
 
 class AnyPipeline::State {
 public:
-  State(const Var<u32>& steps, const PipelineOptions& options, std::vector<AnyFeed> feeds,
-        Where where)
-      : steps_(steps), options_(checked(options, where)), feeds_(std::move(feeds)),
-        planes_(computing_planes(where)), where_(where) {
-    for (const AnyFeed& feed : feeds_) {
-      check_index(feed);
-      const AnySource& source = feed.source;
-      tiles_.push_back(TileBytes::allocate(options.stages, source.form.rows, source.form.columns,
-                                           static_cast<u32>(size_of(source.type)), where));
-      if (source.map)
-        tma_bytes_ += tiles_.back().rows * tiles_.back().row_bytes;
-      else
-        has_loads_ = true;
+  State(const TileScheduler* scheduler, const Var<u32>& steps, const PipelineOptions& options,
+        std::vector<AnyFeed> feeds, Where where)
+      : steps_(steps), options_(checked(options, where)), pchannels_(computing_planes(where)),
+        where_(where), left_(steps), taken_(options.held) {
+    if (scheduler != nullptr) left_ *= scheduler_.emplace(*scheduler).count();
+    channels_.reserve(feeds.size());
+    for (AnyFeed& feed : feeds) {
+      check(feed);
+      const SourceForm& form = feed.source.form;
+      const TileBytes first =
+          TileBytes::allocate(options.stages, form.rows, form.columns,
+                              static_cast<u32>(size_of(feed.source.type)), where);
+      if (feed.source.map) tma_bytes_ += first.rows * first.row_bytes;
+      multicasts_ |= feed.source.map && form.cubes > 1;
+      channels_.push_back({std::move(feed), first});
     }
-    if (!has_producer(features(where))) return;
-    const u32 writers = has_loads_ ? producer_planes * plane_dim() : 1;
-    ring_.emplace(Signals{Barriers(options.stages, writers, where),
-                          Barriers(options.stages, planes_, where)});
+    if (tma_bytes_ != 0) ring_.emplace(options.stages, pchannels_, multicasts_, where);
   }
 
   void run(const std::function<void()>& body, Where where) {
     if (options_.resident != 1) keep_resident(options_.resident, where);
     const auto [few, many] = registers();
-    if (ring_) {
+    if (has_producer(features())) {
       builder::begin_producer(producer_planes, few, where);
-      produce(*ring_);
+      if (ring_)
+        cube_if (unit_pos_role() == 0) produce(*ring_);
+      if (multicasts_) sync_cluster(where);
       builder::end_role();
     }
-    builder::begin_consumers(planes_, many, where);
-    if (!ring_)
-      cube_for (step, range<u32>(0, lookahead())) load(step);
+    builder::begin_consumers(pchannels_, many, where);
+    start_own_loads();
     is_running_ = true;
     body();
     is_running_ = false;
@@ -75,147 +121,211 @@ public:
   }
 
   std::vector<TileBytes> take(Where where) {
-    if (!is_running_)
-      builder::refuse("this take() is outside its pipeline's run(); move it into that function",
-                      where);
-    ring_ ? take_from_producer(*ring_, where) : take_own(where);
+    check_is_running("take()", where);
+    if (ring_) take_from_producer(*ring_, where);
+    if (async_ || staged_) take_own(where);
     std::vector<TileBytes> tiles;
-    tiles.reserve(tiles_.size());
-    for (std::size_t i = 0; i < tiles_.size(); ++i) tiles.push_back(tile(i, taken_));
-    taken_ += 1;
+    tiles.reserve(channels_.size());
+    for (const Channel& channel : channels_)
+      tiles.push_back(tile(channel, channel.feed.source.map ? taken_[0] : own_stage_));
+    own_stage_ = following(own_stage_, options_.stages);
+    left_ -= 1;
     return tiles;
   }
 
+  void release(Where where) {
+    check_is_running("release()", where);
+    if (!ring_) return;
+    release_from(*ring_, 0, where);
+    holding_ = 0;
+  }
+
 private:
-  struct Signals {
-    Barriers full;
-    Barriers empty;
+  struct Channel {
+    AnyFeed feed;
+    /// That of the first stage.
+    TileBytes tile;
+    std::optional<StagedTile> staged = {};
+
+    [[nodiscard]] bool is_async() const { return !feed.source.map && !staged; }
   };
 
   [[nodiscard]] u32 lookahead() const { return options_.stages - options_.held; }
-  [[nodiscard]] Var<u32> stage(const Var<u32>& step) const { return step % options_.stages; }
-  [[nodiscard]] Var<u32> phase(const Var<u32>& step) const { return step / options_.stages; }
-  [[nodiscard]] TileBytes tile(std::size_t feed, const Var<u32>& step) const {
-    return tiles_[feed].among(options_.stages, stage(step));
+  [[nodiscard]] TileBytes tile(const Channel& channel, const Var<u32>& stage) const {
+    return channel.tile.among(options_.stages, stage);
+  }
+
+  void check_is_running(const std::string& call, Where where) const {
+    if (is_running_) return;
+    builder::refuse("this " + call + " is outside its pipeline's run(); move it into that function",
+                    where);
   }
 
   /// The devices evaluate a feed's index at different times and in different units.
-  void check_index(const AnyFeed& feed) const {
-    builder::begin_if(condition(steps_ != 0), where_);
+  void check(const AnyFeed& feed) const {
+    if (feed.takes_tile && !scheduler_)
+      builder::refuse("a Feed takes a tile and a step only in a pipeline with a TileScheduler",
+                      where_);
+    if (const u32 cubes = feed.source.form.cubes; cubes != 1 && cubes != cluster_dim()) {
+      builder::refuse("a source is shared by " + std::to_string(cubes) +
+                          " cubes, and the cluster has " + std::to_string(cluster_dim()),
+                      where_);
+    }
+    builder::begin_if(condition(left_ != 0), where_);
     builder::freeze_reads(true, where_);
     trace_function(where_, [&] {
-      for (const Var<usize>& coordinate : feed.index(0))
+      const TileIndex index = feed.index(scheduler_ ? (*scheduler_)[0] : MatmulPosition(), 0);
+      for (const Var<usize>& coordinate : index)
         builder::require_uniform(slot_of(coordinate), where_);
+      if (feed.source.computed)
+        cube_if (Var<bool>(false)) (void)feed.source.computed->read(index);
     });
     builder::freeze_reads(false, where_);
     builder::begin_else();
     builder::end_if();
   }
 
-  /// Registers move only between warpgroups, and a producer that loads needs its own.
+  /// What the producer and the consumers keep; 0 where registers cannot move.
   [[nodiscard]] std::pair<u32, u32> registers() const {
-    if (!ring_ || has_loads_ || planes_ % 4 != 0) return {0, 0};
-    constexpr u32 few = 24;
-    const u32 each = starting_registers(planes_ + producer_planes, options_.resident);
-    if (each <= few) return {0, 0};
-    return {few, std::min((each + (each - few) * producer_planes / planes_) / 8 * 8, 248U)};
+    const u32 few = scheduler_ && options_.resident == 1 ? 40 : 24;
+    const u32 each = ir::starting_registers(cube_dim(), options_.resident);
+    if (!has_producer(features()) || pchannels_ % 4 != 0 || each <= few) return {0, 0};
+    return {few, std::min((each + (each - few) * producer_planes / pchannels_) / 8 * 8, 248U)};
   }
 
-  void start_loads(const Var<u32>& step, u32 planes) const {
-    for (std::size_t i = 0; i < feeds_.size(); ++i) {
-      if (feeds_[i].source.map) continue;
-      copy_by_units(feeds_[i].source, feeds_[i].index(step), tile(i, step), unit_pos_role(),
-                    planes * plane_dim(), where_);
-    }
-  }
-
-  void produce(const Signals& ring) const {
-    cube_if (has_loads_ | (unit_pos_role() == 0)) {
+  void produce(StageRing& ring) const {
+    const auto bring = [&](const MatmulPosition& at) {
       cube_for (step, range(steps_)) {
-        const Barrier full = ring.full[stage(step)];
-        ring.empty[stage(step)].wait(phase(step) - 1, where_);
-        if (tma_bytes_ != 0)
-          cube_if (unit_pos_role() == 0) start_tma(step, full);
-        if (has_loads_) {
-          start_loads(step, producer_planes);
-          load_commit();
-          load_wait();
-          publish_tiles();
-        }
-        full.arrive(where_);
+        const auto copy = [&](const Var<u32>& stage, const Barrier& full) {
+          for (const Channel& channel : channels_)
+            if (channel.feed.source.map)
+              copy_by_tma(channel.feed.source, channel.feed.index(at, step), tile(channel, stage),
+                          full, where_);
+        };
+        ring.fill(tma_bytes_, copy, where_);
       }
+    };
+    scheduler_ ? scheduler_->for_each(bring, where_) : bring({});
+  }
+
+  /// TMA fills the stage again, and is ordered after the units' reads only by a proxy fence.
+  void release_from(const StageRing& ring, u32 age, Where where) const {
+    std::vector<Slot> memories;
+    for (const Channel& channel : channels_)
+      if (channel.feed.source.map) memories.push_back(slots_of(channel.tile.memory).memory);
+    builder::proxy_fence(memories, where);
+    sync_plane(where);
+    for (u32 i = options_.held; i-- > age;) signal_empty(ring, taken_[i], holding_ > i, where);
+  }
+
+  /// Past the end it gives the last step again, so that the kernel comes to its assertion.
+  void take_from_producer(StageRing& ring, Where where) {
+    cube_if (options_.unchecked | (left_ > 0)) {
+      release_from(ring, options_.held - 1, where);
+      std::copy_backward(taken_.begin(), taken_.end() - 1, taken_.end());
+      taken_[0] = ring.take(where);
+      holding_ = min(holding_ + 1, options_.held);
     }
   }
 
-  void start_tma(const Var<u32>& step, const Barrier& full) const {
-    full.expect_bytes(tma_bytes_, where_);
-    for (std::size_t i = 0; i < feeds_.size(); ++i)
-      if (feeds_[i].source.map)
-        copy_by_tma(feeds_[i].source, feeds_[i].index(step), tile(i, step), full, where_);
-  }
-
-  void take_from_producer(const Signals& ring, Where where) const {
-    publish_tiles(where);
-    sync_plane(where);
-    cube_if ((taken_ >= options_.held) & (unit_pos_plane() == 0))
-      ring.empty[stage(taken_ - options_.held)].arrive(where);
-    // Past the end it waits for the last step again, so that the kernel comes to its assertion.
-    const Var<u32> step = min(taken_, steps_ - 1);
-    cube_if (steps_ != 0) ring.full[stage(step)].wait(phase(step), where);
+  void start_own_loads() {
+    for (Channel& channel : channels_) {
+      if (StagedTile::suits(channel.feed.source))
+        channel.staged.emplace(channel.feed.source, where_);
+      if (channel.staged && !staged_) staged_.emplace(scheduler_, steps_);
+      if (channel.is_async() && !async_) async_.emplace(scheduler_, steps_);
+    }
+    if (async_)
+      cube_for (step, range<u32>(0, lookahead())) load_next();
+    fetch_next();
   }
 
   /// Every step is one group of loads, even past the end.
-  void load(const Var<u32>& step) const {
-    cube_if (step < steps_) start_loads(step, planes_);
+  void load_next() {
+    if (!async_) return;
+    async_->next([&](const MatmulPosition& at, const Var<u32>& step) {
+      for (const Channel& channel : channels_)
+        if (channel.is_async())
+          copy_by_units(channel.feed.source, channel.feed.index(at, step), tile(channel, filled_),
+                        where_);
+    });
     load_commit();
+    filled_ = following(filled_, options_.stages);
   }
 
-  void take_own(Where where) const {
-    if (lookahead() != 0) load_wait(lookahead() - 1, where);
-    sync_role(where);
-    load(taken_ + lookahead());
-    if (lookahead() != 0) return;
-    load_wait(0, where);
-    sync_role(where);
+  void fetch_next() {
+    if (!staged_) return;
+    staged_->next([&](const MatmulPosition& at, const Var<u32>& step) {
+      for (Channel& channel : channels_)
+        if (channel.staged) channel.staged->fetch(channel.feed.index(at, step));
+    });
   }
 
-  /// No copy may outlast the cube.
-  void finish(Where where) {
-    if (ring_) {
-      cube_while (taken_ < steps_) {
-        take_from_producer(*ring_, where);
-        taken_ += 1;
-      }
-    } else {
-      load_wait(0, where);
+  void take_own(Where where) {
+    if (lookahead() == 0) {
+      sync_role(where);
+      load_next();
     }
-    assert_that(where, "", taken_ <= steps_,
-                "a pipeline's take() is called more often than it has steps");
+    for (const Channel& channel : channels_)
+      if (channel.staged) channel.staged->store(tile(channel, own_stage_));
+    fetch_next();
+    if (async_) load_wait(std::max(lookahead(), 1U) - 1, where);
+    publish_tiles(where);
+    sync_role(where);
+    if (lookahead() != 0) load_next();
   }
 
+  /// No copy may outlast the cube, nor an arrival the cube that it goes to.
+  void finish(Where where) {
+    if (ring_ && !options_.unchecked) {
+      cube_while (left_ > 0) {
+        take_from_producer(*ring_, where);
+        left_ -= 1;
+      }
+    }
+    if (async_) load_wait(0, where);
+    if (multicasts_) sync_cluster(where);
+    if (!options_.unchecked)
+      assert_that(where, "", left_ >= 0,
+                  "a pipeline's take() is called more often than it has steps");
+  }
+
+  std::optional<TileScheduler> scheduler_;
   Var<u32> steps_;
   PipelineOptions options_;
-  std::vector<AnyFeed> feeds_;
-  u32 planes_;
+  u32 pchannels_;
   Where where_;
-  /// The first stage of each feed.
-  std::vector<TileBytes> tiles_;
-  u32 tma_bytes_ = 0;
-  bool has_loads_ = false;
-  std::optional<Signals> ring_;
+  std::vector<Channel> channels_;
   bool is_running_ = false;
-  Var<u32> taken_;
+  /// The steps that have not been taken.
+  Var<i64> left_;
+
+  u32 tma_bytes_ = 0;
+  bool multicasts_ = false;
+  std::optional<StageRing> ring_;
+  /// The ring's stages that were taken last, the newest first. So many of them are held.
+  std::vector<Var<u32>> taken_;
+  Var<u32> holding_;
+
+  /// The next steps that the cube's own units load, to shared memory and to registers.
+  std::optional<StepCursor> async_;
+  std::optional<StepCursor> staged_;
+  /// The stages that they fill and take next.
+  Var<u32> filled_;
+  Var<u32> own_stage_;
 };
 
-AnyPipeline::AnyPipeline(const Var<u32>& steps, const PipelineOptions& options,
-                         std::vector<AnyFeed> feeds, Where where)
-    : state_(std::make_unique<State>(steps, options, std::move(feeds), where)) {}
+AnyPipeline::AnyPipeline(const TileScheduler* scheduler, const Var<u32>& steps,
+                         const PipelineOptions& options, std::vector<AnyFeed> feeds, Where where)
+    : state_(std::make_unique<State>(scheduler, steps, options, std::move(feeds), where)) {}
 
 AnyPipeline::~AnyPipeline() = default;
 
 void AnyPipeline::run(const std::function<void()>& body, Where where) { state_->run(body, where); }
 
 std::vector<TileBytes> AnyPipeline::take(Where where) { return state_->take(where); }
+
+void AnyPipeline::release(Where where) { state_->release(where); }
 
 } // namespace detail
 

@@ -2,7 +2,7 @@
 
 // Copying a tile of a `TileSource`.
 
-#include <cube/stdlib/pipeline.hpp>
+#include <cube/stdlib/tile_source.hpp>
 
 namespace cube::detail {
 
@@ -10,8 +10,28 @@ namespace cube::detail {
 void copy_by_tma(const AnySource& source, const TileIndex& index, const TileBytes& tile,
                  const Barrier& full, Where where);
 
-/// So many units start their `load_async`s, for a source that has none. This is the `unit`th.
+/// The cube's units start their `load_async`s, for a source that has none.
 void copy_by_units(const AnySource& source, const TileIndex& index, const TileBytes& tile,
-                   const Var<u32>& unit, u32 units, Where where);
+                   Where where);
+
+/// A tile on its way to shared memory, in the registers of the cube's units. Their loads go on
+/// while they compute, as those of `load_async` do where the device has it.
+class StagedTile {
+public:
+  /// Whether that is the best way for a source, and the tile is small enough.
+  static bool suits(const AnySource& source);
+
+  StagedTile(const AnySource& source, Where where);
+
+  void fetch(const TileIndex& index);
+  void store(const TileBytes& tile) const;
+
+private:
+  const AnySource& source_;
+  Where where_;
+  /// Narrow lanes stay in their words: a device without narrow registers would unpack them beside
+  /// the load, and so wait for each load in turn.
+  std::vector<Var<Vector<u32>>> vectors_;
+};
 
 } // namespace cube::detail

@@ -12,7 +12,9 @@ bool is_wide(const ExtentArgument& argument) {
   return std::max(argument.value, argument.largest_dividend) > INT32_MAX;
 }
 
-bool is_trivial(const ExtentArgument& argument) { return argument.value <= 1; }
+bool is_trivial(const ExtentArgument& argument) {
+  return argument.value == 0 || (argument.value == 1 && argument.specializes_one);
+}
 
 std::size_t multiple_of(const ExtentArgument& argument) {
   return is_trivial(argument) ? argument.value : std::gcd(argument.value, argument.width);

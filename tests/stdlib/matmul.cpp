@@ -4,7 +4,9 @@ using namespace test;
 
 namespace {
 
-bool has_tensor_cores() { return device().features().mma_f16; }
+bool has_tensor_cores() {
+  return device().features().mma_f16 && device().features().plane_dim == 32;
+}
 
 /// The kernels for tensor cores run wherever planes have 32 units.
 bool has_wide_planes() { return HAS(plane_dim == 32); }
@@ -256,7 +258,7 @@ TEST_CASE("the tiled kernel takes any shape and any strides") {
 }
 
 TEST_CASE("every configuration of a large matmul gives its sums") {
-  if (!has(has_tensor_cores(), "mma_f16")) return;
+  if (!has(has_tensor_cores(), "mma_f16 in planes of 32")) return;
   const auto in_all_ways = [&]<class T, class C>(T /*factor*/, C /*product*/, const Shape& size,
                                                  unsigned turned, std::size_t padding) {
     const Operand<T> a(size[0], size[2], (turned & 1U) != 0, padding);
@@ -323,7 +325,7 @@ TEST_CASE("weights that go straight to registers meet the right activations") {
 }
 
 TEST_CASE("every configuration of a quantized matmul gives its sums") {
-  if (!has(has_tensor_cores(), "mma_f16")) return;
+  if (!has(has_tensor_cores(), "mma_f16 in planes of 32")) return;
   const auto weights =
       transposed(QuantizedTensor::empty(device(), {150, 896}, QuantScheme::int4()));
   for (const std::size_t rows : {13U, 300U}) {

@@ -14,6 +14,8 @@ struct ExtentArgument {
   std::size_t largest_dividend;
   /// The kernel is specialized on the factors that the value shares with this.
   std::size_t width;
+  /// And on whether it is 1, unless this is cleared.
+  bool specializes_one = true;
 };
 
 /// A length, a stride or an offset in a kernel, with what is known of it while tracing. As a

@@ -46,10 +46,7 @@ template <class T, class B, class C, class Epilogue, class... Arguments>
 void matmul(const Stream& stream, const TensorBuffer<T>& a, const B& b, const TensorBuffer<C>& c,
             const MatmulOptions& options, const Epilogue& /*epilogue*/,
             const Arguments&... arguments) {
-  static_assert(
-      std::is_empty_v<Epilogue> && requires { +Epilogue{}; },
-      "an epilogue is a lambda without captures or auto parameters; pass what it needs "
-      "as further arguments");
+  detail::check_epilogue<Epilogue>();
   const detail::BoundEpilogue<decltype(detail::sum_parameter<T>(+Epilogue{})), C, Epilogue,
                               decltype(detail::further_parameters(+Epilogue{})), Arguments...>
       bound(arguments...);

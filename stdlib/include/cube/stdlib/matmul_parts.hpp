@@ -5,18 +5,12 @@
 
 #include <cube/stdlib/block_view.hpp>
 #include <cube/stdlib/quantized_tensor.hpp>
+#include <cube/stdlib/scheduler.hpp>
 
 #include <numeric>
 #include <variant>
 
 namespace cube {
-
-/// Where an element of the output lies. `batch` counts through all leading axes, row-major.
-struct MatmulPosition {
-  Var<usize> batch;
-  Var<usize> row;
-  Var<usize> column;
-};
 
 enum class MatmulKernel : u32 { // NOLINT(performance-enum-size): a config has no padding
   /// Sums in a fixed order with `fma`, so it gives the same bits on every device.
@@ -42,8 +36,8 @@ struct MatmulConfig {
   u32 columns = 64;
   /// The units that compute it, in thirty-twos.
   u32 planes = 8;
-  /// The steps of K in shared memory for the Hopper kernels, and the cubes on a multiprocessor
-  /// for `few_rows`.
+  /// The steps of K in shared memory for the Hopper kernels and for `tiled`, which has at least 2;
+  /// and the cubes on a multiprocessor for `few_rows`.
   u32 stages = 1;
   /// The steps of weights that are on their way to registers. For `hopper_few_rows`, those that a
   /// plane takes from each stage.
@@ -201,6 +195,14 @@ public:
   virtual void bind(Binder& binder) const = 0;
   [[nodiscard]] virtual TracedEpilogue declare() const = 0;
 };
+
+template <class Epilogue>
+consteval auto check_epilogue() {
+  static_assert(
+      std::is_empty_v<Epilogue> && requires { +Epilogue{}; },
+      "an epilogue is a lambda without captures or auto parameters; pass what it needs "
+      "as further arguments");
+}
 
 template <class R, class Sum, class Where, class... Ps, bool NoExcept>
 Signature<std::remove_cvref_t<Ps>...> further_parameters(R (*)(Sum, Where,

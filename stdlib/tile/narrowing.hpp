@@ -4,16 +4,16 @@
 //
 // Weights for `f16` are multiplied by 2^8, which centres its range on those of real models, and the
 // sums are divided again. A block that is still too small becomes infinite, as one that is too
-// large does by itself. So every sum that would be wrong is not finite, and exact.hpp computes it
-// again.
+// large does by itself. So every sum that would be wrong is not finite, and is computed again
+// in `f32`.
 
-#include "stdlib/matmul/problem.hpp"
+#include <cube/stdlib/matmul_parts.hpp>
 
 namespace cube::detail {
 
 struct Narrowing {
-  /// For the problem's view, in `type`.
-  static Narrowing of(const Problem& problem, DType type);
+  /// For a view, in `type`.
+  static Narrowing of(const AnyOperand& weights, DType type);
 
   /// The weights, ready to be cast. Their width is a multiple or a divisor of `group`.
   [[nodiscard]] Var<Vector<f32>> prepared(const Var<Vector<f32>>& weights) const;

@@ -1,6 +1,8 @@
 #pragma once
 
-#include "stdlib/matmul/problem.hpp"
+#include "stdlib/tile/lines.hpp"
+
+#include <cube/stdlib/output.hpp>
 
 namespace cube {
 namespace detail {
@@ -8,9 +10,17 @@ namespace detail {
 /// The sums of neighbouring columns of one row.
 using Run = std::vector<AnySum>;
 
-/// The output, in a kernel: it applies the epilogue, converts and stores. Its argument is a
-/// `Problem`.
+struct OutputArgument {
+  const Lines& lines;
+  const AnyEpilogue* epilogue;
+  /// The number of batches before these, for the epilogue.
+  std::size_t first_batch;
+};
+
+/// What a `MatmulOutput` is made of.
 struct Output {
+  /// An accumulator of a plane of 32, from an even column on.
+  void store_pairs(const Fragment& sums, const MatmulPosition& first) const;
   /// The run starts at a multiple of its length. What lies outside the output is left out.
   void write(const Run& sums, const MatmulPosition& first) const;
   /// The same, to a tile's `row` from `column` on.
@@ -40,8 +50,8 @@ struct Output {
 
 template <>
 struct Parameter<detail::Output> {
-  static void bind(Binder& binder, const detail::Problem& problem);
-  static detail::Output declare(const detail::Problem& problem);
+  static void bind(Binder& binder, const detail::OutputArgument& argument);
+  static detail::Output declare(const detail::OutputArgument& argument);
 };
 
 } // namespace cube

@@ -1,4 +1,5 @@
-#include "stdlib/matmul/output.hpp"
+#include "stdlib/tile/output.hpp"
+#include "stdlib/shapes.hpp"
 
 namespace cube {
 
@@ -45,7 +46,38 @@ bool takes_pairs(const Lines& c) {
   return is_dense(c) && (c.length | c.line_stride | c.batch_stride) % 2 == 0;
 }
 
+AnySum sum_at(const Fragment& sums, Cursor at) {
+  if (sums.type == DType::f32) return sums.bits(at).get<f32>();
+  if (sums.type == DType::f64) return sums.bits(at).get<f64>();
+  return sums.bits(at).get<i32>();
+}
+
+Lines lines_of(const AnyMatrix& tensor) {
+  const Shape& shape = tensor.shape;
+  const std::size_t rank = shape.size();
+  if (rank != 2 && rank != 3)
+    throw Error("matmul_output takes a tensor of two or three axes, not " + to_string(shape));
+  with_type(tensor.type, [](auto /*zero*/) {});
+  return {tensor.bytes,
+          tensor.type,
+          rank == 3 ? shape[0] : 1,
+          shape[rank - 2],
+          shape.back(),
+          rank == 3 ? tensor.strides[0] : 0,
+          tensor.strides[rank - 2],
+          tensor.strides.back()};
+}
+
 } // namespace
+
+void Output::store_pairs(const Fragment& sums, const MatmulPosition& first) const {
+  for (u32 i = 0; i < sums.size; i += 2) {
+    const Cursor at = sums.cursor(i, Where());
+    const auto [row, column] = sums.position(at, Where());
+    write({sum_at(sums, at), sum_at(sums, sums.cursor(i + 1, Where()))},
+          {first.batch, first.row + row, first.column + column});
+  }
+}
 
 void Output::write(const Run& sums, const MatmulPosition& first) const {
   const std::size_t width = takes_pairs && sums.size() % 2 == 0 ? 2 : 1;
@@ -75,19 +107,19 @@ MatmulPosition Output::position(const Var<usize>& row, const Var<usize>& column)
   return {row / rows, row % rows, column};
 }
 
-void Parameter<Output>::bind(Binder& binder, const Problem& problem) {
-  const Lines& c = problem.c;
+void Parameter<Output>::bind(Binder& binder, const OutputArgument& argument) {
+  const Lines& c = argument.lines;
   binder.comptime(
-      std::tuple(c.type, is_dense(c), takes_pairs(c), c.batches > 1, problem.epilogue != nullptr));
+      std::tuple(c.type, is_dense(c), takes_pairs(c), c.batches > 1, argument.epilogue != nullptr));
   binder.bind<Slice<u8>>(c.bytes);
-  for (const std::size_t size : {problem.first_batch, c.batches, c.count, c.length, c.batch_stride,
+  for (const std::size_t size : {argument.first_batch, c.batches, c.count, c.length, c.batch_stride,
                                  c.line_stride, c.element_stride})
     binder.bind<Var<usize>>(size);
-  if (problem.epilogue != nullptr) problem.epilogue->bind(binder);
+  if (argument.epilogue != nullptr) argument.epilogue->bind(binder);
 }
 
-Output Parameter<Output>::declare(const Problem& problem) {
-  const Lines& c = problem.c;
+Output Parameter<Output>::declare(const OutputArgument& argument) {
+  const Lines& c = argument.lines;
   const auto size = [] { return cube::declare<Var<usize>>(0); };
   return {c.type,
           is_dense(c),
@@ -101,7 +133,40 @@ Output Parameter<Output>::declare(const Problem& problem) {
           size(),
           size(),
           size(),
-          problem.epilogue != nullptr ? problem.epilogue->declare() : nullptr};
+          argument.epilogue != nullptr ? argument.epilogue->declare() : nullptr};
+}
+
+Var<usize> MatmulOutput::batches() const { return output_->batches; }
+Var<usize> MatmulOutput::rows() const { return output_->rows; }
+Var<usize> MatmulOutput::columns() const { return output_->columns; }
+
+void MatmulOutput::store(const Fragment& sums, const MatmulPosition& first, bool transposes,
+                         Where where) const {
+  if (sums.use != MatrixUse::sums || sums.type == DType::u32)
+    builder::refuse("a MatmulOutput stores an accumulator of f32, f64 or i32", where);
+  const auto one_by_one = [&] {
+    sums.each(
+        [&](Cursor at) {
+          const auto [y, x] = sums.position(at, where);
+          output_->write({sum_at(sums, at)}, {first.batch, first.row + (transposes ? x : y),
+                                              first.column + (transposes ? y : x)});
+        },
+        where);
+  };
+  if (transposes || !sums.is_unrolled() || !output_->takes_pairs) return one_by_one();
+  cube_if (first.column % 2 == 0)
+    output_->store_pairs(sums, first);
+  cube_else
+    one_by_one();
+}
+
+void Parameter<MatmulOutput>::bind(Binder& binder, const MatmulOutputArgument& argument) {
+  binder.bind<Output>(OutputArgument{lines_of(argument.tensor), argument.epilogue.get(), 0});
+}
+
+MatmulOutput Parameter<MatmulOutput>::declare(const MatmulOutputArgument& argument) {
+  return MatmulOutput(std::make_shared<const Output>(cube::declare<Output>(
+      OutputArgument{lines_of(argument.tensor), argument.epilogue.get(), 0})));
 }
 
 } // namespace cube

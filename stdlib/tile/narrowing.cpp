@@ -1,4 +1,4 @@
-#include "stdlib/matmul/narrowing.hpp"
+#include "stdlib/tile/narrowing.hpp"
 
 #include <cmath>
 
@@ -29,8 +29,7 @@ std::size_t block_length(const AnyOperand& weights) {
 
 } // namespace
 
-Narrowing Narrowing::of(const Problem& problem, DType type) {
-  const AnyOperand& weights = problem.weights;
+Narrowing Narrowing::of(const AnyOperand& weights, DType type) {
   if (!weights.view || weights.stored == type || is_on_f16_grid(weights)) return {};
   const auto group = static_cast<u32>(std::gcd<std::size_t>(block_length(weights), 32));
   if (type == DType::f16) return {.exponent = 8, .least_exponent = -14 - 8, .group = group};

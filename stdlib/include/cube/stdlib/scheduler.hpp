@@ -1,0 +1,81 @@
+#pragma once
+
+// A tile scheduler deals the tiles of an output to cubes. Those that run at one time are a squarish
+// patch, so that their operands stay in the L2 cache.
+
+#include <cube/stdlib/extent.hpp>
+
+namespace cube {
+
+/// Where an element of the output lies. `batch` counts through all leading axes, row-major.
+struct MatmulPosition {
+  Var<usize> batch;
+  Var<usize> row;
+  Var<usize> column;
+};
+
+class TileScheduler;
+
+/// The argument for a `TileScheduler`.
+class CUBE_API TileSchedule {
+public:
+  /// For an output of two or more axes, in tiles of `rows` x `columns`. The `cluster` cubes of a
+  /// cluster take tiles one above the other, so the last ones may lie below the output.
+  TileSchedule(const Shape& output, u32 rows, u32 columns, u32 cluster = 1);
+
+  /// A cube for each tile.
+  [[nodiscard]] Grid grid(CubeDim dim) const;
+  /// So many cubes on each multiprocessor of a CUDA device, which each take many tiles. Any other
+  /// device gets `grid(dim)`.
+  [[nodiscard]] Grid persistent_grid(const Device& device, CubeDim dim, u32 resident = 1) const;
+
+private:
+  friend struct Parameter<TileScheduler>;
+
+  [[nodiscard]] std::array<ExtentArgument, 4> divisors() const;
+
+  u32 rows_;
+  u32 columns_;
+  u32 cluster_;
+  /// These count the tiles of a cluster as one.
+  u32 down_ = 0;
+  u32 across_ = 0;
+  u32 total_ = 0;
+};
+
+/// The tiles of this cube, in a grid from its `TileSchedule`. A tile is named by its first element.
+class CUBE_API TileScheduler {
+  using Where = detail::Where;
+
+public:
+  [[nodiscard]] u32 rows() const { return rows_; }
+  [[nodiscard]] u32 columns() const { return columns_; }
+
+  [[nodiscard]] Var<u32> count() const;
+  /// From `count()` on, a tile lies outside the output.
+  [[nodiscard]] MatmulPosition operator[](const Var<u32>& number) const;
+  /// Calls `visit` with each, in a traced loop.
+  void for_each(const std::function<void(const MatmulPosition&)>& visit,
+                Where where = Where::current()) const;
+
+private:
+  friend struct Parameter<TileScheduler>;
+
+  TileScheduler(u32 rows, u32 columns, const Var<u32>& total, Extents divisors)
+      : rows_(rows), columns_(columns), total_(total), divisors_(std::move(divisors)) {}
+  /// Of a tile's number among all.
+  [[nodiscard]] MatmulPosition position(const Var<u32>& number) const;
+
+  u32 rows_;
+  u32 columns_;
+  Var<u32> total_;
+  Extents divisors_;
+};
+
+template <>
+struct CUBE_API Parameter<TileScheduler> {
+  static void bind(Binder& binder, const TileSchedule& schedule);
+  static TileScheduler declare(const TileSchedule& schedule);
+};
+
+} // namespace cube

@@ -1,0 +1,46 @@
+#pragma once
+
+// An operand as the feed of a pipeline.
+
+#include "stdlib/matmul/problem.hpp"
+
+#include <cube/stdlib/pipeline.hpp>
+
+namespace cube::detail {
+
+/// The shape of a tile of so many `lines` and `k`, as it is stored.
+inline std::pair<u32, u32> tile_shape(bool runs_along, u32 lines, u32 k) {
+  return runs_along ? std::pair(lines, k) : std::pair(k, lines);
+}
+
+template <class T>
+TileSourceArgument<T> source_for(const Device& device, const Lines& operand, u32 lines, u32 k,
+                                 u32 cubes = 1) {
+  const auto [rows, columns] = tile_shape(operand.runs_along(), lines, k);
+  return tile_source(device, operand.stored<T>(), rows, columns, cubes);
+}
+
+/// Of the tile whose lines start at `line`. A tensor has one batch if all are the same.
+template <class T>
+TileIndex index_in(const TileSource<T>& source, bool runs_along, const Var<usize>& batch,
+                   const Var<usize>& line, const Var<u32>& step) {
+  const Var<usize> own =
+      source_of(source).computed ? batch : Var<usize>(min(batch, source.shape(0) - 1));
+  if (runs_along) return {own, line / source.rows(), step};
+  return {own, step, line / source.columns()};
+}
+
+inline bool can_schedule(const Problem& problem, const MatmulConfig& config) {
+  const Lines& c = problem.c;
+  return c.batches * (divide_up(c.count, config.rows) + config.split - 1) *
+             divide_up(c.length, config.columns) <=
+         INT32_MAX;
+}
+
+/// Lines by K.
+template <class T>
+Tile<T> by_lines(const Tile<T>& stored, bool runs_along) {
+  return runs_along ? stored : stored.transposed();
+}
+
+} // namespace cube::detail
