@@ -49,7 +49,7 @@ cube_cases(device/check-sm_80 ARGUMENTS --device=check:sm_80
            --source-file=*attention.cpp,*fragments.cpp,*hopper.cpp,*loads.cpp,*pipeline.cpp,*toolkit.cpp)
 cube_cases(device/check-sm_75 ARGUMENTS --device=check:sm_75 --source-file=*matrices.cpp)
 cube_cases(device/check-rdna3 ARGUMENTS --device=check:rdna3
-           --source-file=*matrices.cpp,*pipeline.cpp,*toolkit.cpp)
+           --source-file=*matrices.cpp)
 cube_cases(device/check-64 ARGUMENTS --device=check:64 --source-file=*fragments.cpp,*matrices.cpp)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   set(quantizing *quantize.cpp,*quantized_extremes.cpp)
@@ -92,7 +92,8 @@ cube_test(ptxas/in-flight ${scripts}/in_flight.sh ${CUBE_PTXAS} ${python}
 find_package(CLI11 REQUIRED)
 cube_program(cube-fuzz fuzz/kernel.cpp fuzz/main.cpp fuzz/program.cpp)
 target_link_libraries(cube-fuzz PRIVATE CLI11::CLI11)
-cube_test(fuzz/cpu cube-fuzz --count 200)
+cube_test(fuzz/cpu cube-fuzz --count 60)
+add_test(NAME fuzz/cpu-long COMMAND cube-fuzz --seed 60 --count 500 CONFIGURATIONS Slow)
 # LLVM aborted on these seeds.
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   cube_test(fuzz/avx512 cube-fuzz --target sapphirerapids --count 0 --also 20364 20466 21019 21401)

@@ -1,7 +1,7 @@
 // Each step's sums are made apart. Those that the tensor cores cannot give are not finite (see
 // narrowing.hpp), and the plane then computes that step in `f32`, as any plane but one of 32 does.
 
-#include "ir/fragment_layout.hpp"
+#include "dsl/operands.hpp"
 #include "stdlib/shapes.hpp"
 #include "stdlib/tile/weights.hpp"
 
@@ -91,10 +91,12 @@ void AnyWeightBlock::multiply(const TileBytes& right, Matrix<f32>& sums, Where w
   if (!right.is_transposed || right.row_bytes != 2 * weight_step ||
       fragment_of(sums).use != MatrixUse::sums || sums.rows() != rows_ ||
       sums.columns() != right.rows) {
-    builder::refuse(
-        "mma takes a WeightBlock of M rows, the transposed() of a tile of N x 128, and an "
-        "accumulator of M x N",
-        where);
+    builder::refuse("with a WeightBlock of " + std::to_string(rows_) +
+                        " rows, mma takes the transposed() of a tile of N x 128, and an "
+                        "accumulator of those rows x N; this tile is stored as " +
+                        std::to_string(right.rows) + " x " + std::to_string(right.row_bytes / 2) +
+                        ", and the accumulator is " + shape_of(fragment_of(sums)),
+                    where);
   }
   const auto add = [&]<class F>(const Weights<F>& reader) {
     const Tile<F> stored = Tile<F>(right).transposed();

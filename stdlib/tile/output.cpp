@@ -55,9 +55,6 @@ AnySum sum_at(const Fragment& sums, Cursor at) {
 Lines lines_of(const AnyMatrix& tensor) {
   const Shape& shape = tensor.shape;
   const std::size_t rank = shape.size();
-  if (rank != 2 && rank != 3)
-    throw Error("matmul_output takes a tensor of two or three axes, not " + to_string(shape));
-  with_type(tensor.type, [](auto /*zero*/) {});
   return {tensor.bytes,
           tensor.type,
           rank == 3 ? shape[0] : 1,
@@ -70,16 +67,16 @@ Lines lines_of(const AnyMatrix& tensor) {
 
 } // namespace
 
-void Output::store_pairs(const Fragment& sums, const MatmulPosition& first) const {
+void Output::store_pairs(const Fragment& sums, const MatmulPosition& first, Where where) const {
   for (u32 i = 0; i < sums.size; i += 2) {
     const Cursor at = sums.cursor(i, Where());
     const auto [row, column] = sums.position(at, Where());
     write({sum_at(sums, at), sum_at(sums, sums.cursor(i + 1, Where()))},
-          {first.batch, first.row + row, first.column + column});
+          {first.batch, first.row + row, first.column + column}, where);
   }
 }
 
-void Output::write(const Run& sums, const MatmulPosition& first) const {
+void Output::write(const Run& sums, const MatmulPosition& first, Where where) const {
   const std::size_t width = takes_pairs && sums.size() % 2 == 0 ? 2 : 1;
   with_type(type, [&]<class C>(C /*zero*/) {
     for (std::size_t i = 0; i < sums.size(); i += width) {
@@ -88,7 +85,7 @@ void Output::write(const Run& sums, const MatmulPosition& first) const {
                                (is_dense ? at.column : at.column * column_stride);
       const auto part = sums.begin() + static_cast<std::ptrdiff_t>(i);
       cube_if (contains(*this, at))
-        bytes.as<C>(width)[index / width] =
+        bytes.as<C>(width)[{index / width, where}] =
             finished<C>(*this, {part, part + static_cast<std::ptrdiff_t>(width)}, at, true);
     }
   });
@@ -136,6 +133,16 @@ Output Parameter<Output>::declare(const OutputArgument& argument) {
           argument.epilogue != nullptr ? argument.epilogue->declare() : nullptr};
 }
 
+AnyMatrix detail::checked_output(AnyMatrix tensor) {
+  if (tensor.shape.size() != 2 && tensor.shape.size() != 3)
+    throw Error("matmul_output takes a tensor of two or three axes, not " +
+                to_string(tensor.shape));
+  with_type(tensor.type, [](auto /*zero*/) {});
+  if (overlaps_itself({tensor.bytes, size_of(tensor.type), tensor.shape, tensor.strides}))
+    throw Error("matmul_output cannot take a tensor that is broadcast, or whose elements overlap");
+  return tensor;
+}
+
 Var<usize> MatmulOutput::batches() const { return output_->batches; }
 Var<usize> MatmulOutput::rows() const { return output_->rows; }
 Var<usize> MatmulOutput::columns() const { return output_->columns; }
@@ -148,14 +155,16 @@ void MatmulOutput::store(const Fragment& sums, const MatmulPosition& first, bool
     sums.each(
         [&](Cursor at) {
           const auto [y, x] = sums.position(at, where);
-          output_->write({sum_at(sums, at)}, {first.batch, first.row + (transposes ? x : y),
-                                              first.column + (transposes ? y : x)});
+          output_->write(
+              {sum_at(sums, at)},
+              {first.batch, first.row + (transposes ? x : y), first.column + (transposes ? y : x)},
+              where);
         },
         where);
   };
   if (transposes || !sums.is_unrolled() || !output_->takes_pairs) return one_by_one();
   cube_if (first.column % 2 == 0)
-    output_->store_pairs(sums, first);
+    output_->store_pairs(sums, first, where);
   cube_else
     one_by_one();
 }

@@ -20,9 +20,10 @@ struct OutputArgument {
 /// What a `MatmulOutput` is made of.
 struct Output {
   /// An accumulator of a plane of 32, from an even column on.
-  void store_pairs(const Fragment& sums, const MatmulPosition& first) const;
+  void store_pairs(const Fragment& sums, const MatmulPosition& first,
+                   Where where = Where::current()) const;
   /// The run starts at a multiple of its length. What lies outside the output is left out.
-  void write(const Run& sums, const MatmulPosition& first) const;
+  void write(const Run& sums, const MatmulPosition& first, Where where = Where::current()) const;
   /// The same, to a tile's `row` from `column` on.
   void write(const Run& sums, const MatmulPosition& first, const Tile<u8>& tile,
              const Var<u32>& row, const Var<u32>& column) const;

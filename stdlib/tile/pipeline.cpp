@@ -257,7 +257,7 @@ private:
     if (!staged_) return;
     staged_->next([&](const MatmulPosition& at, const Var<u32>& step) {
       for (Channel& channel : channels_)
-        if (channel.staged) channel.staged->fetch(channel.feed.index(at, step));
+        if (auto& staged = channel.staged) staged->fetch(channel.feed.index(at, step));
     });
   }
 
@@ -277,6 +277,7 @@ private:
 
   /// No copy may outlast the cube, nor an arrival the cube that it goes to.
   void finish(Where where) {
+    const Var<i64> untaken = left_;
     if (ring_ && !options_.unchecked) {
       cube_while (left_ > 0) {
         take_from_producer(*ring_, where);
@@ -285,9 +286,13 @@ private:
     }
     if (async_) load_wait(0, where);
     if (multicasts_) sync_cluster(where);
-    if (!options_.unchecked)
-      assert_that(where, "", left_ >= 0,
-                  "a pipeline's take() is called more often than it has steps");
+    if (options_.unchecked) return;
+    assert_that(where, "", untaken >= 0,
+                "a pipeline's take() is called more often than it has steps");
+    // The steps that one tile leaves would go to the next.
+    if (scheduler_)
+      assert_that(where, "", untaken == 0,
+                  "a pipeline with a scheduler needs a take() for each step of each tile");
   }
 
   std::optional<TileScheduler> scheduler_;

@@ -55,7 +55,8 @@ template <class Use>
 void with_pieces(const AnySource& source, Use use) {
   const u32 bytes = vector_size(source);
   if (bytes >= 4) return use(u32(), bytes / 4);
-  bytes == 2 ? use(u16(), 1U) : use(u8(), 1U);
+  if (bytes == 2) return use(u16(), 1U);
+  use(u8(), 1U);
 }
 
 /// The vectors of one tile of a tensor. Offsets and strides count vectors.

@@ -56,7 +56,7 @@ void check_product(std::size_t k, bool is_computed, u32 cluster, const PipelineO
   const auto a = tabulate<f16>(140 * k, [](std::size_t i) { return static_cast<f32>(i % 7) - 3; });
   const auto b = tabulate<f32>(18 * k, [](std::size_t i) { return static_cast<f32>(i % 5) - 2; });
   const TensorBuffer right(device().upload(std::vector<f16>(b.begin(), b.end())), {18, k});
-  const TensorBuffer out(device().zeros<i32>(2 * 70 * 18), shape);
+  const TensorBuffer out(device().zeros<i32>(std::size_t{2} * 70 * 18), shape);
   const auto plus_bias = [](const Var<f32>& sum, const MatmulPosition& at, Slice<const f32> bias) {
     return sum + bias[at.batch * 18 + at.column];
   };
@@ -68,7 +68,8 @@ void check_product(std::size_t k, bool is_computed, u32 cluster, const PipelineO
                                : std::optional(tile_source(device(), right, 16, 32, cluster)),
                    device().upload(b), output, TileSchedule(shape, 64, 16, cluster), options);
   CHECK_SAME(out.buffer().read(), tabulate<i32>(out.buffer().size(), [&](std::size_t i) {
-               auto sum = static_cast<f32>(i / 18 / 70 * 18 + i % 18);
+               const std::size_t bias = i / 18 / 70 * 18 + i % 18;
+               auto sum = static_cast<f32>(bias);
                for (std::size_t j = 0; j < k; ++j)
                  sum += f32(a[i / 18 * k + j]) * b[i % 18 * k + j];
                return sum;
@@ -165,6 +166,18 @@ TEST_CASE("a pipeline runs ahead through a scheduler's tiles, of tensors and of 
   check_product(0, false, 1, {.stages = 3});
 }
 
+TEST_CASE("a pipeline's steps that a tile leaves are reported") {
+  const auto kernel = [](Slice<i32> /*out*/, TileSource<i32> source, TileScheduler tiles) {
+    TilePipeline pipeline(tiles, 2, {},
+                          Feed{source, [](const Var<u32>& step) { return TileIndex{step, 0}; }});
+    pipeline.run([&] { tiles.for_each([&](const MatmulPosition& /*tile*/) { pipeline.take(); }); });
+  };
+  const TensorBuffer table(device().zeros<i32>(64), {16, 4});
+  CHECK_REFUSED("a take() for each step of each tile",
+                run<kernel, i32>({CubeCount{1}, pipeline_dim(device(), 1)}, 1,
+                                 tile_source(device(), table, 8, 4), TileSchedule({16, 4}, 8, 4)));
+}
+
 TEST_CASE("the cubes of a cluster share a source") {
   if (!HAS(clusters)) return;
   check_product(72, false, 2, {.stages = 2});
@@ -174,6 +187,7 @@ TEST_CASE("an accumulator is stored from any column on") {
   const auto kernel = [](MatmulOutput out, Var<u32> column) {
     Matrix<i32> sums(MatrixUse::sums, 16, 8);
     sums.fill(300);
+    here(1);
     out.store(sums, {0, 1, column});
   };
   for (const u32 column : {2U, 3U}) {
@@ -183,8 +197,18 @@ TEST_CASE("an accumulator is stored from any column on") {
                  return i >= 12 && i % 12 - column < 8 ? 300.0F : 0.0F;
                }));
   }
+  if (on_check()) {
+    const TensorBuffer out(device().zeros<f16>(36), {3, 12});
+    const std::string race = refusal([&] {
+      launch<kernel>(device(), one_cube(64), matmul_output(out), 0);
+      device().sync();
+    });
+    CHECK_CONTAINS(race, "toolkit.cpp:" + std::to_string(marked_line) + "): a data race");
+  }
+  const TensorBuffer folded(device().zeros<f32>(8), {4, 8}, {0, 1});
+  CHECK_REFUSED("whose elements overlap", matmul_output(folded));
   const TensorBuffer row(device().zeros<f32>(8), {8});
-  CHECK_REFUSED("two or three axes", launch<kernel>(device(), one_cube(), matmul_output(row), 0));
+  CHECK_REFUSED("two or three axes", matmul_output(row));
 }
 
 TEST_CASE("a decoder multiplies weights of any scheme and any size") {

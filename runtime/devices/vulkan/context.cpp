@@ -200,10 +200,11 @@ private:
     };
     if (used.v12.shaderFloat16 != VK_FALSE)
       take(DType::f16, MatrixShape::float16, MatrixShape::float32);
-    if (CUBE_TAKE(bfloats, shaderBFloat16Type) &&
-        CUBE_TAKE(bfloats, shaderBFloat16CooperativeMatrix))
-      take(DType::bf16, MatrixShape::bfloat16, MatrixShape::float32);
-    if (CUBE_TAKE(v12, shaderInt8)) take(DType::i8, MatrixShape::int8, MatrixShape::int32);
+    const bool has_bf16 = CUBE_TAKE(bfloats, shaderBFloat16Type) &&
+                          CUBE_TAKE(bfloats, shaderBFloat16CooperativeMatrix);
+    if (has_bf16) take(DType::bf16, MatrixShape::bfloat16, MatrixShape::float32);
+    const bool has_i8 = CUBE_TAKE(v12, shaderInt8);
+    if (has_i8) take(DType::i8, MatrixShape::int8, MatrixShape::int32);
   }
 
 #undef CUBE_TAKE

@@ -9,6 +9,9 @@ namespace detail {
 
 struct Output;
 
+/// Throws unless it can be an output.
+CUBE_API AnyMatrix checked_output(AnyMatrix tensor);
+
 /// The sums that an epilogue asks for.
 template <class R, class Sum, class... Ps, bool NoExcept>
 ElementOf<std::remove_cvref_t<Sum>> first_parameter(R (*)(Sum, Ps...) noexcept(NoExcept));
@@ -24,7 +27,7 @@ struct MatmulOutputArgument {
 /// A tensor of rows x columns, or of batches of those, with any strides.
 template <class C>
 MatmulOutputArgument matmul_output(const TensorBuffer<C>& tensor) {
-  return {detail::any_matrix(tensor)};
+  return {detail::checked_output(detail::any_matrix(tensor))};
 }
 
 /// The same with an epilogue and its arguments, as `matmul` takes them.
@@ -42,7 +45,7 @@ MatmulOutputArgument matmul_output(const TensorBuffer<C>& tensor, const Epilogue
         bound;
   };
   const auto kept = std::make_shared<const Kept>(arguments...);
-  return {detail::any_matrix(tensor), {kept, &kept->bound}};
+  return {detail::checked_output(detail::any_matrix(tensor)), {kept, &kept->bound}};
 }
 
 /// Where a kernel's sums go. Each passes the epilogue and is converted as by `cast`. What lies

@@ -25,8 +25,8 @@ public:
 
   /// A cube for each tile.
   [[nodiscard]] Grid grid(CubeDim dim) const;
-  /// So many cubes on each multiprocessor of a CUDA device, which each take many tiles. Any other
-  /// device gets `grid(dim)`.
+  /// So many cubes on each multiprocessor of a CUDA device, which each take many tiles. `check`
+  /// gets two clusters, and any other device `grid(dim)`.
   [[nodiscard]] Grid persistent_grid(const Device& device, CubeDim dim, u32 resident = 1) const;
 
 private:

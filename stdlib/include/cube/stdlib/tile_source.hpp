@@ -64,6 +64,7 @@ public:
   [[nodiscard]] u32 columns() const { return source_.form.columns; }
   /// An extent of the tensor, in elements.
   [[nodiscard]] Var<usize> shape(u32 axis, detail::Where where = detail::Where::current()) const {
+    if (source_.computed) detail::builder::refuse("a computed source has no shape", where);
     if (axis < source_.form.rank) return {source_.shape[axis], where};
     detail::builder::refuse("a tensor of rank " + std::to_string(source_.form.rank) +
                                 " has no axis " + std::to_string(axis),
