@@ -1,8 +1,9 @@
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
-cube_program(cube-bench attention.cpp cpu/peers.cpp cpu/suite.cpp cublas.cpp harness.cpp jit.cpp main.cpp
-             matmul.cpp memory.cpp nvidia.cpp process.cpp quantization.cpp reductions.cpp)
+cube_program(cube-bench attention.cpp cpu/peers.cpp cpu/suite.cpp cublas.cpp growth.cpp harness.cpp
+             jit.cpp main.cpp matmul.cpp memory.cpp nvidia.cpp process.cpp quantization.cpp
+             reductions.cpp user/nvcc.cpp user/on_host.cpp user/suite.cpp)
 target_link_libraries(cube-bench PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 target_link_libraries(cube-bench PRIVATE cube_example_attention)
 install(FILES peers.py TYPE BIN COMPONENT bundle EXCLUDE_FROM_ALL)
@@ -16,11 +17,13 @@ if(CUBE_CUBLAS_INCLUDE)
   target_include_directories(cube-bench SYSTEM PRIVATE ${CUBE_CUBLAS_INCLUDE})
 endif()
 
-# The CPU's peers are compiled on the machine that runs them, so the program holds their text.
+# Some peers are compiled on the machine that runs them, so the program holds their text.
 file(READ cpu/openmp.cpp openmp_source)
 file(READ cpu/kernels.cl opencl_source)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS cpu/openmp.cpp cpu/kernels.cl)
-configure_file(cpu/peer_sources.hpp.in generated/peer_sources.hpp @ONLY)
+file(READ user/kernels.cu cuda_source)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS cpu/openmp.cpp cpu/kernels.cl
+             user/kernels.cu)
+configure_file(peer_sources.hpp.in generated/peer_sources.hpp @ONLY)
 target_include_directories(cube-bench SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
 
 # Only for the warnings and the linter.

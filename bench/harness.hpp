@@ -48,9 +48,15 @@ std::vector<Benchmark> reduction_benchmarks();
 std::vector<Benchmark> matmul_benchmarks();
 std::vector<Benchmark> attention_benchmarks();
 std::vector<Benchmark> cpu_benchmarks();
+std::vector<Benchmark> user_benchmarks();
 std::vector<Benchmark> jit_benchmarks();
+std::vector<Benchmark> growth_benchmarks();
 /// The part of a `jit/` benchmark that needs a new process.
 void run_child(const cube::Device& device, const std::string& name);
+void run_growth_child(const cube::Device& device, const std::string& name, cube::u32 size);
+/// Runs that part, and gives what it prints. The drivers' caches are off.
+std::string child(const Settings& settings, const std::string& name,
+                  const std::string& cache = "off", const std::string& log = "0");
 
 /// Times `ours` and the peers in turns, so that a drift in the clocks meets them all, and takes
 /// each one's median.

@@ -29,16 +29,6 @@ std::string small_in_cuda(u32 factor) {
          std::to_string(factor) + ".0f + b[i]; }";
 }
 
-/// Each round has 10 operations, among them a guarded load and a branch.
-void chain(Slice<const u32> in, Slice<u32> out, Comptime<u32> operations) {
-  Var<u32> x = unit_pos();
-  for (u32 round = 0; round < operations / 10; ++round) {
-    x = (x ^ x >> 7) * (2 * round + 3) + in[x % 256];
-    cube_if (x > 1U << 31U) x += round;
-  }
-  out[unit_pos()] = x;
-}
-
 template <class Work>
 double seconds_of(Work work) {
   const auto start = std::chrono::steady_clock::now();
@@ -82,20 +72,6 @@ struct SmallData {
   Buffer<f32> c;
 };
 
-void compile_chain(const Device& device, u32 operations) {
-  const std::vector<u32> in = random_buffer<f32>(device, count, 1).as<u32>().read();
-  const Buffer<u32> out = device.zeros<u32>(count);
-  launch<chain>(device, Grid::cover(count), device.upload(in), out, operations);
-  check(count, [&, got = out.read()](std::size_t unit) {
-    auto x = static_cast<u32>(unit);
-    for (u32 round = 0; round < operations / 10; ++round) {
-      x = (x ^ x >> 7U) * (2 * round + 3) + in[x % 256];
-      if (x > 1U << 31U) x += round;
-    }
-    return got[unit] == x;
-  });
-}
-
 void compile_matmul(const Device& device, std::size_t n) {
   const TensorBuffer ones(device.empty<bf16>(n * n), {n, n});
   fill(device, ones.buffer(), bf16(1.0F));
@@ -105,30 +81,19 @@ void compile_matmul(const Device& device, std::size_t n) {
   });
 }
 
-std::string child(const Settings& settings, const std::string& name,
-                  const std::string& cache = "off", const std::string& log = "0") {
-  const Outcome outcome = run({std::filesystem::read_symlink("/proc/self/exe"), "--device",
-                               settings.device.name(), "--child", name},
-                              {"CUBE_CACHE=" + cache, "CUBE_LOG=" + log, "CUDA_CACHE_DISABLE=1",
-                               "__GL_SHADER_DISK_CACHE=0", "MESA_SHADER_CACHE_DISABLE=true"});
-  if (!outcome.is_well) throw Error("the process for " + name + " failed: " + outcome.output);
-  return outcome.output;
-}
-
 struct Stage {
   std::string name;
   double seconds;
-  double kilobytes;
 };
 
 /// Of the last kernel that the child compiles.
 std::vector<Stage> stages_of(const Settings& settings, const std::string& name) {
   const std::string log = child(settings, name, "off", "1");
   const std::string line = log.substr(log.rfind(": trace "));
-  const std::regex stage("([a-z]+) ([0-9.]+) ms ([0-9]+) kB");
+  const std::regex stage("([a-z]+) ([0-9.]+) ms [0-9]+ kB");
   std::vector<Stage> stages;
   for (std::sregex_iterator found(line.begin(), line.end(), stage), end; found != end; ++found)
-    stages.push_back({(*found)[1], std::stod((*found)[2]) / 1e3, std::stod((*found)[3])});
+    stages.push_back({(*found)[1], std::stod((*found)[2]) / 1e3});
   return stages;
 }
 
@@ -161,32 +126,6 @@ Result cold_matmul(const Settings& settings) {
   return result;
 }
 
-Result growth(const Settings& settings) {
-  const auto own_stages = [&](std::size_t operations) {
-    Stage all{"", 0, 0};
-    for (const Stage& stage :
-         stages_of(settings, "chain " + std::to_string(operations / settings.shrink))) {
-      all.seconds += stage.seconds;
-      all.kilobytes = std::max(all.kilobytes, stage.kilobytes);
-      if (stage.name == "emit") break;
-    }
-    return all;
-  };
-  // Both sides cover as many operations, so that a busy moment of the machine weighs alike in both.
-  constexpr u32 ratio = 10;
-  Stage larger{"", 0, 0};
-  Stage smaller = larger;
-  for (u32 i = 0; i < ratio; ++i) {
-    if (i == ratio / 2) larger = own_stages(100'000);
-    const Stage one = own_stages(100'000 / ratio);
-    smaller.seconds += one.seconds / ratio;
-    smaller.kilobytes += one.kilobytes / ratio;
-  }
-  return {.seconds = larger.seconds,
-          .figures = {{"times the time", larger.seconds / smaller.seconds},
-                      {"times the memory", larger.kilobytes / std::max(smaller.kilobytes, 1.0)}}};
-}
-
 Result cached_launch(const Settings& settings) {
   const SmallData data(settings.device);
   std::map<std::string, Peer> peers;
@@ -207,6 +146,16 @@ Result cached_launch(const Settings& settings) {
 
 } // namespace
 
+std::string child(const Settings& settings, const std::string& name,
+                  const std::string& cache, const std::string& log) {
+  const Outcome outcome = run({std::filesystem::read_symlink("/proc/self/exe"), "--device",
+                               settings.device.name(), "--child", name},
+                              {"CUBE_CACHE=" + cache, "CUBE_LOG=" + log, "CUDA_CACHE_DISABLE=1",
+                               "__GL_SHADER_DISK_CACHE=0", "MESA_SHADER_CACHE_DISABLE=true"});
+  if (!outcome.is_well) throw Error("the process for " + name + " failed: " + outcome.output);
+  return outcome.output;
+}
+
 void run_child(const Device& device, const std::string& name) {
   const SmallData data(device);
   if (name == "first") {
@@ -222,7 +171,8 @@ void run_child(const Device& device, const std::string& name) {
   } else {
     (void)data.time_compile(2);
     const auto size = static_cast<u32>(std::stoul(name.substr(name.find(' ') + 1)));
-    name.starts_with("matmul") ? compile_matmul(device, size) : compile_chain(device, size);
+    name.starts_with("matmul") ? compile_matmul(device, size)
+                               : run_growth_child(device, name.substr(0, name.find(' ')), size);
   }
 }
 
@@ -230,8 +180,7 @@ std::vector<Benchmark> jit_benchmarks() {
   return {{"jit/cold_small", cold_small},
           {"jit/cold_matmul", cold_matmul},
           {"jit/disk_hit", disk_hit},
-          {"jit/launch", cached_launch},
-          {"jit/growth", growth}};
+          {"jit/launch", cached_launch}};
 }
 
 } // namespace bench

@@ -45,7 +45,7 @@ int main(int argc, char** argv) try {
       ->check(CLI::Range(1, 1 << 20))
       ->capture_default_str();
   app.add_option("--shrink", shrink,
-                 "Divide the extents of the products and of `cpu/` by this, for a slow device")
+                 "Divide the extents of the matmuls, `user/` and `cpu/` by this, for a slow device")
       ->check(CLI::Range(1, 1024));
   app.add_flag("--tune", tunes, "Autotune the matrix products");
   std::string child;
@@ -55,7 +55,7 @@ int main(int argc, char** argv) try {
   auto benchmarks = bench::memory_benchmarks();
   for (const auto& more :
        {bench::quantization_benchmarks(), bench::reduction_benchmarks(), bench::matmul_benchmarks(),
-        bench::attention_benchmarks(), bench::cpu_benchmarks(), bench::jit_benchmarks()})
+        bench::attention_benchmarks(), bench::user_benchmarks(), bench::cpu_benchmarks(), bench::jit_benchmarks(), bench::growth_benchmarks()})
     benchmarks.insert(benchmarks.end(), more.begin(), more.end());
   // The `cpu/` suite is for that device alone.
   if (device_name.empty() && filter.starts_with("cpu")) device_name = "cpu";

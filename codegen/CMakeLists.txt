@@ -16,7 +16,7 @@ cube_layer(cube_codegen
   host/operations.cpp host/phases.cpp host/take_turns.cpp
   spirv/binary.cpp spirv/emit.cpp spirv/layout_probe.cpp spirv/matrices.cpp spirv/operations.cpp spirv/writer.cpp
   spirv/passes/driver_faults.cpp spirv/passes/emulate_exact.cpp spirv/passes/emulate_integers.cpp
-  spirv/passes/hoist_integers.cpp spirv/passes/keep_together.cpp spirv/passes/lower_accesses.cpp spirv/passes/lower_prints.cpp)
+  spirv/passes/hoist_integers.cpp spirv/passes/lower_accesses.cpp spirv/passes/lower_prints.cpp)
 target_link_libraries(cube_codegen PUBLIC cube_passes cube_ir SPIRV-Tools-static)
 target_precompile_headers(cube_codegen PRIVATE llvm/upstream.hpp)
 

@@ -34,6 +34,8 @@ ArrayRef<Pass> shared_pipeline() {
       // Exits become variables, so they go before variables become values.
       {"lower-exits", lower_exits, has<ExitOp>},
       {"variables-to-ssa", variables_to_ssa, has<VarOp>},
+      // Folding would make the calls of one function differ.
+      {"lower-functions", lower_functions, has<LoopOp>},
       // Ranges are read from folded code, and the casts that change no width then fold away.
       {"fold", fold},
       {"lower-index", lower_index},
@@ -60,6 +62,8 @@ SmallVector<Pass> pipeline(TargetInfo::Backend backend) {
        {"variables-to-ssa", variables_to_ssa, has<VarOp>}});
 
   // Each of these makes what the next ones lower.
+  add({{"emulate-atomics", emulate_atomics, has<AtomicOp>}});
+  add({{"loop-over-cubes", loop_over_cubes}}, backend != TargetInfo::Backend::host);
   add({{"watch-loops", watch_loops}}, vulkan);
   add({{"lower-assertions", lower_assertions, has<FailOp>}});
   add({{"lower-prints", lower_prints}, {"fold", fold}, {"lower-accesses", lower_accesses}}, vulkan);
@@ -79,6 +83,7 @@ SmallVector<Pass> pipeline(TargetInfo::Backend backend) {
        {"hide-values", hide_values},
        {"keep-together", keep_together}},
       vulkan);
+  add({{"keep-to-the-end", keep_to_the_end, has<RetireOp>}}, backend == TargetInfo::Backend::ptx);
   add({{"emulate-math", emulate_math, has_functions}}, backend == TargetInfo::Backend::host);
   add({{"fold", fold}, {"remove-dead-code", remove_dead_code}});
   add({{"spread-loads", spread_loads}, {"settle-loops", settle_loops}}, vulkan);

@@ -1,4 +1,4 @@
-#include "dsl/function_body.hpp"
+#include "dsl/callback_body.hpp"
 #include "dsl/operands.hpp"
 
 #include <cube/dsl/plane.hpp>

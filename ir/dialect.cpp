@@ -95,6 +95,12 @@ std::optional<Access> Access::of(Operation* op) {
   return std::nullopt;
 }
 
+FunctionOp CallOp::function() {
+  for (FunctionOp function : (*this)->getParentOfType<KernelOp>().getOps<FunctionOp>())
+    if (function.getNumber() == getCallee()) return function;
+  return nullptr;
+}
+
 bool is_cube_barrier(Operation* op) {
   auto barrier = dyn_cast<BarrierOp>(op);
   return barrier && barrier.getScope() != Sync::plane;

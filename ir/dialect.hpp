@@ -6,6 +6,7 @@
 
 namespace cube::ir {
 class NextOp;
+class FunctionOp;
 } // namespace cube::ir
 
 #include <cube_dialect.h.inc>

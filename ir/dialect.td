@@ -23,14 +23,14 @@ class Cube_Enum<string name, list<string> names>
 }
 
 def Cube_Axis : Cube_Enum<"Axis", ["x", "y", "z", "all"]>;
-def Cube_Space : Cube_Enum<"Space", ["global", "local", "shared"]>;
-def Cube_Exit : Cube_Enum<"Exit", ["iteration", "loop", "kernel"]>;
+def Cube_Space : Cube_Enum<"Space", ["global", "local", "shared", "constant"]>;
+def Cube_Exit : Cube_Enum<"Exit", ["iteration", "loop", "kernel", "function"]>;
 def Cube_Combiner : Cube_Enum<"Combiner", ["add", "mul", "min", "max", "all", "any"]>;
 def Cube_Sync : Cube_Enum<"Sync", ["plane", "cube", "storage"]>;
 def Cube_Scan : Cube_Enum<"Scan", ["total", "inclusive", "exclusive"]>;
 def Cube_Update : Cube_Enum<"Update", ["load", "store", "swap", "compare_exchange", "add", "sub",
                                        "min", "max", "bit_and", "bit_or", "bit_xor"]>;
-def Cube_Encoding : Cube_Enum<"Encoding", ["e4m3", "e5m2", "e2m1", "ue8m0"]>;
+def Cube_Encoding : Cube_Enum<"Encoding", ["e4m3", "e5m2", "e2m1", "ue8m0", "e2m3", "e3m2"]>;
 def Cube_Builtin : Cube_Enum<"Builtin", ["hypot", "tgamma", "lgamma", "remainder", "mul_exact", "div_exact",
                                          "reverse_bits", "mul_hi", "add_sat", "sub_sat", "dot4",
                                          "byte_permute"]>;
@@ -75,7 +75,7 @@ def Cube_KernelOp : Cube_Op<"kernel", [IsolatedFromAbove, NoTerminator, SingleBl
     `disjoint` promises that no written buffer overlaps another. `split_grid` says that the grid
     is run in several launches, each told its place in the whole. `tensor_maps` numbers the
     arguments that are the address of one. A `cluster` of cubes runs together, and `resident`
-    cubes must fit one multiprocessor.
+    cubes must fit one multiprocessor. If the grid is `indirect`, its count is in the last buffer.
 
     Passes add the others. `shared_bytes` is the packed size of shared memory. `assertions` has the
     text for each number that the kernel can report through an added argument. `formats` has those
@@ -88,7 +88,7 @@ def Cube_KernelOp : Cube_Op<"kernel", [IsolatedFromAbove, NoTerminator, SingleBl
                        OptionalAttr<StrArrayAttr>:$formats,
                        OptionalAttr<DenseI32ArrayAttr>:$tensor_maps,
                        OptionalAttr<DenseI32ArrayAttr>:$cluster,
-                       OptionalAttr<I32Attr>:$resident);
+                       OptionalAttr<I32Attr>:$resident, UnitAttr:$indirect);
   let regions = (region SizedRegion<1>:$region);
   let hasCustomAssemblyFormat = 1;
   let hasRegionVerifier = 1;
@@ -169,6 +169,14 @@ def Cube_SharedOp : Cube_Op<"shared"> {
   let hasVerifier = 1;
 }
 
+def Cube_TableOp : Cube_Op<"table", [Pure]> {
+  let summary = "Constant memory that holds these bytes";
+  let arguments = (ins DenseI8ArrayAttr:$bytes);
+  let results = (outs Cube_MemoryType:$result);
+  let assemblyFormat = "$bytes attr-dict `:` qualified(type($result))";
+  let hasVerifier = 1;
+}
+
 def Cube_AddressOp : Cube_Op<"address", [Pure]> {
   let summary = "Where a buffer starts, or an allocation in the cube's shared memory";
   let arguments = (ins Cube_MemoryType:$memory);
@@ -223,8 +231,8 @@ def Cube_AtomicOp : Cube_Op<"atomic", [AttrSizedOperandSegments,
     If the guard is false it does nothing and gives zero.
   }];
   let arguments = (ins Cube_Update:$update, Cube_MemoryType:$memory, Cube_Integer:$offset,
-                       AnyTypeOf<[I32, I64, F32]>:$value, Optional<Cube_Scalar>:$expected,
-                       Optional<I1>:$guard, UnitAttr:$is_signed);
+                       AnyTypeOf<[I16, I32, I64, F16, BF16, F32, F64]>:$value,
+                       Optional<Cube_Scalar>:$expected, Optional<I1>:$guard, UnitAttr:$is_signed);
   let results = (outs Cube_Scalar:$result);
   let assemblyFormat = [{
     $update (`signed` $is_signed^)? $value `,` $memory `[` $offset `]`
@@ -329,10 +337,14 @@ def Cube_LoopOp : Cube_Op<"loop", [AttrSizedOperandSegments, RecursiveMemoryEffe
     distance, taken downward if `down` is given and true. Reversed bounds or a step of zero give
     no iterations, and the counter never wraps past `end`. `unroll` asks for that many copies of the
     body, and 0 for one per iteration.
+
+    The body of a `cube_function` is traced as a loop that `is_function`, which runs once and which
+    `cube.exit function` leaves. With `noinline`, it should become a `cube.call`.
   }];
   let arguments = (ins Variadic<Cube_Integer>:$range, Optional<I1>:$down,
                        Variadic<Cube_Value>:$inits, UnitAttr:$is_signed,
-                       OptionalAttr<ConfinedAttr<I32Attr, [IntNonNegative]>>:$unroll);
+                       OptionalAttr<ConfinedAttr<I32Attr, [IntNonNegative]>>:$unroll,
+                       UnitAttr:$is_function, UnitAttr:$noinline);
   let results = (outs Variadic<Cube_Value>:$results);
   let regions = (region SizedRegion<1>:$region);
   let hasCustomAssemblyFormat = 1;
@@ -357,10 +369,38 @@ def Cube_NextOp : Cube_Op<"next", [Pure, Terminator, HasParent<"LoopOp">]> {
 }
 
 def Cube_ExitOp : Cube_Op<"exit"> {
-  let summary = "Leaves the innermost loop's iteration, that loop, or the kernel";
+  let summary = "Leaves the innermost loop's iteration, that loop, the kernel or a function";
   let arguments = (ins Cube_Exit:$kind);
   let assemblyFormat = "$kind attr-dict";
   let hasVerifier = 1;
+}
+
+def Cube_Word : AnyTypeOf<[I32, I64, F32, F64], "scalar of 32 or 64 bits">;
+
+def Cube_FunctionOp : Cube_Op<"function", [IsolatedFromAbove, SingleBlock, HasParent<"KernelOp">]> {
+  let summary = "Code that `cube.call` runs. Its block's arguments are the call's operands.";
+  let description = "It has no operation that needs other units, and does not ask where it runs.";
+  let arguments = (ins I32Attr:$number);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = "$number attr-dict-with-keyword $region";
+}
+
+def Cube_ReturnOp : Cube_Op<"return", [Pure, Terminator, HasParent<"FunctionOp">]> {
+  let summary = "Gives the results of a call";
+  let arguments = (ins Variadic<Cube_Word>:$values);
+  let assemblyFormat = "attr-dict ($values^ `:` type($values))?";
+}
+
+def Cube_CallOp : Cube_Op<"call"> {
+  let summary = "Runs the kernel's function with this number";
+  let arguments = (ins I32Attr:$callee, Variadic<AnyTypeOf<[Cube_Word, Cube_MemoryType]>>:$values);
+  let results = (outs Variadic<Cube_Word>:$results);
+  let assemblyFormat = "$callee `(` $values `)` attr-dict `:` functional-type($values, $results)";
+  let hasVerifier = 1;
+  let extraClassDeclaration = [{
+    /// Null if the kernel has none with its number.
+    FunctionOp function();
+  }];
 }
 
 //===----------------------------------------------------------------------===//

@@ -76,6 +76,8 @@ std::optional<u64> encode(Number number, DType type) {
   case DType::e5m2: return encode_small<e5m2>(number);
   case DType::e2m1: return encode_small<e2m1>(number);
   case DType::ue8m0: return encode_small<ue8m0>(number);
+  case DType::e2m3: return encode_small<e2m3>(number);
+  case DType::e3m2: return encode_small<e3m2>(number);
   default: return encode_integer(number, type);
   }
 }

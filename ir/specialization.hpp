@@ -38,6 +38,8 @@ struct Specialization {
   bool unchecked = false;
   bool disjoint = false;
   bool split_grid = false;
+  /// Whether the last parameter holds the grid's count, and the kernel must read it itself.
+  bool indirect = false;
 };
 
 } // namespace cube::ir

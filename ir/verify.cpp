@@ -66,8 +66,13 @@ LogicalResult SharedOp::verify() {
   return success();
 }
 
+LogicalResult TableOp::verify() {
+  if (getType().getSpace() != Space::constant) return emitOpError("makes constant memory");
+  return success();
+}
+
 LogicalResult AtomicOp::verify() {
-  if (getMemory().getType().getSpace() == Space::local)
+  if (!llvm::is_contained({Space::global, Space::shared}, getMemory().getType().getSpace()))
     return emitOpError("needs global or shared memory");
   if ((getUpdate() == Update::compare_exchange) !=
       (getExpected() && getExpected().getType() == getType())) {
@@ -116,6 +121,8 @@ LogicalResult BuiltinOp::verify() {
 LogicalResult LoadOp::verify() { return verify_access(*this, getType(), getAlign()); }
 
 LogicalResult StoreOp::verify() {
+  if (getMemory().getType().getSpace() == Space::constant)
+    return emitOpError("cannot write constant memory");
   if (getAsync() && getMemory().getType().getSpace() != Space::shared)
     return emitOpError("is async only to shared memory");
   return verify_access(*this, getValue().getType(), getAlign());
@@ -132,6 +139,8 @@ LogicalResult LoopOp::verifyRegions() {
   if (!llvm::equal(expected, next().getValues().getTypes())) {
     return next().emitOpError("must pass on the types that its loop carries");
   }
+  if (getIsFunction() && (has_range() || !is_constant(next().getGo(), 0)))
+    return emitOpError("must run once to be a function");
   if (has_range()) {
     if (getRange().size() != 3 || !llvm::all_equal(getRange().getTypes())) {
       return emitOpError("needs a begin, an end and a step of one type");
@@ -147,9 +156,21 @@ LogicalResult LoopOp::verifyRegions() {
 }
 
 LogicalResult ExitOp::verify() {
-  if (getKind() != Exit::kernel && !(*this)->getParentOfType<LoopOp>()) {
-    return emitOpError("is not inside a loop");
-  }
+  if (getKind() == Exit::kernel) return success();
+  auto loop = (*this)->getParentOfType<LoopOp>();
+  if (getKind() != Exit::function)
+    return loop && !loop.getIsFunction() ? success() : emitOpError("is not inside a loop");
+  while (loop && !loop.getIsFunction()) loop = loop->getParentOfType<LoopOp>();
+  return loop ? success() : emitOpError("is not inside a function");
+}
+
+LogicalResult CallOp::verify() {
+  FunctionOp callee = (*this)->getParentOfType<KernelOp>() ? function() : nullptr;
+  if (!callee || callee.getRegion().empty() || !callee.getBody()->mightHaveTerminator())
+    return emitOpError("names no function of its kernel");
+  if (!llvm::equal(getOperandTypes(), callee.getBody()->getArgumentTypes()) ||
+      !llvm::equal(getResultTypes(), callee.getBody()->getTerminator()->getOperandTypes()))
+    return emitOpError("needs the types of its function");
   return success();
 }
 

@@ -1,7 +1,8 @@
 cube_layer(cube_passes
-  check_requirements.cpp emulate_bytes.cpp emulate_floats.cpp emulate_math.cpp expr.cpp
-  float_codes.cpp fold.cpp lower_assertions.cpp lower_exits.cpp lower_guards.cpp lower_index.cpp
-  lower_planes.cpp lower_ranges.cpp pack_shared.cpp promote_arrays.cpp prove_bounds.cpp
+  call_words.cpp check_requirements.cpp emulate_atomics.cpp emulate_bytes.cpp emulate_floats.cpp
+  emulate_math.cpp expr.cpp float_codes.cpp fold.cpp loop_over_cubes.cpp lower_assertions.cpp
+  lower_exits.cpp lower_functions.cpp lower_guards.cpp lower_index.cpp
+  keep_together.cpp lower_planes.cpp lower_ranges.cpp pack_shared.cpp promote_arrays.cpp prove_bounds.cpp
   range_analysis.cpp regions.cpp remove_dead_code.cpp split_vectors.cpp uniformity.cpp unroll.cpp
   variables_to_ssa.cpp
   library/exp.cpp library/soft_float.cpp library/special.cpp library/trig.cpp)

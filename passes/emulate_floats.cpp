@@ -23,6 +23,7 @@ bool has_casts(Type type, const TargetInfo& target) {
 }
 
 bool has_casts(Encoding encoding, const TargetInfo& target) {
+  if (encoding == Encoding::e2m3 || encoding == Encoding::e3m2) return false;
   return encoding == Encoding::e4m3 || encoding == Encoding::e5m2 ? target.features.fp8_casts
                                                                   : target.microscaling_casts;
 }

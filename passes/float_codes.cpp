@@ -28,8 +28,13 @@ double quantum(const FloatFormat& format) {
 }
 
 const FloatFormat& format_of(Encoding encoding) {
-  if (encoding == Encoding::e4m3) return cube::detail::e4m3_format;
-  return encoding == Encoding::e5m2 ? cube::detail::e5m2_format : cube::detail::e2m1_format;
+  switch (encoding) {
+  case Encoding::e4m3: return cube::detail::e4m3_format;
+  case Encoding::e5m2: return cube::detail::e5m2_format;
+  case Encoding::e2m3: return cube::detail::e2m3_format;
+  case Encoding::e3m2: return cube::detail::e3m2_format;
+  default: return cube::detail::e2m1_format;
+  }
 }
 
 } // namespace

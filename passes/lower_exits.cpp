@@ -7,7 +7,8 @@
 //                                   next go
 //                                 }
 //
-// The kernel's body has a `live` flag too. Leaving the kernel clears the flags of every level.
+// The bodies of the kernel and of functions have a `live` flag too. Leaving one clears the flags of
+// every level on the way.
 
 #include "passes/passes.hpp"
 #include "passes/regions.hpp"
@@ -61,7 +62,9 @@ private:
     SmallVector<Operation*> left{exit};
     for (Operation* op = exit->getParentOp();; op = op->getParentOp()) {
       auto loop = dyn_cast<LoopOp>(op);
-      if (op->getNumResults() != 0 || (loop && !is_constant(loop.next().getGo(), 1))) {
+      const bool is_function = loop && loop.getIsFunction();
+      const bool repeats = loop && !is_function;
+      if (op->getNumResults() != 0 || (repeats && !is_constant(loop.next().getGo(), 1))) {
         return exit.emitOpError("cannot leave a block that passes values on");
       }
       if (!isa<scf::IfOp>(op)) {
@@ -69,9 +72,11 @@ private:
         ops.make<SetOp>(live, ops.boolean(false));
         for (Operation* inner : left) leaving_.insert({inner, live});
         left.clear();
-        if (loop && exit.getKind() != Exit::iteration)
+        if (repeats && exit.getKind() != Exit::iteration)
           ops.make<SetOp>(flag(go_, loop), ops.boolean(false));
-        if (!loop || exit.getKind() != Exit::kernel) return mlir::success();
+        if (!loop || exit.getKind() < Exit::kernel ||
+            (is_function && exit.getKind() == Exit::function))
+          return mlir::success();
       }
       left.push_back(op);
     }

@@ -16,7 +16,8 @@ void check_requirements(KernelOp kernel);
 /// needs more than the target has.
 LogicalResult pack_shared(KernelOp kernel, const TargetInfo& target);
 
-/// Turns each `cube.fail` into a store to a new last argument; see `Report`.
+/// Turns each `cube.fail` into a store to a new last argument, which a second run uses again; see
+/// `Report`.
 LogicalResult lower_assertions(KernelOp kernel, const TargetInfo& target);
 
 /// Builds the reductions and scans of planes from ballots and shuffles.
@@ -27,6 +28,18 @@ LogicalResult lower_exits(KernelOp kernel, const TargetInfo& target);
 
 /// Replaces variables by values that branches and loops pass on. Needs a kernel without exits.
 LogicalResult variables_to_ssa(KernelOp kernel, const TargetInfo& target);
+
+/// Inlines each loop that `is_function`, or makes it a call of a function that equal ones share.
+/// SPIR-V gets no calls, since drivers would inline them. Needs a kernel without variables.
+LogicalResult lower_functions(KernelOp kernel, const TargetInfo& target);
+LogicalResult inline_functions(KernelOp kernel, const TargetInfo& target);
+
+/// Makes the cubes of an `indirect` kernel loop over those that its count asks for. It lowers that
+/// kernel's assertions too.
+LogicalResult loop_over_cubes(KernelOp kernel, const TargetInfo& target);
+
+/// Builds the atomics on `f16`, `bf16` and `f64` that the target lacks from those on integers.
+LogicalResult emulate_atomics(KernelOp kernel, const TargetInfo& target);
 
 /// Replaces each `index` by i32 where that gives the same results, and else by i64. Needs a kernel
 /// without variables.
@@ -67,6 +80,13 @@ LogicalResult emulate_math(KernelOp kernel, const TargetInfo& target);
 
 /// Turns each loop over a range into a plain loop that carries its counter.
 LogicalResult lower_ranges(KernelOp kernel, const TargetInfo& target);
+
+/// Brings all units of a cube to each of its barriers, and all of a plane to each of its
+/// operations. Needs loops without ranges.
+LogicalResult keep_together(KernelOp kernel, const TargetInfo& target);
+/// The same for the barriers alone, and only in an `indirect` kernel.
+LogicalResult keep_to_the_end(KernelOp kernel, const TargetInfo& target);
+bool is_plane_operation(Operation* op);
 
 /// Notes on each operation how its results differ within a plane; see `Uniformity`.
 LogicalResult mark_uniformity(KernelOp kernel, const TargetInfo& target);

@@ -43,6 +43,7 @@ RangeAnalysis::Ranges RangeAnalysis::walk(Block& block, llvm::function_ref<void(
 }
 
 void RangeAnalysis::walk_regions(Operation* op) {
+  if (auto function = dyn_cast<FunctionOp>(op)) return (void)walk(*function.getBody(), [] {});
   Ranges one;
   Ranges other;
   if (auto loop = dyn_cast<LoopOp>(op)) {
@@ -114,6 +115,9 @@ void RangeAnalysis::infer(Operation* op) {
     Range all = range_of(op->getOperand(0));
     for (const Value part : op->getOperands()) all = all.rangeUnion(range_of(part));
     define(result, all);
+  } else if (isa<arith::SelectOp>(op) && constant_of(op->getOperand(1)) && holds(op->getOperand(0))) {
+    // This is the length of a row of a `Shared2D`.
+    define(result, range_of(op->getOperand(1)));
   } else if (auto select = dyn_cast<arith::SelectOp>(op)) {
     define(result, range_if(select.getTrueValue(), select.getCondition(), true)
                        .rangeUnion(range_if(select.getFalseValue(), select.getCondition(), false)));

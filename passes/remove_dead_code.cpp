@@ -11,10 +11,9 @@ class Liveness {
 public:
   explicit Liveness(KernelOp kernel) {
     for_each_operation(kernel, [&](Operation* op) {
-      if (op->getNumRegions() == 0 && !op->hasTrait<mlir::OpTrait::IsTerminator>() &&
-          !mlir::wouldOpBeTriviallyDead(op)) {
-        keep(op);
-      }
+      const bool acts = op->getNumRegions() == 0 && !op->hasTrait<mlir::OpTrait::IsTerminator>() &&
+                        !mlir::wouldOpBeTriviallyDead(op);
+      if (acts || isa<ReturnOp>(op)) keep(op);
     });
     while (!pending_.empty()) keep_sources(pending_.pop_back_val());
   }

@@ -101,7 +101,7 @@ public:
             replace(extract, ops.lanes(extract.getVector(), extract.getStart(), width_of(extract)));
           })
           .Case<LoadOp, StoreOp>([&](Operation* access) { split_access(ops, access); })
-          .Case<scf::IfOp, LoopOp>([&](Operation* nest) { split_regions(nest); })
+          .Case<scf::IfOp, LoopOp, FunctionOp>([&](Operation* nest) { split_regions(nest); })
           .Case<ConcatOp, SplatOp, VarOp, GetOp, arith::ConstantOp>([](Operation* /*kept*/) {})
           .Default([&](Operation* other) { split_lanewise(ops, other); });
     }

@@ -35,6 +35,7 @@ Uniformity::Uniformity(KernelOp kernel, unsigned group, bool spans_planes)
     : group_(group), units_(kernel.units()), spans_planes_(spans_planes) {
   do {
     changed_ = false;
+    visited_.clear();
     visit(*kernel.getBody());
   } while (changed_);
 }
@@ -56,14 +57,26 @@ void Uniformity::merge(Value value, Spread spread) {
 
 void Uniformity::visit(Block& block) {
   for (Operation& op : block) {
-    if (op.getNumRegions() != 0) {
-      visit_regions(&op);
+    if (auto call = dyn_cast<CallOp>(op)) {
+      visit_call(call);
+    } else if (op.getNumRegions() != 0) {
+      if (!isa<FunctionOp>(op)) visit_regions(&op);
     } else if (isa<AtomicOp>(op) || is_intrinsic(&op)) {
       for (const Value result : op.getResults()) merge(result, varying);
     } else if (op.getNumResults() == 1) {
       merge(op.getResult(0), transfer(&op));
     }
   }
+}
+
+/// A parameter is as regular as its argument is in all calls.
+void Uniformity::visit_call(CallOp call) {
+  Block* body = call.function().getBody();
+  for (auto [parameter, argument] : llvm::zip(body->getArguments(), call.getValues()))
+    merge(parameter, (*this)[argument]);
+  if (visited_.insert(body).second) visit(*body);
+  for (auto [result, given] : llvm::zip(call.getResults(), body->getTerminator()->getOperands()))
+    merge(result, (*this)[given]);
 }
 
 void Uniformity::visit_regions(Operation* op) {
@@ -180,8 +193,8 @@ LogicalResult mark_uniformity(KernelOp kernel, const TargetInfo& target) {
   kernel.getBody()->walk([&](Operation* op) {
     Builder ops(op);
     if (op->getNumRegions() != 0) {
-      if (uniformity.diverges(op)) op->setAttr("divergent", ops.getUnitAttr());
-    } else if (op->getNumResults() == 1 && !isa<arith::ConstantOp, ArrayOp, SharedOp>(op)) {
+      if (!isa<FunctionOp>(op) && uniformity.diverges(op)) op->setAttr("divergent", ops.getUnitAttr());
+    } else if (op->getNumResults() == 1 && !isa<arith::ConstantOp, ArrayOp, SharedOp, TableOp>(op)) {
       const Spread spread = uniformity[op->getResult(0)];
       if (spread.uniform()) {
         op->setAttr("uniform", ops.getUnitAttr());

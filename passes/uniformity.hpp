@@ -28,6 +28,7 @@ public:
 
 private:
   void visit(Block& block);
+  void visit_call(CallOp call);
   void visit_regions(Operation* op);
   void merge(Value value, Spread spread);
   [[nodiscard]] Spread transfer(Operation* op) const;
@@ -38,6 +39,8 @@ private:
   unsigned units_;
   bool spans_planes_;
   bool changed_ = false;
+  /// The functions that this sweep has been through.
+  llvm::DenseSet<Block*> visited_;
   llvm::DenseMap<Value, Spread> spreads_;
 };
 

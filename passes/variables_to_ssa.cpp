@@ -29,6 +29,8 @@ public:
       } else if (auto set = dyn_cast<SetOp>(op)) {
         current_[set.getVariable()] = set.getValue();
         set.erase();
+      } else if (auto function = dyn_cast<FunctionOp>(op)) {
+        rewrite(*function.getBody());
       } else if (op.getNumRegions() != 0) {
         rewrite_regions(&op);
       }

@@ -19,7 +19,7 @@ cube_layer(cube_runtime
   devices/vulkan/queue.cpp
   graph/recording.cpp
   inspect/dump.cpp inspect/export.cpp inspect/log.cpp inspect/page.cpp inspect/profile.cpp
-  launch/binder.cpp launch/grid.cpp launch/kernel_name.cpp launch/launch.cpp launch/print.cpp
+  launch/binder.cpp launch/grid.cpp launch/indirect.cpp launch/kernel_name.cpp launch/launch.cpp launch/print.cpp
   launch/recompiles.cpp launch/specialize.cpp launch/tensor_map.cpp
   memory/buffer.cpp memory/deferred_release.cpp memory/dlpack.cpp memory/pool.cpp memory/tensor.cpp
   process/exit.cpp

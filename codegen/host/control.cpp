@@ -1,7 +1,8 @@
-// Branches and loops. Where units may disagree, a small one is emitted twice: without a mask for as
+// Branches, loops and calls. Where units may disagree, a small one is emitted twice: without a mask for as
 // long as all units go the same way, and with one for the rest.
 
 #include "codegen/host/emitter.hpp"
+#include "codegen/llvm/effects.hpp"
 
 #include <llvm/Support/SaveAndRestore.h>
 
@@ -13,7 +14,7 @@ bool is_worth_two_forms(Operation* op) {
   unsigned size = 0;
   bool uses_mask = false;
   const mlir::WalkResult walk = op->walk([&](Operation* inner) {
-    uses_mask |= isa<LoadOp, StoreOp, AtomicOp, BallotOp, LoopOp>(inner);
+    uses_mask |= isa<LoadOp, StoreOp, AtomicOp, BallotOp, LoopOp, CallOp>(inner);
     return ++size > most || isa<BarrierOp>(inner) ? mlir::WalkResult::interrupt()
                                                   : mlir::WalkResult::advance();
   });
@@ -131,6 +132,33 @@ IrValues HostEmitter::translate_masked(LoopOp op, IrValues results, ArrayRef<IrV
   });
   state.truncate(lanes);
   return state;
+}
+
+/// After its own parameters, a function takes the scratch memory and perhaps the mask.
+IrValues HostEmitter::translate(CallOp op) {
+  FunctionOp callee = op.function();
+  Block* body = callee.getBody();
+  IrValues arguments = gather(op.getValues(), body->getArguments());
+  arguments.push_back(callee_scratch_ != nullptr ? callee_scratch_ : function_->getArg(scratch));
+  if (mask_ != nullptr) arguments.push_back(mask_);
+
+  const std::pair<Operation*, unsigned> form(callee, mask_ != nullptr ? 1 : 0);
+  if (!callees_.contains(form)) {
+    const auto results = llvm::map_to_vector(op.getResults(), [&](Value result) {
+      return operations_.type(result.getType(), spreads_[result].varying ? units_ : 1);
+    });
+    llvm::Function* defined = define_function(ir_, arguments, results, [&](IrValues given) {
+      ir_.GetInsertBlock()->getParent()->addFnAttrs(
+          llvm::AttrBuilder(ir_.getContext(), function_->getAttributes().getFnAttrs()));
+      const llvm::SaveAndRestore live(mask_, mask_ != nullptr ? given.pop_back_val() : nullptr);
+      const llvm::SaveAndRestore memory(callee_scratch_, given.pop_back_val());
+      scatter(body->getArguments(), given);
+      lines_.inside(callee, ir_, [&] { emit(*body); });
+      return gather(body->getTerminator()->getOperands(), op.getResults());
+    });
+    callees_[form] = defined;
+  }
+  return emit_call(ir_, callees_[form], arguments);
 }
 
 } // namespace cube::ir

@@ -1,5 +1,6 @@
 #include "codegen/host/emitter.hpp"
 #include "codegen/host/host.hpp"
+#include "codegen/llvm/effects.hpp"
 #include "codegen/llvm/machine.hpp"
 #include "ir/errors.hpp"
 
@@ -142,9 +143,10 @@ IrValues HostEmitter::emit(Operation* op) {
 IrValues HostEmitter::translate_any(Operation* op) {
   return llvm::TypeSwitch<Operation*, IrValues>(op)
       .Case<scf::IfOp, LoopOp, arith::ConstantOp, CubePosOp, CubeCountOp, ArrayOp, SharedOp,
-            BallotOp, ShuffleOp, BarrierOp, PrintOp, ConcatOp, SplatOp, ExtractOp>(
+            BallotOp, ShuffleOp, BarrierOp, PrintOp, ConcatOp, SplatOp, ExtractOp, CallOp>(
           [&](auto known) { return translate(known); })
-      .Case([&](RetireOp /*op*/) { return IrValues(); })
+      .Case<RetireOp, FunctionOp>([](Operation* /*op*/) { return IrValues(); })
+      .Case([&](TableOp table) { return IrValues{declare_table(*function_->getParent(), table, 0)}; })
       .Case<LoadOp, StoreOp, AtomicOp>([&](Operation* access) { return translate_access(access); })
       .Case([&](UnitPosOp /*op*/) { return IrValues{first_unit_}; })
       .Case([&](InlinePtxOp /*op*/) -> IrValues {

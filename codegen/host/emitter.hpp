@@ -64,7 +64,7 @@ private:
   IrValues translate(BarrierOp op);
   IrValues translate(PrintOp op);
 
-  // Branches and loops; see control.cpp
+  // Branches, loops and calls; see control.cpp
 
   /// True only if `condition` holds for every unit, and nearly always then.
   IrValue surely_all(Value condition, unsigned depth = 0);
@@ -75,6 +75,7 @@ private:
   /// The loop runs until no unit is `going`. Besides the carried values it carries that mask and
   /// the results, which stop changing for a unit that has left.
   IrValues translate_masked(LoopOp op, IrValues results, ArrayRef<IrValue> carried, IrValue going);
+  IrValues translate(CallOp op);
 
   // Cubes and phases; see cubes.cpp
 
@@ -135,6 +136,10 @@ private:
   /// The planes' own values of phases that have ended, and where those lie that are stored.
   llvm::DenseMap<Value, PhaseEnd> earlier_;
   llvm::DenseMap<Value, uint64_t> homes_;
+  /// Each function without a mask, and with one.
+  llvm::DenseMap<std::pair<Operation*, unsigned>, llvm::Function*> callees_;
+  /// The scratch memory, while a function is emitted.
+  IrValue callee_scratch_ = nullptr;
   IrValues counts_;
   /// For each `Axis`.
   IrValues cube_pos_;

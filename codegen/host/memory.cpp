@@ -30,6 +30,9 @@ unsigned common_scalar_bytes(ArrayOp array) {
 IrValues HostEmitter::translate(ArrayOp op) {
   interleaved_[op] = common_scalar_bytes(op);
   const uint64_t bytes = llvm::alignTo(op.getBytes(), array_alignment) * units_;
+  // A call ends before another plane runs, so all planes can use the same bytes.
+  if (callee_scratch_ != nullptr)
+    return {ir_.CreatePtrAdd(callee_scratch_, ir_.getInt64(phases_.reserve(bytes)))};
   return {phases_.part(ir_, phases_.reserve(bytes), bytes, phases_.plane())};
 }
 

@@ -30,7 +30,7 @@ bool suits(LoopOp loop, KernelOp kernel, const Uniformity& spreads) {
       (step && step->ult(kernel.units())))
     return false;
   for (Operation* outer = loop->getParentOp(); outer != kernel; outer = outer->getParentOp())
-    if (spreads.diverges(outer)) return false;
+    if (isa<FunctionOp>(outer) || spreads.diverges(outer)) return false;
   unsigned size = 0;
   bool walks = false;
   loop.getBody()->walk([&](Operation* op) {

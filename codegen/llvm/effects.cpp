@@ -95,11 +95,52 @@ IrValue emit_atomic(llvm::IRBuilder<>& ir, AtomicOp op, IrValue address, IrValue
   };
   // LLVM's own fmin and fmax leave signed zeros open.
   if (change == Change::FMin || change == Change::FMax) return by_exchange()[0];
-  if (!adder_flushes || (change != Change::FAdd && change != Change::FSub)) return in_hardware()[0];
+  if (!adder_flushes || !type->isFloatTy() || (change != Change::FAdd && change != Change::FSub)) return in_hardware()[0];
   // Beside an addend this large a subnormal is lost in rounding, and no sum is one.
   IrValue is_large = ir.CreateFCmpUGE(ir.CreateUnaryIntrinsic(llvm::Intrinsic::fabs, value),
                                       llvm::ConstantFP::get(type, 0x1p-100));
   return emit_likely(ir, is_large, in_hardware, by_exchange)[0];
+}
+
+llvm::GlobalVariable* declare_table(llvm::Module& module, TableOp op, unsigned space) {
+  llvm::Constant* bytes = llvm::ConstantDataArray::get(module.getContext(), op.getBytes());
+  auto* table =
+      new llvm::GlobalVariable(module, bytes->getType(), /*isConstant=*/true,
+                               llvm::GlobalValue::PrivateLinkage, bytes, "table", nullptr,
+                               llvm::GlobalValue::NotThreadLocal, space);
+  table->setAlignment(llvm::Align(op.getType().getAlignment()));
+  table->setUnnamedAddr(llvm::GlobalValue::UnnamedAddr::Global);
+  return table;
+}
+
+llvm::Function* define_function(llvm::IRBuilder<>& ir, ArrayRef<IrValue> arguments,
+                                ArrayRef<llvm::Type*> results,
+                                llvm::function_ref<IrValues(IrValues)> body) {
+  llvm::Module& module = *ir.GetInsertBlock()->getModule();
+  auto* given = llvm::StructType::get(ir.getContext(), results);
+  auto* type = llvm::FunctionType::get(
+      results.empty() ? ir.getVoidTy() : given,
+      llvm::map_to_vector(arguments, [](IrValue x) { return x->getType(); }), false);
+  auto* function =
+      llvm::Function::Create(type, llvm::Function::InternalLinkage, "function", module);
+  function->addFnAttr(llvm::Attribute::NoInline);
+  function->addFnAttr(llvm::Attribute::NoUnwind);
+
+  const llvm::IRBuilder<>::InsertPointGuard guard(ir);
+  ir.SetInsertPoint(llvm::BasicBlock::Create(ir.getContext(), "entry", function));
+  ir.SetCurrentDebugLocation({});
+  const IrValues values = body(llvm::to_vector_of<IrValue, 4>(llvm::make_pointer_range(function->args())));
+  results.empty() ? ir.CreateRetVoid()
+                  : ir.CreateAggregateRet(values.data(), static_cast<unsigned>(values.size()));
+  return function;
+}
+
+IrValues emit_call(llvm::IRBuilder<>& ir, llvm::Function* function, ArrayRef<IrValue> arguments) {
+  IrValue given = ir.CreateCall(function, arguments);
+  IrValues results;
+  for (unsigned i = 0; i < given->getType()->getNumContainedTypes(); ++i)
+    results.push_back(ir.CreateExtractValue(given, i));
+  return results;
 }
 
 llvm::AllocaInst* stack_slot(llvm::IRBuilder<>& ir, llvm::Type* type) {

@@ -12,6 +12,16 @@ namespace cube::ir {
 IrValue emit_atomic(llvm::IRBuilder<>& ir, AtomicOp op, IrValue address, IrValue value,
                     IrValue expected, std::optional<StringRef> scope, bool adder_flushes = false);
 
+/// The table's bytes, in one of LLVM's address spaces.
+llvm::GlobalVariable* declare_table(llvm::Module& module, TableOp op, unsigned space);
+
+/// A function that is never inlined, and takes values like `arguments`. `body` emits it from its
+/// parameters, and gives its results.
+llvm::Function* define_function(llvm::IRBuilder<>& ir, ArrayRef<IrValue> arguments,
+                                ArrayRef<llvm::Type*> results,
+                                llvm::function_ref<IrValues(IrValues)> body);
+IrValues emit_call(llvm::IRBuilder<>& ir, llvm::Function* function, ArrayRef<IrValue> arguments);
+
 /// Stack memory for a `type`.
 llvm::AllocaInst* stack_slot(llvm::IRBuilder<>& ir, llvm::Type* type);
 

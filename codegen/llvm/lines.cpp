@@ -15,12 +15,19 @@ Lines::Lines(KernelOp kernel, const TargetInfo& target, llvm::Function& function
   // With more than directives, ptxas would stop optimizing.
   builder_->createCompileUnit(llvm::dwarf::DW_LANG_C_plus_plus, file, "cube", /*isOptimized=*/true,
                               "", 0, "", llvm::DICompileUnit::DebugDirectivesOnly);
-  function_ = builder_->createFunction(
+  function_ = describe(kernel, function);
+}
+
+llvm::DISubprogram* Lines::describe(Operation* op, llvm::Function& function) {
+  if (!builder_) return nullptr;
+  const SourceLine start = source_of(op->getLoc());
+  llvm::DIFile* file = builder_->createFile(start.file, "");
+  function.setSubprogram(builder_->createFunction(
       file, function.getName(), "", file, start.number,
       builder_->createSubroutineType(builder_->getOrCreateTypeArray({})), start.number,
       llvm::DINode::FlagZero,
-      llvm::DISubprogram::SPFlagDefinition | llvm::DISubprogram::SPFlagOptimized);
-  function.setSubprogram(function_);
+      llvm::DISubprogram::SPFlagDefinition | llvm::DISubprogram::SPFlagOptimized));
+  return function.getSubprogram();
 }
 
 Lines::~Lines() {

@@ -4,6 +4,8 @@
 #include "ir/dialect.hpp"
 #include "passes/target_info.hpp"
 
+#include <llvm/Support/SaveAndRestore.h>
+
 namespace llvm {
 class DIBuilder;
 } // namespace llvm
@@ -29,7 +31,15 @@ public:
     return result;
   }
 
+  /// Calls `emit`, which emits the body of `op` into the function that `ir` is in.
+  template <class Emit>
+  auto inside(FunctionOp op, llvm::IRBuilderBase& ir, Emit emit) {
+    const llvm::SaveAndRestore own(function_, describe(op, *ir.GetInsertBlock()->getParent()));
+    return emit();
+  }
+
 private:
+  llvm::DISubprogram* describe(Operation* op, llvm::Function& function);
   llvm::DebugLoc location_of(Operation* op);
 
   std::unique_ptr<llvm::DIBuilder> builder_;

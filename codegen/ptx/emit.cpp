@@ -25,6 +25,7 @@ namespace Intrinsic = llvm::Intrinsic;
 
 constexpr unsigned global_space = 1;
 constexpr unsigned shared_space = 3;
+constexpr unsigned constant_space = 4;
 constexpr unsigned warp = 32;
 constexpr unsigned split_parameters = 6;
 
@@ -133,7 +134,11 @@ private:
   IrValues emit(Operation* op) {
     return llvm::TypeSwitch<Operation*, IrValues>(op)
         .Case<scf::IfOp, LoopOp, LoadOp, StoreOp, AtomicOp, BarrierOp, RetireOp, PrintOp,
-              InlinePtxOp>([&](auto known) { return translate(known); })
+              InlinePtxOp, CallOp>([&](auto known) { return translate(known); })
+        .Case([](FunctionOp /*op*/) { return IrValues(); })
+        .Case([&](TableOp table) {
+          return IrValues{declare_table(*function_->getParent(), table, constant_space)};
+        })
         .Case([](TileOp /*op*/) { return IrValues{nullptr}; })
         .Case<arith::ConstantOp, UnitPosOp, CubePosOp, CubeCountOp, ArrayOp, SharedOp, BallotOp,
               ShuffleOp, ConcatOp, SplatOp, ExtractOp, AddressOp, BitcastOp>(
@@ -177,6 +182,21 @@ private:
     });
     state.truncate(op.getNumResults());
     return state;
+  }
+
+  IrValues translate(CallOp op) {
+    const IrValues arguments = get(op.getValues());
+    FunctionOp callee = op.function();
+    if (!callees_.contains(callee)) {
+      const auto results = llvm::map_to_vector(op.getResultTypes(),
+                                               [&](Type type) { return operations_.type(type); });
+      llvm::Function* defined = define_function(ir_, arguments, results, [&](const IrValues& given) {
+        set(callee.getBody()->getArguments(), given);
+        return lines_.inside(callee, ir_, [&] { return emit(*callee.getBody()); });
+      });
+      callees_[callee] = defined;
+    }
+    return emit_call(ir_, callees_[callee], arguments);
   }
 
   IrValue translate(BallotOp op) {
@@ -382,6 +402,7 @@ private:
   llvm::Function* function_;
   Lines lines_;
   llvm::DenseMap<Value, IrValue> values_;
+  llvm::DenseMap<Operation*, llvm::Function*> callees_;
   /// The active threads of the warp, and all that it has.
   IrValue members_ = nullptr;
   IrValue whole_warp_ = nullptr;

@@ -7,6 +7,7 @@
 #include "codegen/spirv/passes/passes.hpp"
 #include "codegen/spirv/spirv.hpp"
 #include "ir/errors.hpp"
+#include "passes/atomics.hpp"
 #include "passes/regions.hpp"
 
 #include <llvm/Support/ScopedPrinter.h>
@@ -176,7 +177,7 @@ private:
     return llvm::TypeSwitch<Operation*, Values>(op)
         .Case<scf::IfOp, LoopOp, StoreOp, BarrierOp, CooperativeMmaOp>(
             [&](auto known) { return translate(known); })
-        .Case<UnitPosOp, CubePosOp, CubeCountOp, ArrayOp, SharedOp, LoadOp, AtomicOp, BallotOp,
+        .Case<UnitPosOp, CubePosOp, CubeCountOp, ArrayOp, SharedOp, TableOp, LoadOp, AtomicOp, BallotOp,
               ShuffleOp>([&](auto known) { return Values{translate(known)}; })
         .Case([&](OpaqueOp hidden) { return Values{operations_.hide(values_[hidden.getValue()])}; })
         .Case([&](AddressOp address) { return get(address.getMemory()); })
@@ -282,6 +283,14 @@ private:
   }
 
   Value translate(ArrayOp op) { return out_.variable(words(op.getBytes(), 4)); }
+
+  /// Drivers move a variable that nothing writes to their constant memory.
+  Value translate(TableOp op) {
+    const ArrayRef<int8_t> bytes = op.getBytes();
+    SmallVector<int32_t> contents(bytes.size() / 4 + 1);
+    std::memcpy(contents.data(), bytes.data(), bytes.size());
+    return out_.variable(words(4 * contents.size(), 4), out_.getI32ArrayAttr(contents));
+  }
 
   Value translate(SharedOp /*op*/) {
     return out_.global("shared_memory",

@@ -66,11 +66,13 @@ Value SpirvWriter::element(Value pointer, Type type, Value index) {
   return op("AccessChain", spirv::PointerType::get(type, storage), {pointer, index});
 }
 
-Value SpirvWriter::variable(Type type) {
+Value SpirvWriter::variable(Type type, mlir::ArrayAttr contents) {
   const InsertionGuard guard(*this);
   setInsertionPointToStart(&function_->getRegion(0).front());
   constexpr auto storage = spirv::StorageClass::Function;
-  return op("Variable", spirv::PointerType::get(type, storage), {},
+  Values initializer;
+  if (contents) initializer.push_back(op("Constant", type, {}, {{"value", contents}}));
+  return op("Variable", spirv::PointerType::get(type, storage), initializer,
             attribute<spirv::StorageClassAttr>("storage_class", storage));
 }
 

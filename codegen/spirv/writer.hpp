@@ -37,7 +37,7 @@ public:
   void store(Value pointer, Value value, Attributes access = {});
   Value element(Value pointer, Type type, Value index);
   /// A pointer to a new variable of the function.
-  Value variable(Type type);
+  Value variable(Type type, mlir::ArrayAttr contents = nullptr);
   /// A pointer to the module's variable `name`, which is declared on first use.
   Value global(StringRef name, Type type, spirv::StorageClass storage);
   Value input(StringRef built_in, Type type);

@@ -249,6 +249,42 @@ Slot apply(Op op, DType type, std::initializer_list<Operand> operands, Where whe
                 [&](Tracer& tracer) { return tracer.apply(op, type, operands); });
 }
 
+// A negative number is below every unsigned one. Otherwise both are compared as unsigned, in the
+// form `i < max(n, 0)`, from which a guard can be proved.
+Slot compare_numbers(Op op, Operand left, Operand right, Where where) {
+  return record({where, op, left, right}, [&](Tracer& tracer) {
+    Builder& ops = tracer.ops;
+    std::array<Value, 2> x;
+    std::array<bool, 2> has_sign{};
+    Type type = ops.getI32Type();
+    for (const auto [i, given] : llvm::enumerate(std::array{left, right})) {
+      const Operand plain = unpromoted(tracer, given, {"compared", growth::any});
+      x.at(i) = tracer.value(plain, tracer.dtype(plain));
+      has_sign.at(i) = is_signed(tracer.dtype(plain));
+      if (element_of(x.at(i)).isIndex() || lane_bits(x.at(i).getType()) > lane_bits(type))
+        type = element_of(x.at(i));
+    }
+    tracer.match_widths(x);
+    if (has_sign[0] == has_sign[1]) {
+      for (Value& side : x) side = ops.convert(side, type, has_sign[0]);
+      return tracer.define(DType::boolean, integer_operation(ops, op, has_sign[0], x));
+    }
+    Value& with_sign = x.at(has_sign[0] ? 0 : 1);
+    const Value is_negative = ops.compare(Predicate::slt, with_sign, 0);
+    with_sign = ops.combine(Combiner::max, true, with_sign, ops.zero(with_sign.getType()));
+    for (Value& side : x) side = ops.convert(side, type);
+    const Value plain = integer_operation(ops, op, false, x);
+    const bool asks_less = op == Op::less || op == Op::less_equal;
+    const bool holds_if_negative = op == Op::not_equal || (op != Op::equal && asks_less == has_sign[0]);
+    const bool is_strict = op == Op::less || op == Op::greater;
+    if (op != Op::equal && op != Op::not_equal && holds_if_negative != is_strict)
+      return tracer.define(DType::boolean, plain);
+    return tracer.define(DType::boolean, holds_if_negative
+                                             ? ops.either(plain, is_negative)
+                                             : ops.both(plain, ops.invert(is_negative)));
+  });
+}
+
 bool set_fast_math(bool on) noexcept {
   const auto [tracer, replay] = listeners();
   if (replay != nullptr) return std::exchange(replay->fast_math, on);

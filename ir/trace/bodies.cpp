@@ -9,7 +9,7 @@ using detail::Construct;
 
 const char* macro_of(Construct construct) {
   return std::array{"cube_if",    "cube_else", "cube_switch", "cube_case", "cube_default",
-                    "cube_while", "cube_for",  "cube_role",   "function"}
+                    "cube_while", "cube_for",  "cube_role",   "cube_function", "function"}
       .at(static_cast<size_t>(construct));
 }
 
@@ -33,9 +33,9 @@ std::optional<u64> iterations_of(LoopOp loop) {
 
 /// Says how often C++ could run the body that has just been opened.
 void count_runs(Transcript::Body& body, Scope& scope) {
-  if (body.construct == Construct::switch_body) {
+  if (body.construct == Construct::switch_body || body.construct == Construct::function_body) {
     body.fewest_runs = body.most_runs = 1;
-  } else if (body.construct == Construct::function_body) {
+  } else if (body.construct == Construct::callback_body) {
     body.fewest_runs = 1;
     body.most_runs = 2;
   } else if (auto loop = dyn_cast<LoopOp>(scope.block->getParentOp())) {
@@ -101,7 +101,7 @@ u32 close_body(Tracer& tracer) {
   const Bodies::Open closed = tracer.bodies.open.pop_back_val();
   Transcript::Body& body = tracer.transcript().bodies[closed.body];
   body.last_call = static_cast<u32>(tracer.transcript().calls.size());
-  if (!closed.exits.empty() && !body.is_host_loop) body.fewest_runs = 0;
+  if (closed.returns_early || (!closed.exits.empty() && !body.is_host_loop)) body.fewest_runs = 0;
   const auto is_in_loop = [&](const Bodies::Open& outer) {
     return is_loop(tracer.transcript().bodies[outer.body].construct);
   };
@@ -117,6 +117,9 @@ u32 close_body(Tracer& tracer) {
 void bind_exit(Tracer& tracer, const char* name, u32 site, Where where) {
   for (Bodies::Open& open : llvm::reverse(tracer.bodies.open)) {
     const Transcript::Body& loop = tracer.transcript().bodies[open.body];
+    if (loop.construct == Construct::function_body) {
+      tracer.refuse("this {0} is not inside a loop of its cube_function; write cube_return", name);
+    }
     if (!is_loop(loop.construct)) continue;
     if (StringRef(loop.where.function_name()) != where.function_name()) {
       tracer.refuse(
@@ -130,6 +133,21 @@ void bind_exit(Tracer& tracer, const char* name, u32 site, Where where) {
                     name, macro_of(loop.construct));
     }
     open.exits.push_back(site);
+    return;
+  }
+}
+
+/// Refuses a return from a lambda that has captured the `cube_function` around it.
+void bind_return(Tracer& tracer, Where where) {
+  for (Bodies::Open& open : llvm::reverse(tracer.bodies.open)) {
+    const Transcript::Body& function = tracer.transcript().bodies[open.body];
+    if (function.construct != Construct::function_body) continue;
+    if (StringRef(function.where.function_name()) != where.function_name()) {
+      tracer.refuse("this cube_return would leave the cube_function at {0}:{1}, and not its "
+                    "lambda; give the lambda a cube_function of its own",
+                    function.where.file_name(), function.where.line());
+    }
+    open.returns_early |= &open != &tracer.bodies.open.back();
     return;
   }
 }
@@ -156,7 +174,11 @@ bool leave_body() {
 
 void exit_as_written(Exit kind, u32 site, Where where) {
   record({where, kind}, [&](Tracer& tracer) {
-    bind_exit(tracer, kind == Exit::loop ? "cube_break" : "cube_continue", site, where);
+    if (kind == Exit::function) {
+      bind_return(tracer, where);
+    } else {
+      bind_exit(tracer, kind == Exit::loop ? "cube_break" : "cube_continue", site, where);
+    }
     exit(kind, where);
   });
 }
@@ -165,13 +187,14 @@ void abandon(Construct construct, Where where) noexcept {
   const auto [tracer, replay] = listeners();
   if (replay != nullptr) replay->stray();
   if (tracer == nullptr) return;
-  const bool is_case = construct == Construct::case_body || construct == Construct::default_body;
-  tracer->fail_later(
-      where, std::string("a native return, break or exception left the body of this ") +
-                 macro_of(construct) +
-                 (is_case ? "; a case never falls through, so leave out its break"
-                          : "; use cube_terminate, or cube_break in a loop that is a cube_for, or "
-                            "assign the result to a Var"));
+  const char* fix = "; use cube_terminate in a kernel, cube_return in a cube_function, or "
+                    "cube_break in a loop that is a cube_for";
+  if (construct == Construct::function_body) fix = "; write cube_return";
+  if (construct == Construct::case_body || construct == Construct::default_body)
+    fix = "; a case never falls through, so leave out its break";
+  tracer->fail_later(where,
+                     std::string("a native return, break or exception left the body of this ") +
+                         macro_of(construct) + fix);
 }
 
 } // namespace cube::detail::builder

@@ -57,6 +57,34 @@ std::pair<Value, Value> distance_and_direction(Tracer& tracer, const Operand& st
   return {ops.convert(distance, counter), down};
 }
 
+Value bound_of(Tracer& tracer, const Operand& bound, DType counter) {
+  if (bound.form == Operand::Form::number && !detail::is_signed(counter) &&
+      bound.number.type == DType::i64 && static_cast<i64>(bound.number.bits) < 0) {
+    tracer.refuse("the bound {0} does not fit this range's counter, a {1}; write range<i32>(...)",
+                  to_string(bound.number), name_of(counter));
+  }
+  return tracer.value(bound, counter);
+}
+
+/// The signed end of a range whose counter is not. Below zero it gives no iterations.
+Value signed_end_of(Tracer& tracer, const detail::builder::Range& range, bool may_count_down) {
+  const DType type = tracer.dtype(range.end);
+  if (may_count_down || size_of(type) > size_of(range.type)) {
+    tracer.refuse("this range starts at a {0} and ends at an {1}, which that may not hold; cast "
+                  "one bound to the type of the other",
+                  name_of(range.type), name_of(type));
+  }
+  Builder& ops = tracer.ops;
+  const Value end = tracer.value(range.end, type);
+  return ops.convert(ops.combine(Combiner::max, true, end, ops.zero(end.getType())),
+                     tracer.type_of(range.type));
+}
+
+bool is_function(const Scope& scope) {
+  auto loop = dyn_cast<LoopOp>(scope.block->getParentOp());
+  return loop && loop.getIsFunction();
+}
+
 } // namespace
 } // namespace cube::ir
 
@@ -117,14 +145,15 @@ void end_while() {
 
 Slot begin_for(const Range& range, Where where) {
   return record(
-      {where, range.type, range.begin, range.end, range.step, range.unroll}, [&](Tracer& tracer) {
+      {where, range.type, range.begin, range.end, range.step, range.unroll, range.has_signed_end}, [&](Tracer& tracer) {
         if (range.unroll < 0 || range.unroll > most_unroll_factor) {
           tracer.refuse("unroll takes a factor from 1 to {0}, or none to unroll fully",
                         most_unroll_factor);
         }
-        const Value begin = tracer.read(tracer.cell(range.begin));
-        const Value end = tracer.read(tracer.cell(range.end));
+        const Value begin = bound_of(tracer, range.begin, range.type);
         const auto [step, down] = distance_and_direction(tracer, range.step, begin.getType());
+        const Value end = range.has_signed_end ? signed_end_of(tracer, range, down != nullptr)
+                                               : bound_of(tracer, range.end, range.type);
         LoopOp loop = open_loop(tracer, {begin, end, step}, down, is_signed(range.type));
         if (range.unroll != 1) loop.setUnroll(static_cast<u32>(range.unroll));
         return tracer.define(range.type, loop.counter());
@@ -135,16 +164,35 @@ void end_for() {
   record({Where()}, [&](Tracer& tracer) { tracer.close(); });
 }
 
+void begin_function(bool is_called, Where where) {
+  record({where, is_called}, [&](Tracer& tracer) {
+    Builder& ops = tracer.ops;
+    const Value go = ops.boolean(false);
+    LoopOp once = ops.loop({}, nullptr, {});
+    once.setIsFunction(true);
+    once.setNoinline(is_called);
+    ops.setInsertionPointToEnd(once.getBody());
+    ops.make<NextOp>(go, ValueRange());
+    tracer.open(once.getBody(), /*is_loop=*/false);
+  });
+}
+
+void end_function() {
+  record({Where()}, [&](Tracer& tracer) { tracer.close(); });
+}
+
 void exit(Exit kind, Where where) {
   record({where, kind}, [&](Tracer& tracer) {
-    if (kind != Exit::kernel && tracer.scope().loop_depth == 0) {
+    if (kind < Exit::kernel && tracer.scope().loop_depth == 0) {
       tracer.refuse("{0} is not inside a cube_for or cube_while; a plain C++ loop runs at comptime "
                     "and cannot be left on a traced condition",
                     kind == Exit::loop ? "cube_break" : "cube_continue");
     }
     const unsigned loops = tracer.scope().loop_depth;
-    for (Scope* scope = &tracer.scope(); scope != nullptr; scope = scope->parent)
-      scope->is_left |= kind == Exit::kernel || (kind == Exit::loop && scope->loop_depth == loops);
+    for (Scope* scope = &tracer.scope(); scope != nullptr; scope = scope->parent) {
+      if (kind == Exit::function && is_function(*scope)) break;
+      scope->is_left |= kind >= Exit::kernel || (kind == Exit::loop && scope->loop_depth == loops);
+    }
     tracer.ops.make<ExitOp>(static_cast<ir::Exit>(kind));
   });
 }

@@ -71,6 +71,14 @@ Value to_bound(Tracer& tracer, const Operand& given) {
                      ops.getIndexType());
 }
 
+/// Makes the check device report an index that the other devices guard.
+void report_outside(Tracer& tracer, Value is_inside, size_t limit) {
+  if (!tracer.specialization().keep_guards) return;
+  auto outside = tracer.ops.make<scf::IfOp>(tracer.ops.invert(is_inside), /*withElseRegion=*/false);
+  Builder(outside.thenBlock()->getTerminator())
+      .make<FailOp>("out of bounds: this index is not below " + std::to_string(limit));
+}
+
 Cell element_at(Tracer& tracer, const OpenSlice& slice, Value index) {
   Builder& ops = tracer.ops;
   Cell element = slice.memory;
@@ -100,6 +108,24 @@ SliceSlots allocation(Tracer& tracer, Space space, DType type, i64 length, i64 w
   memory.value = is_local ? Value(ops.make<ArrayOp>(memory_type, bytes))
                           : ops.make<SharedOp>(memory_type, bytes, mlir::IntegerAttr());
   return make_slice(tracer, memory, tracer.index(0), tracer.index(count));
+}
+
+/// A helper that declares a table may be traced many times, so equal tables are one.
+Value table_with(Tracer& tracer, std::string_view bytes) {
+  Builder& ops = tracer.ops;
+  const auto contents = ops.getDenseI8ArrayAttr(SmallVector<int8_t>(bytes.begin(), bytes.end()));
+  if (const Value known = tracer.tables.lookup(contents)) return known;
+  size_t total = bytes.size();
+  for (const auto& [other, table] : tracer.tables)
+    total += llvm::alignTo(table.getDefiningOp<TableOp>().getBytes().size(), array_alignment);
+  if (total > detail::most_constant_bytes) {
+    tracer.refuse("the Constant tables of a kernel have at most {0} bytes in all; use a buffer",
+                  detail::most_constant_bytes);
+  }
+  const Builder::InsertionGuard guard(ops);
+  ops.setInsertionPointToStart(tracer.kernel().getBody());
+  return tracer.tables[contents] = ops.make<TableOp>(
+             MemoryType::get(ops.getContext(), Space::constant, array_alignment), contents);
 }
 
 uint64_t array_length(Tracer& tracer, const OpenSlice& array) {
@@ -139,6 +165,18 @@ SliceSlots shared(DType type, i64 length, i64 width, Where where) {
   });
 }
 
+SliceSlots table(DType type, i64 width, std::string_view bytes, Where where) {
+  return record({where, type, width, bytes}, [&](Tracer& tracer) {
+    Cell memory;
+    memory.type = type;
+    memory.width = tracer.checked_width(width);
+    memory.align = array_alignment;
+    memory.value = table_with(tracer, bytes);
+    return make_slice(tracer, memory, tracer.index(0),
+                      tracer.index(bytes.size() / element_bytes(memory)));
+  });
+}
+
 SliceSlots shared_tiles(i64 bytes, Where where) {
   return record({where, bytes}, [&](Tracer& tracer) {
     constexpr unsigned swizzle_period = 1024;
@@ -170,8 +208,8 @@ void assign_array(const SliceSlots& to, const SliceSlots& from) {
           array_length(tracer, source), length);
     }
     const Slot counter = begin_for({.type = DType::usize,
-                                    .begin = tracer.define(DType::usize, tracer.index(0)),
-                                    .end = tracer.define(DType::usize, tracer.index(length)),
+                                    .begin = {Operand::Form::number, {}, Number::of(0)},
+                                    .end = {Operand::Form::number, {}, Number::of(length)},
                                     .step = {Operand::Form::number, {}, Number::of(1)},
                                     .unroll = length <= most_unrolled ? 0 : 1},
                                    Where());
@@ -243,6 +281,29 @@ Slot lane(Slot vector, Operand index, Where where) {
   });
 }
 
+Slot choice(std::span<const Slot> options, Operand index, std::size_t stride, Where where) {
+  return record({where, options, index, stride}, [&](Tracer& tracer) {
+    Builder& ops = tracer.ops;
+    const Value number = to_index(tracer, index);
+    const Value count = tracer.index(options.size());
+    Cell result = tracer.cell(options[0]);
+    if (result.kind == Cell::Kind::element) {
+      result.position = advanced(ops, result.position, number, static_cast<unsigned>(stride));
+      result.align = common_alignment(result.align, static_cast<unsigned>(stride));
+      if (result.checked) result.guard = ops.both(result.guard, ops.make<InBoundsOp>(number, count));
+      return tracer.add(result);
+    }
+    report_outside(tracer, ops.make<InBoundsOp>(number, count), options.size());
+    auto& cells = tracer.options.emplace_back();
+    for (const Slot option : options) cells.push_back(&tracer.cell(option));
+    result.kind = Cell::Kind::choice;
+    result.options = cells;
+    result.position = number;
+    result.reader = nullptr;
+    return tracer.add(result);
+  });
+}
+
 Slot member(Slot element, std::size_t offset, DType type) {
   return record({Where(), element, offset, type}, [&](Tracer& tracer) {
     Cell result = tracer.cell(element);
@@ -274,11 +335,7 @@ Slot bounded(Operand index, u32 limit, Where where) {
     }
     const Value position = to_index(tracer, index);
     const Value is_inside = ops.make<InBoundsOp>(position, tracer.index(limit));
-    if (tracer.specialization().keep_guards) {
-      auto outside = ops.make<scf::IfOp>(ops.invert(is_inside), /*withElseRegion=*/false);
-      Builder(outside.thenBlock()->getTerminator())
-          .make<FailOp>("out of bounds: this index is not below " + std::to_string(limit));
-    }
+    report_outside(tracer, is_inside, limit);
     return tracer.define(DType::u32, ops.convert(ops.select(is_inside, position, tracer.index(0)),
                                                  ops.getI32Type()));
   });
@@ -302,13 +359,28 @@ Slot atomic(Update update, Slot element, Operand value, Operand expected, Where 
     if (place.value.getDefiningOp<ArrayOp>()) {
       tracer.refuse("an Array belongs to one unit and cannot be atomic; use Shared or a buffer");
     }
-    const Value operand = tracer.value(value, place.type);
-    const Value compared =
-        update == Update::compare_exchange ? tracer.value(expected, place.type) : Value();
-    return tracer.define(
-        place.type, tracer.ops.make<AtomicOp>(operand.getType(), static_cast<ir::Update>(update),
-                                              place.value, place.position, operand, compared,
-                                              place.guard, is_signed(place.type)));
+    if (place.value.getDefiningOp<TableOp>())
+      tracer.refuse("a Constant never changes and cannot be atomic; read it as it is");
+    Builder& ops = tracer.ops;
+    const auto lanes_of = [&](const Operand& given) {
+      const Value lanes = ops.splat(tracer.value(given, place.type), place.width);
+      if (width_of(lanes) != place.width) {
+        tracer.refuse("a vector of width {0} updates an atomic of width {1}; give the slice that "
+                      "width with vectorized() or as()",
+                      width_of(lanes), place.width);
+      }
+      return lanes;
+    };
+    const Value operand = lanes_of(value);
+    const Value compared = update == Update::compare_exchange ? lanes_of(expected) : Value();
+    Values olds;
+    for (unsigned lane = 0; lane < place.width; ++lane) {
+      olds.push_back(ops.make<AtomicOp>(
+          element_of(operand), static_cast<ir::Update>(update), place.value,
+          ops.add(place.position, lane * size_of(place.type)), ops.lanes(operand, lane),
+          compared ? ops.lanes(compared, lane) : Value(), place.guard, is_signed(place.type)));
+    }
+    return tracer.define(place.type, ops.concat(olds));
   });
 }
 
@@ -320,6 +392,19 @@ SliceSlots subslice(const SliceSlots& slice, Operand begin, Operand end, Where w
     const Value from = ops.combine(Combiner::min, false, to_bound(tracer, begin), to);
     const Value offset = ops.add(ops.mul(from, element_bytes(whole.memory)), whole.offset);
     return make_slice(tracer, whole.memory, offset, ops.sub(to, from));
+  });
+}
+
+SliceSlots row(const SliceSlots& slice, Operand index, u32 rows, u32 columns, Where where) {
+  return record({where, slice, index, rows, columns}, [&](Tracer& tracer) {
+    Builder& ops = tracer.ops;
+    const OpenSlice whole(tracer, slice);
+    const Value number = to_index(tracer, index);
+    const Value is_inside = ops.make<InBoundsOp>(number, tracer.index(rows));
+    report_outside(tracer, is_inside, rows);
+    return make_slice(tracer, whole.memory,
+                      advanced(ops, whole.offset, number, columns * element_bytes(whole.memory)),
+                      ops.select(is_inside, tracer.index(columns), tracer.index(0)));
   });
 }
 

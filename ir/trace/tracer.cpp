@@ -83,6 +83,7 @@ Tracer::Tracer(mlir::MLIRContext& context, const Specialization& specialization)
       mlir::ArrayAttr(), mlir::DenseI32ArrayAttr(), mlir::DenseI32ArrayAttr(), mlir::IntegerAttr());
   const SmallVector<int32_t> cluster(specialization.cluster.begin(), specialization.cluster.end());
   if (*llvm::max_element(cluster) > 1) kernel_->setCluster(ArrayRef(cluster));
+  kernel_->setIndirect(specialization.indirect);
   Block& body = kernel_->getRegion().emplaceBlock();
   SmallVector<int32_t> tensor_maps;
   for (const Parameter& parameter : specialization.parameters) {

@@ -60,6 +60,8 @@ struct Bodies {
     u32 body;
     /// The sites of a loop's exits.
     SmallVector<u32> exits = {};
+    /// Whether it is a function that may return before its end.
+    bool returns_early = false;
   };
   SmallVector<Open> open;
   /// How many each depth has had.
@@ -69,7 +71,7 @@ struct Bodies {
 
 /// What a `Slot` names.
 struct Cell {
-  enum class Kind : u8 { variable, memory, element, lane };
+  enum class Kind : u8 { variable, memory, element, lane, choice };
   Kind kind = Kind::variable;
   DType type = DType::boolean;
   /// Whether a memory's elements are guarded.
@@ -87,11 +89,12 @@ struct Cell {
   Value storage;
   /// The outermost loop inside `scope` that last read the variable.
   const Scope* reader = nullptr;
-  /// An element's byte offset, or a lane's number.
+  /// An element's byte offset, or the number of a lane or of the option that is chosen.
   Value position;
   Value guard;
   /// The variable that a lane belongs to.
   Cell* vector = nullptr;
+  ArrayRef<Cell*> options;
   /// Whether `value` is a product whose full expression has not ended.
   bool fusable = false;
   /// Whether a pipeline's feed reads the variable, so that it must not change.
@@ -192,10 +195,16 @@ public:
   Roles roles;
   Bodies bodies;
   Places places;
+  /// The options of all choices.
+  std::deque<std::vector<Cell*>> options;
+  /// By their bytes.
+  llvm::DenseMap<mlir::Attribute, Value> tables;
 
 private:
   void move_to(Where where);
   void give_storage(Cell& cell);
+  Value read_choice(const Cell& cell);
+  void write_choice(const Cell& cell, Value value);
 
   const Specialization& specialization_;
   mlir::OwningOpRef<KernelOp> kernel_;

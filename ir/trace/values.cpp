@@ -48,7 +48,25 @@ void Tracer::give_storage(Cell& cell) {
   cell.storage = before.make<VarOp>(cell.value);
 }
 
+// NOLINTBEGIN(misc-no-recursion): as deep as the user's arrays are nested
+Value Tracer::read_choice(const Cell& cell) {
+  count(cell.options.size());
+  Value result = ops.zero(type_of(cell.type));
+  for (const auto [number, option] : llvm::enumerate(cell.options))
+    result = ops.select(ops.compare(Predicate::eq, cell.position, number), read(*option), result);
+  return result;
+}
+
+void Tracer::write_choice(const Cell& cell, Value value) {
+  for (const auto [number, option] : llvm::enumerate(cell.options)) {
+    const Value old = read(*option);
+    write(*option, ops.select(ops.compare(Predicate::eq, cell.position, number), value, old));
+  }
+  count(cell.options.size());
+}
+
 Value Tracer::read(Cell& cell) {
+  if (cell.kind == Cell::Kind::choice) return read_choice(cell);
   if (cell.kind == Cell::Kind::lane) {
     const Value vector = read(*cell.vector);
     const auto known = constant_of(cell.position);
@@ -78,6 +96,7 @@ Value Tracer::read(Cell& cell) {
 }
 
 void Tracer::write(Cell& cell, Value value) {
+  if (cell.kind == Cell::Kind::choice) return write_choice(cell, value);
   if (cell.kind == Cell::Kind::lane) {
     const Value old = read(*cell.vector);
     write(*cell.vector, width_of(old) > 1
@@ -115,6 +134,7 @@ void Tracer::write(Cell& cell, Value value) {
   give_storage(cell);
   ops.make<SetOp>(cell.storage, value);
 }
+// NOLINTEND(misc-no-recursion)
 
 Type Tracer::type_of(DType type) {
   switch (type) {
@@ -159,7 +179,8 @@ Value Tracer::converted(const Operand& operand, DType type) {
 
 Value Tracer::convert(Value value, DType from, DType to) {
   const auto encoding = [](DType type) {
-    return static_cast<Encoding>(static_cast<u8>(type) - static_cast<u8>(DType::e4m3));
+    // NOLINTNEXTLINE(*-optional-access): each small float has an encoding of its name
+    return *symbolizeEncoding(name_of(type));
   };
   if (from == to) return value;
   if (detail::is_small_float(from)) {
@@ -239,6 +260,16 @@ void assign(Slot& to, Slot from) {
 
 u32 width(Slot slot, Where where) {
   return record({where, slot}, [&](Tracer& tracer) { return tracer.cell(slot).width; });
+}
+
+void take_width(Slot zero, Slot like) {
+  record({Where(), zero, like}, [&](Tracer& tracer) {
+    Cell& cell = tracer.cell(zero);
+    if (cell.storage) return;
+    cell.width = tracer.cell(like).width;
+    Builder before(cell.value.getDefiningOp());
+    cell.value = before.zero(with_width(cell.value.getType(), cell.width));
+  });
 }
 
 void* allocate(std::size_t bytes, Where where) {

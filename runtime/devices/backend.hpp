@@ -27,6 +27,8 @@ public:
   /// Null if it has none. Else the address of a `Report` follows its arguments.
   std::shared_ptr<const Assertions> assertions;
   std::string title;
+  /// The argument with the count of an indirect grid, if the host must read that.
+  std::optional<std::size_t> count_slot;
   /// What the driver says that it takes, if it was compiled with lines.
   Figures resources;
   /// If this is kept, each launch traces the kernel again and compares.

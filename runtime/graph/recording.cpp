@@ -1,5 +1,6 @@
 #include "runtime/graph/recording.hpp"
 #include "runtime/inspect/profile.hpp"
+#include "runtime/launch/indirect.hpp"
 #include "runtime/tune/snapshot.hpp"
 
 #include <llvm/Support/SaveAndRestore.h>
@@ -84,7 +85,7 @@ void Recording::launch(const std::shared_ptr<const Program>& program, const Grid
       [code = program.get(), grid, given, maps = arguments.tensor_maps](Queue& queue) {
         llvm::SmallVector<u64, 32> slots(given.begin(), given.end());
         for (const auto& [slot, map] : maps) slots[slot] = std::bit_cast<u64>(&map);
-        queue.launch(*code, grid, slots);
+        run_grid(queue, *code, grid, slots);
       });
 }
 

@@ -7,6 +7,7 @@
 #include "runtime/inspect/log.hpp"
 #include "runtime/inspect/profile.hpp"
 #include "runtime/launch/arguments.hpp"
+#include "runtime/launch/indirect.hpp"
 #include "runtime/launch/kernel_name.hpp"
 #include "runtime/launch/recompiles.hpp"
 #include "runtime/launch/specialize.hpp"
@@ -22,6 +23,8 @@ struct Facts {
   bool unchecked;
   bool disjoint;
   bool split_grid;
+  /// As wide as it is so that the key has no padding.
+  u32 indirect;
 };
 
 [[noreturn]] void refuse(const Call& call, const std::string& message) {
@@ -66,6 +69,11 @@ void check_cluster(const Call& call, const ir::TargetInfo& target) {
   }
 }
 
+bool is_gpu(const ir::TargetInfo& target) {
+  return target.backend == ir::TargetInfo::Backend::ptx ||
+         target.backend == ir::TargetInfo::Backend::spirv;
+}
+
 Facts facts_of(const Call& call, const ir::TargetInfo& target) {
   constexpr double most_units = 0x1p62;
   const Arguments& arguments = arguments_of(call.binder);
@@ -87,23 +95,28 @@ Facts facts_of(const Call& call, const ir::TargetInfo& target) {
           .wide_index = arguments.wide_index || units >= static_cast<double>(wide_index_from),
           .unchecked = !call.checked,
           .disjoint = is_disjoint(arguments.buffers),
-          .split_grid = count.x > most[0] || count.y > most[1] || count.z > most[2]};
+          .split_grid = count.x > most[0] || count.y > most[1] || count.z > most[2],
+          .indirect = call.is_indirect ? 1U : 0U};
 }
 
 ir::Specialization specialization_of(const Call& call, const Facts& facts,
                                      const ir::TargetInfo& target) {
+  Features features = target.features;
+  // A cube of an indirect grid may start only once an earlier one has ended.
+  features.cubes_progress &= !call.is_indirect;
   return {.title = kernel_name(call.tag),
           .parameters = arguments_of(call.binder).parameters,
           .cube_dim = facts.cube_dim,
           .cluster = facts.cluster,
-          .features = target.features,
+          .features = features,
           .keep_guards = target.backend == ir::TargetInfo::Backend::interpreter,
           .loads_matrices = target.loads_matrices,
           .cooperative_mmas = target.cooperative_mmas,
           .wide_index = facts.wide_index,
           .unchecked = facts.unchecked,
           .disjoint = facts.disjoint,
-          .split_grid = facts.split_grid};
+          .split_grid = facts.split_grid,
+          .indirect = call.is_indirect && is_gpu(target)};
 }
 
 std::shared_ptr<const Program> program_for(Backend& device, const Call& call) {
@@ -156,8 +169,28 @@ void launch(const Stream& stream, const Call& call) {
       program->assertions ? ordering.report_for(queue, program->assertions) : nullptr;
   if (report) arguments.slots.push_back(report->address());
   ordering.give(queue, {arguments.buffers, {&program, 1}, {&report, report ? 1U : 0U}}, [&] {
-    profiled(queue, program->title, [&] { queue.launch(*program, call.grid, arguments.slots); });
+    profiled(queue, program->title, [&] { run_grid(queue, *program, call.grid, arguments.slots); });
   });
+}
+
+void launch_indirect(const Stream& stream, const Call& call, const Buffer<u32>& count) {
+  if (count.size() < 1 || count.size() > 3) {
+    refuse(call, "an indirect grid's count has 1 to 3 numbers, not " + std::to_string(count.size()) +
+                     "; use slice(begin, end)");
+  }
+  const auto is_written = [&](const Arguments::Span& span) {
+    return span.writable && span.memory.overlaps(memory_of(count));
+  };
+  // Cubes read the count as they start, when others may have changed it.
+  Buffer<u32> steady = count;
+  if (llvm::any_of(arguments_of(call.binder).buffers, is_written)) {
+    steady = stream.empty<u32>(count.size());
+    stream.copy(count, steady);
+  }
+  call.binder.bind<Slice<const u32>>(steady);
+  const Grid grid = grid_for_indirect(stream.device().features(), call.grid.dim);
+  launch(stream, {call.kernel, call.tag, grid, call.binder, call.checked, call.where, call.trace,
+                  call.closure, /*is_indirect=*/true});
 }
 
 void compile(const Stream& stream, const Call& call) { program_for(queue_of(stream).device, call); }

@@ -64,6 +64,8 @@ build_program(const Call& call, const ir::Specialization& specialization, Backen
 
   dump.finish(program->resources);
   program->title = specialization.title;
+  if (call.is_indirect && !specialization.indirect)
+    program->count_slot = arguments_of(call.binder).slots.size() - 2;
   if (target.backend == ir::TargetInfo::Backend::interpreter ||
       arguments_of(call.binder).is_partial)
     program->transcript = transcript;

@@ -14,6 +14,19 @@ void check_same_device(const detail::Backend& stream, const detail::Memory& memo
               "; read it and upload it to this device");
 }
 
+/// Goes through the host's memory, a part at a time.
+void copy_between_devices(const detail::Memory& from, const detail::Memory& to) {
+  constexpr std::size_t most_bytes = std::size_t{16} << 20U;
+  for (const detail::Backend* device : {from.device, to.device})
+    Recording::refuse(*device, "a copy between devices");
+  std::vector<std::byte> staged(std::min(from.bytes, most_bytes));
+  for (std::size_t start = 0; start < from.bytes; start += staged.size()) {
+    const std::size_t end = std::min(start + staged.size(), from.bytes);
+    from.slice(start, end, 1).read(staged.data());
+    to.slice(start, end, 1).write(staged.data(), end - start, 1);
+  }
+}
+
 } // namespace
 
 Device Stream::device() const { return detail::Handles::device(queue_->device); }
@@ -82,8 +95,7 @@ Event Stream::record() const {
 }
 
 void Stream::copy_bytes(const detail::Memory& from, const detail::Memory& to) const {
-  check_same_device(queue_->device, from, "a copy");
-  check_same_device(queue_->device, to, "a copy");
+  if (from.device != &queue_->device) check_same_device(queue_->device, to, "a copy");
   if (from.bytes != to.bytes) {
     throw Error("a copy needs buffers of one size, not " + std::to_string(from.bytes) + " and " +
                 std::to_string(to.bytes) + " bytes; use slice(begin, end)");
@@ -93,6 +105,7 @@ void Stream::copy_bytes(const detail::Memory& from, const detail::Memory& to) co
     throw Error("a copy needs buffers that do not overlap; copy through a third one");
   }
   if (from.bytes == 0) return;
+  if (from.device != to.device) return copy_between_devices(from, to);
   if (Recording* recording = Recording::active(*queue_)) return recording->copy(to, from);
   detail::TuningSnapshot::will_write(to);
   const std::array buffers{Span{from, false}, Span{to, true}};

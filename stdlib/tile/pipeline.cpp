@@ -5,7 +5,7 @@
 // start the step that comes next there. A feed that goes through registers is loaded one step
 // ahead.
 
-#include "dsl/function_body.hpp"
+#include "dsl/callback_body.hpp"
 #include "ir/registers.hpp"
 #include "ir/trace/pipelines.hpp"
 #include "ir/trace/tiles.hpp"

@@ -1,5 +1,5 @@
 #include "stdlib/tile/source.hpp"
-#include "dsl/function_body.hpp"
+#include "dsl/callback_body.hpp"
 #include "ir/fragment_layout.hpp"
 
 namespace cube::detail {

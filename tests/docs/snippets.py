@@ -17,7 +17,9 @@ from pathlib import Path
 
 BLOCK = re.compile(r"(?ms)^#+ (?P<heading>[^\n]+)|^ *```(?P<kind>\w*)\n(?P<body>.*?)^ *```")
 LINK = re.compile(r"\]\((?!https:)([^)#]*)#?([^)]*)\)")
-DECLARATION = re.compile(r"(//.*\n)*(#include|using|template|class|void|int main)\b")
+DECLARATION = re.compile(
+    r"(//.*\n)*(#include|using|template|class|struct|enum|void|int main|Var<\w+> \w+\(.*\) \{)"
+)
 
 
 @dataclass

@@ -428,7 +428,108 @@ private:
     define(got);
   }
 
+  void use_table() {
+    const DType type = any_type();
+    const u32 width = one_of(std::array{1U, 1U, 2U, 3U});
+    const std::size_t length = 1 + below(40);
+    std::string bytes(length * width * size_of(type), '\0');
+    for (char& byte : bytes) byte = static_cast<char>(random_());
+    const SliceSlots table = builder::table(type, width, bytes, here);
+    const Var<u32> index = below(2) == 0 ? uniform_below(length) : index_below(length);
+    define(read(builder::element(table, operand(index), here), type, width));
+    define(convert(value(any_type(), width), one_of(std::array{DType::e2m3, DType::e3m2})));
+  }
+
+  /// What an array in a struct does.
+  void use_choice() {
+    const DType type = any_type();
+    std::vector<Slot> options(1 + below(5));
+    for (Slot& option : options) option = value(type, 1).slot;
+    const auto chosen = [&] {
+      return builder::choice(options, operand(index_below(options.size())), 0, here);
+    };
+    when(condition(), [&] {
+      Slot place = chosen();
+      builder::assign(place, value(type, 1).slot);
+    });
+    define(read(chosen(), type, 1));
+  }
+
+  /// A comparison of mixed signs must agree with one in which both sides have 65 bits.
+  void compare_signs() {
+    using enum DType;
+    const Op op = one_of(std::array{Op::equal, Op::not_equal, Op::less, Op::less_equal, Op::greater,
+                                    Op::greater_equal});
+    std::array x{value(one_of(std::array{i8, i32, i64}), 1),
+                 value(one_of(std::array{u16, u32, u64, usize}), 1)};
+    const Var<bool> is_negative(builder::apply(Op::less, x[0].type, {x[0].operand(), number(0)}, here));
+    std::array wide{Var<cube::u64>(convert(x[0], u64).slot), Var<cube::u64>(convert(x[1], u64).slot)};
+    cube_if (is_negative) {
+      wide[0] = 0;
+      wide[1] = 1;
+    }
+    const std::size_t left = below(2);
+    const Var<bool> got(
+        builder::compare_numbers(op, x.at(left).operand(), x.at(1 - left).operand(), here));
+    cube_assert(got == Var<bool>(builder::apply(
+                           op, u64, {operand(wide.at(left)), operand(wide.at(1 - left))}, here)));
+    define(untyped(got));
+  }
+
+  /// On the unit's own words, so that the order of the units does not show.
+  void use_float_atomic() {
+    const bool has_f64 = features_.f64_arithmetic && features_.atomics_64;
+    const DType type = one_of(std::array{DType::f16, DType::bf16, has_f64 ? DType::f64 : DType::f32});
+    const u32 width = one_of(std::array{1U, 1U, 2U, 3U});
+    const SliceSlots own =
+        builder::reinterpret(slots_of(row_.slice(1, words_per_unit)), type, width, here);
+    const Var<u32> index = index_below((words_per_unit - 1) * sizeof(u64) / size_of(type) / width);
+    const auto update = [&](Update kind) {
+      const Value x = tamed(without_nan(value(type, width)));
+      return Value{builder::atomic(kind, builder::element(own, operand(index), here), x.operand(),
+                                   number(2), here),
+                   type, width};
+    };
+    update(Update::store);
+    define(update(one_of(std::array{Update::add, Update::add, Update::sub, Update::min, Update::max,
+                                    Update::compare_exchange})));
+    define(update(Update::swap));
+  }
+
+  /// The calls take other arguments, and mostly trace the same body.
+  void call(const Statement& statement) { // NOLINT(misc-no-recursion)
+    const std::array outer{together_, in_loop_, loop_together_, in_function_};
+    together_ = in_loop_ = loop_together_ = false;
+    in_function_ = true;
+    const bool is_called = below(4) != 0;
+    const std::array names{random_(), random_()};
+    const std::array types{any_type(), below(3) == 0 ? DType::usize : any_type()};
+    const std::array widths{any_width(), 1U};
+    const DType stored = any_type();
+    for (std::size_t calls = 1 + below(2); calls > 0; --calls) {
+      random_.seed(statement.seed + calls);
+      const SliceSlots array = builder::array(stored, 3, 1, here);
+      for (int i = 0; i < 3; ++i) store(array, number(i), value(stored, 1));
+      for (std::size_t i = 0; i < names.size(); ++i) {
+        scope_.push_back(value(types.at(i), widths.at(i)));
+        scope_.back().name = names.at(i);
+      }
+      builder::begin_function(is_called, here);
+      write(statement.body);
+      const Var<u32> index = index_below(3);
+      observe(read(builder::element(array, number(1), here), stored, 1));
+      store(array, operand(index), value(stored, 1));
+      builder::end_function();
+      observe(read(builder::element(array, operand(index_below(3)), here), stored, 1));
+      observe_assigned();
+      scope_.resize(scope_.size() - names.size());
+    }
+    std::tie(together_, in_loop_, loop_together_, in_function_) = std::tuple_cat(outer);
+  }
+
   void leave() {
+    if (in_function_ && below(2) == 0)
+      return when(condition(), [] { builder::exit(Exit::function, here); });
     const std::size_t how = below(4);
     // A loop with barriers must be left by all units together.
     const bool terminates = !in_loop_ || how == 0 || (loop_together_ && !together_);
@@ -502,6 +603,11 @@ private:
       case Kind::exit: leave(); break;
       case Kind::index: use_index(); break;
       case Kind::promotion: promote(); break;
+      case Kind::function: call(statement); break;
+      case Kind::table: use_table(); break;
+      case Kind::choice: use_choice(); break;
+      case Kind::signs: compare_signs(); break;
+      case Kind::float_atomic: use_float_atomic(); break;
       case Kind::branch:
       case Kind::uniform_branch: branch(statement); break;
       case Kind::loop:
@@ -538,6 +644,7 @@ private:
   bool together_ = true;
   bool loop_together_ = false;
   bool in_loop_ = false;
+  bool in_function_ = false;
   bool may_have_terminated_ = false;
 };
 

@@ -28,9 +28,13 @@ std::vector<u64> make_input(u64 seed) {
 std::vector<u64> run(const Device& device, const Program& program) {
   const std::size_t own_words = program.units() * fuzz::words_per_unit;
   const Buffer<u64> out = device.zeros<u64>(own_words + fuzz::total_words);
-  launch<fuzz::kernel>(device, program.grid, out.slice(0, own_words),
-                       device.upload(make_input(program.seed)), out.slice(own_words, out.size()),
-                       program);
+  const auto over = [&](const auto& grid) {
+    launch<fuzz::kernel>(device, grid, out.slice(0, own_words),
+                         device.upload(make_input(program.seed)), out.slice(own_words, out.size()),
+                         program);
+  };
+  program.is_indirect ? over(IndirectGrid(device.upload({program.grid.count.x}), program.grid.dim))
+                      : over(program.grid);
   return out.read();
 }
 
@@ -84,10 +88,10 @@ int main(int argc, char** argv) try {
   bool shrinks = true;
   app.add_option("--device", device_name, "The device to test")->capture_default_str();
   app.add_option("--target", target_name, "Only compile, and for this target");
-  app.add_option("--seed", first, "The first kernel's seed; an even one also mixes widths")
+  app.add_option("--seed", first, "The first kernel's seed; its two low bits add kinds of statements")
       ->capture_default_str();
   app.add_option("--count", count, "The number of kernels")->capture_default_str();
-  app.add_option("--also", seeds, "Other seeds, to run first and without mixed widths");
+  app.add_option("--also", seeds, "Other seeds, to run first and with the basic statements alone");
   app.add_flag("--plant", planted, "Give the device a wrong signed >>, to see it caught");
   app.add_flag("!--no-shrink", shrinks, "Only name the seeds that differ");
   app.add_flag("--optional", is_optional, "Exit with 77 if the device is absent");
@@ -102,6 +106,7 @@ int main(int argc, char** argv) try {
     Program program =
         fuzz::generate(number < seeds.size() ? seeds[number] : first + number - seeds.size());
     if (number >= seeds.size() && program.seed % 2 == 0) program = with_mixed_widths(program);
+    if (number >= seeds.size() && program.seed % 4 >= 2) program = with_functions(program);
     program.features = device.features();
     program.planted = planted;
     if (!target_name.empty()) {

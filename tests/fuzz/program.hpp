@@ -14,6 +14,7 @@ using namespace cube;
 enum class Kind : u8 {
   compute, convert, lanes, assign, array, buffer, atomic, plane, shared, exit,
   branch, loop, uniform_branch, uniform_loop, index, promotion,
+  function, table, choice, signs, float_atomic,
 };
 // clang-format on
 
@@ -34,6 +35,7 @@ struct Program {
   std::vector<Statement> body;
   /// Of the device under test. The program avoids what that lacks or leaves open.
   Features features;
+  bool is_indirect = false;
   /// Plants a miscompile: signed `>>` loses its sign.
   bool planted = false;
 
@@ -54,6 +56,10 @@ Program generate(u64 seed);
 
 /// `program` with more statements between its own, on `usize` and on operands of mixed widths.
 Program with_mixed_widths(Program program);
+
+/// `program` with functions, tables, variables that an index picks, mixed signs, the floats of 6
+/// bits, atomics on floats, and perhaps an indirect grid.
+Program with_functions(Program program);
 
 std::size_t count_statements(const std::vector<Statement>& body);
 

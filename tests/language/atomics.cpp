@@ -36,7 +36,7 @@ void check_cells(std::size_t units, const std::vector<T>& before, const std::vec
 
 } // namespace
 
-TEST_CASE_TEMPLATE("each atomic gives the old value", T, i32, u32, i64, u64, f32) {
+TEST_CASE_TEMPLATE("each atomic gives the old value", T, i32, u32, i64, u64, f32, f64) {
   check_cells<T>(1, {5}, {4}, {5, 7, 10, 9, 3, 8, 8, 2},
                  [](const Slice<Atomic<T>>& cells, const Slice<T>& olds) {
                    auto& cell = cells[0];
@@ -52,7 +52,7 @@ TEST_CASE_TEMPLATE("each atomic gives the old value", T, i32, u32, i64, u64, f32
                  });
 }
 
-TEST_CASE_TEMPLATE("no unit's update is lost", T, i32, u32, i64, u64, f32) {
+TEST_CASE_TEMPLATE("no unit's update is lost", T, i32, u32, i64, u64, f32, f64) {
   constexpr T low = std::is_signed_v<T> ? T(-50) : T(0);
   check_cells<T>(300, {0, 900, 7, 7, 0}, {300, 300, low, low + 299, 600}, iota<T>(300),
                  [](const Slice<Atomic<T>>& cells, const Slice<T>& olds) {
@@ -108,4 +108,38 @@ TEST_CASE("a float atomic's sum keeps subnormals") {
   check_cells<f32>(
       100, {0}, {100 * tiny}, {},
       [](const Slice<Atomic<f32>>& cells, const Slice<f32>&) { cells[0].fetch_add(tiny); });
+}
+
+TEST_CASE_TEMPLATE("atomics on 16-bit floats leave their neighbours alone", T, f16, bf16) {
+  const auto all = [](const std::vector<int>& numbers) {
+    return tabulate<T>(numbers.size(), [&](std::size_t i) { return numbers[i]; });
+  };
+  check_cells<T>(100, all({0, 250, 7, 7, 3, 1}), all({100, 50, -50, 49, 3, 4}), iota<T>(100),
+                 [](const Slice<Atomic<T>>& cells, const Slice<T>& olds) {
+                   const auto i = absolute_pos();
+                   olds[i] = cells[0].fetch_add(1);
+                   cells[1].fetch_sub(2);
+                   cells[2].fetch_min(cast<T>(i) - 50);
+                   cells[3].fetch_max(cast<T>(i) - 50);
+                   cube_if (cells[5].compare_exchange(1, 2) == 1) cells[5].swap(4);
+                 });
+}
+
+TEST_CASE("an atomic vector updates each lane") {
+  const auto kernel = [](Slice<Atomic<Vector<f32>>> sums, Slice<u32> olds) {
+    const Shared<Atomic<Vector<u32>>> most(1, 2);
+    cube_if (unit_pos() == 0) most[0].store(3);
+    sync_cube();
+    sums[unit_pos() % 2].fetch_add({1, cast<f32>(unit_pos()), -2});
+    most[0].fetch_max({unit_pos(), 1});
+    sync_cube();
+    cube_if (unit_pos() == 0) olds.as<u32>(2)[0] = most[0].swap(0);
+  };
+  const auto sums = device().zeros<f32>(6);
+  const auto olds = device().zeros<u32>(2);
+  launch<kernel>(device(), one_cube(10), sums.vectorized(3), olds);
+  CHECK_SAME(sums.read(), {5, 20, -10, 5, 25, -10});
+  CHECK_SAME(olds.read(), {9, 3});
+  CHECK_REFUSED("width 3 updates an atomic of width 2",
+                launch<kernel>(device(), one_cube(), sums.vectorized(2), olds));
 }

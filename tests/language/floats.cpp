@@ -418,3 +418,15 @@ TEST_CASE("a select against zero keeps that zero's sign") {
   const auto size = [](auto n) { return abs(select(n == 0, -0.0F, cast<f32>(n))); };
   check_both_ways<f32>(size, {0, 2}, std::vector<u32>{0, 2});
 }
+
+TEST_CASE("sincos gives sin and cos, also in place") {
+  CHECK_SAME(map_loaded<u32>(
+                 [](auto x) {
+                   Var<f32> angle = x;
+                   Var<f32> cosine;
+                   sincos(angle, &angle, &cosine);
+                   return angle == sin(x) && cosine == cos(x);
+                 },
+                 std::vector{0.0F, 1.0F, -40.5F}),
+             {1, 1, 1});
+}

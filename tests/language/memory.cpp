@@ -266,3 +266,22 @@ TEST_CASE("an access in a branch that no unit takes touches nothing") {
     CHECK_GUARDED((run<guarded, f32>(one_cube(), 1, in, k)), {0});
   }
 }
+
+TEST_CASE("shared memory has two axes, each with its guard") {
+  const auto kernel = [](Slice<u32> out, Var<u32> shift) {
+    const Shared2D<u32> tile(2, 3);
+    tile[unit_pos_y()][unit_pos_x()] = unit_pos() + 1;
+    sync_cube();
+    out[unit_pos()] = tile[unit_pos() % 2 + shift][unit_pos() / 2 + shift] * 10 + tile.flat()[5];
+  };
+  const Grid grid{CubeCount{1}, CubeDim{3, 2}};
+  CHECK_SAME((run<kernel, u32>(grid, 6, 0)), {16, 46, 26, 56, 36, 66});
+  CHECK_GUARDED((run<kernel, u32>(grid, 6, 1)), {56, 6, 66, 6, 6, 6});
+
+  const auto inside = [](Slice<u32> out) {
+    const Shared2D<u32> tile(2, 4);
+    tile[unit_pos_y()][unit_pos_x()] = 1;
+    out.unchecked()[0] = uniform_load(tile[1][2]);
+  };
+  CHECK(!contains(inspect<inside>(Target{"sm_80"}, grid, describe<u32>(1)).optimized_ir(), "cmpi"));
+}

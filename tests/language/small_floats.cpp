@@ -6,7 +6,8 @@ using namespace test;
 namespace {
 
 template <class S>
-constexpr std::size_t codes = std::is_same_v<S, e2m1> ? 16 : 256;
+constexpr std::size_t codes =
+    std::is_same_v<S, e2m1> ? 16 : (std::is_same_v<S, e2m3> || std::is_same_v<S, e3m2> ? 64 : 256);
 
 template <class S>
 S with_code(std::size_t code) {
@@ -66,7 +67,7 @@ Var<S> from_code(const Var<u8>& code) {
 
 } // namespace
 
-TEST_CASE_TEMPLATE("every code of a small float has APFloat's value", S, e4m3, e5m2, e2m1, ue8m0) {
+TEST_CASE_TEMPLATE("every code of a small float has APFloat's value", S, e4m3, e5m2, e2m1, ue8m0, e2m3, e3m2) {
   const auto wanted = tabulate<f32>(
       codes<S>, [](std::size_t code) { return reference::convert<f32>(with_code<S>(code)); });
   CHECK_SAME(tabulate<f32>(codes<S>, with_code<S>), wanted);
@@ -80,7 +81,7 @@ TEST_CASE_TEMPLATE("every code of a small float has APFloat's value", S, e4m3, e
 }
 
 TEST_CASE_TEMPLATE("a small float rounds as APFloat does at every boundary, and saturates", S, e4m3,
-                   e5m2, e2m1, ue8m0) {
+                   e5m2, e2m1, ue8m0, e2m3, e3m2) {
   check_narrowing<S, f32>();
   check_narrowing<S, f64>();
   check_narrowing<S, f16>();

@@ -193,3 +193,14 @@ TEST_CASE_TEMPLATE("magnitude and normalize", F, f16, bf16, f32, f64) {
   check(4, {0, 0, 0, 0}, {0}, {none, none, none, none});
   check(2, {0, 0, 1, 0}, {0, 1}, {none, none, 1, 0});
 }
+
+TEST_CASE("a vector is made from braces") {
+  CHECK_SAME(run_body<f32>(one_cube(), 6,
+                           [](Slice<f32> out) {
+                             Var<Vector<f32>> v = {1, cast<f16>(unit_pos()) + 2, 0.5};
+                             out.as<f32>(3)[0] = v;
+                             v = {v[2], v[0], v[1]};
+                             out.as<f32>(3)[1] = v;
+                           }),
+             {1, 2, 0.5, 0.5, 1, 2});
+}

@@ -113,11 +113,12 @@ TEST_CASE("a long loop runs to its end, or the launch fails") {
     for (u32 i = 0; i < iterations; ++i) x = x * x + i;
     return std::vector{x};
   };
-  if (contains(device().model(), "llvmpipe")) {
-    CHECK_REFUSED("stops a unit's loops after 65535 iterations",
-                  run<kernel, u32>(one_cube(), 1, 70000));
-  } else {
-    CHECK_SAME((run<kernel, u32>(one_cube(), 1, 70000)), wanted(70000));
+  try {
+    const std::vector<u32> got = run<kernel, u32>(one_cube(), 1, 70000);
+    CHECK_SAME(got, wanted(70000));
+  } catch (const Error& error) {
+    CHECK_CONTAINS(device().model(), "llvmpipe");
+    CHECK_CONTAINS(error.what(), "stops a unit's loops after 65535 iterations");
   }
   CHECK_SAME((run<kernel, u32>(one_cube(), 1, 65000)), wanted(65000));
 }

@@ -17,12 +17,15 @@ const llvm::fltSemantics& semantics_of(DType type) {
   if (type == DType::e4m3) return APFloat::Float8E4M3FN();
   if (type == DType::e5m2) return APFloat::Float8E5M2();
   if (type == DType::e2m1) return APFloat::Float4E2M1FN();
+  if (type == DType::e2m3) return APFloat::Float6E2M3FN();
+  if (type == DType::e3m2) return APFloat::Float6E3M2FN();
   if (type == DType::ue8m0) return APFloat::Float8E8M0FNU();
   return type == DType::f32 ? APFloat::IEEEsingle() : APFloat::IEEEdouble();
 }
 
 unsigned bits_in(DType type) {
-  return type == DType::e2m1 ? 4 : static_cast<unsigned>(8 * size_of(type));
+  return cube::detail::is_small_float(type) ? APFloat::getSizeInBits(semantics_of(type))
+                                            : static_cast<unsigned>(8 * size_of(type));
 }
 APFloat real(DType type, u64 bits) { return {semantics_of(type), APInt(bits_in(type), bits)}; }
 u64 bits_of(const APFloat& value) { return value.bitcastToAPInt().getZExtValue(); }
@@ -31,7 +34,7 @@ u64 bits_of(const APFloat& value) { return value.bitcastToAPInt().getZExtValue()
 u64 to_small_float(APFloat value, DType to) {
   bool exact = false;
   const llvm::fltSemantics& format = semantics_of(to);
-  if (value.isNaN()) return to == DType::e2m1 ? 0 : bits_of(APFloat::getNaN(format));
+  if (value.isNaN()) return bits_in(to) < 8 ? 0 : bits_of(APFloat::getNaN(format));
   value.convert(APFloat::IEEEquad(), nearest, &exact);
   const auto widened = [&](APFloat limit) {
     limit.convert(APFloat::IEEEquad(), nearest, &exact);

@@ -3,28 +3,11 @@
 // take is a field of a word, and atomics change it without harm to its neighbours.
 
 #include "codegen/spirv/passes/passes.hpp"
-#include "passes/expr.hpp"
+#include "passes/atomics.hpp"
 #include "passes/regions.hpp"
 
 namespace cube::ir {
 namespace {
-
-/// What `op` leaves in memory that held `old`.
-Expr changed(AtomicOp op, const Expr& old) {
-  const Expr value = old.with(op.getValue());
-  switch (op.getUpdate()) {
-  case Update::compare_exchange:
-    return select(old.bits().is(old.with(op.getExpected()).bits()), value, old);
-  case Update::add: return old + value;
-  case Update::sub: return old - value;
-  case Update::min: return old.with(old.ops().combine(Combiner::min, op.getIsSigned(), old, value));
-  case Update::max: return old.with(old.ops().combine(Combiner::max, op.getIsSigned(), old, value));
-  case Update::bit_and: return old & value;
-  case Update::bit_or: return old | value;
-  case Update::bit_xor: return old ^ value;
-  default: return value;
-  }
-}
 
 /// Rewrites one access. Its guard is left to the caller.
 class Lowering {
@@ -157,7 +140,7 @@ private:
                             ? Field{access_.offset, {ops_, ops_.zero(word_)}}
                             : field_at(access_.offset);
     const auto value_in = [&](const Expr& word) {
-      return (word >> field.shift).to(ops_.getI32Type()).as(op.getType());
+      return (word >> field.shift).to(ops_.getIntegerType(lane_bits(op.getType()))).as(op.getType());
     };
     const Expr first = atomic(Update::load, field.offset, ops_.zero(word_));
     if (op.getUpdate() == Update::load) return value_in(first);
@@ -167,7 +150,7 @@ private:
       ops_.setInsertionPointToEnd(loop.getBody());
       const Expr word = first.with(loop.carried()[0]);
       const Expr old = value_in(word);
-      const Expr flips = (old.bits() ^ changed(op, old).bits()).to(word_) << field.shift;
+      const Expr flips = (old.bits() ^ updated(op, old).bits()).to(word_) << field.shift;
       const Expr found = atomic(Update::compare_exchange, field.offset, word ^ flips, word);
       ops_.make<NextOp>(found.is_not(word), Values{found});
     }
@@ -208,15 +191,6 @@ void clear(ArrayOp array) {
 }
 
 } // namespace
-
-unsigned shared_word_bytes(KernelOp kernel) {
-  unsigned bytes = 4;
-  kernel.walk([&](AtomicOp op) {
-    if (op.getMemory().getType().getSpace() == Space::shared)
-      bytes = std::max(bytes, bytes_of(op.getType()));
-  });
-  return bytes;
-}
 
 LogicalResult lower_accesses(KernelOp kernel, const TargetInfo& target) {
   // A dead atomic is kept, so the back end finds the same size.

@@ -28,7 +28,6 @@ LogicalResult lower_prints(KernelOp kernel, const TargetInfo& target);
 /// a float but the device's own sum. Arrays are accessed as i32, and shared memory as words of
 /// `shared_word_bytes`.
 LogicalResult lower_accesses(KernelOp kernel, const TargetInfo& target);
-unsigned shared_word_bytes(KernelOp kernel);
 
 /// Gives the language's meaning to the float operations that Vulkan lacks or leaves loose.
 /// Afterwards a float is only cast to an integer that it fits.
@@ -38,10 +37,5 @@ LogicalResult emulate_exact(KernelOp kernel, const TargetInfo& target);
 /// Leaves only shuffles, bit counts, reversals and `mul_hi` of i32, and no trailing zeros or signed
 /// remainder.
 LogicalResult emulate_integers(KernelOp kernel, const TargetInfo& target);
-
-/// Brings all units of a cube to each of its barriers, and all of a plane to each of its
-/// operations. Needs loops without ranges.
-LogicalResult keep_together(KernelOp kernel, const TargetInfo& target);
-bool is_plane_operation(Operation* op);
 
 } // namespace cube::ir

@@ -125,7 +125,7 @@ uint64_t Interpreter::updated(AtomicOp op, uint64_t old, uint32_t unit) {
   case Update::swap: return value;
   case Update::compare_exchange: return old == row(op.getExpected())[unit] ? value : old;
   case Update::sub:
-    value = op.getType().isF32() ? value ^ 0x80000000U : -value;
+    value = is_float(op.getType()) ? value ^ uint64_t{1} << (lane_bits(op.getType()) - 1) : -value;
     return combined(Combiner::add);
   case Update::add: return combined(Combiner::add);
   case Update::min: return combined(Combiner::min);

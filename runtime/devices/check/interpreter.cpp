@@ -65,6 +65,12 @@ void Interpreter::prepare(Operation* op) {
     allocate(array, array.getBytes(), units_);
   } else if (auto shared = dyn_cast<SharedOp>(op)) {
     allocate(shared, shared.getBytes(), 1);
+  } else if (auto table = dyn_cast<TableOp>(op)) {
+    allocate(table, table.getBytes().size(), 1);
+    Region& region = regions_[table];
+    region.unit_stride = 0;
+    std::memcpy(region.start, table.getBytes().data(), region.size);
+    std::fill_n(region.bytes->written(region.start), region.size, true);
   }
 }
 
@@ -159,7 +165,7 @@ void Interpreter::execute(Operation* op, Strand& strand) {
   if (strand.mmas.started != 0 && !isa<VarOp, SetOp, MmaAsyncOp, MmaWaitOp>(op))
     check_accumulators(op, op->getOperands(), strand);
   llvm::TypeSwitch<Operation*>(op)
-      .Case<arith::ConstantOp, UnitPosOp, PlanePosOp, SharedOp, AddressOp, TileOp, RoleOp,
+      .Case<arith::ConstantOp, UnitPosOp, PlanePosOp, SharedOp, TableOp, AddressOp, TileOp, RoleOp,
             RoleBarrierOp, ClusterBarrierOp>([](Operation* /*done*/) {})
       .Case<scf::IfOp, LoopOp, ExitOp, MmaAsyncOp, MmaWaitOp>(
           [&](auto known) { enter(known, strand); })
@@ -287,10 +293,13 @@ void Interpreter::enter(ExitOp op, Strand& strand) {
   if (op.getKind() == Exit::kernel) {
     for (const uint32_t unit : strand.active) terminated_[unit] = true;
   } else {
-    Strand::Frame& loop =
-        *llvm::find_if(llvm::reverse(strand.frames),
-                       [](const Strand::Frame& frame) { return isa<LoopOp>(frame.op); });
-    llvm::append_range(op.getKind() == Exit::loop ? loop.others : loop.continued, strand.active);
+    const auto is_left = [&](const Strand::Frame& frame) {
+      auto loop = dyn_cast<LoopOp>(frame.op);
+      return loop && (op.getKind() != Exit::function || loop.getIsFunction());
+    };
+    Strand::Frame& loop = *llvm::find_if(llvm::reverse(strand.frames), is_left);
+    llvm::append_range(op.getKind() == Exit::iteration ? loop.continued : loop.others,
+                       strand.active);
   }
   strand.active.clear();
 }

@@ -5,11 +5,12 @@
 namespace cube {
 
 /// An element of a `Slice<Atomic<T>>` or a `Shared<Atomic<T>>`. Each operation is one step for all
-/// units of the device, orders no other access, and gives the old value.
+/// units of the device, orders no other access, and gives the old value. On a vector, each lane is
+/// a step of its own.
 template <class T>
 class Atomic {
-  static_assert(std::is_same_v<T, f32> || (std::is_integral_v<T> && sizeof(T) >= 4),
-                "an Atomic holds i32, u32, i64, u64 or f32");
+  static_assert(detail::is_real(dtype_of<T>) || (std::is_integral_v<Lane<T>> && sizeof(Lane<T>) >= 4),
+                "an Atomic holds i32, u32, i64, u64, f16, bf16, f32 or f64, or a Vector of one");
   using Where = detail::Where;
 
 public:
@@ -36,7 +37,7 @@ public:
 
 #define CUBE_DETAIL_UPDATE(name, kind)                                                             \
   Var<T> name(const Var<T>& value, Where where = Where::current()) {                               \
-    static_assert(detail::Update::kind < detail::Update::bit_and || std::is_integral_v<T>,         \
+    static_assert(detail::Update::kind < detail::Update::bit_and || std::is_integral_v<Lane<T>>,   \
                   "bit operations need integers; view the memory as Atomic<u32>");                 \
     return update(detail::Update::kind, value, where);                                             \
   }

@@ -5,77 +5,9 @@
 // `return` or `break` has left the body. The builder may have a body skipped or repeated, to see
 // whether it changes host state.
 
-#include <cube/dsl/slice.hpp>
+#include <cube/dsl/range.hpp>
 
-namespace cube {
-
-/// What a `cube_for` counts over; see `range`.
-template <class T>
-class Range {
-public:
-  Range(const Var<T>& begin, const Var<T>& end, detail::Operand step)
-      : begin_(begin), end_(end), step_(step) {}
-
-  /// Repeats the body once per iteration. The number of iterations must be known at comptime.
-  [[nodiscard]] Range unroll() const { return with_copies(0); }
-  /// Runs `factor` iterations at a time, and the rest one by one.
-  [[nodiscard]] Range unroll(detail::Count factor) const {
-    return with_copies(factor.value > 0 ? factor.value : -1);
-  }
-
-private:
-  friend detail::builder::Range slots_of(const Range& range) {
-    return {dtype_of<T>, slot_of(range.begin_), slot_of(range.end_), range.step_, range.copies_};
-  }
-
-  [[nodiscard]] Range with_copies(i64 copies) const {
-    Range result = *this;
-    result.copies_ = copies;
-    return result;
-  }
-
-  Var<T> begin_;
-  Var<T> end_;
-  detail::Operand step_;
-  i64 copies_ = 1;
-};
-
-/// The half-open range from `begin` to `end`; a negative `step` counts down. The counter has type
-/// `T` if one is given, else that of the traced bounds, else `usize`.
-template <class T = void, detail::Numeric Begin, detail::Numeric End, detail::Numeric Step = int>
-auto range(const Begin& begin, const End& end, const Step& step = 1,
-           detail::Where where = detail::Where::current()) {
-  using namespace detail;
-  static_assert(Integer<Begin> && Integer<End> && Integer<Step>,
-                "a range counts scalar integers; convert with cast<i32>(x)");
-  const auto make = [&]<class Counter>(std::type_identity<Counter>) {
-    static_assert(is_integer(dtype_of<Counter>) && !is_vector<Counter>,
-                  "a range counts scalar integers; convert with cast<i32>(x)");
-    const auto bound = [&](const auto& value) {
-      return Var<Counter>(builder::control_value(dtype_of<Counter>, operand(value), where));
-    };
-    Operand kept = operand(step);
-    if constexpr (Traced<Step>)
-      kept = operand(
-          Var<ElementOf<Step>>(builder::control_value(dtype_of<ElementOf<Step>>, kept, where)));
-    return Range<Counter>(bound(begin), bound(end), kept);
-  };
-  if constexpr (!std::is_void_v<T>) {
-    return make(std::type_identity<T>{});
-  } else if constexpr (Traced<Begin> || Traced<End>) {
-    return make(std::type_identity<Common<Begin, End>>{});
-  } else {
-    return make(std::type_identity<usize>{});
-  }
-}
-
-/// `range(0, end)`.
-template <class T = void, detail::Numeric End>
-auto range(const End& end, detail::Where where = detail::Where::current()) {
-  return range<T>(0, end, 1, where);
-}
-
-namespace detail {
+namespace cube::detail {
 
 template <Numeric C>
 Operand condition(const C& value) {
@@ -172,8 +104,7 @@ private:
   bool is_asked_ = false;
 };
 
-} // namespace detail
-} // namespace cube
+} // namespace cube::detail
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names and statements
 #define CUBE_DETAIL_PASTE(a, b) a##b
@@ -192,7 +123,7 @@ private:
        body.more() && body.test(::cube::detail::condition(__VA_ARGS__)); body.next())
 
 #define CUBE_DETAIL_FOR(body, name, ...)                                                           \
-  for (::cube::detail::ForBody body{__VA_ARGS__, CUBE_DETAIL_HERE}; body.more();)                  \
+  for (::cube::detail::ForBody body{::cube::detail::counted<::cube::detail::has_negative_bound(#__VA_ARGS__)>(__VA_ARGS__), CUBE_DETAIL_HERE}; body.more();) \
     for ([[maybe_unused]] const auto& name = body.counter(); body.more(); body.next())
 
 #define CUBE_DETAIL_EXIT(kind)                                                                     \

@@ -113,6 +113,15 @@ CUBE_DETAIL_TERNARY(fma, fma)
 CUBE_DETAIL_TERNARY(clamp, clamp)
 // clang-format on
 
+/// Stores `sin(x)` and `cos(x)`.
+template <class T>
+void sincos(const Var<T>& x, Var<T>* sine, Var<T>* cosine,
+            detail::Where where = detail::Where::current()) {
+  const Var<T> angle(x, where);
+  *sine = sin(angle, where);
+  *cosine = cos(angle, where);
+}
+
 // Counts of bits are u32, whatever the operand. Those of zero give its width.
 #define CUBE_DETAIL_COUNT(name)                                                                    \
   template <class T>                                                                               \

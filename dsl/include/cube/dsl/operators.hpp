@@ -31,6 +31,24 @@ constexpr auto shifted_host_type() {
 
 constexpr bool is_shift(Op op) { return op == Op::shift_left || op == Op::shift_right; }
 
+/// Traced integers of which neither type holds every value of the other.
+template <class A, class B>
+concept MixedSigns = IntegerLanes<A> && IntegerLanes<B> &&
+                     is_signed(dtype_of<ElementOf<A>>) != is_signed(dtype_of<ElementOf<B>>) &&
+                     !widens(dtype_of<ElementOf<A>>, dtype_of<ElementOf<B>>) &&
+                     !widens(dtype_of<ElementOf<B>>, dtype_of<ElementOf<A>>);
+
+template <class A, class B>
+using UnsignedOf = std::conditional_t<is_signed(dtype_of<ElementOf<A>>), ElementOf<B>, ElementOf<A>>;
+
+/// Whether C++ computes in the unsigned type, and the signed value's low bits are all that matter.
+template <Op Operation, class A, class B>
+concept WrapsUnsigned = Operation <= Op::mul && MixedSigns<A, B> &&
+                        size_of(dtype_of<UnsignedOf<A, B>>) >= 4;
+
+template <class A, class B>
+using TruthOf = Var<ShapedLike<ShapedLike<bool, ElementOf<A>>, ElementOf<B>>>;
+
 /// The element of `A op B`. As in C++, a shift has the type of its left side.
 template <Op Operation, class A, class B>
 constexpr auto binary_type() {
@@ -42,6 +60,9 @@ constexpr auto binary_type() {
     } else {
       return shifted_host_type<A, ElementOf<B>>();
     }
+  } else if constexpr (WrapsUnsigned<Operation, A, B>) {
+    return std::type_identity<
+        ShapedLike<ShapedLike<UnsignedOf<A, B>, ElementOf<A>>, ElementOf<B>>>{};
   } else {
     return std::type_identity<Common<A, B>>{};
   }
@@ -60,6 +81,11 @@ public:
   }
 
   /// `A op B`, of which this is one side.
+  template <Op Operation, class A, class B>
+    requires(gives_bool(Operation) && MixedSigns<A, B>)
+  [[nodiscard]] auto combine(Operand left, Operand right) const {
+    return TruthOf<A, B>(builder::compare_numbers(Operation, left, right, where));
+  }
   template <Op Operation, class A, class B>
   [[nodiscard]] auto combine(Operand left, Operand right) const {
     using R = typename decltype(binary_type<Operation, A, B>())::type;
@@ -134,16 +160,25 @@ struct Compared {
 template <class A, class B>
 concept Unlike = Traced<A> && Traced<B> && !FitsIn<A, ElementOf<B>> && !FitsIn<B, ElementOf<A>>;
 
+template <Op Operation, class A, class B>
+auto compare_unlike(const A& a, const B& b) {
+  if constexpr (MixedSigns<A, B>) {
+    return TruthOf<A, B>(builder::compare_numbers(Operation, operand(a), operand(b), Where()));
+  } else {
+    return apply<Operation, Common<A, B>>({operand(a), operand(b)}, Where());
+  }
+}
+
 template <class A, class B>
   requires Unlike<A, B>
 auto operator==(const A& a, const B& b) {
-  return apply<Op::equal, Common<A, B>>({operand(a), operand(b)}, Where());
+  return compare_unlike<Op::equal>(a, b);
 }
 
 template <class A, class B>
   requires Unlike<A, B>
 auto operator!=(const A& a, const B& b) {
-  return apply<Op::not_equal, Common<A, B>>({operand(a), operand(b)}, Where());
+  return compare_unlike<Op::not_equal>(a, b);
 }
 
 template <class T>

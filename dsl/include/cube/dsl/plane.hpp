@@ -49,7 +49,11 @@ Var<T> shuffle(const Var<T>& value, const Index& amount, Count width, Pick pick)
   const Var<u32> in_group =
       pick(self & (group - 1), Var<u32>(builder::variable(DType::u32, amount.value, where)), group);
   const Var<u32> source = (self & ~(group - 1)) | in_group;
-  return Var<T>(builder::shuffle(slot_of(value), slot_of(source), where));
+  const Scalars scalars(value);
+  const auto send = [&](std::size_t offset, DType /*type*/) {
+    return builder::shuffle(scalars.at(offset).slot, slot_of(source), where);
+  };
+  return Maker(send).part<T>();
 }
 
 template <Scan Kind, Reduction Combine, class T>

@@ -1,7 +1,8 @@
 #pragma once
 
 #include <cube/dsl/atomic.hpp>
-#include <cube/dsl/record.hpp>
+#include <cube/dsl/enum.hpp>
+#include <cube/dsl/struct.hpp>
 
 namespace cube {
 namespace detail {
@@ -23,32 +24,45 @@ template <class T>
 struct Stored {
   static_assert(Element<T>,
                 "memory holds a scalar element type, a Vector or an Atomic of one, or a "
-                "struct that is defined with BOOST_HANA_DEFINE_STRUCT");
+                "struct whose members CUBE_MEMBERS declares");
   static_assert(!std::is_same_v<Lane<T>, usize>,
                 "usize has no fixed size, so memory cannot hold it; use u32 or u64");
   static_assert(!std::is_same_v<Lane<T>, e2m1>,
                 "an e2m1 is half a byte; keep pairs of them as e2m1x2");
   using Scalar = Lane<T>;
   using Place = Var<T>;
-  using Address = Slot;
+  /// The same with any number of lanes.
+  using Widened = Vector<Scalar>;
   static constexpr DType dtype = dtype_of<T>;
   static constexpr u32 lanes = 1;
+  static constexpr bool has_width = is_vector<T>;
+
+  static Place& at(Slot element, Where where) { return place<Place>(element, where); }
 };
 
 template <class T>
 struct Stored<Atomic<T>> : Stored<T> {
   using Place = Atomic<T>;
+  using Widened = Atomic<Vector<Lane<T>>>;
+
+  static Place& at(Slot element, Where where) { return place<Place>(element, where); }
 };
 
-template <Record S>
+template <Compound S>
 struct Stored<S> {
   static_assert(sizeof(S) <= max_vector_width,
                 "a struct in memory has at most 256 bytes; split it");
   using Scalar = S;
   using Place = Var<S>;
-  using Address = Field;
   static constexpr DType dtype = DType::u8;
   static constexpr u32 lanes = sizeof(S);
+  static constexpr bool has_width = false;
+
+  static Place& at(Slot element, Where where) {
+    return place_of<S>(
+        [&](std::size_t offset, DType type) { return builder::member(element, offset, type); },
+        where);
+  }
 };
 
 } // namespace detail
@@ -83,9 +97,7 @@ public:
 
   /// The element's place, which lasts as long as the block that it is named in.
   LikeThis<typename Stored::Place>& operator[](detail::Index index) const {
-    const typename Stored::Address address{
-        detail::builder::element(slots_, index.value, index.where)};
-    return detail::place<typename Stored::Place>(address, index.where);
+    return Stored::at(detail::builder::element(slots_, index.value, index.where), index.where);
   }
 
   /// The number of elements; of vectors, if the elements are vectors.
@@ -111,12 +123,11 @@ public:
                                                            detail::Stored<U>::lanes, where));
   }
 
-  /// The same bytes as vectors of `width` lanes of `U`.
-  template <class U>
-  [[nodiscard]] Slice<LikeThis<Vector<Lane<U>>>> as(detail::Count width,
-                                                    Where where = Where::current()) const {
-    return Slice<LikeThis<Vector<Lane<U>>>>(
-        detail::builder::reinterpret(slots_, dtype_of<U>, width.value, where));
+  /// The same bytes as vectors of `width` lanes of `U`, which may be atomic.
+  template <class U, class Wide = LikeThis<typename detail::Stored<U>::Widened>>
+  [[nodiscard]] Slice<Wide> as(detail::Count width, Where where = Where::current()) const {
+    return Slice<Wide>(
+        detail::builder::reinterpret(slots_, detail::Stored<U>::dtype, width.value, where));
   }
 
   [[nodiscard]] Slice<const Value> as_const(Where where = Where::current()) const {
@@ -171,13 +182,51 @@ public:
   explicit Shared(detail::Count length, Where where = Where::current())
       : Slice<T>(detail::builder::shared(detail::Stored<T>::dtype, length.value,
                                          detail::Stored<T>::lanes, where)) {
-    static_assert(!is_vector<T>,
+    static_assert(!detail::Stored<T>::has_width,
                   "a Shared of vectors needs a width: Shared<Vector<T>> s(n, width)");
   }
   Shared(detail::Count length, detail::Count width, Where where = Where::current())
-      : Slice<T>(detail::builder::shared(dtype_of<T>, length.value, width.value, where)) {
-    static_assert(is_vector<T>, "only vectors have a width: Shared<Vector<T>> s(n, width)");
+      : Slice<T>(detail::builder::shared(detail::Stored<T>::dtype, length.value, width.value, where)) {
+    static_assert(detail::Stored<T>::has_width,
+                  "only vectors have a width: Shared<Vector<T>> s(n, width); for two axes, write "
+                  "Shared2D<T> s(rows, columns)");
   }
+};
+
+/// `Shared` with two axes. Its rows lie one after the other.
+template <class T>
+class Shared2D {
+  using Count = detail::Count;
+  using Where = detail::Where;
+
+public:
+  Shared2D(Count rows, Count columns, Where where = Where::current())
+      : rows_(rows.value), columns_(columns.value), all_(count(where), where) {}
+  Shared2D(Count rows, Count columns, Count width, Where where = Where::current())
+      : rows_(rows.value), columns_(columns.value), all_(count(where), width, where) {}
+
+  /// A row. One past the last has no elements.
+  Slice<T> operator[](detail::Index row) const {
+    return Slice<T>(detail::builder::row(slots_of(all_), row.value, rows(), columns(), row.where));
+  }
+
+  [[nodiscard]] u32 rows() const { return static_cast<u32>(rows_); }
+  [[nodiscard]] u32 columns() const { return static_cast<u32>(columns_); }
+  /// All rows as one slice.
+  [[nodiscard]] Slice<T> flat(Where where = Where::current()) const { return {all_, where}; }
+
+private:
+  [[nodiscard]] i64 count(Where where) const {
+    if (std::min(rows_, columns_) >= 0 && std::max(rows_, columns_) <= INT32_MAX)
+      return rows_ * columns_;
+    detail::builder::refuse("a Shared2D cannot have " + std::to_string(rows_) + " rows of " +
+                                std::to_string(columns_) + " columns",
+                            where);
+  }
+
+  i64 rows_;
+  i64 columns_;
+  Shared<T> all_;
 };
 
 } // namespace cube

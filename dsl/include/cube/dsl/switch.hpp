@@ -27,6 +27,9 @@ public:
     if (!enter()) next();
     innermost = this;
   }
+  template <Enum E>
+  explicit SwitchBody(const Var<E>& value, Where where = Where::current())
+      : SwitchBody(number_of(value), where) {}
   SwitchBody(const SwitchBody&) = delete;
   SwitchBody& operator=(const SwitchBody&) = delete;
   ~SwitchBody() { innermost = outer_; }

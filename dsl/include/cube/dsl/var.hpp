@@ -2,6 +2,7 @@
 
 #include <cube/dsl/operators.hpp>
 
+#include <array>
 #include <new>
 
 namespace cube {
@@ -25,6 +26,25 @@ constexpr void check_conversion() {
                 "a vector is not a scalar; take a lane with v[0], or use reduce_sum(v)");
 }
 
+template <class X>
+concept Scalar = HostNumber<X> || TracedScalar<X>;
+
+template <class T, class X>
+Operand lane_operand(const X& lane) {
+  if constexpr (Traced<X>) check_conversion<T, X>();
+  return operand(lane);
+}
+
+/// The first lane in a vector's braces, with the line that it is written on.
+template <class T>
+struct FirstLane {
+  template <Scalar X>
+  FirstLane(const X& lane, Where at = Where::current()) : value(lane_operand<T>(lane)), where(at) {}
+
+  Operand value;
+  Where where;
+};
+
 } // namespace detail
 
 /// A `T` on the device, with the value semantics of a `T`.
@@ -34,7 +54,8 @@ class Var : public detail::Operators<T, Var<T>>,
             public detail::ShortCircuit<true>,
             public detail::ShortCircuit<false> {
   static_assert(Element<T> && !std::is_const_v<T>,
-                "a Var holds bool, i8 to i64, u8 to u64, usize, a float type, or a Vector of one");
+                "a Var holds bool, i8 to i64, u8 to u64, usize, a float type, a Vector of one, or "
+                "a struct whose members CUBE_MEMBERS declares");
   using Where = detail::Where;
 
 public:
@@ -64,6 +85,15 @@ public:
       : Var(detail::builder::variable(dtype_of<T>, detail::operand(other), where)) {
     detail::check_conversion<T, detail::Promoted<U, Wide>>();
   }
+
+  /// A vector of these lanes, as in `{x, y, 0}`.
+  template <detail::Scalar Second, detail::Scalar... Rest>
+    requires is_vector<T>
+  Var(const detail::FirstLane<Lane<T>>& first, const Second& second, const Rest&... rest)
+      : slot_(detail::builder::concat(dtype_of<T>,
+                                      std::array{first.value, detail::lane_operand<Lane<T>>(second),
+                                                 detail::lane_operand<Lane<T>>(rest)...},
+                                      first.where)) {}
 
   explicit Var(detail::Slot slot) : slot_(slot) {}
   ~Var() { detail::builder::drop(slot_); }
@@ -157,6 +187,14 @@ public:
     b = old;
   }
 };
+
+/// Assigns a result that was declared before any value for it was known. A vector takes the width
+/// of its first value.
+template <class V>
+void assign_first(V& result, const V& value) {
+  if constexpr (is_vector<ElementOf<V>>) builder::take_width(slot_of(result), slot_of(value));
+  result = value;
+}
 
 } // namespace detail
 

@@ -63,7 +63,7 @@ enum class Op : u8 {
 // These have the order of their counterparts in the dialect, which mirrored_enums.cpp checks.
 enum class Reduction : u8 { sum, product, min, max, all, any };
 enum class Axis : u8 { x, y, z, all };
-enum class Exit : u8 { iteration, loop, kernel };
+enum class Exit : u8 { iteration, loop, kernel, function };
 enum class Sync : u8 { plane, cube, storage };
 enum class Scan : u8 { total, inclusive, exclusive };
 enum class Update : u8 {
@@ -73,9 +73,12 @@ enum class Update : u8 {
 enum class Position : u8 { unit, cube, cube_count, absolute };
 enum class Construct : u8 {
   if_body, else_body, switch_body, case_body, default_body, while_body, for_body, role_body,
-  function_body,
+  function_body, callback_body,
 };
 // clang-format on
+
+/// Of all tables in a kernel. It is the size of CUDA's constant memory.
+inline constexpr std::size_t most_constant_bytes = 65536;
 
 namespace builder {
 
@@ -91,6 +94,10 @@ CUBE_API void assign(Slot& to, Slot from);
 /// throws.
 CUBE_API void drop(Slot slot) noexcept;
 CUBE_API u32 width(Slot slot, Where where);
+/// Gives a zero that no nested block has assigned yet the width of `like`.
+CUBE_API void take_width(Slot zero, Slot like);
+/// The place that `index` picks among variables, or among places in memory `stride` bytes apart.
+CUBE_API Slot choice(std::span<const Slot> options, Operand index, std::size_t stride, Where where);
 /// Storage that lasts as long as the trace. What follows it reads as slots that are refused.
 CUBE_API void* allocate(std::size_t bytes, Where where);
 /// Throws the `Error` for something that the language refuses.
@@ -102,6 +109,8 @@ CUBE_API void* allocate(std::size_t bytes, Where where);
 CUBE_API bool set_fast_math(bool on) noexcept;
 /// Applies `op` to operands that are first brought to `type` and to one width.
 CUBE_API Slot apply(Op op, DType type, std::initializer_list<Operand> operands, Where where);
+/// Compares two traced integers of any types as the numbers that they are.
+CUBE_API Slot compare_numbers(Op op, Operand left, Operand right, Where where);
 /// Ends the time in which a product may fuse with a sum.
 CUBE_API void end_fusion(Slot product) noexcept;
 CUBE_API Slot select(DType type, Operand condition, Operand a, Operand b, Where where);
@@ -136,6 +145,7 @@ CUBE_API SliceSlots buffer_parameter(DType type);
 
 CUBE_API SliceSlots array(DType type, i64 length, i64 width, Where where);
 CUBE_API SliceSlots shared(DType type, i64 length, i64 width, Where where);
+CUBE_API SliceSlots table(DType type, i64 width, std::string_view bytes, Where where);
 /// Bytes that start where the hardware's swizzles repeat.
 CUBE_API SliceSlots shared_tiles(i64 bytes, Where where);
 CUBE_API SliceSlots copy_array(const SliceSlots& source, Where where);
@@ -153,6 +163,8 @@ CUBE_API Slot bounded(Operand index, u32 limit, Where where);
 CUBE_API Slot address(Slot element, Where where);
 CUBE_API Slot atomic(Update update, Slot element, Operand value, Operand expected, Where where);
 CUBE_API SliceSlots subslice(const SliceSlots& slice, Operand begin, Operand end, Where where);
+/// A row of a slice that has `rows * columns` elements, or no elements.
+CUBE_API SliceSlots row(const SliceSlots& slice, Operand index, u32 rows, u32 columns, Where where);
 CUBE_API SliceSlots reinterpret(const SliceSlots& slice, DType type, i64 width, Where where);
 CUBE_API SliceSlots unchecked(const SliceSlots& slice, Where where);
 /// A `bool`: whether the slice starts at a multiple of its element's size, which is a power of 2.
@@ -197,11 +209,13 @@ CUBE_API void keep_resident(i64 cubes, Where where);
 
 struct Range {
   DType type;
-  Slot begin;
-  Slot end;
+  Operand begin;
+  Operand end;
   Operand step;
   /// Copies of the body: 1 for a plain loop, 0 for one per iteration.
   i64 unroll = 1;
+  /// Whether `end` keeps a signed type, though the counter has none.
+  bool has_signed_end = false;
 };
 
 CUBE_API void begin_if(Operand condition, Where where);
@@ -216,8 +230,12 @@ CUBE_API void end_while();
 /// Gives the counter.
 CUBE_API Slot begin_for(const Range& range, Where where);
 CUBE_API void end_for();
+/// With `is_called`, the function is not inlined where that can be avoided.
+CUBE_API void begin_function(bool is_called, Where where);
+CUBE_API void end_function();
 CUBE_API void exit(Exit kind, Where where);
-/// `exit` for a `cube_break` or a `cube_continue`. `site` tells those of one file apart.
+/// `exit` for a `cube_break`, a `cube_continue` or a `cube_return`. `site` tells those of one file
+/// apart.
 CUBE_API void exit_as_written(Exit kind, u32 site, Where where);
 
 // The C++ bodies of constructs. A kernel runs again with some of them skipped or repeated, and must

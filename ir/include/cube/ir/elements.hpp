@@ -48,7 +48,7 @@ class Atomic;
 /// Names an element at run time.
 enum class DType : u8 {
   boolean, i8, i16, i32, i64, u8, u16, u32, u64, usize, f16, bf16, f32, f64,
-  e4m3, e5m2, e2m1, ue8m0, e2m1x2,
+  e4m3, e5m2, e2m1, ue8m0, e2m1x2, e2m3, e3m2,
 };
 // clang-format on
 #pragma GCC diagnostic pop
@@ -85,6 +85,8 @@ constexpr DTypeInfo info(DType type) {
   case DType::e2m1: return {"e2m1", Kind::small_float, 8};
   case DType::ue8m0: return {"ue8m0", Kind::small_float, 8};
   case DType::e2m1x2: return {"e2m1x2", Kind::packed, 8};
+  case DType::e2m3: return {"e2m3", Kind::small_float, 8};
+  case DType::e3m2: return {"e3m2", Kind::small_float, 8};
   }
   throw Error("this number is not a DType");
 }
@@ -135,6 +137,8 @@ template <> struct Describe<e5m2> : DescribeAs<DType::e5m2> {};
 template <> struct Describe<e2m1> : DescribeAs<DType::e2m1> {};
 template <> struct Describe<ue8m0> : DescribeAs<DType::ue8m0> {};
 template <> struct Describe<e2m1x2> : DescribeAs<DType::e2m1x2> {};
+template <> struct Describe<e2m3> : DescribeAs<DType::e2m3> {};
+template <> struct Describe<e3m2> : DescribeAs<DType::e3m2> {};
 
 template <class T> struct LaneOf { using type = T; };
 template <class T> struct LaneOf<Vector<T>> { using type = T; };

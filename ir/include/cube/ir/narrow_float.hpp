@@ -93,6 +93,8 @@ inline constexpr FloatFormat f16_format{15, 10, 0x7BFF, true, 0x7E00};
 inline constexpr FloatFormat bf16_format{15, 7, 0x7F7F, true, 0x7FC0};
 inline constexpr FloatFormat e4m3_format{7, 3, 0x7E, false, 0x7F};
 inline constexpr FloatFormat e5m2_format{7, 2, 0x7B, true, 0x7F};
+inline constexpr FloatFormat e2m3_format{5, 3, 0x1F, false, 0};
+inline constexpr FloatFormat e3m2_format{5, 2, 0x1F, false, 0};
 inline constexpr FloatFormat e2m1_format{3, 1, 0x7, false, 0};
 
 /// The powers of two from 2^-127 to 2^127, and NaN.
@@ -158,6 +160,16 @@ struct e4m3 : detail::NarrowFloat<e4m3, std::uint8_t, detail::e4m3_format> {
 
 /// 8 bits, up to 57344: the upper half of an f16.
 struct e5m2 : detail::NarrowFloat<e5m2, std::uint8_t, detail::e5m2_format> {
+  using NarrowFloat::NarrowFloat;
+};
+
+/// 6 bits, up to 7.5, in the low bits of a byte. It has no NaN and no infinity.
+struct e2m3 : detail::NarrowFloat<e2m3, std::uint8_t, detail::e2m3_format> {
+  using NarrowFloat::NarrowFloat;
+};
+
+/// The same, up to 28.
+struct e3m2 : detail::NarrowFloat<e3m2, std::uint8_t, detail::e3m2_format> {
   using NarrowFloat::NarrowFloat;
 };
 

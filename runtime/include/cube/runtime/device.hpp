@@ -118,7 +118,8 @@ public:
   }
 
   /// Copies between buffers of one size that do not overlap, and returns without waiting. With a
-  /// `PinnedBuffer`, that is an upload or a download.
+  /// `PinnedBuffer`, that is an upload or a download. One of the two may be on another device; such
+  /// a copy waits for both devices, and has finished when it returns.
   template <class T>
   void copy(const Buffer<T>& from, const Buffer<T>& to) const {
     copy_bytes(memory_of(from), memory_of(to));

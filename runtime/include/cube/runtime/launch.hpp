@@ -14,6 +14,15 @@ namespace detail {
 struct Inspected;
 } // namespace detail
 
+/// A grid whose cubes along x, y and z are the 1 to 3 numbers that `count` holds when the launch
+/// runs.
+struct IndirectGrid {
+  explicit IndirectGrid(Buffer<u32> cubes, CubeDim units) : count(std::move(cubes)), dim(units) {}
+
+  Buffer<u32> count;
+  CubeDim dim;
+};
+
 /// What the compiler makes of a kernel for one target.
 class CUBE_API Inspection {
 public:
@@ -66,16 +75,19 @@ struct Call {
   u64 kernel;
   const std::type_info& tag;
   const Grid& grid;
-  const Binder& binder;
+  Binder& binder;
   bool checked;
   Where where;
   void (*trace)(const void* closure);
   const void* closure;
+  /// Whether the last buffer that is bound holds the grid's count.
+  bool is_indirect = false;
 };
 
 /// Notes that all of one parameter is bound.
 CUBE_API void end_parameter(Binder& binder, const std::type_info& pointer);
 CUBE_API void launch(const Stream& stream, const Call& call);
+CUBE_API void launch_indirect(const Stream& stream, const Call& call, const Buffer<u32>& count);
 CUBE_API void compile(const Stream& stream, const Call& call);
 CUBE_API Inspection inspect(const Target& target, const Call& call);
 
@@ -110,14 +122,27 @@ auto with_call(Act act, const Grid& grid, bool checked, Where where, Signature<P
                   where, run, &trace});
 }
 
-template <auto Kernel, auto Act, class T, class... Arguments>
-auto bind_and(const Site<T>& site, const Grid& grid, bool checked, const Arguments&... arguments) {
+template <auto Kernel>
+constexpr auto signature_of() {
   static_assert(
       requires { +Kernel; },
       "a lambda that is a kernel cannot capture, and names its parameters' types; pass "
       "each value as a Var or Comptime parameter");
+  return signature_of(+Kernel);
+}
+
+template <auto Kernel, auto Act, class T, class... Arguments>
+auto bind_and(const Site<T>& site, const Grid& grid, bool checked, const Arguments&... arguments) {
   return with_call<Kernel>([&](const Call& bound) { return Act(site.value, bound); }, grid, checked,
-                           site.where, signature_of(+Kernel), arguments...);
+                           site.where, signature_of<Kernel>(), arguments...);
+}
+
+template <auto Kernel, class... Arguments>
+void bind_indirect(const Site<Stream>& site, const IndirectGrid& grid, bool checked,
+                   const Arguments&... arguments) {
+  with_call<Kernel>([&](const Call& bound) { launch_indirect(site.value, bound, grid.count); },
+                    Grid{CubeCount(), grid.dim}, checked, site.where, signature_of<Kernel>(),
+                    arguments...);
 }
 
 } // namespace detail
@@ -127,6 +152,11 @@ auto bind_and(const Site<T>& site, const Grid& grid, bool checked, const Argumen
 template <auto KernelWithoutCaptures, class... Arguments>
 void launch(detail::Site<Stream> on, const Grid& grid, const Arguments&... arguments) {
   detail::bind_and<KernelWithoutCaptures, detail::launch>(on, grid, true, arguments...);
+}
+
+template <auto KernelWithoutCaptures, class... Arguments>
+void launch(detail::Site<Stream> on, const IndirectGrid& grid, const Arguments&... arguments) {
+  detail::bind_indirect<KernelWithoutCaptures>(on, grid, true, arguments...);
 }
 
 /// Only gives a message.
@@ -143,6 +173,12 @@ void launch(detail::Site<Stream> /*on*/, const Grid& /*grid*/, const Lambda& /*k
 template <auto KernelWithoutCaptures, class... Arguments>
 void launch_unchecked(detail::Site<Stream> on, const Grid& grid, const Arguments&... arguments) {
   detail::bind_and<KernelWithoutCaptures, detail::launch>(on, grid, false, arguments...);
+}
+
+template <auto KernelWithoutCaptures, class... Arguments>
+void launch_unchecked(detail::Site<Stream> on, const IndirectGrid& grid,
+                      const Arguments&... arguments) {
+  detail::bind_indirect<KernelWithoutCaptures>(on, grid, false, arguments...);
 }
 
 /// What `launch` would compile for a target, or for a device's. The device need not be present,

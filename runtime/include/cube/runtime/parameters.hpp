@@ -40,7 +40,7 @@ struct Parameter<Slice<T>> {
     static_assert(std::is_same_v<Lane<U>, typename Stored::Scalar>,
                   "the buffer's element type is not the slice's; convert the data, or view its "
                   "bytes with buffer.as<T>()");
-    static_assert(is_vector<T> || !is_vector<U>, "a vectorized buffer needs a Slice<Vector<T>>");
+    static_assert(Stored::has_width || !is_vector<U>, "a vectorized buffer needs a Slice<Vector<T>>");
     binder.add_buffer(memory_of(buffer), Stored::dtype, buffer.width() * Stored::lanes,
                       !std::is_const_v<T>);
   }
@@ -94,22 +94,22 @@ private:
   }
 };
 
-/// A struct of run-time scalars.
-template <Record S>
+/// A struct, or another compound, of run-time scalars.
+template <detail::Compound S>
 struct Parameter<Var<S>> {
   static void bind(Binder& binder, const S& value) {
-    [&]<std::size_t... I>(std::index_sequence<I...>) {
-      (binder.bind<Var<detail::MemberType<I, S>>>(detail::member_at<I>(value)), ...);
-    }(std::make_index_sequence<detail::member_count<S>>());
+    detail::for_each_scalar<S>([&]<class T>(std::type_identity<T>, std::size_t offset) {
+      binder.bind<Var<T>>(detail::scalar_in<T>(value, offset));
+    });
   }
-  static Var<S> declare(const S& value) {
-    Var<S> record;
-    [&]<std::size_t... I>(std::index_sequence<I...>) {
-      ((std::get<I>(members_of(record)) =
-            cube::declare<Var<detail::MemberType<I, S>>>(detail::member_at<I>(value))),
-       ...);
-    }(std::make_index_sequence<detail::member_count<S>>());
-    return record;
+  static Var<S> declare(const S& /*value*/) {
+    Var<S> compound;
+    const detail::Scalars scalars(compound);
+    detail::for_each_scalar<S>([&]<class T>(std::type_identity<T>, std::size_t offset) {
+      detail::Slot scalar = scalars.at(offset).slot;
+      detail::builder::assign(scalar, detail::builder::scalar_parameter(dtype_of<T>));
+    });
+    return compound;
   }
 };
 
@@ -176,6 +176,42 @@ private:
       return true;
     }
   }
+};
+
+/// Takes a `std::variant` with an argument for each of `Ps`. Which one it holds is comptime.
+template <class... Ps>
+struct Parameter<std::variant<Ps...>> {
+  using Variant = std::variant<Ps...>;
+
+  static void bind(Binder& binder, const auto& argument) {
+    with_held(argument, [&](auto index, const auto& held) {
+      binder.comptime(index());
+      binder.bind<std::variant_alternative_t<index(), Variant>>(held);
+    });
+  }
+  static Variant declare(const auto& argument) {
+    return with_held(argument, [](auto index, const auto& held) {
+      return Variant(std::in_place_index<index()>,
+                     cube::declare<std::variant_alternative_t<index(), Variant>>(held));
+    });
+  }
+
+private:
+  template <std::size_t I = 0, class Argument, class Use>
+  static auto with_held(const Argument& argument, const Use& use) {
+    static_assert(requires { requires std::variant_size<Argument>::value == sizeof...(Ps); },
+                  "a std::variant parameter takes a std::variant with as many alternatives");
+    if constexpr (I + 1 < sizeof...(Ps)) {
+      if (argument.index() != I) return with_held<I + 1>(argument, use);
+    }
+    return use(std::integral_constant<std::size_t, I>(), std::get<I>(argument));
+  }
+};
+
+template <>
+struct Parameter<std::monostate> {
+  static void bind(Binder& /*binder*/, std::monostate /*nothing*/) {}
+  static std::monostate declare(std::monostate nothing) { return nothing; }
 };
 
 /// As many parameters as the argument, a range, has elements. The count is comptime.

@@ -8,9 +8,10 @@
 //   }                        }
 //
 // A loop goes on while anyone in the group does. Operations without effects are left to all units.
+// PTX needs this only for an indirect grid, where a unit that terminates has more cubes to run.
 
-#include "codegen/spirv/passes/passes.hpp"
-#include "passes/expr.hpp"
+#include "passes/atomics.hpp"
+#include "passes/passes.hpp"
 #include "passes/regions.hpp"
 #include "passes/uniformity.hpp"
 
@@ -191,6 +192,25 @@ void fill_last_plane(KernelOp kernel, unsigned plane_dim) {
   kernel.setCubeDim({static_cast<int32_t>(llvm::alignTo(kernel.units(), plane_dim)), 1, 1});
 }
 
+void prepare(KernelOp kernel) {
+  for (Operation* op : collect(kernel)) {
+    if (isa<RetireOp>(op)) {
+      op->erase();
+    } else if (isa<ArrayOp, SharedOp, TableOp>(op) && !op->getParentOfType<FunctionOp>()) {
+      // A branch cannot pass memory on.
+      op->moveBefore(&kernel.getBody()->front());
+    }
+  }
+}
+
+LogicalResult check_shared_bytes(KernelOp kernel, const TargetInfo& target) {
+  if (kernel.getSharedBytes() <= target.features.max_shared_bytes) return mlir::success();
+  return mlir::emitError(kernel.getLoc())
+         << "shared memory needs " << kernel.getSharedBytes().value_or(0)
+         << " bytes, with a word for units that leave a loop of barriers, but " << target.name
+         << " offers " << target.features.max_shared_bytes << "; use a smaller tile";
+}
+
 } // namespace
 
 bool is_plane_operation(Operation* op) {
@@ -205,23 +225,17 @@ LogicalResult keep_together(KernelOp kernel, const TargetInfo& target) {
   const bool has_idle_units = uses_planes && kernel.units() % plane_dim != 0;
   const bool loses_units = has_idle_units || contains<RetireOp>(kernel);
   if (has_idle_units) fill_last_plane(kernel, plane_dim);
-  for (Operation* op : collect(kernel)) {
-    if (isa<RetireOp>(op)) {
-      op->erase();
-    } else if (isa<ArrayOp, SharedOp>(op)) {
-      // A branch cannot pass memory on.
-      op->moveBefore(&kernel.getBody()->front());
-    }
-  }
+  prepare(kernel);
   if (loses_units) Group(kernel, Sync::cube, plane_dim).visit(*kernel.getBody());
   if (uses_planes) Group(kernel, Sync::plane, plane_dim).visit(*kernel.getBody());
-  if (kernel.getSharedBytes() > target.features.max_shared_bytes) {
-    return mlir::emitError(kernel.getLoc())
-           << "shared memory needs " << kernel.getSharedBytes().value_or(0)
-           << " bytes, with a word for units that leave a loop of barriers, but " << target.name
-           << " offers " << target.features.max_shared_bytes << "; use a smaller tile";
-  }
-  return mlir::success();
+  return check_shared_bytes(kernel, target);
+}
+
+LogicalResult keep_to_the_end(KernelOp kernel, const TargetInfo& target) {
+  if (!kernel.getIndirect()) return mlir::success();
+  prepare(kernel);
+  Group(kernel, Sync::cube, target.features.plane_dim).visit(*kernel.getBody());
+  return check_shared_bytes(kernel, target);
 }
 
 } // namespace cube::ir

@@ -10,7 +10,7 @@ template <class Call>
 void trace_function(Where where, Call call) {
   class Body : public BodyPasses {
   public:
-    explicit Body(Where at) : BodyPasses(Construct::function_body, at) {
+    explicit Body(Where at) : BodyPasses(Construct::callback_body, at) {
       if (!enter()) next();
     }
     void next() { (void)leave(); }

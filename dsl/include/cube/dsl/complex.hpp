@@ -1,0 +1,118 @@
+#pragma once
+
+// `std::complex` on the device. Products and quotients follow the plain formulas, as in CUDA's
+// cuComplex.h: they do not recover an infinity from NaN parts.
+
+#include <cube/dsl/compound.hpp>
+#include <cube/dsl/math.hpp>
+
+#include <complex>
+
+namespace cube {
+
+template <class F>
+struct detail::Parts<std::complex<F>> : PartsAs<std::array<F, 2>> {};
+
+template <class F>
+class Var<std::complex<F>> : public detail::HeldAs<std::complex<F>, std::array<F, 2>> {
+  static_assert(std::is_same_v<F, f32> || std::is_same_v<F, f64>,
+                "a complex number has parts of f32 or f64");
+  using Base = detail::HeldAs<std::complex<F>, std::array<F, 2>>;
+  using Real = Var<F>;
+
+public:
+  Var() = default;
+  Var(const std::complex<F>& value) : Var(value.real(), value.imag()) {}
+  Var(const Real& re, const Real& im) {
+    real(re);
+    imag(im);
+  }
+  template <detail::Numeric X>
+  Var(const X& re) : Var(Real(re), 0) {}
+  explicit Var(const detail::Maker& make) : Base(make) {}
+
+  [[nodiscard]] Real real() const { return this->held_[0]; }
+  [[nodiscard]] Real imag() const { return this->held_[1]; }
+  void real(const Real& value) { this->held_[0] = value; }
+  void imag(const Real& value) { this->held_[1] = value; }
+
+private:
+  friend Var operator-(const Var& z) { return {-z.real(), -z.imag()}; }
+  friend Var operator+(const Var& a, const Var& b) {
+    return {a.real() + b.real(), a.imag() + b.imag()};
+  }
+  friend Var operator-(const Var& a, const Var& b) {
+    return {a.real() - b.real(), a.imag() - b.imag()};
+  }
+  friend Var operator*(const Var& a, const Var& b) {
+    return {a.real() * b.real() - a.imag() * b.imag(), a.real() * b.imag() + a.imag() * b.real()};
+  }
+  /// The divisor is scaled to about 1, so that its norm stays in range.
+  friend Var operator/(const Var& a, const Var& b) {
+    const Real size = max(abs(b.real()), abs(b.imag()));
+    const Var unit = b / size;
+    return a / size * conj(unit) / norm(unit);
+  }
+
+  // A real operand has no imaginary zero to multiply by.
+  template <detail::Numeric X>
+  friend Var operator*(const Var& z, const X& factor) {
+    return {z.real() * factor, z.imag() * factor};
+  }
+  template <detail::Numeric X>
+  friend Var operator*(const X& factor, const Var& z) {
+    return z * factor;
+  }
+  template <detail::Numeric X>
+  friend Var operator/(const Var& z, const X& divisor) {
+    return {z.real() / divisor, z.imag() / divisor};
+  }
+
+#define CUBE_DETAIL_UPDATE(symbol)                                                                 \
+  template <std::convertible_to<Var> X>                                                            \
+  friend Var& operator symbol## = (Var & z, const X& other) {                                      \
+    return z = z symbol other;                                                                     \
+  }
+
+  // clang-format off
+  CUBE_DETAIL_UPDATE(+) CUBE_DETAIL_UPDATE(-) CUBE_DETAIL_UPDATE(*) CUBE_DETAIL_UPDATE(/)
+#undef CUBE_DETAIL_UPDATE
+
+  friend Var<bool> operator==(const Var& a, const Var& b) {
+    return (a.real() == b.real()) & (a.imag() == b.imag());
+  }
+  // clang-format on
+  friend Var<bool> operator!=(const Var& a, const Var& b) { return !(a == b); }
+
+  friend Real real(const Var& z) { return z.real(); }
+  friend Real imag(const Var& z) { return z.imag(); }
+  friend Var conj(const Var& z) { return {z.real(), -z.imag()}; }
+  friend Real norm(const Var& z) { return z.real() * z.real() + z.imag() * z.imag(); }
+  friend Real arg(const Var& z) { return atan2(z.imag(), z.real()); }
+};
+
+template <class F>
+Var<F> abs(const Var<std::complex<F>>& z, detail::Where where = detail::Where::current()) {
+  return hypot(z.real(), z.imag(), where);
+}
+
+/// `radius * exp(i * angle)`.
+template <detail::Numeric R, class F>
+Var<std::complex<F>> polar(const R& radius, const Var<F>& angle,
+                           detail::Where where = detail::Where::current()) {
+  return {radius * cos(angle, where), radius * sin(angle, where)};
+}
+
+template <class F>
+Var<std::complex<F>> exp(const Var<std::complex<F>>& z,
+                         detail::Where where = detail::Where::current()) {
+  return polar(exp(z.real(), where), z.imag(), where);
+}
+
+template <class F>
+Var<std::complex<F>> log(const Var<std::complex<F>>& z,
+                         detail::Where where = detail::Where::current()) {
+  return {log(abs(z, where), where), arg(z)};
+}
+
+} // namespace cube
