@@ -1,5 +1,6 @@
-// How the wait for a kernel grows with its size: from the trace to the end of its first launch, in a
-// new process. Each kernel is written once for traced and for host values, and the host's checks it.
+// How the wait for a kernel grows with its size: from the trace to the end of its first launch, in
+// a new process. Each kernel is written once for traced and for host values, and the host's checks
+// it.
 
 #include "harness.hpp"
 

@@ -146,8 +146,8 @@ Result cached_launch(const Settings& settings) {
 
 } // namespace
 
-std::string child(const Settings& settings, const std::string& name,
-                  const std::string& cache, const std::string& log) {
+std::string child(const Settings& settings, const std::string& name, const std::string& cache,
+                  const std::string& log) {
   const Outcome outcome = run({std::filesystem::read_symlink("/proc/self/exe"), "--device",
                                settings.device.name(), "--child", name},
                               {"CUBE_CACHE=" + cache, "CUBE_LOG=" + log, "CUDA_CACHE_DISABLE=1",

@@ -55,7 +55,8 @@ int main(int argc, char** argv) try {
   auto benchmarks = bench::memory_benchmarks();
   for (const auto& more :
        {bench::quantization_benchmarks(), bench::reduction_benchmarks(), bench::matmul_benchmarks(),
-        bench::attention_benchmarks(), bench::user_benchmarks(), bench::cpu_benchmarks(), bench::jit_benchmarks(), bench::growth_benchmarks()})
+        bench::attention_benchmarks(), bench::user_benchmarks(), bench::cpu_benchmarks(),
+        bench::jit_benchmarks(), bench::growth_benchmarks()})
     benchmarks.insert(benchmarks.end(), more.begin(), more.end());
   // The `cpu/` suite is for that device alone.
   if (device_name.empty() && filter.starts_with("cpu")) device_name = "cpu";

@@ -9,7 +9,7 @@ find_package(SPIRV-Tools REQUIRED GLOBAL)
 cube_layer(cube_codegen
   census.cpp compile.cpp listing.cpp pipeline.cpp stack.cpp targets.cpp
   llvm/effects.cpp llvm/fatal.cpp llvm/lines.cpp llvm/machine.cpp llvm/operations.cpp
-  llvm/sinking.cpp
+  llvm/pieces.cpp llvm/sinking.cpp
   ptx/assembly.cpp ptx/emit.cpp ptx/libdevice.cpp ptx/operations.cpp ptx/hidden_operands.cpp
   ptx/tiles.cpp ptx/wgmma_operands.cpp ptx/workarounds.cpp
   host/access.cpp host/control.cpp host/cubes.cpp host/emit.cpp host/memory.cpp

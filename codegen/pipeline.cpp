@@ -44,6 +44,7 @@ ArrayRef<Pass> shared_pipeline() {
       // A loop's range proves guards, and unrolling takes the range away. It then makes other
       // indices constant, which proves more.
       {"prove-bounds", prove_bounds, has<LoopOp>},
+      {"loop-over-lanes", loop_over_lanes, has_functions},
       {"unroll", unroll},
   });
   return passes;

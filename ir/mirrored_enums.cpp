@@ -29,7 +29,8 @@ static_assert(agree(ir::getMaxEnumValForAxis(), std::array{Axis::x, Axis::y, Axi
                     std::array{ir::Axis::x, ir::Axis::y, ir::Axis::z, ir::Axis::all}));
 static_assert(agree(ir::getMaxEnumValForExit(),
                     std::array{Exit::iteration, Exit::loop, Exit::kernel, Exit::function},
-                    std::array{ir::Exit::iteration, ir::Exit::loop, ir::Exit::kernel, ir::Exit::function}));
+                    std::array{ir::Exit::iteration, ir::Exit::loop, ir::Exit::kernel,
+                               ir::Exit::function}));
 static_assert(agree(ir::getMaxEnumValForSync(), std::array{Sync::plane, Sync::cube, Sync::storage},
                     std::array{ir::Sync::plane, ir::Sync::cube, ir::Sync::storage}));
 static_assert(agree(ir::getMaxEnumValForScan(),

@@ -1,5 +1,5 @@
 cube_layer(cube_passes
-  call_words.cpp check_requirements.cpp emulate_atomics.cpp emulate_bytes.cpp emulate_floats.cpp
+  call_words.cpp check_requirements.cpp cost.cpp loop_over_lanes.cpp emulate_atomics.cpp emulate_bytes.cpp emulate_floats.cpp
   emulate_math.cpp expr.cpp float_codes.cpp fold.cpp loop_over_cubes.cpp lower_assertions.cpp
   lower_exits.cpp lower_functions.cpp lower_guards.cpp lower_index.cpp
   keep_together.cpp lower_planes.cpp lower_ranges.cpp pack_shared.cpp promote_arrays.cpp prove_bounds.cpp

@@ -18,7 +18,8 @@ Value from_words(Builder& ops, ValueRange words, Type type) {
   const Value lanes = ops.concat(words);
   const Type element = element_of(type);
   if (element.isIndex())
-    return ops.convert(element_of(lanes).isInteger(32) ? ops.both(lanes, INT32_MAX) : lanes, element);
+    return ops.convert(element_of(lanes).isInteger(32) ? ops.both(lanes, INT32_MAX) : lanes,
+                       element);
   if (lane_bits(type) == 1) return ops.compare(Predicate::ne, lanes, 0);
   if (lane_bits(type) >= 32) return lanes;
   return ops.reinterpret(ops.convert(lanes, ops.getIntegerType(lane_bits(type))), element);

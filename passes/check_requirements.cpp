@@ -86,7 +86,8 @@ void check_requirements(KernelOp kernel) {
   // What these passes refuse is reported when the kernel is compiled.
   const mlir::ScopedDiagnosticHandler quiet(kernel.getContext(), [](mlir::Diagnostic&) {});
   const auto simplify = [&](auto pass) { return mlir::succeeded(pass(*copy, TargetInfo())); };
-  if (simplify(lower_exits) && simplify(variables_to_ssa) && simplify(inline_functions) && simplify(fold)) {
+  if (simplify(lower_exits) && simplify(variables_to_ssa) && simplify(inline_functions) &&
+      simplify(fold)) {
     RangeAnalysis ranges(*copy);
     std::string refusal;
     ranges.walk([&](Operation* op) {

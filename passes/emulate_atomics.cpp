@@ -28,7 +28,8 @@ Value on_bits(AtomicOp op) {
   LoopOp loop = ops.loop({}, nullptr, Values{atomic(Update::load, value, {})});
   ops.setInsertionPointToEnd(loop.getBody());
   const Expr old = value.with(loop.carried()[0]);
-  const Expr found = atomic(Update::compare_exchange, updated(op, old.as(op.getType())).bits(), old);
+  const Expr found =
+      atomic(Update::compare_exchange, updated(op, old.as(op.getType())).bits(), old);
   ops.make<NextOp>(found.is_not(old), Values{found});
   ops.setInsertionPoint(op);
   return ops.reinterpret(loop.getResult(0), op.getType());

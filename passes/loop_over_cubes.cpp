@@ -1,5 +1,5 @@
-// CUDA cannot take a grid's count from memory, and Vulkan only up to a limit that it does not check.
-// So the runtime starts enough cubes to fill the device, and each does the work of several:
+// CUDA cannot take a grid's count from memory, and Vulkan only up to a limit that it does not
+// check. So the runtime starts enough cubes to fill the device, and each does the work of several:
 //
 //   for cube in cube_pos .. count by cube_count { body; barrier }
 
@@ -43,13 +43,15 @@ LogicalResult loop_over_cubes(KernelOp kernel, const TargetInfo& target) {
               "launch a Grid, and read the count in the kernel";
   }
   Block* body = kernel.getBody();
-  for (const FunctionOp function : collect<FunctionOp>(kernel)) function->moveBefore(&body->front());
+  for (const FunctionOp function : collect<FunctionOp>(kernel))
+    function->moveBefore(&body->front());
   Builder ops(kernel);
   ops.setInsertionPoint(body, llvm::find_if_not(*body, llvm::IsaPred<FunctionOp>));
   const auto [x, y, z, all] = read_count(ops, kernel);
   const Type word = ops.getI32Type();
   LoopOp loop = ops.loop(
-      Values{ops.make<CubePosOp>(word, Axis::x), all, ops.make<CubeCountOp>(word, Axis::x)}, nullptr, {});
+      Values{ops.make<CubePosOp>(word, Axis::x), all, ops.make<CubeCountOp>(word, Axis::x)},
+      nullptr, {});
   Block* each = loop.getBody();
   each->getOperations().splice(each->end(), body->getOperations(), std::next(loop->getIterator()),
                                body->end());

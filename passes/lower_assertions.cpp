@@ -9,8 +9,7 @@ namespace {
 /// Where a failure is reported, and the unit's number in the grid.
 class Reporters {
 public:
-  explicit Reporters(KernelOp kernel)
-      : kernel_(kernel) {
+  explicit Reporters(KernelOp kernel) : kernel_(kernel) {
     Block* body = kernel.getBody();
     if (!kernel.getAssertions())
       body->addArgument(MemoryType::get(kernel.getContext(), Space::global, 8), kernel.getLoc());

@@ -9,6 +9,9 @@
 //
 // The bodies of the kernel and of functions have a `live` flag too. Leaving one clears the flags of
 // every level on the way.
+//
+// Hundreds of exits in one block would nest as deep, and compiling takes the square of that. So
+// after the first few, they are put in groups that follow each other, each under `if live`.
 
 #include "passes/passes.hpp"
 #include "passes/regions.hpp"
@@ -21,6 +24,54 @@ namespace {
 /// Later passes recurse into blocks.
 constexpr unsigned deepest_nesting = 1000;
 
+/// The exits of a block that stay nested, and those in each later group.
+constexpr size_t group_size = 8;
+
+/// Whether `value` is computed from constants alone.
+bool is_comptime(Value value, llvm::DenseMap<Value, bool>& known) { // NOLINT(misc-no-recursion)
+  if (const auto found = known.find(value); found != known.end()) return found->second;
+  Operation* op = value.getDefiningOp();
+  const bool is = op != nullptr && op->getNumRegions() == 0 && isPure(op) &&
+                  (op->getNumOperands() != 0 || isa<arith::ConstantOp>(op)) &&
+                  llvm::all_of(op->getOperands(), [&](Value x) { return is_comptime(x, known); });
+  return known[value] = is;
+}
+
+/// Makes the values of `group` reach their users after it. Their variables are declared at `top`.
+void pass_values_on(scf::IfOp group, Operation* top, llvm::DenseMap<Value, bool>& known) {
+  const auto is_later = [&](mlir::OpOperand& use) { return !group->isAncestor(use.getOwner()); };
+  const auto is_known = [&](Value value) {
+    return !top->getParentRegion()->isProperAncestor(value.getParentRegion()) &&
+           is_comptime(value, known);
+  };
+  for (Operation& op : llvm::make_early_inc_range(group.thenBlock()->without_terminator())) {
+    // What stays a constant may be the bound of a loop that is unrolled.
+    const bool is_movable = isa<ArrayOp, SharedOp>(op) || (op.getNumRegions() == 0 && isPure(&op));
+    if (is_movable && llvm::all_of(op.getOperands(), is_known)) {
+      op.moveBefore(top);
+      continue;
+    }
+    Builder before(top);
+    Builder after(&op);
+    after.setInsertionPointAfter(&op);
+    for (Value result : op.getResults()) {
+      const auto later = llvm::map_to_vector(llvm::make_filter_range(result.getUses(), is_later),
+                                             [](mlir::OpOperand& use) { return &use; });
+      if (later.empty()) continue;
+      if (auto variable = dyn_cast<VarOp>(op)) {
+        after.make<SetOp>(variable, variable.getInit());
+        variable.getInitMutable().set(before.zero(variable.getInit().getType()));
+        variable->moveBefore(top);
+        continue;
+      }
+      const Value variable = before.make<VarOp>(before.zero(result.getType()));
+      after.make<SetOp>(variable, result);
+      for (mlir::OpOperand* use : later)
+        use->set(Builder(use->getOwner()).make<GetOp>(result.getType(), variable));
+    }
+  }
+}
+
 class ExitLowering {
 public:
   LogicalResult run(KernelOp kernel) {
@@ -31,6 +82,7 @@ public:
       if (failed(clear_flags(exit))) return mlir::failure();
       if (has_barrier && exit.getKind() == Exit::kernel) Builder(exit).make<RetireOp>();
     }
+    group_exits();
     if (failed(check_depth(*kernel.getBody(), 0))) return mlir::failure();
     // Back to front, so that each operation moves only once.
     for (const auto& [op, live] : llvm::reverse(leaving_)) guard_rest(op, live);
@@ -82,6 +134,26 @@ private:
     }
   }
 
+  void group_exits() {
+    llvm::MapVector<Block*, SmallVector<Operation*>> by_block;
+    for (const auto& [op, live] : leaving_) by_block[op->getBlock()].push_back(op);
+    for (const auto& [block, exits] : by_block) {
+      // A tile cannot be kept in a variable.
+      if (exits.size() <= 2 * group_size || !block->getOps<TileOp>().empty()) continue;
+      const Value live = leaving_.lookup(exits[0]);
+      SmallVector<scf::IfOp> groups;
+      for (size_t last = (exits.size() - 1) / group_size * group_size; last > 0;
+           last -= group_size) {
+        if (const scf::IfOp group = guard_rest(
+                exits[last - 1], live, groups.empty() ? nullptr : groups.back()->getPrevNode()))
+          groups.push_back(group);
+      }
+      Operation* top = groups.back()->getPrevNode();
+      llvm::DenseMap<Value, bool> known;
+      for (const scf::IfOp group : llvm::reverse(groups)) pass_values_on(group, top, known);
+    }
+  }
+
   LogicalResult check_depth(Block& block, unsigned depth) {
     for (Operation& op : block) {
       for (mlir::Region& region : op.getRegions())
@@ -95,17 +167,19 @@ private:
     return mlir::success();
   }
 
-  static void guard_rest(Operation* op, Value live) {
+  /// Puts what follows `op` under the flag, up to `limit` if there is one. Null if nothing follows.
+  static scf::IfOp guard_rest(Operation* op, Value live, Operation* limit = nullptr) {
     Block* block = op->getBlock();
-    const auto end =
-        block->mightHaveTerminator() ? block->getTerminator()->getIterator() : block->end();
-    if (std::next(op->getIterator()) == end) return;
+    auto end = block->mightHaveTerminator() ? block->getTerminator()->getIterator() : block->end();
+    if (limit != nullptr) end = limit->getIterator();
+    if (std::next(op->getIterator()) == end) return nullptr;
     Builder ops(op);
     ops.setInsertionPointAfter(op);
     auto rest =
         ops.make<scf::IfOp>(ops.make<GetOp>(ops.getI1Type(), live), /*withElseRegion=*/false);
     rest.thenBlock()->getOperations().splice(rest.thenBlock()->begin(), block->getOperations(),
                                              std::next(rest->getIterator()), end);
+    return rest;
   }
 
   Flags live_;

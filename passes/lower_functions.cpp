@@ -106,7 +106,9 @@ struct Site {
   bool can_be_called = true;
 
 private:
-  void add(auto uniqued) { shape.push_back(std::bit_cast<uintptr_t>(uniqued.getAsOpaquePointer())); }
+  void add(auto uniqued) {
+    shape.push_back(std::bit_cast<uintptr_t>(uniqued.getAsOpaquePointer()));
+  }
 
   void define(Value value) {
     numbers_.try_emplace(value, numbers_.size());
@@ -183,7 +185,8 @@ bool is_worth_calling(llvm::MutableArrayRef<Site> sites) {
   size_t copies = 0;
   for (const Site& site : sites) copies += copies_of(site.body);
   const size_t size = sites[0].operations;
-  return sites[0].body.getNoinline() || (size >= least_called && size * (copies - 1) > most_inlined);
+  return sites[0].body.getNoinline() ||
+         (size >= least_called && size * (copies - 1) > most_inlined);
 }
 
 /// Makes one function of the first site's body, and a call of each site.
@@ -210,8 +213,10 @@ public:
     // One call's argument may be another's output, so all are made before any output is replaced.
     SmallVector<CallOp> calls;
     for (auto [site, arguments] : llvm::zip(sites_, arguments_))
-      calls.push_back(Builder(site.body).make<CallOp>(ValueRange(words).getTypes(), number_, arguments));
-    for (auto [site, call] : llvm::zip(sites_, calls)) take_results(site, call.getResults(), results);
+      calls.push_back(
+          Builder(site.body).make<CallOp>(ValueRange(words).getTypes(), number_, arguments));
+    for (auto [site, call] : llvm::zip(sites_, calls))
+      take_results(site, call.getResults(), results);
 
     move_before(ops.make<ReturnOp>(words), first.getBody());
     for (Site& site : sites_) site.body.erase();
@@ -310,7 +315,8 @@ LogicalResult lower_functions(KernelOp kernel, const TargetInfo& target) {
     std::vector<std::vector<Site>> groups;
     SmallVector<LoopOp> inlined;
     for (LoopOp body : bodies) {
-      for (Operation* op : collect_if(body, llvm::IsaPred<UnitPosOp, CubePosOp, CubeCountOp, SharedOp>))
+      for (Operation* op :
+           collect_if(body, llvm::IsaPred<UnitPosOp, CubePosOp, CubeCountOp, SharedOp>))
         op->moveBefore(body);
       Site site(body);
       if (!site.can_be_called) {

@@ -54,6 +54,9 @@ LogicalResult remove_dead_code(KernelOp kernel, const TargetInfo& target);
 /// Unrolls the loops that ask for it. Refuses to unroll fully if the iterations are not known.
 LogicalResult unroll(KernelOp kernel, const TargetInfo& target);
 
+/// In a kernel with many library functions of wide vectors, makes each a loop over an array.
+LogicalResult loop_over_lanes(KernelOp kernel, const TargetInfo& target);
+
 /// Drops the guards that the control flow around an access, or the index's range, makes true.
 LogicalResult prove_bounds(KernelOp kernel, const TargetInfo& target);
 

@@ -115,7 +115,8 @@ void RangeAnalysis::infer(Operation* op) {
     Range all = range_of(op->getOperand(0));
     for (const Value part : op->getOperands()) all = all.rangeUnion(range_of(part));
     define(result, all);
-  } else if (isa<arith::SelectOp>(op) && constant_of(op->getOperand(1)) && holds(op->getOperand(0))) {
+  } else if (isa<arith::SelectOp>(op) && constant_of(op->getOperand(1)) &&
+             holds(op->getOperand(0))) {
     // This is the length of a row of a `Shared2D`.
     define(result, range_of(op->getOperand(1)));
   } else if (auto select = dyn_cast<arith::SelectOp>(op)) {

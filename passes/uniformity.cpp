@@ -193,8 +193,10 @@ LogicalResult mark_uniformity(KernelOp kernel, const TargetInfo& target) {
   kernel.getBody()->walk([&](Operation* op) {
     Builder ops(op);
     if (op->getNumRegions() != 0) {
-      if (!isa<FunctionOp>(op) && uniformity.diverges(op)) op->setAttr("divergent", ops.getUnitAttr());
-    } else if (op->getNumResults() == 1 && !isa<arith::ConstantOp, ArrayOp, SharedOp, TableOp>(op)) {
+      if (!isa<FunctionOp>(op) && uniformity.diverges(op))
+        op->setAttr("divergent", ops.getUnitAttr());
+    } else if (op->getNumResults() == 1 &&
+               !isa<arith::ConstantOp, ArrayOp, SharedOp, TableOp>(op)) {
       const Spread spread = uniformity[op->getResult(0)];
       if (spread.uniform()) {
         op->setAttr("uniform", ops.getUnitAttr());

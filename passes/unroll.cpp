@@ -1,3 +1,4 @@
+#include "passes/cost.hpp"
 #include "passes/passes.hpp"
 #include "passes/ranges.hpp"
 #include "passes/regions.hpp"
@@ -5,23 +6,8 @@
 namespace cube::ir {
 namespace {
 
-constexpr uint64_t most_operations = 1'000'000;
-
-struct Contents {
-  /// Each lane counts, as it will once vectors are split.
-  uint64_t operations = 0;
-  bool has_loops = false;
-};
-
-Contents contents_of(Operation* root) {
-  Contents contents;
-  for_each_operation(root, [&](Operation* op) {
-    const bool makes_lanes = op->getNumResults() == 1 && !isa<ConcatOp>(op);
-    contents.operations += makes_lanes ? width_of(op->getResult(0)) : 1;
-    contents.has_loops |= isa<LoopOp>(op);
-  });
-  return contents;
-}
+/// By their cost. So many compile within a minute.
+constexpr uint64_t most_operations = 400'000;
 
 /// The number of iterations, in the counter's type and unsigned.
 Value trip_count(Builder& ops, LoopOp loop) {
@@ -105,7 +91,7 @@ Outcome unroll_loop(LoopOp loop, uint64_t& budget) {
   const bool fully = known && (asked == 0 || known->ule(asked));
   const uint64_t factor = fully ? known->getZExtValue()
                                 : std::min(asked, llvm::maxUIntN(lane_bits(iterations.getType())));
-  const uint64_t cost = llvm::SaturatingMultiply(factor, contents_of(loop).operations);
+  const uint64_t cost = llvm::SaturatingMultiply(factor, total_cost(loop) - own_cost(loop));
   if (cost > budget) return Outcome::too_large;
   budget -= cost;
 
@@ -148,14 +134,13 @@ SmallVector<LoopOp> outermost_marked(KernelOp kernel) {
 } // namespace
 
 LogicalResult unroll(KernelOp kernel, const TargetInfo& target) {
-  uint64_t budget = most_operations;
-  const Contents contents = contents_of(kernel);
-  if (contents.operations > budget) {
+  const uint64_t cost = total_cost(kernel);
+  if (cost > most_operations) {
     return mlir::emitError(kernel.getLoc())
-           << "this kernel has more than " << most_operations
-           << " operations, counting each lane; write long loops with cube_for";
+           << "this kernel counts as more than " << most_operations
+           << " operations; write long loops with cube_for, and helpers with cube_function";
   }
-  if (!contents.has_loops) return mlir::success();
+  uint64_t budget = most_operations - cost;
   // Outer loops go first, and folding then makes the bounds of others constant.
   for (auto loops = outermost_marked(kernel); !loops.empty(); loops = outermost_marked(kernel)) {
     bool progress = false;

@@ -52,12 +52,11 @@ cube_cases(device/check-rdna3 ARGUMENTS --device=check:rdna3
            --source-file=*matrices.cpp)
 cube_cases(device/check-64 ARGUMENTS --device=check:64 --source-file=*fragments.cpp,*matrices.cpp)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
-  set(quantizing *quantize.cpp,*quantized_extremes.cpp)
-  cube_cases(device/cpu-sse2 ARGUMENTS --device=cpu --source-file-exclude=${quantizing}
+  cube_cases(device/cpu-sse2 ARGUMENTS --device=cpu --source-file-exclude=*/stdlib/*
              ENVIRONMENT CUBE_CPU_TARGET=x86-64)
-  add_test(NAME quantize/cpu-sse2 COMMAND cube-tests --device=cpu --source-file=${quantizing}
+  add_test(NAME stdlib/cpu-sse2 COMMAND cube-tests --device=cpu --source-file=*/stdlib/*
            CONFIGURATIONS Slow)
-  set_tests_properties(quantize/cpu-sse2 PROPERTIES ENVIRONMENT CUBE_CPU_TARGET=x86-64)
+  set_tests_properties(stdlib/cpu-sse2 PROPERTIES ENVIRONMENT CUBE_CPU_TARGET=x86-64)
 endif()
 set(emulated storageBuffer8BitAccess,storageBuffer16BitAccess,shaderBufferFloat32AtomicAdd)
 cube_cases(device/vulkan ARGUMENTS --device=vulkan ENVIRONMENT CUBE_VULKAN_VALIDATE=1)

@@ -81,7 +81,8 @@ int refuse(const llvm::Twine& problem) {
 int main(int argc, char** argv) {
   Options options;
   llvm::StringMap<Pass> passes;
-  for (const auto backend : {TargetInfo::Backend::ptx, TargetInfo::Backend::spirv, TargetInfo::Backend::host}) {
+  for (const auto backend :
+       {TargetInfo::Backend::ptx, TargetInfo::Backend::spirv, TargetInfo::Backend::host}) {
     for (const Pass& pass : pipeline(backend)) passes[pass.name] = pass;
   }
   passes["optimize"] = {"optimize", run_pipeline};

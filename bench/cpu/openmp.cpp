@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <experimental/simd>
 
 using std::size_t;
 using None = const void*;
@@ -20,22 +21,35 @@ void gelu(float* y, const float* x, None /*none*/, size_t n) {
   for (size_t i = 0; i < n; ++i) y[i] = 0.5F * x[i] * (1 + std::erf(x[i] * 0.70710678F));
 }
 
+/// g++ does not vectorize a loop that holds one of varying length, so this one spells out its
+/// registers. It takes two at a time, to hide their latency.
 void mandelbrot(uint32_t* counts, None /*none*/, None /*neither*/, size_t n) {
+  using Floats = std::experimental::native_simd<float>;
+  struct Points {
+    Floats re, x = 0, y = 0, count = 0;
+    Floats::mask_type is_inside{true};
+  };
+  const auto place = [n](size_t at) { return static_cast<float>(at) * 3 / static_cast<float>(n); };
 #pragma omp parallel for schedule(dynamic)
   for (size_t row = 0; row < n; ++row) {
-#pragma omp simd
-    for (size_t column = 0; column < n; ++column) {
-      const float re = static_cast<float>(column) * 3 / static_cast<float>(n) - 2;
-      const float im = static_cast<float>(row) * 3 / static_cast<float>(n) - 1.5F;
-      float x = 0;
-      float y = 0;
-      uint32_t count = 0;
-      for (; count < 256 && x * x + y * y <= 4; ++count) {
-        const float next = x * x - y * y + re;
-        y = 2 * x * y + im;
-        x = next;
+    const float im = place(row) - 1.5F;
+    for (size_t first = 0; first < n; first += 2 * Floats::size()) {
+      Points left{Floats([&](size_t i) { return place(first + i) - 2; })};
+      Points right{Floats([&](size_t i) { return place(first + Floats::size() + i) - 2; })};
+      const auto step = [im](Points& p) {
+        where(p.is_inside, p.count) += 1;
+        const Floats next = p.x * p.x - p.y * p.y + p.re;
+        p.y = 2 * p.x * p.y + im;
+        p.x = next;
+        p.is_inside &= p.x * p.x + p.y * p.y <= 4;
+      };
+      for (int i = 0; i < 256 && any_of(left.is_inside || right.is_inside); ++i) {
+        step(left);
+        step(right);
       }
-      counts[row * n + column] = count;
+      uint32_t* out = counts + row * n + first;
+      left.count.copy_to(out, std::experimental::element_aligned);
+      right.count.copy_to(out + Floats::size(), std::experimental::element_aligned);
     }
   }
 }

@@ -20,8 +20,8 @@ Library compile_openmp(u32 threads) {
   const Scratch folder;
   std::ofstream(folder / "loops.cpp") << openmp_source;
   set_variable("OMP_NUM_THREADS", std::to_string(threads));
-  if (run({"g++", "-std=c++20", "-O3", "-march=native", "-ffast-math", "-fopenmp", "-fPIC", "-c",
-           folder / "loops.cpp", "-o", folder / "loops.o"})
+  if (run({"g++", "-std=c++20", "-O3", "-march=native", "-mprefer-vector-width=512", "-ffast-math",
+           "-fopenmp", "-fPIC", "-c", folder / "loops.cpp", "-o", folder / "loops.o"})
           .is_well)
     run({"g++", "-shared", "-fopenmp", folder / "loops.o", "-o", folder / "loops.so"});
   return {folder / "loops.so", "openmp"};

@@ -1,7 +1,8 @@
 #pragma once
 
-// Ordinary kernels, as a CUDA programmer ports them the first time: with `i32` indices and no hints.
-// kernels.cu has the same lines. A slow one is a reason to change the compiler, not the kernel.
+// Ordinary kernels, as a CUDA programmer ports them the first time: with `i32` indices and no
+// hints. kernels.cu has the same lines. A slow one is a reason to change the compiler, not the
+// kernel.
 
 #include <cube/cube.hpp>
 
@@ -26,7 +27,8 @@ inline void spmv_csr(Slice<f32> y, In<i32> starts, In<i32> columns, In<f32> valu
   y[row] = sum;
 }
 
-inline void spmv_ell(Slice<f32> y, In<i32> columns, In<f32> values, In<f32> x, Int rows, Int width) {
+inline void spmv_ell(Slice<f32> y, In<i32> columns, In<f32> values, In<f32> x, Int rows,
+                     Int width) {
   const Int row = position();
   cube_if (row >= rows) cube_terminate;
   Float sum = 0;
@@ -37,7 +39,8 @@ inline void spmv_ell(Slice<f32> y, In<i32> columns, In<f32> values, In<f32> x, I
   y[row] = sum;
 }
 
-inline void bfs(Slice<i32> next, In<i32> starts, In<i32> edges, In<i32> levels, Int level, Int nodes) {
+inline void bfs(Slice<i32> next, In<i32> starts, In<i32> edges, In<i32> levels, Int level,
+                Int nodes) {
   const Int node = position();
   cube_if (node >= nodes) cube_terminate;
   next[node] = levels[node];
@@ -249,13 +252,16 @@ inline void search(Slice<i32> places, In<f32> sorted, In<f32> wanted, Int n) {
   Int low = 0, high = n;
   cube_while (low < high) {
     const Int middle = (low + high) / 2;
-    cube_if (sorted[middle] < value) low = middle + 1;
-    cube_else high = middle;
+    cube_if (sorted[middle] < value)
+      low = middle + 1;
+    cube_else
+      high = middle;
   }
   places[position()] = low;
 }
 
-inline void kmeans(Slice<f32> distances, In<f32> points, In<f32> centers, Int n, Int count, Int axes) {
+inline void kmeans(Slice<f32> distances, In<f32> points, In<f32> centers, Int n, Int count,
+                   Int axes) {
   const Int i = position();
   Float least = 1e30F;
   cube_for (center, range(count)) {

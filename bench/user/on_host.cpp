@@ -74,12 +74,15 @@ Unit unit_of(void (*kernel)(Parameters...)) {
 } // namespace
 
 void run_on_host(const CudaCall& call, const std::vector<cube::u32>& cubes) {
-#define NAMED(name) {#name, unit_of(cuda::name)}
+#define NAMED(name)                                                                                \
+  {                                                                                                \
+    #name, unit_of(cuda::name)                                                                     \
+  }
   static const std::map<std::string, Unit> kernels{
-      NAMED(spmv_csr), NAMED(spmv_ell), NAMED(bfs),       NAMED(sssp),      NAMED(heat),
-      NAMED(life),     NAMED(fft),      NAMED(nbody),     NAMED(options),   NAMED(raytrace),
-      NAMED(blur),     NAMED(bilateral), NAMED(histogram), NAMED(sha1),     NAMED(hash_table),
-      NAMED(search),   NAMED(kmeans),   NAMED(matmul)};
+      NAMED(spmv_csr), NAMED(spmv_ell),  NAMED(bfs),       NAMED(sssp),    NAMED(heat),
+      NAMED(life),     NAMED(fft),       NAMED(nbody),     NAMED(options), NAMED(raytrace),
+      NAMED(blur),     NAMED(bilateral), NAMED(histogram), NAMED(sha1),    NAMED(hash_table),
+      NAMED(search),   NAMED(kmeans),    NAMED(matmul)};
 #undef NAMED
   const Unit& kernel = kernels.at(call.name);
   const cube::Grid& grid = call.grid;

@@ -30,7 +30,8 @@ void check_written(const std::vector<u32>& got, const std::vector<u32>& wanted, 
     if (!how.needs_all_cubes && wanted[i] == 0x01010101U * unwritten) continue;
     const auto real = std::bit_cast<f32>(wanted[i]);
     const f32 error = std::abs(std::bit_cast<f32>(got[i]) - real);
-    const bool is_close = how.tolerance > 0 && error <= how.tolerance * std::max(std::abs(real), 1.0F);
+    const bool is_close =
+        how.tolerance > 0 && error <= how.tolerance * std::max(std::abs(real), 1.0F);
     ++written;
     wrong += got[i] == wanted[i] || is_close ? 0U : 1U;
   }
@@ -48,7 +49,9 @@ public:
     return static_cast<i32>(std::max<std::size_t>(full / shrink_ / 16, 1) * 16);
   }
   /// A length that is a square of such an edge.
-  [[nodiscard]] i32 square(std::size_t full_edge) const { return edge(full_edge) * edge(full_edge); }
+  [[nodiscard]] i32 square(std::size_t full_edge) const {
+    return edge(full_edge) * edge(full_edge);
+  }
 
   template <class T>
   [[nodiscard]] Buffer<T> output(i32 count) const {

@@ -125,8 +125,10 @@ void PlaneAccess::store_live(IrValue scalars) {
 }
 
 IrValue PlaneAccess::move_apart(IrValue scalars) {
+  llvm::Type* bits = ir_.getIntNTy(shape_.units);
   IrValues arguments{place_.base, place_.offset,
-                     ir_.CreateBitCast(mask_, ir_.getIntNTy(shape_.units))};
+                     mask_ != nullptr ? ir_.CreateBitCast(mask_, bits)
+                                      : llvm::Constant::getAllOnesValue(bits)};
   if (scalars != nullptr) arguments.push_back(scalars);
   llvm::Type* whole = vector_of(shape_.units * shape_.width);
   auto* type = llvm::FunctionType::get(
@@ -144,9 +146,10 @@ IrValue PlaneAccess::move_apart(IrValue scalars) {
     callee->addFnAttr(llvm::Attribute::NoInline);
     llvm::IRBuilder<> ir(llvm::BasicBlock::Create(ir_.getContext(), "entry", callee));
     PlaneAccess inside(ir, shape_, {callee->getArg(0), callee->getArg(1), place_.stride},
-                       ir.CreateBitCast(callee->getArg(2), mask_->getType()));
-    if (scalars != nullptr) inside.store_live(callee->getArg(3));
-    scalars != nullptr ? ir.CreateRetVoid() : ir.CreateRet(inside.load_live());
+                       ir.CreateBitCast(callee->getArg(2),
+                                        llvm::FixedVectorType::get(ir.getInt1Ty(), shape_.units)));
+    if (scalars != nullptr) inside.store(inside.split(callee->getArg(3)));
+    scalars != nullptr ? ir.CreateRetVoid() : ir.CreateRet(inside.joined(inside.load()));
   }
   return ir_.CreateCall(callee, arguments);
 }
@@ -224,8 +227,9 @@ IrValues PlaneAccess::load() {
     if (place_.is_streamed && is_adjacent()) prefetch();
     return has_quads() ? load_quads() : split(load_all());
   };
-  if (mask_ == nullptr || place_.is_private) return all();
-  if (place_.is_rare) return split(has_masked_move() ? load_live() : move_apart(nullptr));
+  const bool moves_all = mask_ == nullptr || place_.is_private;
+  if (moves_all && (is_adjacent() || !place_.is_compact)) return all();
+  if (place_.is_compact) return split(has_masked_move() ? load_live() : move_apart(nullptr));
   return emit_branch(ir_, ir_.CreateAndReduce(mask_), all, [&] { return split(load_live()); });
 }
 
@@ -235,16 +239,16 @@ void PlaneAccess::store(ArrayRef<IrValue> registers) {
     return IrValues();
   };
   const auto live = [&] {
-    place_.is_rare && !has_masked_move() ? (void)move_apart(joined(registers))
-                                         : store_live(joined(registers));
+    place_.is_compact && !has_masked_move() ? (void)move_apart(joined(registers))
+                                            : store_live(joined(registers));
     return IrValues();
   };
-  if (mask_ == nullptr) {
+  if (mask_ == nullptr && (is_adjacent() || !place_.is_compact)) {
     all();
-  } else if (place_.is_private && shape_.width == 1) {
+  } else if (mask_ != nullptr && place_.is_private && shape_.width == 1) {
     store_all(ir_.CreateSelect(mask_, registers[0], load_all()));
   } else {
-    place_.is_rare ? live() : emit_branch(ir_, ir_.CreateAndReduce(mask_), all, live);
+    place_.is_compact ? live() : emit_branch(ir_, ir_.CreateAndReduce(mask_), all, live);
   }
 }
 

@@ -29,8 +29,9 @@ public:
     std::optional<int64_t> stride;
     /// Whether the memory of idle units may be read and written back.
     bool is_private = false;
-    /// Whether this is the rare way of a guard, where short code counts for more than speed.
-    bool is_rare = false;
+    /// Whether short code counts for more than speed: on the rare way of a guard, or in a large
+    /// kernel.
+    bool is_compact = false;
     /// Whether the memory that follows will probably be read soon.
     bool is_streamed = false;
   };
@@ -49,7 +50,7 @@ private:
   [[nodiscard]] bool has_masked_move() const;
   [[nodiscard]] llvm::FixedVectorType* vector_of(unsigned scalars) const;
   IrValue address(IrValue unit);
-  /// `load_live`, or `store_live` of `scalars`, as a call of a function that such accesses share.
+  /// A load, or a store of `scalars`, as a call of a function that such accesses share.
   IrValue move_apart(IrValue scalars);
   /// Whether it moves fours of words, which a CPU transposes quickly within each 16 bytes.
   [[nodiscard]] bool has_quads() const;

@@ -1,5 +1,5 @@
-// Branches, loops and calls. Where units may disagree, a small one is emitted twice: without a mask for as
-// long as all units go the same way, and with one for the rest.
+// Branches, loops and calls. Where units may disagree, a small one is emitted twice: without a mask
+// for as long as all units go the same way, and with one for the rest.
 
 #include "codegen/host/emitter.hpp"
 #include "codegen/llvm/effects.hpp"
@@ -66,7 +66,7 @@ IrValues HostEmitter::translate(scf::IfOp op) {
   if (!spreads_.diverges(op))
     return emit_branch(ir_, scalar(op.getCondition()), then,
                        [&] { return emit_side(op, op.elseBlock()); });
-  if (mask_ != nullptr || !is_worth_two_forms(op)) return translate_masked(op);
+  if (mask_ != nullptr || pieces_.splits() || !is_worth_two_forms(op)) return translate_masked(op);
   return emit_branch(ir_, surely_all(op.getCondition()), then,
                      [&] { return translate_masked(op); });
 }
@@ -95,7 +95,7 @@ IrValues HostEmitter::translate_masked(scf::IfOp op) {
 
 IrValues HostEmitter::translate(LoopOp op) {
   const bool diverges = spreads_.diverges(op);
-  if (diverges && (mask_ != nullptr || !is_worth_two_forms(op)))
+  if (diverges && (mask_ != nullptr || pieces_.splits() || !is_worth_two_forms(op)))
     return translate_masked(op, gather(op.getInits(), op.getResults()),
                             gather(op.getInits(), op.carried()), live());
   const Value go = op.next().getGo();

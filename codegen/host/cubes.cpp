@@ -146,18 +146,17 @@ void HostEmitter::emit_phase(ArrayRef<Operation*> run, ValueRange passed, ValueR
   if (run.empty() && stored.empty()) return;
 
   PhaseEnd end{};
-  phases_.each_plane(stored.empty() ? busy_planes(run) : ir_.getInt32(phases_.planes()),
-                     [&](IrValue plane) {
-                       enter_plane(plane);
-                       for (Operation* op : run) scatter(op->getResults(), emit(op));
-                       // A loop's next values may be its present ones in another order.
-                       const auto lanes = llvm::map_to_vector<4>(stored, [&](const auto& move) {
-                         return get(move.first, spreads_[move.second].varying);
-                       });
-                       for (auto [move, values] : llvm::zip(stored, lanes))
-                         move_home(move.second, plane, values);
-                       end = {llvm::cast<llvm::Instruction>(ir_.CreateFreeze(plane)), plane};
-                     });
+  phases_.each_plane(
+      stored.empty() ? busy_planes(run) : ir_.getInt32(phases_.planes()), [&](IrValue plane) {
+        enter_plane(plane);
+        pieces_.emit(run, [&](Operation* op) { scatter(op->getResults(), emit(op)); });
+        // A loop's next values may be its present ones in another order.
+        const auto lanes = llvm::map_to_vector<4>(stored, [&](const auto& move) {
+          return get(move.first, spreads_[move.second].varying);
+        });
+        for (auto [move, values] : llvm::zip(stored, lanes)) move_home(move.second, plane, values);
+        end = {llvm::cast<llvm::Instruction>(ir_.CreateFreeze(plane)), plane};
+      });
   for (Operation* op : run) {
     for (const Value result : op->getResults())
       if (!is_shared_by_all(result)) earlier_[result] = end;

@@ -8,6 +8,9 @@ namespace cube::ir {
 
 namespace {
 
+/// See `Pieces`.
+constexpr uint64_t piece_cost = 1500;
+
 /// Two planes at once hide each other's latency and share the scalar work. That suits a kernel
 /// which does not tell planes apart, has registers to spare, and keeps its values as regular.
 unsigned units_at_once(KernelOp kernel, unsigned plane_dim) {
@@ -38,7 +41,8 @@ HostEmitter::HostEmitter(KernelOp kernel, const TargetInfo& target, llvm::Module
       spreads_(kernel, units_), ir_(module.getContext()), operations_(ir_, target),
       function_(declare(module)), lines_(kernel, target, *function_),
       phases_(ir_, function_->getArg(scratch), llvm::divideCeil(kernel.units(), units_),
-              cooperates_ && has_cube_barrier(kernel)) {}
+              cooperates_ && has_cube_barrier(kernel)),
+      pieces_(kernel, ir_, piece_cost, is_cube_barrier) {}
 
 uint64_t HostEmitter::emit() {
   ir_.SetInsertPoint(llvm::BasicBlock::Create(ir_.getContext(), "entry", function_));
@@ -46,6 +50,7 @@ uint64_t HostEmitter::emit() {
   emit_cubes();
   ir_.CreateRetVoid();
   phases_.spill();
+  pieces_.extract();
   return phases_.scratch_bytes();
 }
 
@@ -130,10 +135,7 @@ IrValue HostEmitter::live_and(IrValue condition) {
 IrValue HostEmitter::live() { return mask_ != nullptr ? mask_ : splat(ir_.getTrue()); }
 
 void HostEmitter::emit(Block& block) {
-  for (Operation& op : block) {
-    if (op.hasTrait<mlir::OpTrait::IsTerminator>()) return;
-    scatter(op.getResults(), emit(&op));
-  }
+  pieces_.emit(block, [&](Operation* op) { scatter(op->getResults(), emit(op)); });
 }
 
 IrValues HostEmitter::emit(Operation* op) {
@@ -146,7 +148,8 @@ IrValues HostEmitter::translate_any(Operation* op) {
             BallotOp, ShuffleOp, BarrierOp, PrintOp, ConcatOp, SplatOp, ExtractOp, CallOp>(
           [&](auto known) { return translate(known); })
       .Case<RetireOp, FunctionOp>([](Operation* /*op*/) { return IrValues(); })
-      .Case([&](TableOp table) { return IrValues{declare_table(*function_->getParent(), table, 0)}; })
+      .Case(
+          [&](TableOp table) { return IrValues{declare_table(*function_->getParent(), table, 0)}; })
       .Case<LoadOp, StoreOp, AtomicOp>([&](Operation* access) { return translate_access(access); })
       .Case([&](UnitPosOp /*op*/) { return IrValues{first_unit_}; })
       .Case([&](InlinePtxOp /*op*/) -> IrValues {

@@ -13,6 +13,7 @@
 #include "codegen/host/operations.hpp"
 #include "codegen/host/phases.hpp"
 #include "codegen/llvm/lines.hpp"
+#include "codegen/llvm/pieces.hpp"
 #include "ir/build.hpp"
 #include "passes/uniformity.hpp"
 
@@ -112,7 +113,7 @@ private:
   IrValues access_any(Operation* op, const Access& access, Guard guard);
   IrValues access_once(Operation* op, const Access& access);
   /// Moves `width` lanes of the value, from lane `start` on.
-  IrValues access_plane(Operation* op, const Access& access, const PlaneAccess::Place& place,
+  IrValues access_plane(Operation* op, const Access& access, PlaneAccess::Place place,
                         unsigned start, unsigned width);
   /// The arrays of a plane's units are interleaved scalar by scalar, so that a uniform index moves
   /// one register. Arrays that are read in several sizes lie one after the other instead.
@@ -129,6 +130,7 @@ private:
   llvm::Function* function_;
   Lines lines_;
   Phases phases_;
+  Pieces pieces_;
   llvm::DenseMap<Value, SmallVector<IrValue, 1>> values_;
   llvm::DenseMap<Operation*, unsigned> interleaved_;
   std::optional<Uniformity> cube_spreads_;

@@ -58,12 +58,14 @@ IrValues HostEmitter::translate_access(Operation* op) {
         guard ? ir_.CreateBinaryIntrinsic(llvm::Intrinsic::expect, scalar(guard), ir_.getTrue())
               : nullptr,
         unguarded);
-  const Guard kind = mask_ != nullptr ? Guard::in_mask : Guard::failed;
+  // A large kernel does without a second form for when all guards pass.
+  const bool has_one_form = mask_ != nullptr || pieces_.splits();
+  const Guard kind = has_one_form ? Guard::in_mask : Guard::failed;
   const auto guarded = [&] {
     const llvm::SaveAndRestore narrowed(mask_, live_and(wide(guard)));
     return access_any(op, access, kind);
   };
-  return mask_ != nullptr ? guarded() : emit_likely(ir_, surely_all(guard), unguarded, guarded);
+  return has_one_form ? guarded() : emit_likely(ir_, surely_all(guard), unguarded, guarded);
 }
 
 IrValues HostEmitter::access_any(Operation* op, const Access& access, Guard guard) {
@@ -76,13 +78,14 @@ IrValues HostEmitter::access_any(Operation* op, const Access& access, Guard guar
   PlaneAccess::Place place{
       .base = scalar(access.memory), .offset = scalar(access.offset), .stride = {}};
   if (!spread.varying) place.stride = spread.stride;
-  place.is_rare = guard == Guard::failed;
+  place.is_compact = guard == Guard::failed;
   // One unit is live and within the memory, so its neighbours are at worst in the margin.
   place.is_private = access.space() == Space::shared && !is_guarded &&
                      place.stride == bytes_of(access.type) &&
                      bytes_of(access.type) * units_ <= shared_margin;
   // Outside loops, the planes and cubes that this thread runs next read on from here.
-  place.is_streamed = access.space() == Space::global && !op->getParentOfType<LoopOp>();
+  place.is_streamed =
+      access.space() == Space::global && !pieces_.splits() && !op->getParentOfType<LoopOp>();
   return access_plane(op, access, place, 0, width_of(access.type));
 }
 
@@ -102,10 +105,10 @@ IrValues HostEmitter::access_once(Operation* op, const Access& access) {
   return loaded;
 }
 
-IrValues HostEmitter::access_plane(Operation* op, const Access& access,
-                                   const PlaneAccess::Place& place, unsigned start,
-                                   unsigned width) {
+IrValues HostEmitter::access_plane(Operation* op, const Access& access, PlaneAccess::Place place,
+                                   unsigned start, unsigned width) {
   const llvm::Align align(llvm::MinAlign(access.align, bytes_of(element_of(access.type))));
+  place.is_compact |= pieces_.splits();
   PlaneAccess plane(ir_, {units_, operations_.type(access.type, 1), width, align}, place, mask_);
   auto store = dyn_cast<StoreOp>(op);
   if (!store) return plane.load();

@@ -95,7 +95,8 @@ IrValue emit_atomic(llvm::IRBuilder<>& ir, AtomicOp op, IrValue address, IrValue
   };
   // LLVM's own fmin and fmax leave signed zeros open.
   if (change == Change::FMin || change == Change::FMax) return by_exchange()[0];
-  if (!adder_flushes || !type->isFloatTy() || (change != Change::FAdd && change != Change::FSub)) return in_hardware()[0];
+  if (!adder_flushes || !type->isFloatTy() || (change != Change::FAdd && change != Change::FSub))
+    return in_hardware()[0];
   // Beside an addend this large a subnormal is lost in rounding, and no sum is one.
   IrValue is_large = ir.CreateFCmpUGE(ir.CreateUnaryIntrinsic(llvm::Intrinsic::fabs, value),
                                       llvm::ConstantFP::get(type, 0x1p-100));
@@ -104,13 +105,25 @@ IrValue emit_atomic(llvm::IRBuilder<>& ir, AtomicOp op, IrValue address, IrValue
 
 llvm::GlobalVariable* declare_table(llvm::Module& module, TableOp op, unsigned space) {
   llvm::Constant* bytes = llvm::ConstantDataArray::get(module.getContext(), op.getBytes());
-  auto* table =
-      new llvm::GlobalVariable(module, bytes->getType(), /*isConstant=*/true,
-                               llvm::GlobalValue::PrivateLinkage, bytes, "table", nullptr,
-                               llvm::GlobalValue::NotThreadLocal, space);
+  auto* table = new llvm::GlobalVariable(module, bytes->getType(), /*isConstant=*/true,
+                                         llvm::GlobalValue::PrivateLinkage, bytes, "table", nullptr,
+                                         llvm::GlobalValue::NotThreadLocal, space);
   table->setAlignment(llvm::Align(op.getType().getAlignment()));
   table->setUnnamedAddr(llvm::GlobalValue::UnnamedAddr::Global);
   return table;
+}
+
+llvm::GlobalVariable* spare_bytes(llvm::Module& module, StringRef name, unsigned space) {
+  constexpr unsigned widest_access = 64;
+  auto* type = llvm::ArrayType::get(llvm::Type::getInt8Ty(module.getContext()), widest_access);
+  return module.getOrInsertGlobal(name, type, [&] {
+    auto* bytes = new llvm::GlobalVariable(module, type, /*isConstant=*/false,
+                                           llvm::GlobalValue::InternalLinkage,
+                                           llvm::Constant::getNullValue(type), name, nullptr,
+                                           llvm::GlobalValue::NotThreadLocal, space);
+    bytes->setAlignment(llvm::Align(widest_access));
+    return bytes;
+  });
 }
 
 llvm::Function* define_function(llvm::IRBuilder<>& ir, ArrayRef<IrValue> arguments,
@@ -129,7 +142,8 @@ llvm::Function* define_function(llvm::IRBuilder<>& ir, ArrayRef<IrValue> argumen
   const llvm::IRBuilder<>::InsertPointGuard guard(ir);
   ir.SetInsertPoint(llvm::BasicBlock::Create(ir.getContext(), "entry", function));
   ir.SetCurrentDebugLocation({});
-  const IrValues values = body(llvm::to_vector_of<IrValue, 4>(llvm::make_pointer_range(function->args())));
+  const IrValues values =
+      body(llvm::to_vector_of<IrValue, 4>(llvm::make_pointer_range(function->args())));
   results.empty() ? ir.CreateRetVoid()
                   : ir.CreateAggregateRet(values.data(), static_cast<unsigned>(values.size()));
   return function;

@@ -15,6 +15,9 @@ IrValue emit_atomic(llvm::IRBuilder<>& ir, AtomicOp op, IrValue address, IrValue
 /// The table's bytes, in one of LLVM's address spaces.
 llvm::GlobalVariable* declare_table(llvm::Module& module, TableOp op, unsigned space);
 
+/// The module's global of this name, which starts as zeros and can take any one access.
+llvm::GlobalVariable* spare_bytes(llvm::Module& module, StringRef name, unsigned space);
+
 /// A function that is never inlined, and takes values like `arguments`. `body` emits it from its
 /// parameters, and gives its results.
 llvm::Function* define_function(llvm::IRBuilder<>& ir, ArrayRef<IrValue> arguments,

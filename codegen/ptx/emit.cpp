@@ -5,6 +5,7 @@
 #include "codegen/llvm/effects.hpp"
 #include "codegen/llvm/lines.hpp"
 #include "codegen/llvm/machine.hpp"
+#include "codegen/llvm/pieces.hpp"
 #include "codegen/ptx/assembly.hpp"
 #include "codegen/ptx/hidden_operands.hpp"
 #include "codegen/ptx/libdevice.hpp"
@@ -29,6 +30,10 @@ constexpr unsigned constant_space = 4;
 constexpr unsigned warp = 32;
 constexpr unsigned split_parameters = 6;
 
+/// See `Pieces`. A kernel with matrices or asynchronous work stays whole, since calls would take
+/// the registers that those are tuned for.
+uint64_t piece_cost(KernelOp kernel) { return any_operation(kernel, is_intrinsic) ? 0 : 3000; }
+
 /// Whether the threads of a warp must know who else is in `op`.
 bool needs_members(Operation* op) { return contains<BallotOp, ShuffleOp, BarrierOp>(op); }
 
@@ -36,7 +41,8 @@ class PtxEmitter {
 public:
   PtxEmitter(KernelOp kernel, const TargetInfo& target, llvm::Module& module)
       : kernel_(kernel), spreads_(kernel, warp), ir_(module.getContext()), operations_(ir_, target),
-        function_(declare(module)), lines_(kernel, target, *function_) {}
+        function_(declare(module)), lines_(kernel, target, *function_),
+        pieces_(kernel, ir_, piece_cost(kernel), [](Operation* op) { return isa<RetireOp>(op); }) {}
 
   void emit() {
     ir_.SetInsertPoint(llvm::BasicBlock::Create(ir_.getContext(), "entry", function_));
@@ -68,6 +74,7 @@ public:
     whole_warp_ = members_;
     emit(*kernel_.getBody());
     ir_.CreateRetVoid();
+    pieces_.extract();
   }
 
 private:
@@ -124,11 +131,10 @@ private:
 
   /// Emits a block, and gives its terminator's operands.
   IrValues emit(Block& block) {
-    for (Operation& op : block) {
-      if (op.hasTrait<mlir::OpTrait::IsTerminator>()) return get(op.getOperands());
-      set(op.getResults(), lines_.at(&op, ir_, [&] { return emit(&op); }));
-    }
-    return {};
+    pieces_.emit(block, [&](Operation* op) {
+      set(op->getResults(), lines_.at(op, ir_, [&] { return emit(op); }));
+    });
+    return &block == kernel_.getBody() ? IrValues() : get(block.getTerminator()->getOperands());
   }
 
   IrValues emit(Operation* op) {
@@ -190,10 +196,11 @@ private:
     if (!callees_.contains(callee)) {
       const auto results = llvm::map_to_vector(op.getResultTypes(),
                                                [&](Type type) { return operations_.type(type); });
-      llvm::Function* defined = define_function(ir_, arguments, results, [&](const IrValues& given) {
-        set(callee.getBody()->getArguments(), given);
-        return lines_.inside(callee, ir_, [&] { return emit(*callee.getBody()); });
-      });
+      llvm::Function* defined =
+          define_function(ir_, arguments, results, [&](const IrValues& given) {
+            set(callee.getBody()->getArguments(), given);
+            return lines_.inside(callee, ir_, [&] { return emit(*callee.getBody()); });
+          });
       callees_[callee] = defined;
     }
     return emit_call(ir_, callees_[callee], arguments);
@@ -265,11 +272,21 @@ private:
     return ir_.CreatePtrAdd(start, ir_.getInt64(displacement));
   }
 
+  /// Emits `access` at its address, under its guard. ptxas takes the square of a kernel's branches,
+  /// so a large kernel has none here: a guard that fails sends the access to `spare` bytes.
+  IrValues guarded(Operation* op, StringRef spare, llvm::function_ref<IrValues(IrValue)> access) {
+    const Access place = *Access::of(op); // NOLINT(*-optional-access): op is a load or a store
+    IrValue guard = values_.lookup(place.guard());
+    if (guard == nullptr || !pieces_.splits() || place.space() != Space::global)
+      return emit_guarded(ir_, guard, [&] { return access(address(place.memory, place.offset)); });
+    return access(ir_.CreateSelect(guard, address(place.memory, place.offset),
+                                   spare_bytes(*function_->getParent(), spare, global_space)));
+  }
+
   IrValues translate(LoadOp op) {
-    return emit_guarded(ir_, values_.lookup(op.getGuard()), [&]() -> IrValues {
-      IrValue loaded = ir_.CreateAlignedLoad(operations_.type(op.getType()),
-                                             address(op.getMemory(), op.getOffset()),
-                                             llvm::Align(op.getAlign()));
+    return guarded(op, "zeros", [&](IrValue from) -> IrValues {
+      IrValue loaded =
+          ir_.CreateAlignedLoad(operations_.type(op.getType()), from, llvm::Align(op.getAlign()));
       // LLVM could otherwise use an array's undefined contents to drop a later guard.
       return {op.getMemory().getType().getSpace() == Space::local ? ir_.CreateFreeze(loaded)
                                                                   : loaded};
@@ -306,10 +323,11 @@ private:
   }
 
   IrValues translate(StoreOp op) {
-    return emit_guarded(ir_, values_.lookup(op.getGuard()), [&] {
-      if (const LoadOp source = async_source(op)) return copy_async(source, op);
-      ir_.CreateAlignedStore(values_[op.getValue()], address(op.getMemory(), op.getOffset()),
-                             llvm::Align(op.getAlign()));
+    if (const LoadOp source = async_source(op))
+      return emit_guarded(ir_, values_.lookup(op.getGuard()),
+                          [&] { return copy_async(source, op); });
+    return guarded(op, "sink", [&](IrValue to) {
+      ir_.CreateAlignedStore(values_[op.getValue()], to, llvm::Align(op.getAlign()));
       return IrValues();
     });
   }
@@ -401,6 +419,7 @@ private:
   PtxOperations operations_;
   llvm::Function* function_;
   Lines lines_;
+  Pieces pieces_;
   llvm::DenseMap<Value, IrValue> values_;
   llvm::DenseMap<Operation*, llvm::Function*> callees_;
   /// The active threads of the warp, and all that it has.

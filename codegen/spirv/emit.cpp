@@ -177,8 +177,8 @@ private:
     return llvm::TypeSwitch<Operation*, Values>(op)
         .Case<scf::IfOp, LoopOp, StoreOp, BarrierOp, CooperativeMmaOp>(
             [&](auto known) { return translate(known); })
-        .Case<UnitPosOp, CubePosOp, CubeCountOp, ArrayOp, SharedOp, TableOp, LoadOp, AtomicOp, BallotOp,
-              ShuffleOp>([&](auto known) { return Values{translate(known)}; })
+        .Case<UnitPosOp, CubePosOp, CubeCountOp, ArrayOp, SharedOp, TableOp, LoadOp, AtomicOp,
+              BallotOp, ShuffleOp>([&](auto known) { return Values{translate(known)}; })
         .Case([&](OpaqueOp hidden) { return Values{operations_.hide(values_[hidden.getValue()])}; })
         .Case([&](AddressOp address) { return get(address.getMemory()); })
         .Default([&](Operation* /*op*/) {

@@ -275,7 +275,8 @@ Slot compare_numbers(Op op, Operand left, Operand right, Where where) {
     for (Value& side : x) side = ops.convert(side, type);
     const Value plain = integer_operation(ops, op, false, x);
     const bool asks_less = op == Op::less || op == Op::less_equal;
-    const bool holds_if_negative = op == Op::not_equal || (op != Op::equal && asks_less == has_sign[0]);
+    const bool holds_if_negative =
+        op == Op::not_equal || (op != Op::equal && asks_less == has_sign[0]);
     const bool is_strict = op == Op::less || op == Op::greater;
     if (op != Op::equal && op != Op::not_equal && holds_if_negative != is_strict)
       return tracer.define(DType::boolean, plain);

@@ -8,7 +8,7 @@ namespace cube::ir {
 using detail::Construct;
 
 const char* macro_of(Construct construct) {
-  return std::array{"cube_if",    "cube_else", "cube_switch", "cube_case", "cube_default",
+  return std::array{"cube_if",    "cube_else", "cube_switch", "cube_case",     "cube_default",
                     "cube_while", "cube_for",  "cube_role",   "cube_function", "function"}
       .at(static_cast<size_t>(construct));
 }

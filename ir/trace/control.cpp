@@ -145,7 +145,8 @@ void end_while() {
 
 Slot begin_for(const Range& range, Where where) {
   return record(
-      {where, range.type, range.begin, range.end, range.step, range.unroll, range.has_signed_end}, [&](Tracer& tracer) {
+      {where, range.type, range.begin, range.end, range.step, range.unroll, range.has_signed_end},
+      [&](Tracer& tracer) {
         if (range.unroll < 0 || range.unroll > most_unroll_factor) {
           tracer.refuse("unroll takes a factor from 1 to {0}, or none to unroll fully",
                         most_unroll_factor);

@@ -290,7 +290,8 @@ Slot choice(std::span<const Slot> options, Operand index, std::size_t stride, Wh
     if (result.kind == Cell::Kind::element) {
       result.position = advanced(ops, result.position, number, static_cast<unsigned>(stride));
       result.align = common_alignment(result.align, static_cast<unsigned>(stride));
-      if (result.checked) result.guard = ops.both(result.guard, ops.make<InBoundsOp>(number, count));
+      if (result.checked)
+        result.guard = ops.both(result.guard, ops.make<InBoundsOp>(number, count));
       return tracer.add(result);
     }
     report_outside(tracer, ops.make<InBoundsOp>(number, count), options.size());

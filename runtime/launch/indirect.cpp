@@ -16,7 +16,8 @@ Grid grid_for_indirect(const Features& features, CubeDim dim) {
 void run_grid(Queue& queue, const Program& program, const Grid& grid, std::span<u64> slots) {
   if (!program.count_slot) return queue.launch(program, grid, slots);
   std::array<u32, 3> count{1, 1, 1};
-  queue.read(count.data(), slots[*program.count_slot], slots[*program.count_slot + 1] * sizeof(u32));
+  queue.read(count.data(), slots[*program.count_slot],
+             slots[*program.count_slot + 1] * sizeof(u32));
   const double units = 1.0 * count[0] * count[1] * count[2] * grid.dim.x * grid.dim.y * grid.dim.z;
   if (units >= 0x1p31) {
     throw Error("kernel " + program.title +

@@ -1,7 +1,7 @@
 #pragma once
 
-// A GPU's kernel reads an indirect grid's count itself; see passes/loop_over_cubes.cpp. On the other
-// devices earlier work has finished when a launch runs, so the host reads it.
+// A GPU's kernel reads an indirect grid's count itself; see passes/loop_over_cubes.cpp. On the
+// other devices earlier work has finished when a launch runs, so the host reads it.
 
 #include "runtime/devices/backend.hpp"
 

@@ -175,8 +175,8 @@ void launch(const Stream& stream, const Call& call) {
 
 void launch_indirect(const Stream& stream, const Call& call, const Buffer<u32>& count) {
   if (count.size() < 1 || count.size() > 3) {
-    refuse(call, "an indirect grid's count has 1 to 3 numbers, not " + std::to_string(count.size()) +
-                     "; use slice(begin, end)");
+    refuse(call, "an indirect grid's count has 1 to 3 numbers, not " +
+                     std::to_string(count.size()) + "; use slice(begin, end)");
   }
   const auto is_written = [&](const Arguments::Span& span) {
     return span.writable && span.memory.overlaps(memory_of(count));

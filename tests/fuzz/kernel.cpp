@@ -462,8 +462,10 @@ private:
                                     Op::greater_equal});
     std::array x{value(one_of(std::array{i8, i32, i64}), 1),
                  value(one_of(std::array{u16, u32, u64, usize}), 1)};
-    const Var<bool> is_negative(builder::apply(Op::less, x[0].type, {x[0].operand(), number(0)}, here));
-    std::array wide{Var<cube::u64>(convert(x[0], u64).slot), Var<cube::u64>(convert(x[1], u64).slot)};
+    const Var<bool> is_negative(
+        builder::apply(Op::less, x[0].type, {x[0].operand(), number(0)}, here));
+    std::array wide{Var<cube::u64>(convert(x[0], u64).slot),
+                    Var<cube::u64>(convert(x[1], u64).slot)};
     cube_if (is_negative) {
       wide[0] = 0;
       wide[1] = 1;
@@ -479,7 +481,8 @@ private:
   /// On the unit's own words, so that the order of the units does not show.
   void use_float_atomic() {
     const bool has_f64 = features_.f64_arithmetic && features_.atomics_64;
-    const DType type = one_of(std::array{DType::f16, DType::bf16, has_f64 ? DType::f64 : DType::f32});
+    const DType type =
+        one_of(std::array{DType::f16, DType::bf16, has_f64 ? DType::f64 : DType::f32});
     const u32 width = one_of(std::array{1U, 1U, 2U, 3U});
     const SliceSlots own =
         builder::reinterpret(slots_of(row_.slice(1, words_per_unit)), type, width, here);

@@ -88,7 +88,8 @@ int main(int argc, char** argv) try {
   bool shrinks = true;
   app.add_option("--device", device_name, "The device to test")->capture_default_str();
   app.add_option("--target", target_name, "Only compile, and for this target");
-  app.add_option("--seed", first, "The first kernel's seed; its two low bits add kinds of statements")
+  app.add_option("--seed", first,
+                 "The first kernel's seed; its two low bits add kinds of statements")
       ->capture_default_str();
   app.add_option("--count", count, "The number of kernels")->capture_default_str();
   app.add_option("--also", seeds, "Other seeds, to run first and with the basic statements alone");

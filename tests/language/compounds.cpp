@@ -55,7 +55,9 @@ struct Bar {
 using Figure = Variant<Circle, Bar, i16>;
 
 struct Size {
-  Var<f32> operator()(const Var<Circle>& c) const { return select(c.is_filled, c.radius, -c.radius); }
+  Var<f32> operator()(const Var<Circle>& c) const {
+    return select(c.is_filled, c.radius, -c.radius);
+  }
   Var<f32> operator()(const Var<Bar>& b) const {
     return cast<f32>(b.length) * b.width + cast<f32>(b.tilt);
   }
@@ -77,7 +79,8 @@ TEST_CASE("members are read by name, as values and in memory") {
   }
   for (const bool in_place : {false, true}) {
     const auto bodies = device().upload(bodies_from(6, std::identity()));
-    launch<change>(device(), one_cube(6), bodies, Body{Kind::dust, {}, {10, 20, 30}, {}, 0}, in_place);
+    launch<change>(device(), one_cube(6), bodies, Body{Kind::dust, {}, {10, 20, 30}, {}, 0},
+                   in_place);
     CHECK(bodies.read() == wanted);
   }
 }
@@ -137,7 +140,8 @@ TEST_CASE("complex numbers compute as std::complex does") {
     const Complex b(0.5F, -1.5F);
     a = a * b - 2.0F * std::conj(b) / 4.0F;
     const std::array wanted{a / b + 1.0F, std::exp(b) - std::log(b),
-                            std::polar(std::abs(a), std::arg(b)) * std::norm(b), b * Complex(0, 1) / a};
+                            std::polar(std::abs(a), std::arg(b)) * std::norm(b),
+                            b * Complex(0, 1) / a};
     CHECK(std::abs(got[i] - wanted.at(i % 4)) <= 1e-5F * std::abs(wanted.at(i % 4)));
   }
 }
@@ -162,7 +166,8 @@ TEST_CASE("a Variant holds one of its types, on the host and in a kernel") {
 }
 
 TEST_CASE("a std::variant parameter compiles a kernel for each alternative") {
-  const auto kernel = [](Slice<f32> out, std::variant<std::monostate, Var<f32>, Slice<const f32>> bias) {
+  const auto kernel = [](Slice<f32> out,
+                         std::variant<std::monostate, Var<f32>, Slice<const f32>> bias) {
     out[0] = 1;
     if (const auto* one = std::get_if<1>(&bias)) out[0] += *one;
     if (const auto* each = std::get_if<2>(&bias)) out[0] += (*each)[1];
@@ -180,7 +185,9 @@ TEST_CASE("a Constant is indexed by a traced value, and guarded") {
     const Constant<f16> halves{f16(0.5), f16(0.25)};
     out[unit_pos()] = bodies[unit_pos() % 2].path[0].x + cast<f32>(table[unit_pos()]) + halves[1];
   };
-  CHECK_SAME((run<kernel, f32>(one_cube(3), 3, std::vector<u8>{10, 20, 30})), {14.25, 27.25, 34.25});
+  CHECK_SAME((run<kernel, f32>(one_cube(3), 3, std::vector<u8>{10, 20, 30})),
+             {14.25, 27.25, 34.25});
   CHECK_GUARDED((run<kernel, f32>(one_cube(2), 2, std::vector<u8>{50})), {54.25, 7.25});
-  CHECK_REFUSED("at most 65536 bytes in all", run<kernel, f32>(one_cube(), 1, std::vector<u8>(65500)));
+  CHECK_REFUSED("at most 65536 bytes in all",
+                run<kernel, f32>(one_cube(), 1, std::vector<u8>(65500)));
 }

@@ -45,7 +45,9 @@ X mixed(X x, u32 key) {
 }
 
 Var<u32> mix(const Var<u32>& x, u32 key) {
-  cube_function (u32) { cube_return(mixed(x, key)); }
+  cube_function (u32) {
+    cube_return(mixed(x, key));
+  }
 }
 
 void mix_often(Slice<u32> out, Comptime<u32> calls) {
@@ -94,9 +96,9 @@ std::size_t count_of(const std::string& text, const std::string& part) {
 } // namespace
 
 TEST_CASE("a function returns early, also from its loops") {
-  CHECK_SAME(map_loaded<i32>([](auto n) { return first_divisor(n); },
-                             std::vector{0, 1, 2, 9, 13, 35, -4}),
-             {-1, -1, 2, 3, 13, 5, -1});
+  CHECK_SAME(
+      map_loaded<i32>([](auto n) { return first_divisor(n); }, std::vector{0, 1, 2, 9, 13, 35, -4}),
+      {-1, -1, 2, 3, 13, 5, -1});
 }
 
 TEST_CASE("calls share a function, with other constants and under any mask") {
@@ -146,7 +148,8 @@ TEST_CASE("a called function changes its caller's array, and unrolls its loops")
                              rotate(three, unit_pos(), 3);
                              rotate(three, 1, 3);
                              rotate(two, 1, 2);
-                             out[unit_pos()] = three[0] * 1000 + three[1] * 100 + three[2] * 10 + two[0];
+                             out[unit_pos()] =
+                                 three[0] * 1000 + three[1] * 100 + three[2] * 10 + two[0];
                            }),
              {2316, 5347});
 }
@@ -173,7 +176,8 @@ TEST_CASE("a function may give a vector, and have barriers and plane operations"
 TEST_CASE("an assertion in a called function names its unit") {
   CHECK_CONTAINS(refusal([] {
                    run_body<u32>(one_cube(3), 3, [](Slice<u32> out) {
-                     out[unit_pos()] = checked_root(unit_pos() * unit_pos()) + checked_root(unit_pos());
+                     out[unit_pos()] =
+                         checked_root(unit_pos() * unit_pos()) + checked_root(unit_pos());
                    });
                  }),
                  "not a square, in cube 0, unit 2");
@@ -185,13 +189,17 @@ TEST_CASE("what cannot leave a cube_function is refused") {
   };
   CHECK_CONTAINS(refused([](Slice<u32> out) {
                    out[0] = []() -> Var<u32> {
-                     cube_function (u32) { return unit_pos(); }
+                     cube_function (u32) {
+                       return unit_pos();
+                     }
                    }();
                  }),
                  "this cube_function; write cube_return");
   CHECK_CONTAINS(refused([](Slice<u32> out) {
                    out[0] = []() -> Var<u32> {
-                     cube_function (u32) { break; }
+                     cube_function (u32) {
+                       break;
+                     }
                    }();
                  }),
                  "this cube_function; write cube_return");
@@ -205,7 +213,9 @@ TEST_CASE("what cannot leave a cube_function is refused") {
   CHECK_CONTAINS(refused([](Slice<u32> out) {
                    cube_for (i, range(out.len())) {
                      [] {
-                       cube_function (void) { cube_break; }
+                       cube_function (void) {
+                         cube_break;
+                       }
                      }();
                    }
                  }),

@@ -18,16 +18,19 @@ TEST_CASE_TEMPLATE("signed and unsigned integers compare as numbers", Types, std
   }
   const auto all_ways = [](auto s, auto u) {
     Var<u32> bits;
-    for (const Var<bool>& holds : {s < u, s <= u, s > u, s >= u, s == u, s != u, u > s, u >= s,
-                                   u < s, u <= s, u == s, u != s})
+    for (const Var<bool>&holds :
+         {s<u, s <= u, s> u, s >= u, s == u, s != u, u > s, u >= s, u < s, u <= s, u == s, u != s})
       bits = bits * 2 + holds;
     return bits;
   };
-  check_both_ways<u32>(all_ways, tabulate<u32>(left.size(), [&](std::size_t i) {
-                         if (std::cmp_equal(left[i], right[i])) return 0b010110U * 65;
-                         return (std::cmp_less(left[i], right[i]) ? 0b110001U : 0b001101U) * 65;
-                       }),
-                       left, right);
+  check_both_ways<u32>(
+      all_ways,
+      tabulate<u32>(left.size(),
+                    [&](std::size_t i) {
+                      if (std::cmp_equal(left[i], right[i])) return 0b010110U * 65;
+                      return (std::cmp_less(left[i], right[i]) ? 0b110001U : 0b001101U) * 65;
+                    }),
+      left, right);
 }
 
 TEST_CASE("an i32 bounds absolute_pos, and steps back from it") {

@@ -67,7 +67,8 @@ Var<S> from_code(const Var<u8>& code) {
 
 } // namespace
 
-TEST_CASE_TEMPLATE("every code of a small float has APFloat's value", S, e4m3, e5m2, e2m1, ue8m0, e2m3, e3m2) {
+TEST_CASE_TEMPLATE("every code of a small float has APFloat's value", S, e4m3, e5m2, e2m1, ue8m0,
+                   e2m3, e3m2) {
   const auto wanted = tabulate<f32>(
       codes<S>, [](std::size_t code) { return reference::convert<f32>(with_code<S>(code)); });
   CHECK_SAME(tabulate<f32>(codes<S>, with_code<S>), wanted);

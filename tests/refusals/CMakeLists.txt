@@ -1,6 +1,20 @@
 # What must not compile. Each case is the body of a function, and must fail with a message that
 # names the fix, under both compilers.
 
+set(includes "-I$<JOIN:$<TARGET_PROPERTY:cube,INCLUDE_DIRECTORIES>,$<SEMICOLON>-I>")
+
+# Each compiler reads the headers once, and finds the result beside the file that it is given.
+foreach(compiler GCC CLANG)
+  set(header ${CMAKE_CURRENT_BINARY_DIR}/${compiler}.hpp)
+  file(CONFIGURE OUTPUT ${header} CONTENT "#include <cube/core.hpp>\n")
+  if(CUBE_${compiler})
+    string(TOLOWER refusals/headers/${compiler} test)
+    add_test(NAME ${test} COMMAND_EXPAND_LISTS
+             COMMAND ${CUBE_${compiler}} -std=c++20 "${includes}" -x c++-header ${header} -o ${header}.gch)
+    set_tests_properties(${test} PROPERTIES FIXTURES_SETUP headers_${compiler})
+  endif()
+endforeach()
+
 function(refused name message code)
   set(source ${CMAKE_CURRENT_BINARY_DIR}/${name}.cpp)
   file(CONFIGURE OUTPUT ${source} @ONLY CONTENT [[
@@ -17,10 +31,10 @@ void body(Device device, Buffer<f32> buffer, Slice<f32> a, Var<f32> x, Var<i32> 
       cube_test(${test} sh -c "exit 77")
       continue()
     endif()
-    set(includes $<TARGET_PROPERTY:cube,INCLUDE_DIRECTORIES>)
     add_test(NAME ${test} COMMAND_EXPAND_LISTS COMMAND ${CUBE_${compiler}} -std=c++20 -fsyntax-only
-             "-I$<JOIN:${includes},$<SEMICOLON>-I>" ${source})
-    set_tests_properties(${test} PROPERTIES PASS_REGULAR_EXPRESSION "error: [^\n]*${message}")
+             "${includes}" -include ${CMAKE_CURRENT_BINARY_DIR}/${compiler}.hpp ${source})
+    set_tests_properties(${test} PROPERTIES PASS_REGULAR_EXPRESSION "error: [^\n]*${message}"
+                         FIXTURES_REQUIRED headers_${compiler})
   endforeach()
 endfunction()
 

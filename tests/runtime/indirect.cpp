@@ -6,7 +6,9 @@ using namespace test;
 
 namespace {
 
-void set_count(Slice<u32> count, Slice<const u32> wanted) { count[unit_pos()] = wanted[unit_pos()]; }
+void set_count(Slice<u32> count, Slice<const u32> wanted) {
+  count[unit_pos()] = wanted[unit_pos()];
+}
 
 void note_places(Slice<u32> out) {
   out[absolute_pos()] = cast<u32>(cube_pos_x() + 10 * cube_pos_y() + 100 * cube_pos_z() +

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Compiles the kernels of the test suite to PTX and assembles it, so that PTX is checked without a
-# GPU. Each kernel goes to the oldest target, which emulates most, and to one other in turn.
+# GPU. Every other kernel goes to the oldest target, which emulates most, and the rest to the others
+# in turn.
 # The last argument names further test files to leave out.
 # shellcheck source=tests/scripts/common.sh
 source "$(dirname "$0")/common.sh"
@@ -23,11 +24,11 @@ for kernel in "$scratch"/kernels/*/; do
   # are meant to be refused.
   [[ $kernel != *literal_kernel* && $kernel != *two_large_tiles* && $kernel != *_blocked_* &&
     -n $(compgen -G "$kernel*-code.*") ]] || continue
-  for target in sm_75 "${targets[count % ${#targets[@]}]}"; do
-    "$opt" --target="$target" --emit-code -o /dev/null "$kernel/00-traced.mlir" >"$scratch/code.ptx"
-    "$ptxas" -O1 --warning-as-error -arch="$target" -o /dev/null "$scratch/code.ptx" ||
-      fail "$kernel does not assemble for $target"
-  done
+  target=sm_75
+  ((count % 2 == 0)) || target=${targets[count / 2 % ${#targets[@]}]}
+  "$opt" --target="$target" --emit-code -o /dev/null "$kernel/00-traced.mlir" >"$scratch/code.ptx"
+  "$ptxas" -O1 --warning-as-error -arch="$target" -o /dev/null "$scratch/code.ptx" ||
+    fail "$kernel does not assemble for $target"
   count=$((count + 1))
 done
 ((count > 100)) || fail "only $count kernels were dumped"

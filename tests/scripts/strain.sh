@@ -3,9 +3,9 @@
 # shellcheck source=tests/scripts/common.sh
 source "$(dirname "$0")/common.sh"
 strain=$1
-said=$("$strain" few-exits) || true
+said=$("$strain" chain) || true
 if [[ $said == *"is not present"* ]]; then require /nowhere "a driver for $CUBE_DEVICE"; fi
-[[ $said == "gives 75" ]] || fail "$said"
+[[ $said == "gives 3446655808" ]] || fail "$said"
 
 gives() {
   said=$("$strain" "$1") || fail "$1: $said"
@@ -19,14 +19,9 @@ is_refused() {
 }
 
 gives launches 1050000
-gives chain 3446655808
 is_refused shared 'shared memory needs 4000000 bytes'
 is_refused array 'use a buffer'
-if [[ $CUBE_DEVICE == vulkan && $("$strain" fewer-exits) != "gives 100" ]]; then
-  is_refused fewer-exits 'nested 991 deep'
-else
-  gives fewer-exits 100
-fi
+gives many-exits 100
 
 if [[ $CUBE_DEVICE == cuda ]]; then
   said=$("$strain" fault) && fail "a fault gives a result"
@@ -43,8 +38,8 @@ is_refused trace 'passed 2000000 steps'
 is_refused vectors 'passed 2000000 steps'
 is_refused recursion 'stack is used up'
 is_refused nesting 'more than 256 deep'
-is_refused exits 'more than 1000 exits'
-is_refused lanes 'more than 1000000 operations'
+is_refused exits 'more than 400000 operations'
+is_refused lanes 'more than 400000 operations'
 for unrolling in unrolling nested-unrolling wide-unrolling; do
-  is_refused "$unrolling" 'past 1000000 operations'
+  is_refused "$unrolling" 'past 400000 operations'
 done

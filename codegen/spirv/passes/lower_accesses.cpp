@@ -140,7 +140,9 @@ private:
                             ? Field{access_.offset, {ops_, ops_.zero(word_)}}
                             : field_at(access_.offset);
     const auto value_in = [&](const Expr& word) {
-      return (word >> field.shift).to(ops_.getIntegerType(lane_bits(op.getType()))).as(op.getType());
+      return (word >> field.shift)
+          .to(ops_.getIntegerType(lane_bits(op.getType())))
+          .as(op.getType());
     };
     const Expr first = atomic(Update::load, field.offset, ops_.zero(word_));
     if (op.getUpdate() == Update::load) return value_in(first);

@@ -38,7 +38,8 @@ Real real_of(Type type) {
 }
 
 Real real_of(Encoding encoding) {
-  constexpr std::array all{real<e4m3, u8>, real<e5m2, u8>, real<e2m1, u8>, real<ue8m0, u8>, real<e2m3, u8>, real<e3m2, u8>};
+  constexpr std::array all{real<e4m3, u8>,  real<e5m2, u8>, real<e2m1, u8>,
+                           real<ue8m0, u8>, real<e2m3, u8>, real<e3m2, u8>};
   return all.at(static_cast<size_t>(encoding));
 }
 

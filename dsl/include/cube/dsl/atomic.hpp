@@ -9,7 +9,8 @@ namespace cube {
 /// a step of its own.
 template <class T>
 class Atomic {
-  static_assert(detail::is_real(dtype_of<T>) || (std::is_integral_v<Lane<T>> && sizeof(Lane<T>) >= 4),
+  static_assert(detail::is_real(dtype_of<T>) ||
+                    (std::is_integral_v<Lane<T>> && sizeof(Lane<T>) >= 4),
                 "an Atomic holds i32, u32, i64, u64, f16, bf16, f32 or f64, or a Vector of one");
   using Where = detail::Where;
 

@@ -89,7 +89,8 @@ public:
 
   [[nodiscard]] Operand at(std::size_t offset) const {
     const auto is_before = [&](const Scalar& scalar) { return scalar.offset < offset; };
-    return {Operand::Form::traced, std::partition_point(all.begin(), all.end(), is_before)->slot, {}};
+    return {
+        Operand::Form::traced, std::partition_point(all.begin(), all.end(), is_before)->slot, {}};
   }
 
   std::vector<Scalar> all;

@@ -123,7 +123,10 @@ private:
        body.more() && body.test(::cube::detail::condition(__VA_ARGS__)); body.next())
 
 #define CUBE_DETAIL_FOR(body, name, ...)                                                           \
-  for (::cube::detail::ForBody body{::cube::detail::counted<::cube::detail::has_negative_bound(#__VA_ARGS__)>(__VA_ARGS__), CUBE_DETAIL_HERE}; body.more();) \
+  for (::cube::detail::ForBody body{                                                               \
+           ::cube::detail::counted<::cube::detail::has_negative_bound(#__VA_ARGS__)>(__VA_ARGS__), \
+           CUBE_DETAIL_HERE};                                                                      \
+       body.more();)                                                                               \
     for ([[maybe_unused]] const auto& name = body.counter(); body.more(); body.next())
 
 #define CUBE_DETAIL_EXIT(kind)                                                                     \

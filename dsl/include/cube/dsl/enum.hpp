@@ -9,7 +9,8 @@ template <class E>
 concept Enum = std::is_enum_v<E>;
 
 template <class E, class Unsigned, class Signed>
-using SignedLike = std::conditional_t<std::is_signed_v<std::underlying_type_t<E>>, Signed, Unsigned>;
+using SignedLike =
+    std::conditional_t<std::is_signed_v<std::underlying_type_t<E>>, Signed, Unsigned>;
 
 /// The element that holds an enum.
 template <class E>
@@ -33,7 +34,7 @@ private:
   friend const Var<detail::NumberOf<E>>& number_of(const Var& value) { return value.held_; }
 
 #define CUBE_DETAIL_COMPARE(symbol)                                                                \
-  friend Var<bool> operator symbol(const Var & a, const Var & b) { return a.held_ symbol b.held_; }
+  friend Var<bool> operator symbol(const Var& a, const Var& b) { return a.held_ symbol b.held_; }
 
   CUBE_DETAIL_COMPARE(==)
   CUBE_DETAIL_COMPARE(!=)

@@ -39,12 +39,13 @@ concept MixedSigns = IntegerLanes<A> && IntegerLanes<B> &&
                      !widens(dtype_of<ElementOf<B>>, dtype_of<ElementOf<A>>);
 
 template <class A, class B>
-using UnsignedOf = std::conditional_t<is_signed(dtype_of<ElementOf<A>>), ElementOf<B>, ElementOf<A>>;
+using UnsignedOf =
+    std::conditional_t<is_signed(dtype_of<ElementOf<A>>), ElementOf<B>, ElementOf<A>>;
 
 /// Whether C++ computes in the unsigned type, and the signed value's low bits are all that matter.
 template <Op Operation, class A, class B>
-concept WrapsUnsigned = Operation <= Op::mul && MixedSigns<A, B> &&
-                        size_of(dtype_of<UnsignedOf<A, B>>) >= 4;
+concept WrapsUnsigned =
+    Operation <= Op::mul && MixedSigns<A, B> && size_of(dtype_of<UnsignedOf<A, B>>) >= 4;
 
 template <class A, class B>
 using TruthOf = Var<ShapedLike<ShapedLike<bool, ElementOf<A>>, ElementOf<B>>>;

@@ -61,7 +61,8 @@ consteval bool has_negative_bound(std::string_view text) {
   for (const char c : text) {
     if (c == ' ') continue;
     if (starts_argument && c == '-') return true;
-    depth += (c == '(' || c == '[' || c == '{' ? 1 : 0) - (c == ')' || c == ']' || c == '}' ? 1 : 0);
+    depth +=
+        (c == '(' || c == '[' || c == '{' ? 1 : 0) - (c == ')' || c == ']' || c == '}' ? 1 : 0);
     commas += depth == 1 && c == ',' ? 1 : 0;
     if (commas == 2 || (depth == 0 && c == ')')) break;
     starts_argument = depth == 1 && (c == '(' || c == ',');
@@ -72,7 +73,8 @@ consteval bool has_negative_bound(std::string_view text) {
 /// Gives a range of host bounds its counter's type.
 template <bool IsSigned, class T>
 auto counted(const Range<T>& range) {
-  using Counter = std::conditional_t<std::is_void_v<T>, std::conditional_t<IsSigned, i32, usize>, T>;
+  using Counter =
+      std::conditional_t<std::is_void_v<T>, std::conditional_t<IsSigned, i32, usize>, T>;
   builder::Range slots = slots_of(range);
   slots.type = dtype_of<Counter>;
   return Range<Counter>(slots);
@@ -92,8 +94,8 @@ auto range(const Begin& begin, const End& end, const Step& step = 1,
   static_assert(Integer<Begin> && Integer<End> && Integer<Step> && is_integer(dtype_of<Held>) &&
                     !is_vector<Held>,
                 "a range counts scalar integers; convert with cast<i32>(x)");
-  builder::Range slots{dtype_of<Held>, kept<Held>(begin, where), {},
-                       kept<ElementOf<Step>>(step, where)};
+  builder::Range slots{
+      dtype_of<Held>, kept<Held>(begin, where), {}, kept<ElementOf<Step>>(step, where)};
   if constexpr (std::is_void_v<T> && MixedSigns<Begin, End>) {
     slots.end = kept<ElementOf<End>>(end, where);
     slots.has_signed_end = true;

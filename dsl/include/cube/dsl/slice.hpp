@@ -186,7 +186,8 @@ public:
                   "a Shared of vectors needs a width: Shared<Vector<T>> s(n, width)");
   }
   Shared(detail::Count length, detail::Count width, Where where = Where::current())
-      : Slice<T>(detail::builder::shared(detail::Stored<T>::dtype, length.value, width.value, where)) {
+      : Slice<T>(
+            detail::builder::shared(detail::Stored<T>::dtype, length.value, width.value, where)) {
     static_assert(detail::Stored<T>::has_width,
                   "only vectors have a width: Shared<Vector<T>> s(n, width); for two axes, write "
                   "Shared2D<T> s(rows, columns)");

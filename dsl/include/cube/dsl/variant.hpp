@@ -22,9 +22,8 @@ template <class... Ts>
 inline constexpr std::size_t variant_start = std::max({sizeof(u32), alignof(Ts)...});
 
 template <class... Ts>
-using VariantWords =
-    std::array<u32, (std::max({sizeof(Ts)...}) + 2 * variant_start<Ts...> - 1) /
-                        variant_start<Ts...> * variant_start<Ts...> / sizeof(u32)>;
+using VariantWords = std::array<u32, (std::max({sizeof(Ts)...}) + 2 * variant_start<Ts...> - 1) /
+                                         variant_start<Ts...> * variant_start<Ts...> / sizeof(u32)>;
 
 /// Sets the bits of `scalar`, which are zero so far, in the words from `first` on.
 CUBE_API void pack_scalar(Slot scalar, DType type, std::size_t byte, Var<u32>* first);
@@ -44,7 +43,8 @@ public:
   Variant(const T& value) : words_{detail::place_among<T, Ts...>} {
     detail::for_each_scalar<T>([&]<class Scalar>(std::type_identity<Scalar>, std::size_t offset) {
       const auto scalar = detail::scalar_in<Scalar>(value, offset);
-      std::memcpy(std::bit_cast<std::byte*>(words_.data()) + start + offset, &scalar, sizeof scalar);
+      std::memcpy(std::bit_cast<std::byte*>(words_.data()) + start + offset, &scalar,
+                  sizeof scalar);
     });
   }
 

@@ -40,7 +40,8 @@ struct Parameter<Slice<T>> {
     static_assert(std::is_same_v<Lane<U>, typename Stored::Scalar>,
                   "the buffer's element type is not the slice's; convert the data, or view its "
                   "bytes with buffer.as<T>()");
-    static_assert(Stored::has_width || !is_vector<U>, "a vectorized buffer needs a Slice<Vector<T>>");
+    static_assert(Stored::has_width || !is_vector<U>,
+                  "a vectorized buffer needs a Slice<Vector<T>>");
     binder.add_buffer(memory_of(buffer), Stored::dtype, buffer.width() * Stored::lanes,
                       !std::is_const_v<T>);
   }
@@ -199,8 +200,9 @@ struct Parameter<std::variant<Ps...>> {
 private:
   template <std::size_t I = 0, class Argument, class Use>
   static auto with_held(const Argument& argument, const Use& use) {
-    static_assert(requires { requires std::variant_size<Argument>::value == sizeof...(Ps); },
-                  "a std::variant parameter takes a std::variant with as many alternatives");
+    static_assert(
+        requires { requires std::variant_size<Argument>::value == sizeof...(Ps); },
+        "a std::variant parameter takes a std::variant with as many alternatives");
     if constexpr (I + 1 < sizeof...(Ps)) {
       if (argument.index() != I) return with_held<I + 1>(argument, use);
     }
