@@ -73,7 +73,8 @@ SmallVector<Pass> pipeline(TargetInfo::Backend backend) {
   add({{"split-vectors", split_vectors, has_lanes},
        {"emulate-floats", emulate_floats, has_narrow_floats}});
   add({{"emulate-bytes", emulate_bytes, has<BuiltinOp>}}, backend != TargetInfo::Backend::ptx);
-  add({{"take-turns", take_turns, has<LoopOp>}}, backend == TargetInfo::Backend::host);
+  add({{"take-turns", take_turns, has<LoopOp>}, {"rotate-loops", rotate_loops, has<LoopOp>}},
+      backend == TargetInfo::Backend::host);
   add({{"lower-ranges", lower_ranges, has<LoopOp>}});
   add({{"fold", fold},
        {"remove-dead-code", remove_dead_code},

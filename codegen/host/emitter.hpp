@@ -108,6 +108,7 @@ private:
 
   IrValues translate(ArrayOp op);
   IrValues translate_access(Operation* op);
+  IrValues access_guarded(Operation* op, const Access& access);
   /// `failed` is in the mask too, and is known to leave some unit out.
   enum class Guard : uint8_t { passed, in_mask, failed };
   IrValues access_any(Operation* op, const Access& access, Guard guard);

@@ -25,6 +25,21 @@ unsigned common_scalar_bytes(ArrayOp array) {
   return bytes;
 }
 
+/// Whether neighbouring units will mostly have neighbouring values, as with a position that is
+/// clamped or wrapped at an edge.
+// NOLINTNEXTLINE(misc-no-recursion): the steps are limited
+bool is_mostly_strided(Value value, const Uniformity& spreads, unsigned& steps) {
+  constexpr unsigned most_steps = 32;
+  if (!spreads[value].varying) return true;
+  Operation* op = value.getDefiningOp();
+  if (op == nullptr || ++steps > most_steps) return false;
+  const auto holds_for = [&](Value x) { return is_mostly_strided(x, spreads, steps); };
+  if (isa<arith::SelectOp>(op)) return llvm::all_of(op->getOperands().drop_front(), holds_for);
+  return isa<arith::AddIOp, arith::SubIOp, arith::MulIOp, arith::MinSIOp, arith::MaxSIOp,
+             arith::MinUIOp, arith::MaxUIOp, arith::RemSIOp, arith::RemUIOp, CastOp>(op) &&
+         llvm::all_of(op->getOperands(), holds_for);
+}
+
 } // namespace
 
 IrValues HostEmitter::translate(ArrayOp op) {
@@ -42,6 +57,25 @@ IrValues HostEmitter::translate(SharedOp op) {
 
 IrValues HostEmitter::translate_access(Operation* op) {
   const Access access = *Access::of(op); // NOLINT(*-optional-access): op is a load or a store
+  unsigned steps = 0;
+  if (isa<AtomicOp>(op) || access.space() == Space::local || !spreads_[access.offset].varying ||
+      pieces_.splits() || !is_mostly_strided(access.offset, spreads_, steps))
+    return access_guarded(op, access);
+  const int64_t bytes = bytes_of(access.type);
+  IrValue offsets = wide(access.offset);
+  IrValue first = ir_.CreateExtractElement(offsets, uint64_t{0});
+  IrValue is_adjacent = live_and(ir_.CreateICmpEQ(offsets, spread_out(first, bytes)));
+  if (access.guard()) is_adjacent = ir_.CreateAnd(is_adjacent, wide(access.guard()));
+  const auto as_one = [&] {
+    const llvm::SaveAndRestore<IrValue> all_live(mask_, nullptr);
+    return access_plane(op, access, {scalar(access.memory), first, bytes}, 0,
+                        width_of(access.type));
+  };
+  return emit_branch(ir_, ir_.CreateAndReduce(is_adjacent), as_one,
+                     [&] { return access_guarded(op, access); });
+}
+
+IrValues HostEmitter::access_guarded(Operation* op, const Access& access) {
   const Value guard = access.guard();
   // AVX-512's gather is quicker than a load for each unit, and takes the guard as its mask.
   if (operations_.has_avx512() && isa<LoadOp>(op) && access.space() != Space::local &&

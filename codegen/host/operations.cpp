@@ -27,12 +27,32 @@ StringRef sleef_suffix(const TargetInfo& target) {
   return target.features.plane_dim == 8 ? "avx2" : "sse2";
 }
 
+/// CPUs divide registers of floats, but integers only one by one. With 32 bits, a quotient that is
+/// not whole is too far from one that is for a double's rounding to reach it. Null for 64 bits.
+IrValue divided(llvm::IRBuilder<>& ir, Operation* op, IrValue a, IrValue b) {
+  llvm::Type* type = a->getType();
+  if (type->getScalarSizeInBits() > 32) return nullptr;
+  const llvm::IRBuilder<>::FastMathFlagGuard guard(ir);
+  ir.clearFastMathFlags();
+  const bool is_signed = isa<arith::DivSIOp, arith::RemSIOp>(op);
+  llvm::Type* real = type->getWithNewType(ir.getDoubleTy());
+  const auto widened = [&](IrValue x) {
+    return is_signed ? ir.CreateSIToFP(x, real) : ir.CreateUIToFP(x, real);
+  };
+  IrValue exact = ir.CreateFDiv(widened(a), widened(b));
+  IrValue quotient = is_signed ? ir.CreateFPToSI(exact, type) : ir.CreateFPToUI(exact, type);
+  return isa<arith::DivSIOp, arith::DivUIOp>(op) ? quotient
+                                                 : ir.CreateSub(a, ir.CreateMul(quotient, b));
+}
+
 } // namespace
 
 // x86's own extremes give their second operand for a NaN and for equal numbers, which differ at
 // most in the sign of a zero. Combining both orders keeps a running maximum's chain short. With
 // AVX-512, LLVM 22's minimumnum of scalars can give a NaN operand back.
-IrValue HostOperations::emit_native(Operation* op, ArrayRef<IrValue> x, unsigned /*lanes*/) {
+IrValue HostOperations::emit_native(Operation* op, ArrayRef<IrValue> x, unsigned lanes) {
+  if (isa<arith::DivSIOp, arith::DivUIOp, arith::RemSIOp, arith::RemUIOp>(op))
+    return lanes > 1 && !constant_of(op->getOperand(1)) ? divided(ir_, op, x[0], x[1]) : nullptr;
   if (!isa<arith::MinNumFOp, arith::MaxNumFOp>(op)) return nullptr;
   llvm::Type* type = x[0]->getType();
   if (isa<arith::MinNumFOp>(op) || !type->isVectorTy())

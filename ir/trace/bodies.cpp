@@ -61,6 +61,20 @@ const std::optional<std::vector<StrayJump>>& jumps_in_file(Tracer& tracer, Where
   return entry->second;
 }
 
+std::string message_for(const StrayJump& stray) {
+  if (stray.jump.empty()) {
+    return "this never runs, since the cube_function before it returns from its C++ function; move "
+           "it inside, and write cube_return for a return";
+  }
+  if (stray.jump == "continue") {
+    return "a native continue would only end the body of this " + stray.body +
+           "; write cube_continue in a cube_for or a cube_while, and in a plain loop put the rest "
+           "of its body under cube_else";
+  }
+  return "this " + stray.jump + " is in a plain C++ loop, but would leave the " + stray.construct +
+         " around that; make the plain loop a cube_for";
+}
+
 void check_source(Tracer& tracer, Construct construct, Where where) {
   const auto& jumps = jumps_in_file(tracer, where);
   if (!jumps) return;
@@ -68,14 +82,8 @@ void check_source(Tracer& tracer, Construct construct, Where where) {
     if (stray.construct != macro_of(construct) || where.line() < stray.first_line ||
         where.line() > stray.last_line)
       continue;
-    const std::string message =
-        stray.jump == "continue"
-            ? "a native continue would only end the body of this " + stray.body +
-                  "; write cube_continue in a cube_for or a cube_while, and in a plain loop put "
-                  "the rest of its body under cube_else"
-            : "this " + stray.jump + " is in a plain C++ loop, but would leave the " +
-                  stray.construct + " around that; make the plain loop a cube_for";
-    throw Error(located(tracer.specialization().title, where.file_name(), stray.line, message));
+    throw Error(
+        located(tracer.specialization().title, where.file_name(), stray.line, message_for(stray)));
   }
 }
 

@@ -134,6 +134,22 @@ public:
     statement({});
   }
 
+  /// Notes a statement after the block of a `cube_function`, which returns before it.
+  void run_function() {
+    const Token& head = tokens_[head_];
+    // After a plain `if` or a label, what follows may be reached another way.
+    if (head_ == 0 || !llvm::is_contained({"{", "}", ";"}, tokens_[head_ - 1].text) ||
+        peek() != "(")
+      return;
+    skip_group();
+    const u32 last_line = tokens_[at_ - 1].line;
+    if (peek() != "{") return;
+    skip_group();
+    take(";");
+    if (!peek().empty() && peek() != "}" && tokens_[at_].branch == head.branch)
+      found_.push_back({"cube_function", head.line, last_line, "", tokens_[at_].line, ""});
+  }
+
 private:
   /// What lies between the construct and a statement in it.
   struct Between {
@@ -243,12 +259,16 @@ std::filesystem::path binary_with(const void* address) {
 
 std::vector<StrayJump> find_stray_jumps(std::string_view text) {
   std::vector<StrayJump> found;
-  if (!StringRef(text).contains("continue") && !StringRef(text).contains("cube_break"))
+  const auto is_there = [&](StringRef word) { return StringRef(text).contains(word); };
+  if (llvm::none_of(std::array{"continue", "cube_break", "cube_function", "cube_noinline_function"},
+                    is_there))
     return found;
   const std::vector<Token> tokens = Lexer(text).tokens();
   for (const auto [at, token] : llvm::enumerate(tokens)) {
     if (Parser::is_branch(token.text) || Parser::is_loop(token.text))
       Parser(tokens, at, found).run();
+    if (token.text == "cube_function" || token.text == "cube_noinline_function")
+      Parser(tokens, at, found).run_function();
   }
   return found;
 }

@@ -16,7 +16,8 @@ struct StrayJump {
   std::string construct;
   u32 first_line;
   u32 last_line;
-  /// `continue`, `cube_continue` or `cube_break`, and its line.
+  /// `continue`, `cube_continue` or `cube_break`, and its line. Empty for a statement after a
+  /// `cube_function`.
   std::string jump;
   u32 line;
   /// For a `continue`, the macro whose body it ends.

@@ -52,7 +52,7 @@ struct Bar {
   CUBE_MEMBERS((i8, tilt), (f16, width), (f64, length));
 };
 
-using Figure = Variant<Circle, Bar, i16>;
+using Figure = Variant<Circle, Bar, i16, std::monostate>;
 
 struct Size {
   Var<f32> operator()(const Var<Circle>& c) const {
@@ -62,6 +62,7 @@ struct Size {
     return cast<f32>(b.length) * b.width + cast<f32>(b.tilt);
   }
   Var<f32> operator()(const Var<i16>& n) const { return cast<f32>(n); }
+  Var<f32> operator()(const Var<std::monostate>& /*nothing*/) const { return 0; }
 };
 
 using Complex = std::complex<f32>;
@@ -144,6 +145,18 @@ TEST_CASE("complex numbers compute as std::complex does") {
                             b * Complex(0, 1) / a};
     CHECK(std::abs(got[i] - wanted.at(i % 4)) <= 1e-5F * std::abs(wanted.at(i % 4)));
   }
+}
+
+TEST_CASE("a real leaves the sign of an imaginary zero alone, and so the side of a branch cut") {
+  const auto kernel = [](Slice<Complex> out, Var<Complex> z) {
+    out[0] = sqrt(z + 1.0F);
+    out[1] = sqrt(-4.0F - z * 0.0F - Var<f32>(0));
+    out[2] = exp(-20.0F * z);
+    out[3] = sqrt(Var<Complex>(3, -4));
+  };
+  const auto out = device().zeros<Complex>(4);
+  launch<kernel>(device(), one_cube(), out, Complex(-5, -0.0F));
+  CHECK_SAME(out.as<f32>().read(), {0, -2, 0, 2, infinity, 0, 2, -1});
 }
 
 TEST_CASE("a Variant holds one of its types, on the host and in a kernel") {

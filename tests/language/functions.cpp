@@ -221,6 +221,13 @@ TEST_CASE("what cannot leave a cube_function is refused") {
                  }),
                  "not inside a loop of its cube_function");
   CHECK_CONTAINS(refused([](Slice<u32> out) {
+                   cube_noinline_function (void) {
+                     cube_if (out[0] == 1) cube_return();
+                   }
+                   out[0] = 7;
+                 }),
+                 "this never runs");
+  CHECK_CONTAINS(refused([](Slice<u32> out) {
                    u32 count = 0;
                    [&] {
                      cube_function (void) {

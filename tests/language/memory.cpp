@@ -285,3 +285,15 @@ TEST_CASE("shared memory has two axes, each with its guard") {
   };
   CHECK(!contains(inspect<inside>(Target{"sm_80"}, grid, describe<u32>(1)).optimized_ir(), "cmpi"));
 }
+
+TEST_CASE("an index that is clamped or wrapped at an edge reaches its own element") {
+  const auto kernel = [](Slice<u8> out, Slice<const u8> in, Var<i32> n) {
+    const Var<i32> x = cast<i32>(unit_pos());
+    cube_if (x != 70) out[(x + 3) % n] = in[clamp(x - 2, 0, n - 1)] + in[min(x + 30, n + 8)];
+  };
+  const auto wanted = tabulate<u8>(100, [](std::size_t i) {
+    const auto x = static_cast<int>((i + 97) % 100);
+    return x == 70 ? 0 : std::max(x - 2, 0) + (x < 70 ? x + 30 : 0);
+  });
+  CHECK_GUARDED((run<kernel, u8>(one_cube(100), 100, device().upload(iota<u8>(100)), 100)), wanted);
+}

@@ -108,8 +108,9 @@ void Interpreter::check_guard(Operation* op, Value guard, uint32_t unit) {
     // An index that is below zero, or has wrapped there, is shown so.
     const auto index = static_cast<int64_t>(row(check.getIndex())[unit]);
     fault(op, unit,
-          llvm::formatv("out of bounds: a {0} at index {1}, where the length is {2}", kind_of(op),
-                        index, row(check.getLength())[unit]));
+          llvm::formatv("out of bounds: {0} {1} at index {2}, where the length is {3}",
+                        isa<AtomicOp>(op) ? "an" : "a", kind_of(op), index,
+                        row(check.getLength())[unit]));
   }
   for (const Value part : guard.getDefiningOp()->getOperands()) check_guard(op, part, unit);
 }

@@ -54,7 +54,23 @@ private:
     return a / size * conj(unit) / norm(unit);
   }
 
-  // A real operand has no imaginary zero to multiply by.
+  // A real operand has no imaginary zero, which would change the sign of another or make NaN.
+  template <detail::Numeric X>
+  friend Var operator+(const Var& z, const X& x) {
+    return {z.real() + x, z.imag()};
+  }
+  template <detail::Numeric X>
+  friend Var operator+(const X& x, const Var& z) {
+    return z + x;
+  }
+  template <detail::Numeric X>
+  friend Var operator-(const Var& z, const X& x) {
+    return {z.real() - x, z.imag()};
+  }
+  template <detail::Numeric X>
+  friend Var operator-(const X& x, const Var& z) {
+    return -z + x;
+  }
   template <detail::Numeric X>
   friend Var operator*(const Var& z, const X& factor) {
     return {z.real() * factor, z.imag() * factor};
@@ -106,7 +122,19 @@ Var<std::complex<F>> polar(const R& radius, const Var<F>& angle,
 template <class F>
 Var<std::complex<F>> exp(const Var<std::complex<F>>& z,
                          detail::Where where = detail::Where::current()) {
-  return polar(exp(z.real(), where), z.imag(), where);
+  Var<std::complex<F>> result = polar(exp(z.real(), where), z.imag(), where);
+  result.imag(select(z.imag() == 0, z.imag(), result.imag(), where));
+  return result;
+}
+
+/// The root whose real part is not negative.
+template <class F>
+Var<std::complex<F>> sqrt(const Var<std::complex<F>>& z,
+                          detail::Where where = detail::Where::current()) {
+  const Var<F> larger = sqrt(abs(z, where) / 2 + abs(z.real()) / 2, where);
+  const Var<F> smaller = select(larger == 0, 0, abs(z.imag()) / (2 * larger), where);
+  const Var<bool> is_left = z.real() < 0;
+  return {select(is_left, smaller, larger), copysign(select(is_left, larger, smaller), z.imag())};
 }
 
 template <class F>

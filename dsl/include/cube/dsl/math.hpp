@@ -9,6 +9,8 @@ namespace detail {
 
 template <Op Operation, class... Xs>
 auto call(Where where, const Xs&... operands) {
+  static_assert((Numeric<Xs> && ...),
+                "this function takes numbers and vectors; call it on each member");
   using T = Common<Xs...>;
   constexpr bool works_on_bits = Operation >= Op::count_ones && Operation <= Op::byte_permute;
   // `abs` takes an `int` in C++, where the others are templates.

@@ -58,8 +58,11 @@ Var<T> shuffle(const Var<T>& value, const Index& amount, Count width, Pick pick)
 
 template <Scan Kind, Reduction Combine, class T>
 Var<T> plane_reduce(const Var<T>& value, Where where) {
-  check_operation<Op::add, T>();
-  return Var<T>(builder::plane_reduce(Kind, Combine, slot_of(value), where));
+  static_assert(Element<T>, "a plane combines numbers and vectors; combine each member");
+  if constexpr (Element<T>) {
+    check_operation<Op::add, T>();
+    return Var<T>(builder::plane_reduce(Kind, Combine, slot_of(value), where));
+  }
 }
 
 } // namespace detail

@@ -42,6 +42,8 @@ struct Stored {
 
 template <class T>
 struct Stored<Atomic<T>> : Stored<T> {
+  static_assert(Element<T>, "an Atomic holds a number or a Vector; view a struct's or a complex "
+                            "number's memory with as<Atomic<f32>>()");
   using Place = Atomic<T>;
   using Widened = Atomic<Vector<Lane<T>>>;
 

@@ -163,10 +163,12 @@ public:
 #define CUBE_DETAIL_NAME_OF(member) BOOST_PP_TUPLE_ELEM(0, BOOST_PP_TUPLE_REVERSE(member))
 #define CUBE_DETAIL_DECLARE(r, As, i, member)                                                      \
   As<CUBE_DETAIL_TYPE_OF(member)> CUBE_DETAIL_NAME_OF(member);
-#define CUBE_DETAIL_LIST(r, unused, i, member) BOOST_PP_COMMA_IF(i) CUBE_DETAIL_NAME_OF(member)
+#define CUBE_DETAIL_LIST(r, unused, i, member) BOOST_PP_COMMA_IF(i) cube_member_##i
+// The binding does not compile if the struct has a further member, which kernels would not copy.
 #define CUBE_DETAIL_MEMBERS(As, members)                                                           \
   BOOST_PP_SEQ_FOR_EACH_I(CUBE_DETAIL_DECLARE, As, members)                                        \
   [[nodiscard, maybe_unused]] auto cube_members() const {                                          \
+    const auto& [BOOST_PP_SEQ_FOR_EACH_I(CUBE_DETAIL_LIST, , members)] = *this;                    \
     return ::std::tie(BOOST_PP_SEQ_FOR_EACH_I(CUBE_DETAIL_LIST, , members));                       \
   }
 

@@ -6,6 +6,8 @@
 #include <cube/dsl/compound.hpp>
 #include <cube/dsl/control.hpp>
 
+#include <variant>
+
 namespace cube {
 namespace detail {
 
@@ -30,6 +32,22 @@ CUBE_API void pack_scalar(Slot scalar, DType type, std::size_t byte, Var<u32>* f
 CUBE_API Slot unpack_scalar(DType type, std::size_t byte, const Var<u32>* first);
 
 } // namespace detail
+
+template <>
+struct detail::Parts<std::monostate> {
+  static void for_each(const auto& /*fn*/) {}
+};
+
+/// The alternative that holds nothing.
+template <>
+class Var<std::monostate> {
+public:
+  Var(std::monostate /*nothing*/ = {}) {}
+  explicit Var(const detail::Maker& /*make*/) {}
+
+private:
+  friend void for_each_part(const Var& /*value*/, const auto& /*fn*/) {}
+};
 
 /// A value of one of the types `Ts`, for buffers and run-time parameters. It starts as the first,
 /// with all bytes zero.
