@@ -6,7 +6,7 @@
 namespace cube::ir {
 namespace {
 
-/// By their cost. So many compile within a minute.
+/// By their cost. So many compile in about a minute.
 constexpr uint64_t most_operations = 400'000;
 
 /// The number of iterations, in the counter's type and unsigned.

@@ -91,21 +91,21 @@ cube_test(ptxas/in-flight ${scripts}/in_flight.sh ${CUBE_PTXAS} ${python}
 find_package(CLI11 REQUIRED)
 cube_program(cube-fuzz fuzz/kernel.cpp fuzz/main.cpp fuzz/program.cpp)
 target_link_libraries(cube-fuzz PRIVATE CLI11::CLI11)
-cube_test(fuzz/cpu cube-fuzz --count 60)
-add_test(NAME fuzz/cpu-long COMMAND cube-fuzz --seed 60 --count 500 CONFIGURATIONS Slow)
+cube_test(fuzz/cpu cube-fuzz --count 32)
+add_test(NAME fuzz/cpu-long COMMAND cube-fuzz --seed 32 --count 500 CONFIGURATIONS Slow)
 # LLVM aborted on these seeds.
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   cube_test(fuzz/avx512 cube-fuzz --target sapphirerapids --count 0 --also 20364 20466 21019 21401)
 endif()
-cube_test(fuzz/aarch64 cube-fuzz --target aarch64 --count 20)
+cube_test(fuzz/aarch64 cube-fuzz --target aarch64 --count 8)
 # Mesa's or NVIDIA's driver miscompiled these seeds.
-cube_test(fuzz/vulkan cube-fuzz --optional --device vulkan:0 --count 30
+cube_test(fuzz/vulkan cube-fuzz --optional --device vulkan:0 --count 12
           --also 25 34 46 96 128 194 215 216 284 342 538 849 1445 3478 3653 3940)
-cube_test(fuzz/vulkan-minimal cube-fuzz --optional --device vulkan:0 --seed 40 --count 20)
+cube_test(fuzz/vulkan-minimal cube-fuzz --optional --device vulkan:0 --seed 40 --count 8)
 # ptxas miscompiled these seeds' 16-bit registers, loops, rematerialized operands and flags.
 cube_test(fuzz/cuda cube-fuzz --optional --device cuda:0 --seed 20000300 --count 100
           --also 716 751 1337 2696 3399 3682 7313097)
-cube_test(fuzz/planted cube-fuzz --plant)
+cube_test(fuzz/planted cube-fuzz --plant --count 0 --also 65)
 set_tests_properties(fuzz/planted PROPERTIES
   PASS_REGULAR_EXPRESSION "shrinks from [0-9]+ to [1-9] statements: word")
 

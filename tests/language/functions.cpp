@@ -86,6 +86,13 @@ Var<u32> checked_root(const Var<u32>& square) {
   }
 }
 
+void with_code_after(Slice<u32> out) {
+  cube_noinline_function (void) {
+    cube_if (out[0] == 1) cube_return();
+  }
+  out[0] = 7;
+}
+
 std::size_t count_of(const std::string& text, const std::string& part) {
   std::size_t count = 0;
   for (std::size_t at = text.find(part); at != std::string::npos; at = text.find(part, at + 1))
@@ -220,13 +227,7 @@ TEST_CASE("what cannot leave a cube_function is refused") {
                    }
                  }),
                  "not inside a loop of its cube_function");
-  CHECK_CONTAINS(refused([](Slice<u32> out) {
-                   cube_noinline_function (void) {
-                     cube_if (out[0] == 1) cube_return();
-                   }
-                   out[0] = 7;
-                 }),
-                 "this never runs");
+  CHECK_REFUSED("this never runs", run<with_code_after, u32>(one_cube(), 1));
   CHECK_CONTAINS(refused([](Slice<u32> out) {
                    u32 count = 0;
                    [&] {

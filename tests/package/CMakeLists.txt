@@ -6,9 +6,14 @@ project(user LANGUAGES CXX)
 find_package(cube REQUIRED)
 find_package(doctest REQUIRED)
 
-add_executable(user ../support/main.cpp ../language/values.cpp ../language/control.cpp
-                    ../language/refusals.cpp ../language/output.cpp ../language/parameters.cpp
-                    ../language/barriers.cpp ../runtime/launch.cpp ../stdlib/views.cpp)
+add_executable(user ../support/main.cpp ../language/values.cpp ../runtime/launch.cpp)
+# The whole suite is built with clang already.
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  foreach(part barriers compounds control functions output parameters refusals)
+    target_sources(user PRIVATE ../language/${part}.cpp)
+  endforeach()
+  target_sources(user PRIVATE ../stdlib/views.cpp)
+endif()
 target_include_directories(user PRIVATE ..)
 target_link_libraries(user PRIVATE cube::cube doctest::doctest)
 set_target_properties(user PROPERTIES NO_SYSTEM_FROM_IMPORTED ON)

@@ -1,4 +1,4 @@
-// RUN: cube-opt %s --target=host --rotate-loops | FileCheck %s
+// RUN: cube-opt %s --target=host --rotate-loops --remove-dead-code | FileCheck %s
 
 // CHECK-LABEL: cube.kernel @counts
 // CHECK:       %[[FIRST:.*]] = arith.cmpi ult, %c0_i32, %arg1

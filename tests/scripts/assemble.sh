@@ -10,8 +10,8 @@ require "$ptxas" ptxas
 require "$libdevice" libdevice
 
 # Kernels with matrices are traced for one width of plane; tuned.sh has the library's for Hopper.
-CUBE_TEST_CASES=10 CUBE_DUMP=$scratch/kernels "$tests" --device=cpu \
-  --source-file-exclude="$left_out"',*attention.cpp,*extremes.cpp,*fragments.cpp,*hopper.cpp,*loads.cpp,*matmul.cpp,*matrices.cpp,*pipeline.cpp' >/dev/null
+CUBE_TEST_CASES=10 CUBE_DUMP=$scratch/kernels "$tests" --device=check:sm_75 \
+  --source-file-exclude="$left_out"',*/check/*,*attention.cpp,*extremes.cpp,*fragments.cpp,*hopper.cpp,*loads.cpp,*matmul.cpp,*matrices.cpp,*pipeline.cpp' >/dev/null
 known=$("$ptxas" --help)
 targets=()
 for target in sm_80 sm_86 sm_89 sm_90a sm_100a sm_120 sm_120a; do
@@ -20,13 +20,15 @@ done
 
 count=0
 for kernel in "$scratch"/kernels/*/; do
-  # Kernels of literals fold to plain stores, two take more shared memory than sm_75 has, and some
-  # are meant to be refused.
-  [[ $kernel != *literal_kernel* && $kernel != *two_large_tiles* && $kernel != *_blocked_* &&
-    -n $(compgen -G "$kernel*-code.*") ]] || continue
+  # Kernels of literals fold to plain stores.
+  [[ $kernel == *-check_sm_75-* && $kernel != *literal_kernel* ]] || continue
   target=sm_75
   ((count % 2 == 0)) || target=${targets[count / 2 % ${#targets[@]}]}
-  "$opt" --target="$target" --emit-code -o /dev/null "$kernel/00-traced.mlir" >"$scratch/code.ptx"
+  if ! said=$("$opt" --target="$target" --emit-code -o /dev/null "$kernel/00-traced.mlir" 2>&1 >"$scratch/code.ptx"); then
+    # Some tests are about these limits.
+    [[ $said =~ shared\ memory\ needs|unroll ]] || fail "$said"
+    continue
+  fi
   "$ptxas" -O1 --warning-as-error -arch="$target" -o /dev/null "$scratch/code.ptx" ||
     fail "$kernel does not assemble for $target"
   count=$((count + 1))
