@@ -105,7 +105,7 @@ cube_test(fuzz/vulkan-minimal cube-fuzz --optional --device vulkan:0 --seed 40 -
 # ptxas miscompiled these seeds' 16-bit registers, loops, rematerialized operands and flags.
 cube_test(fuzz/cuda cube-fuzz --optional --device cuda:0 --seed 20000300 --count 100
           --also 716 751 1337 2696 3399 3682 7313097)
-cube_test(fuzz/planted cube-fuzz --plant --count 0 --also 65)
+cube_test(fuzz/planted cube-fuzz --plant --also 65)
 set_tests_properties(fuzz/planted PROPERTIES
   PASS_REGULAR_EXPRESSION "shrinks from [0-9]+ to [1-9] statements: word")
 

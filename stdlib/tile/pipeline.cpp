@@ -279,8 +279,9 @@ private:
   void finish(Where where) {
     const Var<i64> untaken = left_;
     if (ring_ && !options_.unchecked) {
+      auto& ring = *ring_;
       cube_while (left_ > 0) {
-        take_from_producer(*ring_, where);
+        take_from_producer(ring, where);
         left_ -= 1;
       }
     }

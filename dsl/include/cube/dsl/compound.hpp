@@ -40,7 +40,8 @@ void for_each_scalar(const Fn& fn, std::size_t offset = 0) {
 template <class Scalar, class T>
 Scalar scalar_in(const T& value, std::size_t offset) {
   std::array<std::byte, sizeof(Scalar)> bytes{};
-  std::memcpy(bytes.data(), std::bit_cast<const std::byte*>(&value) + offset, bytes.size());
+  const void* start = &value;
+  std::memcpy(bytes.data(), static_cast<const std::byte*>(start) + offset, bytes.size());
   return std::bit_cast<Scalar>(bytes);
 }
 

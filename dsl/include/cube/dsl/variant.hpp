@@ -59,10 +59,10 @@ public:
   Variant() = default;
   template <detail::OneOf<Ts...> T>
   Variant(const T& value) : words_{detail::place_among<T, Ts...>} {
+    void* bytes = words_.data();
     detail::for_each_scalar<T>([&]<class Scalar>(std::type_identity<Scalar>, std::size_t offset) {
       const auto scalar = detail::scalar_in<Scalar>(value, offset);
-      std::memcpy(std::bit_cast<std::byte*>(words_.data()) + start + offset, &scalar,
-                  sizeof scalar);
+      std::memcpy(static_cast<std::byte*>(bytes) + start + offset, &scalar, sizeof scalar);
     });
   }
 
