@@ -2,6 +2,7 @@
 #include "codegen/census.hpp"
 #include "codegen/host/host.hpp"
 #include "codegen/spirv/passes/passes.hpp"
+#include "passes/cost.hpp"
 
 namespace cube::ir {
 namespace {
@@ -22,6 +23,11 @@ bool has_narrow_floats(const Census& census) {
 }
 
 bool has_functions(const Census& census) { return census.has_math() || census.has<BuiltinOp>(); }
+
+template <auto Run>
+LogicalResult unless_tuned(KernelOp kernel, const TargetInfo& target) {
+  return is_tuned(kernel) ? mlir::success() : Run(kernel, target);
+}
 
 } // namespace
 
@@ -56,25 +62,39 @@ SmallVector<Pass> pipeline(TargetInfo::Backend backend) {
     if (wanted) passes.append(more);
   };
   const bool vulkan = backend == TargetInfo::Backend::spirv;
+  const bool cuda = backend == TargetInfo::Backend::ptx;
+  const bool host = backend == TargetInfo::Backend::host;
 
-  add({{"prove-bounds", prove_bounds}, {"lower-guards", lower_guards}});
+  if (cuda) {
+    const auto narrows = [](const Pass& pass) { return pass.run == lower_index; };
+    passes.insert(llvm::find_if(passes, narrows), {"scale-offsets", unless_tuned<scale_offsets>});
+  }
+
+  // Vulkan's drivers unroll for themselves, and a CPU overlaps the iterations of a loop.
+  add({{"unroll-short-loops", unless_tuned<unroll_short_loops>, has<LoopOp>}}, !vulkan);
+  add({{"prove-bounds", prove_bounds}});
+  add({{"hoist-guards", unless_tuned<hoist_guards>, has<LoopOp>}}, !vulkan);
+  add({{"unroll-inner-loops", unless_tuned<unroll_inner_loops>, has<LoopOp>}}, cuda);
+  add({{"lower-guards", lower_guards}});
   // Unrolling made the offsets constant.
   add({{"promote-arrays", promote_arrays, has<ArrayOp>},
        {"variables-to-ssa", variables_to_ssa, has<VarOp>}});
 
   // Each of these makes what the next ones lower.
   add({{"emulate-atomics", emulate_atomics, has<AtomicOp>}});
-  add({{"loop-over-cubes", loop_over_cubes}}, backend != TargetInfo::Backend::host);
+  add({{"loop-over-cubes", loop_over_cubes}}, !host);
   add({{"watch-loops", watch_loops}}, vulkan);
   add({{"lower-assertions", lower_assertions, has<FailOp>}});
   add({{"lower-prints", lower_prints}, {"fold", fold}, {"lower-accesses", lower_accesses}}, vulkan);
 
+  add({{"merge-guards", unless_tuned<merge_guards>}}, cuda);
+
   // Splitting a reduction makes new narrow arithmetic, so it goes before emulation.
   add({{"split-vectors", split_vectors, has_lanes},
        {"emulate-floats", emulate_floats, has_narrow_floats}});
-  add({{"emulate-bytes", emulate_bytes, has<BuiltinOp>}}, backend != TargetInfo::Backend::ptx);
-  add({{"take-turns", take_turns, has<LoopOp>}, {"rotate-loops", rotate_loops, has<LoopOp>}},
-      backend == TargetInfo::Backend::host);
+  add({{"emulate-bytes", emulate_bytes, has<BuiltinOp>}}, !cuda);
+  add({{"take-turns", take_turns, has<LoopOp>}, {"rotate-loops", rotate_loops, has<LoopOp>}}, host);
+  add({{"rotate-loops", unless_tuned<rotate_loops>, has<LoopOp>}}, cuda);
   add({{"lower-ranges", lower_ranges, has<LoopOp>}});
   add({{"fold", fold},
        {"remove-dead-code", remove_dead_code},
@@ -85,8 +105,8 @@ SmallVector<Pass> pipeline(TargetInfo::Backend backend) {
        {"hide-values", hide_values},
        {"keep-together", keep_together}},
       vulkan);
-  add({{"keep-to-the-end", keep_to_the_end, has<RetireOp>}}, backend == TargetInfo::Backend::ptx);
-  add({{"emulate-math", emulate_math, has_functions}}, backend == TargetInfo::Backend::host);
+  add({{"keep-to-the-end", keep_to_the_end, has<RetireOp>}}, cuda);
+  add({{"emulate-math", emulate_math, has_functions}}, host);
   add({{"fold", fold}, {"remove-dead-code", remove_dead_code}});
   add({{"spread-loads", spread_loads}, {"settle-loops", settle_loops}}, vulkan);
   add({{"mark-uniformity", mark_uniformity}});

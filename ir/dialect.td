@@ -336,7 +336,8 @@ def Cube_LoopOp : Cube_Op<"loop", [AttrSizedOperandSegments, RecursiveMemoryEffe
     Without a range the body runs at least once. A range is half-open. `step` is an unsigned
     distance, taken downward if `down` is given and true. Reversed bounds or a step of zero give
     no iterations, and the counter never wraps past `end`. `unroll` asks for that many copies of the
-    body, and 0 for one per iteration.
+    body, and 0 for one per iteration. No pass chooses to unroll a loop that `is_final`: it came from
+    unrolling, or runs only where a guard fails.
 
     The body of a `cube_function` is traced as a loop that `is_function`, which runs once and which
     `cube.exit function` leaves. With `noinline`, it should become a `cube.call`.
@@ -344,7 +345,7 @@ def Cube_LoopOp : Cube_Op<"loop", [AttrSizedOperandSegments, RecursiveMemoryEffe
   let arguments = (ins Variadic<Cube_Integer>:$range, Optional<I1>:$down,
                        Variadic<Cube_Value>:$inits, UnitAttr:$is_signed,
                        OptionalAttr<ConfinedAttr<I32Attr, [IntNonNegative]>>:$unroll,
-                       UnitAttr:$is_function, UnitAttr:$noinline);
+                       UnitAttr:$is_final, UnitAttr:$is_function, UnitAttr:$noinline);
   let results = (outs Variadic<Cube_Value>:$results);
   let regions = (region SizedRegion<1>:$region);
   let hasCustomAssemblyFormat = 1;

@@ -14,4 +14,27 @@ bool is_library_function(Operation* op);
 uint64_t own_cost(Operation* op);
 uint64_t total_cost(Operation* root);
 
+/// Whether it has matrices, asynchronous work or inline PTX. Its author counts registers, so the
+/// compiler keeps its loops, addresses and loads as they are written.
+inline bool is_tuned(KernelOp kernel) { return any_operation(kernel, is_intrinsic); }
+
+/// The largest cost of a kernel. So much compiles in about a minute.
+inline constexpr uint64_t most_operations = 400'000;
+
+/// How much a pass may grow a kernel to make it faster. A large kernel gets nothing.
+class Allowance {
+public:
+  explicit Allowance(KernelOp kernel) : left_(largest - std::min(largest, total_cost(kernel))) {}
+
+  bool take(uint64_t cost) {
+    if (cost > left_) return false;
+    left_ -= cost;
+    return true;
+  }
+
+private:
+  static constexpr uint64_t largest = 14'000;
+  uint64_t left_;
+};
+
 } // namespace cube::ir

@@ -54,6 +54,25 @@ LogicalResult remove_dead_code(KernelOp kernel, const TargetInfo& target);
 /// Unrolls the loops that ask for it. Refuses to unroll fully if the iterations are not known.
 LogicalResult unroll(KernelOp kernel, const TargetInfo& target);
 
+/// Unrolls fully the loops of few iterations, and those that keep an array out of registers.
+LogicalResult unroll_short_loops(KernelOp kernel, const TargetInfo& target);
+
+/// Unrolls small innermost loops by four.
+LogicalResult unroll_inner_loops(KernelOp kernel, const TargetInfo& target);
+
+/// Tests the guards of an innermost loop once, before it. Needs a kernel without `index`.
+LogicalResult hoist_guards(KernelOp kernel, const TargetInfo& target);
+
+/// Puts neighboring loads or stores that have one guard under one branch.
+LogicalResult merge_guards(KernelOp kernel, const TargetInfo& target);
+
+/// Moves the test of a `cube_while` to the end of its body.
+LogicalResult rotate_loops(KernelOp kernel, const TargetInfo& target);
+
+/// In a kernel with 32-bit indices, makes the offsets of buffers i64: an i32 that is extended and
+/// then scaled. Needs a kernel that still has `index`.
+LogicalResult scale_offsets(KernelOp kernel, const TargetInfo& target);
+
 /// In a kernel with many library functions of wide vectors, makes each a loop over an array.
 LogicalResult loop_over_lanes(KernelOp kernel, const TargetInfo& target);
 

@@ -25,6 +25,16 @@ inline Value distance_left(Builder& ops, LoopOp loop, Value counter) {
                     ops.sub(loop.limit(), counter));
 }
 
+/// The number of iterations, in the counter's type and unsigned.
+inline Value trip_count(Builder& ops, LoopOp loop) {
+  const Type type = loop.step().getType();
+  const Value one = ops.integer(type, 1);
+  const Value step = ops.combine(Combiner::max, false, loop.step(), one);
+  const Value last = ops.sub(distance_left(ops, loop, loop.first()), one);
+  return ops.select(has_iterations(ops, loop), ops.add(ops.fold<arith::DivUIOp>(last, step), one),
+                    ops.zero(type));
+}
+
 /// What to add to the counter for the next iteration.
 inline Value signed_step(Builder& ops, LoopOp loop) {
   const Value negated = ops.sub(ops.zero(loop.step().getType()), loop.step());

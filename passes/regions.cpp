@@ -26,4 +26,21 @@ void move_before(Operation* op, Block* block) {
                                          block->getTerminator()->getIterator());
 }
 
+SmallVector<LoopOp> innermost_loops(KernelOp kernel) {
+  SmallVector<LoopOp> loops;
+  // A loop directly follows those inside it.
+  Operation* previous = nullptr;
+  kernel.walk([&](LoopOp loop) {
+    if (previous == nullptr || !loop->isAncestor(previous)) loops.push_back(loop);
+    previous = loop;
+  });
+  return loops;
+}
+
+bool needs_other_units(Operation* root) {
+  return any_operation(root, [](Operation* op) {
+    return isa<BallotOp, ShuffleOp, PlaneReduceOp, BarrierOp>(op) || is_intrinsic(op);
+  });
+}
+
 } // namespace cube::ir

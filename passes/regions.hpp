@@ -17,6 +17,12 @@ Operation* with_matching_results(Operation* op);
 /// Moves the operations of `block`, less its terminator, before `op`.
 void move_before(Operation* op, Block* block);
 
+/// The loops that have none inside them.
+SmallVector<LoopOp> innermost_loops(KernelOp kernel);
+
+/// Whether `root` holds an operation that the units of a plane or a cube must reach together.
+bool needs_other_units(Operation* root);
+
 /// The operations in `root` that pass `test`, outer ones first, for a pass to rewrite as it goes.
 template <class Test>
 SmallVector<Operation*> collect_if(Operation* root, const Test& test) {

@@ -6,19 +6,6 @@
 namespace cube::ir {
 namespace {
 
-/// By their cost. So many compile in about a minute.
-constexpr uint64_t most_operations = 400'000;
-
-/// The number of iterations, in the counter's type and unsigned.
-Value trip_count(Builder& ops, LoopOp loop) {
-  const Type type = loop.step().getType();
-  const Value one = ops.integer(type, 1);
-  const Value step = ops.combine(Combiner::max, false, loop.step(), one);
-  const Value last = ops.sub(distance_left(ops, loop, loop.first()), one);
-  return ops.select(has_iterations(ops, loop), ops.add(ops.fold<arith::DivUIOp>(last, step), one),
-                    ops.zero(type));
-}
-
 /// Emits copies of a loop's body. The state between them is whether the loop goes on, followed by
 /// the carried values.
 class Copier {
@@ -47,6 +34,7 @@ public:
     return if_going(state, [&] {
       const Type type = rounds.getType();
       LoopOp loop = ops_.loop({ops_.zero(type), rounds, ops_.integer(type, 1)}, nullptr, state);
+      loop.setIsFinal(true);
       const Builder::InsertionGuard guard(ops_);
       ops_.setInsertionPointToEnd(loop.getBody());
       Values inner(loop.carried());
@@ -82,6 +70,11 @@ private:
 enum class Outcome : uint8_t { done, unknown_count, too_large };
 
 Outcome unroll_loop(LoopOp loop, uint64_t& budget) {
+  if (loop.getUnroll() == 1) {
+    loop.removeUnrollAttr();
+    loop.setIsFinal(true);
+    return Outcome::done;
+  }
   Builder ops(loop);
   const Value iterations = trip_count(ops, loop);
   const auto known = constant_of(iterations);
@@ -106,8 +99,7 @@ Outcome unroll_loop(LoopOp loop, uint64_t& budget) {
     const Value done = ops.mul(whole, factor);
     const Value left = ops.sub(iterations, done);
     const Value none = ops.zero(iterations.getType());
-    if (!known && (contains<BallotOp, ShuffleOp, PlaneReduceOp, BarrierOp>(loop) ||
-                   any_operation(loop, is_intrinsic))) {
+    if (!known && needs_other_units(loop)) {
       // Units with different counts would reach a second loop at different iterations, and miss
       // each other.
       const Value partial = ops.convert(ops.compare(Predicate::ne, left, 0), iterations.getType());

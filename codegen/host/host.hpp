@@ -8,9 +8,6 @@ namespace cube::ir {
 /// the grid.
 LogicalResult take_turns(KernelOp kernel, const TargetInfo& target);
 
-/// Moves the test of a `cube_while` to the end of its body.
-LogicalResult rotate_loops(KernelOp kernel, const TargetInfo& target);
-
 /// A kernel may read, and write back, so many bytes on each side of its shared memory.
 inline constexpr unsigned shared_margin = 256;
 

@@ -10,6 +10,7 @@
 #include "codegen/host/host.hpp"
 #include "passes/expr.hpp"
 #include "passes/passes.hpp"
+#include "passes/ranges.hpp"
 #include "passes/regions.hpp"
 #include "passes/uniformity.hpp"
 
@@ -20,8 +21,8 @@ namespace {
 
 bool suits(LoopOp loop, KernelOp kernel, const Uniformity& spreads) {
   constexpr unsigned most_operations = 300;
-  if (!loop.has_range() || loop.getDown() || loop.getIsSigned() ||
-      !is_constant(loop.next().getGo(), 1))
+  if (!loop.has_range() || !is_constant(loop.next().getGo(), 1)) return false;
+  if (const Value down = loop.getDown(); down && (is_constant(down, 1) || !spreads[down].uniform()))
     return false;
   const Spread first = spreads[loop.first()];
   const auto step = constant_of(loop.step());
@@ -48,7 +49,11 @@ void split(LoopOp loop, unsigned units) {
   const Expr unit = limit.with(ops.make<UnitPosOp>()).to(limit.type());
   const Expr first = limit.with(loop.first()) - unit;
   // No counter may wrap on its way to the second loop.
-  const Expr end = select(limit.below(units) | (~limit).below(step), 0, limit - (units - 1));
+  const unsigned bits = lane_bits(limit.type()) - (loop.getIsSigned() ? 1 : 0);
+  const Expr most = limit.with(ops.integer(limit.type(), llvm::maxUIntN(bits)));
+  const Expr is_unfit = limit.below(units) | most.below(limit) | (most - limit).below(step) |
+                        limit.with(counts_down(ops, loop));
+  const Expr end = select(is_unfit, 0, limit - (units - 1));
   Values inits{first};
   llvm::append_range(inits, loop.getInits());
   LoopOp together = ops.loop(Values{first, end, step}, nullptr, inits);

@@ -12,20 +12,36 @@ std::string in_braces(const SmallVector<std::string>& names) {
   return '{' + llvm::join(names, ", ") + '}';
 }
 
-} // namespace
-
-IrValues emit_assembly(llvm::IRBuilder<>& ir, StringRef text, StringRef constraints,
-                       ArrayRef<llvm::Type*> results, ArrayRef<IrValue> operands,
-                       ArrayRef<llvm::Attribute> notes) {
+llvm::CallInst* call_assembly(llvm::IRBuilder<>& ir, StringRef text, StringRef constraints,
+                              ArrayRef<llvm::Type*> results, ArrayRef<IrValue> operands,
+                              bool has_effects) {
   llvm::Type* result = ir.getVoidTy();
   if (!results.empty())
     result = results.size() == 1 ? results[0] : llvm::StructType::get(ir.getContext(), results);
   const auto parameters =
       llvm::map_to_vector(operands, [](IrValue value) { return value->getType(); });
+  return ir.CreateCall(llvm::InlineAsm::get(llvm::FunctionType::get(result, parameters, false),
+                                            text, constraints, has_effects),
+                       operands);
+}
+
+} // namespace
+
+llvm::CallInst* emit_pure_assembly(llvm::IRBuilder<>& ir, StringRef text, StringRef constraints,
+                                   ArrayRef<llvm::Type*> results, ArrayRef<IrValue> operands) {
   llvm::CallInst* call =
-      ir.CreateCall(llvm::InlineAsm::get(llvm::FunctionType::get(result, parameters, false), text,
-                                         constraints, /*hasSideEffects=*/true),
-                    operands);
+      call_assembly(ir, text, constraints, results, operands, /*has_effects=*/false);
+  call->setDoesNotAccessMemory();
+  call->setDoesNotThrow();
+  call->addFnAttr(llvm::Attribute::WillReturn);
+  return call;
+}
+
+IrValues emit_assembly(llvm::IRBuilder<>& ir, StringRef text, StringRef constraints,
+                       ArrayRef<llvm::Type*> results, ArrayRef<IrValue> operands,
+                       ArrayRef<llvm::Attribute> notes) {
+  llvm::CallInst* call =
+      call_assembly(ir, text, constraints, results, operands, /*has_effects=*/true);
   call->setConvergent();
   for (const llvm::Attribute note : notes) call->addFnAttr(note);
   IrValues values;

@@ -1,12 +1,17 @@
 #pragma once
 
-// Instructions that LLVM takes as text. None of them moves, and a warp reaches each as it stands.
+// Instructions that LLVM takes as text.
 
 #include "codegen/llvm/operations.hpp"
 
 namespace cube::ir {
 
-/// `notes` become attributes of the call.
+/// Its results depend on its operands alone. LLVM may merge or drop it, but does not run it on a
+/// path that lacks it.
+llvm::CallInst* emit_pure_assembly(llvm::IRBuilder<>& ir, StringRef text, StringRef constraints,
+                                   ArrayRef<llvm::Type*> results, ArrayRef<IrValue> operands);
+
+/// It does not move, and a warp reaches it as it stands. `notes` become attributes of the call.
 IrValues emit_assembly(llvm::IRBuilder<>& ir, StringRef text, StringRef constraints,
                        ArrayRef<llvm::Type*> results, ArrayRef<IrValue> operands,
                        ArrayRef<llvm::Attribute> notes = {});

@@ -6,6 +6,7 @@
 #include "codegen/llvm/lines.hpp"
 #include "codegen/llvm/machine.hpp"
 #include "codegen/llvm/pieces.hpp"
+#include "codegen/ptx/accesses.hpp"
 #include "codegen/ptx/assembly.hpp"
 #include "codegen/ptx/hidden_operands.hpp"
 #include "codegen/ptx/libdevice.hpp"
@@ -14,6 +15,7 @@
 #include "codegen/ptx/tiles.hpp"
 #include "codegen/ptx/wgmma_operands.hpp"
 #include "codegen/ptx/workarounds.hpp"
+#include "passes/cost.hpp"
 #include "passes/uniformity.hpp"
 
 #include <llvm/IR/IntrinsicsNVPTX.h>
@@ -30,9 +32,8 @@ constexpr unsigned constant_space = 4;
 constexpr unsigned warp = 32;
 constexpr unsigned split_parameters = 6;
 
-/// See `Pieces`. A kernel with matrices or asynchronous work stays whole, since calls would take
-/// the registers that those are tuned for.
-uint64_t piece_cost(KernelOp kernel) { return any_operation(kernel, is_intrinsic) ? 0 : 3000; }
+/// See `Pieces`. Calls would take the registers that a tuned kernel counts on.
+uint64_t piece_cost(KernelOp kernel) { return is_tuned(kernel) ? 0 : 3000; }
 
 /// Whether the threads of a warp must know who else is in `op`.
 bool needs_members(Operation* op) { return contains<BallotOp, ShuffleOp, BarrierOp>(op); }
@@ -49,16 +50,20 @@ public:
     // LLVM moves accesses to noalias memory across barriers.
     const bool shares_writes = contains<BarrierOp, AtomicOp, InlinePtxOp>(kernel_) ||
                                any_operation(kernel_, is_asynchronous);
+    const bool predicates = !is_tuned(kernel_) && !pieces_.splits();
     for (const mlir::BlockArgument argument : kernel_.getBody()->getArguments()) {
       llvm::Argument* parameter = function_->getArg(argument.getArgNumber());
       values_[argument] = parameter;
       if (const auto memory = dyn_cast<MemoryType>(argument.getType())) {
         parameter->addAttr(llvm::Attribute::getWithAlignment(ir_.getContext(),
                                                              llvm::Align(memory.getAlignment())));
-        if (kernel_.getDisjoint() &&
-            (!shares_writes || llvm::all_of(argument.getUsers(), llvm::IsaPred<LoadOp>))) {
-          parameter->addAttr(llvm::Attribute::NoAlias);
-        }
+        if (!kernel_.getDisjoint()) continue;
+        const bool is_read_only = llvm::all_of(argument.getUsers(), llvm::IsaPred<LoadOp>);
+        if (!shares_writes || is_read_only) parameter->addAttr(llvm::Attribute::NoAlias);
+        if (!is_read_only || !predicates) continue;
+        // LLVM cannot infer this through assembly.
+        parameter->addAttr(llvm::Attribute::ReadOnly);
+        predicated_.insert(argument);
       } else if (is_tensor_map(argument.getArgNumber())) {
         values_[argument] = tensor_map_address(parameter);
       } else if (argument.getType().isInteger(1)) {
@@ -265,11 +270,11 @@ private:
     return ir_.CreatePtrAdd(all, ir_.getInt64(op.getStart().value_or(0)));
   }
 
-  IrValue address(Value memory, Value whole_offset) {
-    const auto [offset, displacement] = split_displacement(whole_offset);
-    IrValue start =
-        ir_.CreatePtrAdd(values_[memory], ir_.CreateSExt(values_[offset], ir_.getInt64Ty()));
-    return ir_.CreatePtrAdd(start, ir_.getInt64(displacement));
+  IrValue address(Value memory, Value offset) {
+    const auto [index, scale, displacement] = split_offset(kernel_, offset);
+    IrValue start = ir_.CreateSExt(values_[index], ir_.getInt64Ty());
+    if (scale != 1) start = ir_.CreateMul(start, ir_.getInt64(scale));
+    return ir_.CreatePtrAdd(ir_.CreatePtrAdd(values_[memory], start), ir_.getInt64(displacement));
   }
 
   /// Emits `access` at its address, under its guard. ptxas takes the square of a kernel's branches,
@@ -284,6 +289,11 @@ private:
   }
 
   IrValues translate(LoadOp op) {
+    if (predicated_.contains(op.getMemory()) && suits_predicate(op)) {
+      return {emit_predicated_load(ir_, operations_.type(op.getType()),
+                                   address(op.getMemory(), op.getOffset()),
+                                   values_[op.getGuard()])};
+    }
     return guarded(op, "zeros", [&](IrValue from) -> IrValues {
       IrValue loaded =
           ir_.CreateAlignedLoad(operations_.type(op.getType()), from, llvm::Align(op.getAlign()));
@@ -422,6 +432,8 @@ private:
   Pieces pieces_;
   llvm::DenseMap<Value, IrValue> values_;
   llvm::DenseMap<Operation*, llvm::Function*> callees_;
+  /// The buffers whose guarded loads need no branch.
+  llvm::DenseSet<Value> predicated_;
   /// The active threads of the warp, and all that it has.
   IrValue members_ = nullptr;
   IrValue whole_warp_ = nullptr;

@@ -108,7 +108,7 @@ public:
       if (row.starts_with("$L") || row.starts_with("// %bb.")) ++block;
       if (row.contains(" inline asm")) is_inline = row.contains("// begin");
       Line& line = lines_.emplace_back(Line{row, lines_.size(), block});
-      if (is_inline)
+      if (is_inline && !row.starts_with("\tdiv.rn"))
         parse_assembly(line);
       else if (row.size() > 1 && row[0] == '\t' && llvm::isAlpha(row[1]))
         parse_instruction(line);

@@ -45,6 +45,25 @@ IrValue approximate(llvm::IRBuilder<>& ir, Operation* op, ArrayRef<IrValue> x) {
   return call(Intrinsic::nvvm_div_full, x);
 }
 
+/// An exact root or quotient is slow for operands such as a negative or zero, which a short branch
+/// around it is often there to keep out. LLVM would run it before the branch, so it is written as
+/// assembly. Null for any other operation.
+IrValue kept_in_branch(llvm::IRBuilder<>& ir, Operation* op, ArrayRef<IrValue> x) {
+  constexpr unsigned longest_branch = 16;
+  if (!isa<math::SqrtOp, arith::DivFOp>(op) || !isa<scf::IfOp>(op->getParentOp()) ||
+      !llvm::hasNItemsOrLess(*op->getBlock(), longest_branch) || ir.getFastMathFlags().any() ||
+      llvm::any_of(x, llvm::IsaPred<llvm::Constant>))
+    return nullptr;
+  llvm::Type* type = x[0]->getType();
+  if (!type->isFloatTy() && !type->isDoubleTy()) return nullptr;
+  const std::string kind = type->isFloatTy() ? "f32" : "f64";
+  const std::string place = type->isFloatTy() ? "f" : "d";
+  const std::string one = '=' + place + ',' + place;
+  return x.size() == 1 ? emit_pure_assembly(ir, "sqrt.rn." + kind + " $0, $1;", one, type, x)
+                       : emit_pure_assembly(ir, "div.rn." + kind + " $0, $1, $2;",
+                                            one + ',' + place, type, x);
+}
+
 /// The kind of register that holds a `type` in inline PTX.
 char constraint_for(Type type) {
   if (type.isF32()) return 'f';
@@ -153,6 +172,7 @@ IrValue PtxOperations::emit_native(Operation* op, ArrayRef<IrValue> x, unsigned 
   if (ir_.getFastMathFlags().approxFunc() && x[0]->getType()->isFloatTy()) {
     if (IrValue result = approximate(ir_, op, x)) return result;
   }
+  if (IrValue result = kept_in_branch(ir_, op, x)) return result;
   auto builtin = dyn_cast<BuiltinOp>(op);
   if (builtin && builtin.getFunction() == Builtin::dot4) {
     return ir_.CreateIntrinsic(

@@ -12,19 +12,22 @@ namespace {
 using detail::Op;
 using FloatPredicate = arith::CmpFPredicate;
 
-/// A divisor that cannot trap. Dividing by 1 gives `x / 0 == x`, `x % 0 == 0` and
-/// `MIN / -1 == MIN`.
-Value safe_divisor(Builder& ops, Value dividend, Value divisor, bool is_signed) {
+/// A divisor that cannot trap, since 0 and -1 become 1. That gives `x / 0 == x` and `x % 0 == 0`.
+/// It does not depend on the dividend, so divisions by one number share its reciprocal.
+Value safe_divisor(Builder& ops, Value divisor, bool is_signed) {
   const auto known = constant_of(divisor);
   if (known && !known->isZero() && !known->isAllOnes()) return divisor;
-  Value traps = ops.compare(Predicate::eq, divisor, 0);
-  if (is_signed) {
-    const uint64_t least = uint64_t{1} << (lane_bits(divisor.getType()) - 1);
-    const Value is_least = ops.compare(Predicate::eq, dividend, least);
-    traps =
-        ops.either(traps, ops.both(is_least, ops.compare(Predicate::eq, divisor, ~uint64_t{0})));
-  }
+  const Value traps = is_signed ? ops.compare(Predicate::ule, ops.add(divisor, 1), 1)
+                                : ops.compare(Predicate::eq, divisor, 0);
   return ops.select(traps, ops.integer(divisor.getType(), 1), divisor);
+}
+
+/// `x / -1` wraps as `-x` does.
+Value signed_quotient(Builder& ops, Value dividend, Value divisor) {
+  const Value negates = ops.compare(Predicate::eq, divisor, ~uint64_t{0});
+  if (!is_constant(negates, 0))
+    dividend = ops.select(negates, ops.sub(ops.zero(dividend.getType()), dividend), dividend);
+  return ops.make<arith::DivSIOp>(dividend, safe_divisor(ops, divisor, true));
 }
 
 Value builtin(Builder& ops, Builtin function, ArrayRef<Value> x, bool is_signed = false) {
@@ -58,11 +61,10 @@ Value integer_operation(Builder& ops, Op op, bool is_signed, ArrayRef<Value> x) 
   case Op::sub: return ops.make<arith::SubIOp>(x[0], x[1]);
   case Op::mul: return ops.make<arith::MulIOp>(x[0], x[1]);
   case Op::div:
-    return pick.operator()<arith::DivSIOp, arith::DivUIOp>(
-        safe_divisor(ops, x[0], x[1], is_signed));
+    if (is_signed) return signed_quotient(ops, x[0], x[1]);
+    return ops.make<arith::DivUIOp>(x[0], safe_divisor(ops, x[1], false));
   case Op::rem:
-    return pick.operator()<arith::RemSIOp, arith::RemUIOp>(
-        safe_divisor(ops, x[0], x[1], is_signed));
+    return pick.operator()<arith::RemSIOp, arith::RemUIOp>(safe_divisor(ops, x[1], is_signed));
   case Op::bit_and: return ops.make<arith::AndIOp>(x[0], x[1]);
   case Op::bit_or: return ops.make<arith::OrIOp>(x[0], x[1]);
   case Op::bit_xor: return ops.make<arith::XOrIOp>(x[0], x[1]);

@@ -147,7 +147,8 @@ Slot begin_for(const Range& range, Where where) {
   return record(
       {where, range.type, range.begin, range.end, range.step, range.unroll, range.has_signed_end},
       [&](Tracer& tracer) {
-        if (range.unroll < 0 || range.unroll > most_unroll_factor) {
+        const bool asks = range.unroll != Range::any_copies;
+        if (asks && (range.unroll < 0 || range.unroll > most_unroll_factor)) {
           tracer.refuse("unroll takes a factor from 1 to {0}, or none to unroll fully",
                         most_unroll_factor);
         }
@@ -156,7 +157,7 @@ Slot begin_for(const Range& range, Where where) {
         const Value end = range.has_signed_end ? signed_end_of(tracer, range, down != nullptr)
                                                : bound_of(tracer, range.end, range.type);
         LoopOp loop = open_loop(tracer, {begin, end, step}, down, is_signed(range.type));
-        if (range.unroll != 1) loop.setUnroll(static_cast<u32>(range.unroll));
+        if (asks) loop.setUnroll(static_cast<u32>(range.unroll));
         return tracer.define(range.type, loop.counter());
       });
 }

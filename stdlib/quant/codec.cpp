@@ -176,7 +176,7 @@ Var<u32> Codec::nearer_to_zero(const Var<u32>& field, const Var<f32>& value) con
   // The last third of the tables has the fields in order.
   const Slice<const f32> tables = tables_.value(); // NOLINT(*-optional-access): encoders have them
   Var<u32> found = field;
-  cube_for (i, range<u32>(0, count)) {
+  cube_for (i, range<u32>(0, count).unroll(1)) {
     const Var<u32> other = bit_cast<u32>(tables[2 * count + select(value < 0, count - 1 - i, i)]);
     found = select(abs(tables[other]) < abs(value), other, found);
   }
@@ -210,7 +210,7 @@ Fields Codec::quantize_exactly(const Floats& x, const Floats& divisors,
     Var<Vector<i32>> zeros = zero;
     // Numbers leave at one end, and their fields come in at the other.
     fields = bit_cast<u32>(x);
-    cube_for (lane, range<u32>(0, x.width())) {
+    cube_for (lane, range<u32>(0, x.width()).unroll(1)) {
       fields = rotated(fields, finite_field(bit_cast<f32>(fields[0]), left[0], zeros[0]));
       left = rotated(left, Var<f32>(left[0]));
       zeros = rotated(zeros, Var<i32>(zeros[0]));

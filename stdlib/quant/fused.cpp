@@ -58,7 +58,7 @@ void survey_rows(Slice<const F> input, Slice<Atomic<u32>> largest, Comptime<Rows
   const QuantScheme& scheme = rows->scheme;
   const Slice<const Vector<F>> shares = input.template as<F>(rows->lanes);
   Var<u32> most = 0;
-  cube_for (iteration, range<u32>(0, iterations)) {
+  cube_for (iteration, range<u32>(0, iterations).unroll(1)) {
     const Var<usize> share = (cube_pos() * iterations + iteration) * cube_dim() + unit_pos();
     const Var<bool> is_there = share < shares.len();
     Extremes extremes(cast<f32>(shares.unchecked()[select(is_there, share, 0)]), scheme);

@@ -19,8 +19,8 @@ refuses 'validation layers are not installed' \
 
 # Whichever wait loses the device, no result comes after the first error.
 ln -s "$loader" "$scratch/libvulkan.so.1"
-for wait in 2 3 4 5; do
-  CUBE_TEST_LOST_AT=$wait LD_LIBRARY_PATH=$scratch${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} "$lost" |
+for wait in 1 2 3 4; do
+  LD_LIBRARY_PATH=$scratch${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} "$lost" "$wait" |
     tr '\n' '|' >"$scratch/out"
   grep -qE '^(1\|)?(vulkan:0 could not [a-z ]+: the device is lost[^|]*\|){4,5}$' "$scratch/out" ||
     fail "lost at wait $wait: $(cat "$scratch/out")"

@@ -1,5 +1,6 @@
 // Stands in for Vulkan's loader, and loses the device at one wait for its work: the one that
-// CUBE_TEST_LOST_AT counts to. Later waits succeed, as they may on a real device.
+// CUBE_TEST_LOST_AT counts to, from when that is set. Later waits succeed, as they may on a real
+// device.
 
 #include <vulkan/vulkan.h>
 
@@ -12,9 +13,10 @@ namespace {
 PFN_vkWaitSemaphores real_wait = nullptr;
 
 VkResult wait(VkDevice device, const VkSemaphoreWaitInfo* info, uint64_t timeout) {
-  static int left = std::stoi(std::getenv("CUBE_TEST_LOST_AT")); // NOLINT(*-mt-unsafe)
+  static int waits = 0;
+  const char* lost_at = std::getenv("CUBE_TEST_LOST_AT"); // NOLINT(*-mt-unsafe)
   const VkResult result = real_wait(device, info, timeout);
-  return --left == 0 ? VK_ERROR_DEVICE_LOST : result;
+  return lost_at != nullptr && ++waits == std::stoi(lost_at) ? VK_ERROR_DEVICE_LOST : result;
 }
 
 } // namespace

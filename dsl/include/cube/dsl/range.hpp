@@ -12,7 +12,7 @@ public:
 
   /// Repeats the body once per iteration. The number of iterations must be known at comptime.
   [[nodiscard]] Range unroll() const { return with_copies(0); }
-  /// Runs `factor` iterations at a time, and the rest one by one.
+  /// Runs `factor` iterations at a time, and the rest one by one. 1 keeps the loop as it is.
   [[nodiscard]] Range unroll(detail::Count factor) const {
     return with_copies(factor.value > 0 ? factor.value : -1);
   }

@@ -212,8 +212,10 @@ struct Range {
   Operand begin;
   Operand end;
   Operand step;
-  /// Copies of the body: 1 for a plain loop, 0 for one per iteration.
-  i64 unroll = 1;
+  /// The `unroll` of a loop that leaves it to the compiler.
+  static constexpr i64 any_copies = -2;
+  /// Copies of the body: 0 for one per iteration.
+  i64 unroll = any_copies;
   /// Whether `end` keeps a signed type, though the counter has none.
   bool has_signed_end = false;
 };

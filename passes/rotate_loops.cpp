@@ -1,11 +1,11 @@
-// A `cube_while` is a loop around a branch. Where units disagree, that branch blends each carried
-// value in each iteration, and makes even a counter differ between units. So the test moves to the
-// end, where the loop's own mask does the work:
+// A `cube_while` is a loop around a branch. On a GPU that is a second jump and a reconvergence in
+// each iteration. On a CPU it blends each carried value, and makes even a counter differ between
+// units. So the test moves to the end:
 //
 //   loop { c = test; if c { body }; next c }   =>   if test { loop { body; next test } }
 
-#include "codegen/host/host.hpp"
 #include "passes/cost.hpp"
+#include "passes/passes.hpp"
 #include "passes/regions.hpp"
 
 #include <mlir/IR/IRMapping.h>

@@ -1,0 +1,26 @@
+#pragma once
+
+// The forms of addresses and loads that ptxas makes the fewest instructions of.
+
+#include "codegen/llvm/operations.hpp"
+
+namespace cube::ir {
+
+/// `index * scale + displacement`, where `index` is signed.
+struct Offset {
+  Value index;
+  uint64_t scale;
+  uint64_t displacement;
+};
+
+/// Takes constants out of an offset, so that `a[i - 1]` and `a[i + 1]` share an address.
+Offset split_offset(KernelOp kernel, Value offset);
+
+/// Whether `emit_predicated_load` can do this load, if its buffer is read-only.
+bool suits_predicate(LoadOp load);
+
+/// Gives zero unless `guard`. Around a branch, LLVM would copy the value's users into both sides.
+IrValue emit_predicated_load(llvm::IRBuilder<>& ir, llvm::Type* type, IrValue address,
+                             IrValue guard);
+
+} // namespace cube::ir
