@@ -41,8 +41,8 @@ IrValue emit_predicated_load(llvm::IRBuilder<>& ir, llvm::Type* type, IrValue ad
     results += (word == 0 ? "" : ", ") + name;
     constraints += "=r,";
   }
-  const std::string shape = words == 1 ? llvm::formatv("u{0} {1}", bits, results).str()
-                                       : llvm::formatv("v{0}.u32 {{{1}}", words, results).str();
+  const std::string shape = words == 1 ? llvm::formatv("b{0} {1}", bits, results).str()
+                                       : llvm::formatv("v{0}.b32 {{{1}}", words, results).str();
   text += llvm::formatv("@${0} ld.global.nc.{1}, [${2}];", words, shape, words + 1);
   llvm::CallInst* call = emit_pure_assembly(ir, text, constraints + "b,l",
                                             SmallVector<llvm::Type*>(words, ir.getInt32Ty()),
