@@ -11,8 +11,8 @@ target_compile_definitions(cube_example_attention PRIVATE CUBE_EXAMPLE_AS_LIBRAR
 target_include_directories(cube_example_attention INTERFACE .)
 target_link_libraries(cube_example_attention PRIVATE cube::cube cube_warnings)
 
-cube_program(cube-demo demo/main.cpp demo/measure.cpp demo/safetensors.cpp)
-target_link_libraries(cube-demo PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
+cube_program(cube-demo demo/main.cpp demo/measure.cpp)
+target_link_libraries(cube-demo PRIVATE CLI11::CLI11)
 
 cube_program(cube-example-save ahead_of_time/save.cpp)
 find_package(CUDAToolkit QUIET GLOBAL)

@@ -1,4 +1,4 @@
-// Adds a block format: GGUF's Q4_1. Any kernel that takes a view can then read it.
+// Adds a block format: GGUF's ternary TQ2_0. Any kernel that takes a view can then read it.
 
 #include <cube/cube.hpp>
 
@@ -6,28 +6,31 @@
 
 using namespace cube;
 
-/// An f16 scale and an f16 minimum, then 16 bytes. Byte `j` has value `j` low, and `j + 16` high.
-Var<Vector<f32>> decode_q4_1(const BlockBytes& block, const Var<u32>& part, u32 lanes) {
-  const u32 parts = 16 / lanes;
-  const auto fields = block.vector<u8>(4, part % parts, lanes) >> (part / parts * 4) & 15;
-  return Var<f32>(block.scalar<f16>(0)) * cast<f32>(fields) + block.scalar<f16>(2);
+/// 64 bytes and an f16 scale. Each byte has four values that lie 32 apart, from its low end on.
+Var<Vector<f32>> decode_tq2_0(const BlockBytes& block, const Var<u32>& part, u32 lanes) {
+  const u32 parts = 32 / lanes;
+  const Var<u32> run = part / parts;
+  const auto fields =
+      block.vector<u8>(0, run / 4 * parts + part % parts, lanes) >> (run % 4 * 2) & 3;
+  return Var<f32>(block.scalar<f16>(64)) * (cast<f32>(fields) - 1);
 }
 
-constexpr BlockFormat q4_1{.values = 32, .bytes = 20, .run = 16, .decode = decode_q4_1};
+constexpr BlockFormat tq2_0{.values = 256, .bytes = 66, .run = 32, .decode = decode_tq2_0};
 
 void copy(View<const Vector<f32>> in, Slice<Vector<f32>> out) {
   cube_if (absolute_pos() < out.len()) out[absolute_pos()] = in[absolute_pos()];
 }
 
 int main() try {
-  // A scale of 0.5 and a minimum of -1, with the fields 0 to 15 twice.
-  std::vector<u8> bytes{0x00, 0x38, 0x00, 0xBC};
-  for (u8 field = 0; field < 16; ++field) bytes.push_back(field * 0x11);
+  // The fields 0, 1, 2, 0 and so on, with a scale of 0.5.
+  std::vector<u8> bytes;
+  for (u8 byte = 0; byte < 64; ++byte) bytes.push_back(byte % 3 * 0x55);
+  bytes.insert(bytes.end(), {0x00, 0x38});
 
   const Device device = Device::open();
-  const Buffer<f32> out = device.empty<f32>(32);
-  launch<copy>(device, Grid::cover(8), block_view(device.upload(bytes), {32}, q4_1).vectorized(4),
-               out.vectorized(4));
+  const WeightTensor weights(device.upload(bytes), {256}, tq2_0);
+  const Buffer<f32> out = device.empty<f32>(256);
+  launch<copy>(device, Grid::cover(64), weights.view(4), out.vectorized(4));
   const std::vector<f32> values = out.read();
   for (std::size_t i = 0; i < 4; ++i) std::cout << values[i] << ' ';
   std::cout << "... " << values.back() << '\n';

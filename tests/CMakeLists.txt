@@ -129,6 +129,12 @@ cube_test(vulkan ${scripts}/vulkan.sh $<TARGET_FILE:cube-lost-device>
 cube_program(cube-convert peers/convert.cpp)
 cube_test(peers ${scripts}/python.sh ${python} ${CMAKE_CURRENT_SOURCE_DIR}/peers/compare.py
           $<TARGET_FILE:cube-convert>)
+set(model_tests ${scripts}/python.sh ${python} ${CMAKE_CURRENT_SOURCE_DIR}/peers)
+cube_test(models/files ${model_tests}/files.py $<TARGET_FILE:cube-convert>)
+foreach(device cpu check cuda vulkan)
+  cube_test(models/checkpoints-${device} ${model_tests}/checkpoints.py $<TARGET_FILE:cube-convert>)
+  set_tests_properties(models/checkpoints-${device} PROPERTIES ENVIRONMENT CUBE_DEVICE=${device})
+endforeach()
 
 # The IR and the passes, as text.
 
@@ -172,7 +178,7 @@ set_tests_properties(examples/view PROPERTIES
   PASS_REGULAR_EXPRESSION "^f32: -224 67.2\nq8s: -22[34][.0-9]* 67\\.[0-9]*\n$")
 cube_test(examples/block_format cube-example-block-format)
 set_tests_properties(examples/block_format PROPERTIES
-  PASS_REGULAR_EXPRESSION "^-1 -0.5 0 0.5 ... 6.5\n$")
+  PASS_REGULAR_EXPRESSION "^-0.5 0 0.5 -0.5 ... -0.5\n$")
 cube_test(examples/attention cube-example-attention)
 cube_test(examples/pytorch ${scripts}/python.sh ${python} ${CMAKE_CURRENT_SOURCE_DIR}/peers/arrays.py)
 set_tests_properties(examples/pytorch PROPERTIES ENVIRONMENT PYTHONPATH=$<TARGET_FILE_DIR:cube_ops>)

@@ -2,7 +2,7 @@
 // and lost.
 
 #include "measure.hpp"
-#include "safetensors.hpp"
+#include "pieces.hpp"
 
 #include <CLI/CLI.hpp>
 
@@ -17,6 +17,12 @@ using namespace cube;
 using demo::Measurement;
 
 constexpr int name_width = 48;
+
+/// Only the visible characters of ASCII, so that a file cannot steer the terminal.
+std::string printable(std::string text) {
+  std::ranges::replace_if(text, [](u8 byte) { return byte < ' ' || byte > '~'; }, '?');
+  return text;
+}
 
 std::string text_of(const Shape& shape) {
   std::string text;
@@ -43,7 +49,7 @@ Schemes schemes_named(const std::string& wanted) {
     if (name == wanted) return {{name, scheme}};
     known += (known.empty() ? "" : ", ") + name;
   }
-  throw Error("there is no scheme \"" + demo::printable(wanted) + "\"; the schemes are " + known);
+  throw Error("there is no scheme \"" + printable(wanted) + "\"; the schemes are " + known);
 }
 
 class Report {
@@ -51,22 +57,84 @@ public:
   Report(const Device& device, Schemes schemes)
       : device_(device), schemes_(std::move(schemes)), totals_(schemes_.size()) {}
 
-  template <class F>
-  void add(const std::string& name, const Shape& shape, const std::vector<F>& weights) {
+  /// `read` is as for `for_each_piece`.
+  template <class Read>
+  void add(const std::string& name, const Shape& shape, Read read) {
+    f32 largest = 0;
+    bool is_finite = true;
+    bool is_mask = true;
+    demo::for_each_piece(shape, read, [&](const auto& weights, const Shape&, bool) {
+      for (const auto weight : weights) {
+        const auto value = static_cast<f32>(weight);
+        is_finite &= std::isfinite(value);
+        is_mask &= value == 0 || value == 1;
+        largest = std::max(largest, std::abs(value));
+      }
+    });
+    if (!is_finite) return pass_over("with values that are not finite in f32", name);
+    if (is_mask) return pass_over("of only zeros and ones", name);
+
+    std::vector<Measurement> results(schemes_.size());
+    demo::for_each_piece(shape, read, [&](const auto& weights, const Shape& piece, bool is_whole) {
+      for (std::size_t i = 0; i < schemes_.size(); ++i) {
+        const Measurement part = demo::measure(device_, weights, piece, schemes_[i].second,
+                                               is_whole ? std::nullopt : std::optional(largest));
+        results[i] = is_whole ? part : results[i] += part;
+      }
+    });
     if (matrices_++ == 0) print_heading();
     for (std::size_t i = 0; i < schemes_.size(); ++i) {
-      const Measurement result = demo::measure(device_, weights, shape, schemes_[i].second);
-      print_row(name, text_of(shape), schemes_[i].first, result);
-      totals_[i] += result;
+      print_row(name, text_of(shape), schemes_[i].first, results[i]);
+      totals_[i] += results[i];
     }
   }
 
-  [[nodiscard]] bool empty() const { return matrices_ == 0; }
+  /// Weights that are quantized already are only read.
+  void add_quantized(const WeightTensor& weights) {
+    Format& format = formats_[weights.format_name()];
+    ++format.tensors;
+    format.elements += static_cast<double>(weights.size());
+    format.bytes += static_cast<double>(weights.size_bytes());
+    format.seconds += demo::seconds_to_read(device_, weights);
+  }
 
-  void finish() const {
+  void pass_over(const std::string& reason, const std::string& name) {
+    passed_over_[reason].push_back(name);
+  }
+
+  /// Gives whether there was anything to measure.
+  [[nodiscard]] bool finish() const {
+    for (const auto& [reason, names] : passed_over_) {
+      std::cout << "Passed over " << count_of(names.size()) << ' ' << printable(reason) << ':';
+      for (const std::string& name : names) std::cout << ' ' << printable(name);
+      std::cout << '\n';
+    }
+    for (const auto& [name, format] : formats_) {
+      std::cout << "Loaded " << count_of(format.tensors) << " of " << name << ": " << std::fixed
+                << std::setprecision(2) << format.bytes / 1e6 << " MB, "
+                << 8 * format.bytes / format.elements << " bits, read at "
+                << format.bytes / 1e9 / format.seconds << " GB/s\n";
+    }
+    if (matrices_ != 0) print_totals();
+    return matrices_ != 0 || !formats_.empty();
+  }
+
+private:
+  struct Format {
+    std::size_t tensors = 0;
+    double elements = 0;
+    double bytes = 0;
+    double seconds = 0;
+  };
+
+  static std::string count_of(std::size_t tensors) {
+    return std::to_string(tensors) + (tensors == 1 ? " tensor" : " tensors");
+  }
+
+  void print_totals() const {
     std::cout << '\n';
     for (std::size_t i = 0; i < schemes_.size(); ++i)
-      print_row("total", std::to_string(matrices_) + " tensors", schemes_[i].first, totals_[i]);
+      print_row("total", count_of(matrices_), schemes_[i].first, totals_[i]);
     std::cout << '\n';
     for (const auto& [name, scheme] : schemes_) {
       std::cout << name << " is " << scheme.name() << ".\n";
@@ -76,7 +144,6 @@ public:
                  "written.\n";
   }
 
-private:
   void print_heading() const {
     std::cout << "Device: " << device_.name() << " (" << device_.model() << ")\n\n"
               << std::left << std::setw(name_width) << "tensor" << std::setw(12) << "shape"
@@ -91,7 +158,7 @@ private:
                 << value;
     };
     const double gigabytes = (m.original_bytes + m.quantized_bytes) / 1e9;
-    std::cout << std::left << std::setw(name_width) << demo::printable(name) + ' ' << std::setw(12)
+    std::cout << std::left << std::setw(name_width) << printable(name) + ' ' << std::setw(12)
               << shape + ' ' << std::setw(10) << scheme;
     column(m.original_bytes / 1e6, 8, 2);
     column(m.quantized_bytes / 1e6, 11, 2);
@@ -107,7 +174,9 @@ private:
   Device device_;
   Schemes schemes_;
   std::vector<Measurement> totals_;
-  int matrices_ = 0;
+  std::size_t matrices_ = 0;
+  std::map<std::string, Format> formats_;
+  std::map<std::string, std::vector<std::string>> passed_over_;
 };
 
 /// Bell-shaped weights that are the same on every machine.
@@ -120,36 +189,42 @@ void add_made_up(Report& report, const char* name, const Shape& shape) {
     for (const i16 part : std::bit_cast<std::array<i16, 4>>(random())) sum += part;
     weight = static_cast<F>(sum * 0x1p-20);
   }
-  report.add(name, shape, weights);
+  report.add(name, shape, [&](std::size_t begin, std::size_t end) {
+    return std::vector<F>(weights.data() + begin, weights.data() + end);
+  });
 }
 
-void add_file(Report& report, const std::string& path) {
-  demo::Safetensors file(path);
-  std::map<std::string, std::vector<std::string>> passed_over;
-  for (const demo::Safetensors::Entry& entry : file.entries()) {
-    if (entry.shape.size() < 2) {
-      passed_over["with fewer than two axes"].push_back(entry.name);
-    } else if (std::count(entry.shape.begin(), entry.shape.end(), 0) != 0) {
-      passed_over["with no elements"].push_back(entry.name);
-    } else if (entry.dtype == "F32") {
-      report.add(entry.name, entry.shape, file.read<f32>(entry));
-    } else if (entry.dtype == "F16") {
-      report.add(entry.name, entry.shape, file.read<f16>(entry));
-    } else if (entry.dtype == "BF16") {
-      report.add(entry.name, entry.shape, file.read<bf16>(entry));
-    } else if (entry.dtype == "F64") {
-      report.add(entry.name, entry.shape, file.read<f64>(entry));
-    } else {
-      passed_over["of type " + demo::printable(entry.dtype)].push_back(entry.name);
+void add_model(Report& report, const Device& device, const std::string& path) {
+  const ModelFile model(path);
+  const std::map<std::string, DType> floats{
+      {"F16", DType::f16}, {"BF16", DType::bf16}, {"F32", DType::f32}, {"F64", DType::f64}};
+  std::map<std::string, const StoredTensor*> dense;
+  for (const StoredTensor& tensor : model.tensors()) {
+    if (floats.contains(tensor.type)) {
+      dense[tensor.name] = &tensor;
+    } else if (!model.has_weights(tensor.name)) {
+      report.pass_over("of type " + tensor.type, tensor.name);
     }
   }
-  for (const auto& [reason, names] : passed_over) {
-    std::cout << "Passed over " << names.size() << (names.size() == 1 ? " tensor " : " tensors ")
-              << reason << ':';
-    for (const std::string& name : names) std::cout << ' ' << demo::printable(name);
-    std::cout << '\n';
+  for (const std::string& name : model.weight_names()) {
+    const auto found = dense.find(name);
+    if (found == dense.end()) {
+      report.add_quantized(model.load(device, name));
+      continue;
+    }
+    const StoredTensor& tensor = *found->second;
+    if (tensor.shape.size() < 2) {
+      report.pass_over("with fewer than two axes", name);
+    } else if (tensor.bytes.empty()) {
+      report.pass_over("with no elements", name);
+    } else {
+      dispatch<f16, bf16, f32, f64>(floats.at(tensor.type), [&]<class F>(F /*zero*/) {
+        report.add(name, tensor.shape, [&](std::size_t begin, std::size_t end) {
+          return model.read<F>(name, begin, end);
+        });
+      });
+    }
   }
-  if (report.empty()) throw Error(demo::printable(path) + " has no float matrix to quantize");
 }
 
 } // namespace
@@ -160,7 +235,8 @@ int main(int argc, char** argv) try {
   std::string device_name;
   std::string scheme_name;
   std::string kernels = "cube-kernels";
-  app.add_option("FILE", path, "A .safetensors file; without one, weights are made up");
+  app.add_option("MODEL", path,
+                 "A GGUF or safetensors file, or a folder; without one, weights are made up");
   app.add_option("--device", device_name,
                  "cpu, cuda or vulkan; the default is CUBE_DEVICE, else the fastest present");
   app.add_option("--scheme", scheme_name, "q8s, q4f or a preset; by default all are compared");
@@ -170,16 +246,16 @@ int main(int argc, char** argv) try {
   CLI11_PARSE(app, argc, argv);
 
   setenv("CUBE_DUMP", kernels.c_str(), 1); // NOLINT(concurrency-mt-unsafe): no other thread yet
-  Report report(device_name.empty() ? Device::open() : Device::open(device_name),
-                schemes_named(scheme_name));
+  const Device device = device_name.empty() ? Device::open() : Device::open(device_name);
+  Report report(device, schemes_named(scheme_name));
   if (path.empty()) {
     add_made_up<f32>(report, "made-up f32", {4096, 4096});
     add_made_up<bf16>(report, "made-up bf16", {8192, 2048});
     add_made_up<f16>(report, "made-up f16, odd shape", {1001, 333});
   } else {
-    add_file(report, path);
+    add_model(report, device, path);
   }
-  report.finish();
+  if (!report.finish()) throw Error(printable(path) + " has no float matrix to quantize");
   std::cout << "Each kernel's IR (*.mlir) and its PTX (*.ptx), SPIR-V (*.spvasm) or assembly (*.s) "
                "are in "
             << std::filesystem::absolute(kernels).string() << '\n';

@@ -20,9 +20,14 @@ struct Measurement {
 };
 
 /// Quantizes the weights on the device, and reads them back through a view.
+/// They are a part of a tensor whose `largest` magnitude gives any global factor.
 template <cube::Quantizable F>
 Measurement measure(const cube::Device& device, const std::vector<F>& weights,
-                    const cube::Shape& shape, const cube::QuantScheme& scheme);
+                    const cube::Shape& shape, const cube::QuantScheme& scheme,
+                    std::optional<float> largest);
+
+/// Seconds to read weights that are quantized already through a view.
+double seconds_to_read(const cube::Device& device, const cube::WeightTensor& weights);
 
 /// Compiles the kernel that reads the view for an NVIDIA GPU, whatever the device.
 void inspect_as_ptx(const cube::Device& device, const cube::QuantScheme& scheme);

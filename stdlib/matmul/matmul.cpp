@@ -88,6 +88,10 @@ std::string tuning_name(const Problem& problem) {
 std::vector<MatmulConfig> matmul_configs(const Device& device, const AnyMatrix& a,
                                          const AnyOperand& b, const AnyMatrix& c,
                                          const MatmulOptions& options) {
+  if (b.whole) {
+    const auto [left, right] = unwrapped(device, a, b, *b.whole, false);
+    return matmul_configs(device, left, right, c, options);
+  }
   std::vector<MatmulConfig> configs{MatmulConfig{}};
   for_each_problem(a, b, c, nullptr, [&](const Problem& first) {
     configs = configs_for(first, device.features(), options);
@@ -98,6 +102,10 @@ std::vector<MatmulConfig> matmul_configs(const Device& device, const AnyMatrix& 
 
 void matmul(const Stream& stream, const AnyMatrix& a, const AnyOperand& b, const AnyMatrix& c,
             const AnyEpilogue* epilogue, const MatmulOptions& options) {
+  if (b.whole) {
+    const auto [left, right] = unwrapped(stream, a, b, *b.whole, true);
+    return matmul(stream, left, right, c, epilogue, options);
+  }
   for_each_problem(a, b, c, epilogue, [&](const Problem& problem) {
     if (options.config) check(problem, *options.config, stream.device().features());
     const auto configs = options.config ? std::vector{*options.config}

@@ -76,6 +76,12 @@ extern const Method few_rows_method;
 extern const Method hopper_weights_method;
 extern const Method hopper_few_rows_method;
 
+/// The operands that compute the same as `a` and `b`, which is all of `weights`, by a faster path.
+/// Unless it `fills` it, a new left operand has only its shape and strides.
+std::pair<AnyMatrix, AnyOperand> unwrapped(const Stream& stream, const AnyMatrix& a,
+                                           const AnyOperand& b, const WeightTensor& weights,
+                                           bool fills);
+
 inline bool is_power_within(u32 number, u32 least, u32 most) {
   return std::has_single_bit(number) && least <= number && number <= most;
 }

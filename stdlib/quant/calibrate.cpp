@@ -79,8 +79,6 @@ struct cube::Parameter<cube::detail::Shares> {
 namespace cube::detail {
 namespace {
 
-Var<usize> record_of(const Var<usize>& block) { return block * Statistics::per_block + 1; }
-
 void publish(const Slice<Atomic<u32>>& statistics, const Var<usize>& block,
              const Extremes& extremes) {
   statistics[record_of(block)].fetch_max(extremes.above);
@@ -257,6 +255,11 @@ void write_scales(const Stream& stream, const Floats& input, const QuantState& o
   const QuantizedBuffers& buffers = output.buffers;
   const Buffer<u32> statistics =
       layout.blocks == 1 ? output.scratch : stream.empty<u32>(Statistics::words(layout.blocks));
+  if (calibration.rule != ScaleRule::round_up) {
+    clear_statistics(stream, statistics);
+    find_extremes(stream, input, layout, statistics);
+    return write_scales_by_rule(stream, statistics, output, calibration);
+  }
   find_wanted(stream, input, layout, calibration, statistics);
   if (layout.scheme.global_type()) write_global(stream, output, statistics, calibration.global);
 

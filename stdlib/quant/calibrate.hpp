@@ -17,6 +17,12 @@ struct Statistics {
 void write_global(const Stream& stream, const QuantState& output, const Buffer<u32>& statistics,
                   std::optional<f32> given);
 
+inline Var<usize> record_of(const Var<usize>& block) { return block * Statistics::per_block + 1; }
+
+/// Stores the scales of another tool's rule, from the blocks' `Extremes` in `statistics`.
+void write_scales_by_rule(const Stream& stream, const Buffer<u32>& statistics,
+                          const QuantState& output, const Calibration& calibration);
+
 void clear_statistics(const Stream& stream, const Buffer<u32>& statistics);
 
 /// Stores all of `output` but its values, for blocks of any shape and size.

@@ -1,6 +1,5 @@
 #include "stdlib/quant/layout.hpp"
-
-#include <cube/stdlib/quantize.hpp>
+#include "stdlib/quant/weight_state.hpp"
 
 namespace cube {
 namespace {
@@ -44,6 +43,15 @@ void dequantize(const Stream& stream, const ViewArgument<detail::BlockSource>& i
   }
   check_apart(output, source_of(input).bytes);
   launch_copy(stream, input, output);
+}
+
+void dequantize(const Stream& stream, const WeightTensor& input, const detail::Floats& output) {
+  if (output.size() != input.size()) {
+    throw Error("weights of shape " + detail::to_string(input.shape()) +
+                " do not fill a buffer of " + std::to_string(output.size()));
+  }
+  for (const Buffer<u8>& part : state_of(input).buffers()) check_apart(output, part);
+  launch_copy(stream, input.view(), output);
 }
 
 } // namespace cube

@@ -71,6 +71,24 @@ void QuantLayout::check_calibration(const std::optional<std::pair<f32, f32>>& ra
     refuse("needs a positive, finite global factor");
 }
 
+void QuantLayout::check_rule(ScaleRule rule, bool chooses_scales) const {
+  if (rule == ScaleRule::round_up) return;
+  const auto need = [&](bool holds, const char* what) {
+    if (!holds) throw Error(what + (", which the scheme " + scheme.name()) + " does not have");
+  };
+  const bool has_floats = !scheme.is_integer() && scheme.mode() == QuantMode::symmetric;
+  if (rule == ScaleRule::modelopt) {
+    need(has_floats && scheme.value() == QuantValue::e2m1 &&
+             scheme.scale_type() == ScaleType::ue4m3 && scheme.global_type() == ScaleType::f32,
+         "ScaleRule::modelopt needs NVFP4's values and scales");
+  } else {
+    need(has_floats && scheme.scale_type() == ScaleType::ue8m0 && !scheme.global_type(),
+         "ScaleRule::ocp needs small floats under one level of ue8m0 scales");
+  }
+  if (chooses_scales)
+    throw Error("only ScaleRule::round_up goes with a range, given scales or a search");
+}
+
 u32 bytes_of(ScaleType type) {
   if (type == ScaleType::f32) return 4;
   return type == ScaleType::f16 || type == ScaleType::bf16 ? 2 : 1;

@@ -25,6 +25,8 @@ struct QuantLayout {
   /// Throws unless the choices of a `Calibration` go with the scheme and with each other.
   void check_calibration(const std::optional<std::pair<f32, f32>>& range,
                          std::optional<std::size_t> scales, std::optional<f32> global) const;
+  /// The same for its rule. `chooses_scales` is whether it has a range, scales or a search.
+  void check_rule(ScaleRule rule, bool chooses_scales) const;
 
   QuantScheme scheme;
   Shape shape;
@@ -82,6 +84,10 @@ struct TableOrder {
   std::vector<f32> limits;
   std::vector<u32> fields;
 };
+
+/// What the nibbles of GGUF's IQ4_NL and IQ4_XS stand for.
+inline constexpr std::array<i8, 16> iq4_table{-127, -104, -83, -65, -49, -35, -22, -10,
+                                              1,    13,   25,  38,  53,  69,  89,  113};
 
 /// A search tries a block's scale times each of these. Of equal errors the first wins.
 inline constexpr std::array search_factors{1.0F, 0.975F, 0.95F, 0.925F, 0.9F,  0.85F, 0.8F, 0.75F,

@@ -64,6 +64,8 @@ void quantize(const Stream& stream, const Floats& input, const QuantizedTensor& 
                            calibration.scales ? std::optional(calibration.scales->size())
                                               : std::nullopt,
                            calibration.global);
+  layout.check_rule(calibration.rule,
+                    calibration.range || calibration.scales || calibration.search);
   const auto parts = parts_of(state.buffers);
   for (std::size_t i = 0; i < parts.size(); ++i) {
     refuse_overlap(parts.at(i), input.bytes, "quantize",
@@ -72,7 +74,7 @@ void quantize(const Stream& stream, const Floats& input, const QuantizedTensor& 
       refuse_overlap(parts.at(i), parts.at(other), "quantize",
                      "a tensor whose parts do not overlap");
   }
-  if (!calibration.scales && !calibration.search &&
+  if (!calibration.scales && !calibration.search && calibration.rule == ScaleRule::round_up &&
       quantize_fused(stream, input, state, calibration.global))
     return;
 

@@ -170,7 +170,22 @@ struct Survey {
     const f32 steps = scheme.max_value() - scheme.min_value();
     if (above == 0 && below == 0) return detail::scale_of_zeros(scheme);
     return scheme.mode() == QuantMode::affine ? above / steps + below / steps
-                                              : std::max(above, below) / largest;
+                                              : magnitude() / largest;
+  }
+
+  [[nodiscard]] f32 magnitude() const { return std::max(above, below); }
+
+  [[nodiscard]] Scale scale_by(ScaleRule rule, std::optional<f32> global,
+                               const QuantScheme& scheme) const {
+    f32 stored = 0;
+    if (rule == ScaleRule::ocp) {
+      const int exponent = std::ilogb(bounded(magnitude())) - std::ilogb(scheme.max_value());
+      stored = std::ldexp(1.0F, std::max(exponent, -127));
+    } else {
+      const f32 exact = magnitude() / (6 * global.value_or(1));
+      stored = exact == 0 ? 1 : static_cast<f32>(e4m3(std::max(exact, 0x1p-9F)));
+    }
+    return {stored, bounded(effective(stored, global))};
   }
 
   [[nodiscard]] Scale scale(f32 factor, std::optional<f32> global,
@@ -233,10 +248,11 @@ QuantizedBytes quantize(std::span<const f32> input, const Shape& shape, const Qu
                         const Calibration& calibration) {
   const detail::DefaultFloatMode mode;
   const QuantLayout layout(shape, scheme);
-  const auto& [range, given, given_global, searches] = calibration;
+  const auto& [range, given, given_global, searches, rule] = calibration;
   layout.check_size("elements", input.size(), layout.elements);
   layout.check_calibration(range, given ? std::optional(given->size()) : std::nullopt,
                            given_global);
+  layout.check_rule(rule, range || given || searches);
   const auto zeros = [](std::size_t count) { return std::vector<u8>(count); };
   QuantizedBytes bytes{zeros(layout.sizes.values), zeros(layout.sizes.scales),
                        zeros(layout.sizes.global), zeros(layout.sizes.zero_points)};
@@ -251,21 +267,25 @@ QuantizedBytes quantize(std::span<const f32> input, const Shape& shape, const Qu
     });
   }
   f32 largest = 0;
+  f32 magnitude = 0;
   for (std::size_t block = 0; block < blocks.size(); ++block) {
     blocks[block].wanted = bounded(given ? (*given)[block] : blocks[block].asked_for(scheme));
     largest = std::fmax(largest, blocks[block].wanted);
+    magnitude = std::max(magnitude, blocks[block].magnitude());
   }
 
   std::optional<f32> global;
   if (const std::optional<ScaleType> type = scheme.global_type()) {
-    global = round_up(
-        given_global.value_or(bounded(largest / detail::global_divisor(scheme.scale_type()))),
-        *type);
+    const f32 own = rule == ScaleRule::modelopt
+                        ? magnitude / (6 * 448)
+                        : largest / detail::global_divisor(scheme.scale_type());
+    global = round_up(given_global.value_or(bounded(own)), *type);
     put_scale(bytes.global, 0, *global, *type);
   }
-  const std::vector<Scale> scales =
+  std::vector<Scale> scales =
       searches ? search(input, layout, blocks, global) : scales_times(1, blocks, global, scheme);
   for (std::size_t block = 0; block < blocks.size(); ++block) {
+    if (rule != ScaleRule::round_up) scales[block] = blocks[block].scale_by(rule, global, scheme);
     put_scale(bytes.scales, block, scales[block].stored, scheme.scale_type());
     if (!bytes.zero_points.empty()) bytes.zero_points[block] = static_cast<u8>(scales[block].zero);
   }

@@ -8,9 +8,8 @@ namespace {
 /// Whether each weight is a multiple of 2^-24, as the subnormals of `f16` are.
 bool is_on_f16_grid(const AnyOperand& weights) {
   if (weights.blocks) {
-    return std::ranges::any_of(
-        std::array{GgufType::q8_0, GgufType::q4_0, GgufType::q4_k, GgufType::q6_k},
-        [&](GgufType type) { return gguf_format(type).decode == weights.blocks->format.decode; });
+    const auto* entry = gguf_entry_of(weights.blocks->format);
+    return entry != nullptr && entry->second != GgufType::mxfp4;
   }
   if (!weights.tensor)
     return weights.stored && (weights.stored == DType::f16 || is_integer(*weights.stored));

@@ -53,6 +53,14 @@ void matvec(View<const Vector<f32>> weights, Slice<const Vector<f32>> x, Slice<f
 extern const Buffer<f32> weights, x, y;
 } // namespace quantization_md
 
+namespace models_md {
+void matvec(View<const Vector<f32>> weights, Slice<const Vector<f32>> x, Slice<f32> y);
+extern const ModelFile model;
+extern const WeightTensor weights;
+extern const TensorBuffer<bf16> a, c;
+extern const Buffer<f32> x, y;
+} // namespace models_md
+
 namespace kernels_md {
 void blur(Slice<const f32> in, Slice<f32> out, Comptime<u32> rows);
 extern const TensorBuffer<bf16> a, b;

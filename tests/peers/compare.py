@@ -25,7 +25,22 @@ NARROW: dict[str, Any] = {
 }
 LARGEST = {"bf16": np.inf, "e4m3": 448.0, "e5m2": 57344.0, "e2m1": 6.0}
 # Where each GGUF block has an f16.
-HALVES = {"Q8_0": [0], "Q4_0": [0], "Q4_K": [0, 2], "Q6_K": [208], "MXFP4": []}
+HALVES = {
+    "Q2_K": [80, 82],
+    "Q3_K": [108],
+    "Q4_0": [0],
+    "Q4_1": [0, 2],
+    "Q4_K": [0, 2],
+    "IQ4_NL": [0],
+    "IQ4_XS": [0],
+    "MXFP4": [],
+    "NVFP4": [],
+    "Q5_0": [0],
+    "Q5_1": [0, 2],
+    "Q5_K": [0, 2],
+    "Q6_K": [208],
+    "Q8_0": [0],
+}
 
 
 def cube(job: str, name: str, data: Array) -> bytes:
@@ -55,7 +70,7 @@ def gguf_cases() -> Iterator[Case]:
     for name in HALVES:
         kind = gguf.GGMLQuantizationType[name]
         samples = {"random blocks": random_blocks(name)}
-        if not name.endswith("_K"):
+        if name.endswith(("_0", "_1", "MXFP4")):
             samples["gguf's own blocks"] = gguf.quantize(weights(), kind)
         for what, blocks in samples.items():
             wanted = gguf.dequantize(blocks, kind).tobytes()
@@ -114,10 +129,19 @@ def preset_cases() -> Iterator[Case]:
         yield name, cube("preset", name, x), wanted
 
 
+def rule_cases() -> Iterator[Case]:
+    """The gguf package follows OCP's rule for MXFP4's scales, though not its ties."""
+    x = weights()
+    blocks = gguf.quantize(x, gguf.GGMLQuantizationType.MXFP4).reshape(-1, 17)
+    start = x.size // 2
+    scales = cube("ocp", "mxfp4", x)[start : start + len(blocks)]
+    yield "OCP's scales", scales, blocks[:, 0].tobytes()
+
+
 def main() -> int:
     np.seterr(over="ignore", invalid="ignore")
     failures = 0
-    for cases in (gguf_cases, rounding_cases, preset_cases):
+    for cases in (gguf_cases, rounding_cases, preset_cases, rule_cases):
         for name, got, wanted in cases():
             print(f"{name}: {len(wanted)} bytes {'agree' if got == wanted else 'DIFFER'}")
             failures += got != wanted

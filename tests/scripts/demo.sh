@@ -45,6 +45,22 @@ done
 if grep -q q8s "$scratch/out"; then fail "--scheme was ignored"; fi
 refuses 'there is no scheme "q3"; the schemes are q8s, q4f, nvfp4' "${demo[@]}" --scheme q3
 
+# Masks and numbers that are not finite would falsify the totals.
+cp "$file" "$scratch/good"
+write_file "{$(tensor a F32 2,2 0,16),$(tensor nan F16 1,1 16,18),$(tensor mask BF16 1,2 18,22),$(
+  tensor huge F64 1,1 22,30)}" 16
+printf '\0\176\200\77\0\0\0\0\0\0\0\0\0\177' >>"$file"
+"${demo[@]}" --scheme q8s "$scratch" >"$scratch/out"
+says 'Passed over 2 tensors with values that are not finite in f32: nan huge$'
+says 'Passed over 1 tensor of only zeros and ones: mask$'
+says '^total +1 tensor +q8s .* 0\.0[0-9]%'
+
+# Rows that are too long for one piece. Their blocks stay whole, so the bits do not change.
+write_file "{$(tensor wide BF16 2,131200 0,524800)}" 524800
+"${demo[@]}" --scheme int4 "$file" >"$scratch/out"
+says '^wide +2x131200 +int4 +0\.52 +0\.14 +4\.12 +12\.[45][0-9]%'
+
+mv "$scratch/good" "$file"
 truncate -s -10 "$file"
 refuses 'is truncated: "bias" ends at byte 358' "${demo[@]}" "$file"
 truncate -s 40 "$file"
@@ -52,7 +68,7 @@ refuses 'is truncated: its header needs' "${demo[@]}" "$file"
 truncate -s 0 "$file"
 refuses 'it has only 0 bytes' "${demo[@]}" "$file"
 printf 'GGUF\3\0\0\0 and so on' >"$file"
-refuses 'is not a safetensors file; it looks like GGUF' "${demo[@]}" "$file"
+refuses 'is truncated or damaged' "${demo[@]}" "$file"
 write_file '{"a":' 0
 refuses 'not valid JSON' "${demo[@]}" "$file"
 write_file "{$(tensor a F32 2,-1 0,8)}" 8
@@ -62,5 +78,5 @@ refuses 'the shape of "a" does not match its 0 bytes' "${demo[@]}" "$file"
 write_file '{}' 0
 refuses 'has no float matrix' "${demo[@]}" "$file"
 refuses 'cannot be read' "${demo[@]}" "$scratch/missing"
-refuses 'cannot be read' "${demo[@]}" "$scratch"
+refuses 'is a folder without' "${demo[@]}" "$scratch/kernels"
 refuses 'there is no device "tpu"' "${demo[@]}" --device tpu

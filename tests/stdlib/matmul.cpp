@@ -1,4 +1,4 @@
-#include "support/test.hpp"
+#include "support/gguf_blocks.hpp"
 
 using namespace test;
 
@@ -143,13 +143,7 @@ void check_gguf(GgufType type, std::size_t rows,
                 const std::optional<MatmulConfig>& config = std::nullopt) {
   INFO("GGUF type ", static_cast<int>(type));
   const Shape shape{19, 512};
-  const BlockFormat format = gguf_format(type);
-  std::vector<u8> bytes = random_bits<u8>(shape[0] * shape[1] / format.values * format.bytes, 1);
-  for (std::size_t block = 0; block < bytes.size(); block += format.bytes) {
-    if (type == GgufType::mxfp4) bytes[block] = static_cast<u8>(125 + block % 3);
-    if (type != GgufType::mxfp4) bytes[block + (type == GgufType::q6_k ? 209 : 1)] = 0x24;
-    if (type == GgufType::q4_k) bytes[block + 3] = 0x28;
-  }
+  const std::vector<u8> bytes = ordinary_blocks(type, shape[0] * shape[1]);
   check_weights<bf16>(gguf_view(device().upload(bytes), shape, type),
                       reference::dequantize(bytes, type), rows, config);
 }
@@ -295,8 +289,8 @@ TEST_CASE("matmul decodes any scheme and any GGUF type") {
     check_scheme<bf16>(scheme, {3, 20, 256});
   check_scheme<f32>(QuantScheme::int4().with_mode(QuantMode::affine), {4, 9, 70});
   check_scheme<f16>(QuantScheme{}.with_value(QuantValue::q2s).per_block({2, 8}), {40, 10, 44});
-  for (const GgufType type :
-       {GgufType::q8_0, GgufType::q4_0, GgufType::q4_k, GgufType::q6_k, GgufType::mxfp4})
+  for (const GgufType type : {GgufType::q8_0, GgufType::q4_0, GgufType::q4_k, GgufType::q6_k,
+                              GgufType::mxfp4, GgufType::q3_k, GgufType::iq4_xs, GgufType::nvfp4})
     check_gguf(type, 2);
 
   const QuantizedTensor upright = quantize(

@@ -36,8 +36,10 @@ void check_against_reference(const std::vector<F>& input, const Shape& shape,
        std::string(choices.search ? ", searching" : ""));
   const std::vector<f32> floats(input.begin(), input.end());
   const QuantizedBytes wanted = reference::quantize(floats, shape, scheme, choices);
-  Calibration calibration{
-      .range = choices.range, .global = choices.global, .search = choices.search};
+  Calibration calibration{.range = choices.range,
+                          .global = choices.global,
+                          .search = choices.search,
+                          .rule = choices.rule};
   if (choices.scales) calibration.scales = device().upload(*choices.scales);
   const QuantizedTensor tensor =
       quantize(device(), device().upload(input), shape, scheme, calibration);
@@ -358,4 +360,30 @@ TEST_CASE("a tensor with strides is quantized as its contiguous copy is") {
     CHECK(quantize(device(), tensor, scheme).read() ==
           reference::quantize(values, tensor.shape(), scheme));
   }
+}
+
+TEST_CASE("other tools' scale rules give the reference's bytes") {
+  const Shape shape{10, 160};
+  const auto ordinary = random_between<f32>(1600, -3, 3);
+  for (const std::vector<f32>& input : {ordinary, awkward_weights<f32>(1600)}) {
+    check_against_reference(input, shape, QuantScheme::nvfp4(), {.rule = ScaleRule::modelopt});
+    check_against_reference(input, shape, QuantScheme::nvfp4(),
+                            {.global = 1e-4F, .rule = ScaleRule::modelopt});
+    check_against_reference(input, shape, QuantScheme::mxfp4(), {.rule = ScaleRule::ocp});
+    check_against_reference(input, shape, QuantScheme::mxfp8(), {.rule = ScaleRule::ocp});
+  }
+  check_against_reference(std::vector<f32>(1600), shape, QuantScheme::nvfp4(),
+                          {.rule = ScaleRule::modelopt});
+
+  // 7 lies between 4 and 8, so OCP's scale is 1 and it saturates. Rounding up gives a scale of 2.
+  const auto back = [](const QuantScheme& scheme, const Calibration& calibration) {
+    const Buffer<f32> input = device().upload({7.0F, 0.5F});
+    return dequantize(device(), quantize(device(), input, {2}, scheme, calibration)).read();
+  };
+  CHECK_SAME(back(QuantScheme::mxfp4(), {.rule = ScaleRule::ocp}), {6, 0.5F});
+  CHECK_SAME(back(QuantScheme::mxfp4(), {}), {8, 0});
+  CHECK_REFUSED("needs NVFP4's values", back(QuantScheme::mxfp4(), {.rule = ScaleRule::modelopt}));
+  CHECK_REFUSED("needs small floats", back(QuantScheme::int4(), {.rule = ScaleRule::ocp}));
+  CHECK_REFUSED("only ScaleRule::round_up",
+                back(QuantScheme::mxfp4(), {.search = true, .rule = ScaleRule::ocp}));
 }

@@ -200,9 +200,9 @@ TEST_CASE("a position far out of bounds reads zero") {
 }
 
 TEST_CASE("GGUF blocks are read as the reference reads them") {
-  using enum GgufType;
-  for (const GgufType type : {q8_0, q4_0, q4_k, q6_k, mxfp4}) {
-    INFO("type ", static_cast<int>(type));
+  for (const auto& entry : gguf_types()) {
+    INFO(entry.first);
+    const GgufType type = entry.second;
     const BlockFormat format = gguf_format(type);
     const std::size_t blocks = 3072 / format.values;
     auto bytes = random_bits<u8>(blocks * format.bytes, 3);

@@ -8,6 +8,7 @@
 #include <cube/stdlib/decoder.hpp>
 #include <cube/stdlib/fragments.hpp>
 #include <cube/stdlib/matmul.hpp>
+#include <cube/stdlib/model_file.hpp>
 #include <cube/stdlib/output.hpp>
 #include <cube/stdlib/pipeline.hpp>
 #include <cube/stdlib/quant_reference.hpp>

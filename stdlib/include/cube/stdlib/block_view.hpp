@@ -39,11 +39,22 @@ struct BlockFormat {
   Var<Vector<f32>> (*decode)(const BlockBytes& block, const Var<u32>& part, u32 lanes);
 };
 
-enum class GgufType : u8 { q8_0, q4_0, q4_k, q6_k, mxfp4 };
+// clang-format off
+/// The numbers are not those of a GGUF file.
+enum class GgufType : u8 {
+  q8_0, q4_0, q4_k, q6_k, mxfp4, q4_1, q5_0, q5_1, q2_k, q3_k, q5_k, iq4_nl, iq4_xs, nvfp4,
+};
+// clang-format on
 
 CUBE_API BlockFormat gguf_format(GgufType type);
 
+/// Every type, by the name that GGUF gives it, such as `"Q4_K"`.
+CUBE_API const std::vector<std::pair<std::string, GgufType>>& gguf_types();
+
 namespace detail {
+
+/// The entry of `gguf_types` with this format; null for a user's own.
+const std::pair<std::string, GgufType>* gguf_entry_of(const BlockFormat& format);
 
 struct CUBE_API BlockSource {
   void bind(Binder& binder) const;

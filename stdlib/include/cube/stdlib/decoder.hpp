@@ -59,7 +59,8 @@ private:
   detail::AnyWeightBlock any_;
 };
 
-/// Weights of N x K that multiply an `F`. Its argument is a `QuantizedTensor` or a view.
+/// Weights of N x K that multiply an `F`. Its argument is a `WeightTensor`, a `QuantizedTensor` or
+/// a view.
 template <class F>
 class WeightDecoder {
   static_assert(std::is_same_v<F, f16> || std::is_same_v<F, bf16>,

@@ -19,6 +19,9 @@ TensorBuffer<T> transposed(const TensorBuffer<T>& tensor) {
 inline detail::Transposed<QuantizedTensor> transposed(const QuantizedTensor& weights) {
   return {weights};
 }
+inline detail::Transposed<WeightTensor> transposed(const WeightTensor& weights) {
+  return {weights};
+}
 template <class Source>
 detail::Transposed<ViewArgument<Source>> transposed(const ViewArgument<Source>& weights) {
   return {weights};
@@ -27,8 +30,9 @@ detail::Transposed<ViewArgument<Source>> transposed(const ViewArgument<Source>& 
 /// `c = a * b`, for `a` of M x K, `b` of K x N and `c` of M x N, each with any strides. Leading
 /// axes are batches, and those of `a` and `b` are broadcast to `c`'s.
 ///
-/// `b` is a `TensorBuffer` of `a`'s type, or else a `QuantizedTensor` or a view, which is decoded
-/// as it is read. Sums are `SumOf<T>`, or `f64` for such a `C`, and are converted as by `cast<C>`.
+/// `b` is a `TensorBuffer` of `a`'s type, or else a `WeightTensor`, a `QuantizedTensor` or a view,
+/// which is decoded as it is read. Sums are `SumOf<T>`, or `f64` for such a `C`, and are converted
+/// as by `cast<C>`.
 template <class T, class B, class C>
 void matmul(const Stream& stream, const TensorBuffer<T>& a, const B& b, const TensorBuffer<C>& c,
             const MatmulOptions& options = {}) {

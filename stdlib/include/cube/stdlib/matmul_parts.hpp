@@ -3,9 +3,8 @@
 // The options of `matmul`, and its arguments without their types. Its kernels are compiled into the
 // library, and call back for what only the caller's code knows.
 
-#include <cube/stdlib/block_view.hpp>
-#include <cube/stdlib/quantized_tensor.hpp>
 #include <cube/stdlib/scheduler.hpp>
+#include <cube/stdlib/weight_tensor.hpp>
 
 #include <numeric>
 #include <variant>
@@ -89,16 +88,6 @@ public:
   [[nodiscard]] virtual std::vector<Region> regions() const = 0;
 };
 
-/// The element that a view's source is read as.
-template <class Source>
-struct StoredIn {
-  using type = f32;
-};
-template <class T>
-struct StoredIn<Buffer<T>> {
-  using type = T;
-};
-
 template <class Source>
 class BoundView final : public AnyView {
   using Stored = typename StoredIn<Source>::type;
@@ -146,7 +135,12 @@ struct AnyOperand {
   std::optional<BlockSource> blocks = {};
   /// The type that a view of a buffer holds.
   std::optional<DType> stored = {};
+  /// What the view reads, where `matmul` may have a way around the view.
+  std::optional<WeightTensor> whole = {};
 };
+
+/// For a left operand of `type`.
+CUBE_API AnyOperand operand_of(const WeightTensor& weights, DType type);
 
 template <class F, class T>
 AnyOperand any_operand(const TensorBuffer<T>& tensor) {
@@ -165,6 +159,9 @@ AnyOperand any_operand(const ViewArgument<Source>& view) {
     if (whole != nullptr) operand.blocks = *whole;
   } else if constexpr (std::is_same_v<Source, QuantizedSource>) {
     if (whole != nullptr && view.shape() == whole->tensor.shape()) operand.tensor = whole->tensor;
+  } else if constexpr (std::is_same_v<Source, WeightSource>) {
+    if (whole != nullptr && view.shape() == whole->tensor.shape())
+      return operand_of(whole->tensor, dtype_of<F>);
   } else if constexpr (!MakesSource<Source>) {
     operand.stored = dtype_of<typename StoredIn<Source>::type>;
   }
@@ -174,6 +171,13 @@ AnyOperand any_operand(const ViewArgument<Source>& view) {
 template <class F>
 AnyOperand any_operand(const QuantizedTensor& tensor) {
   return any_operand<F>(tensor.view());
+}
+
+template <class F>
+AnyOperand any_operand(const WeightTensor& tensor) {
+  static_assert(std::is_same_v<F, f16> || std::is_same_v<F, bf16> || std::is_same_v<F, f32>,
+                "a WeightTensor multiplies f16, bf16 or f32");
+  return operand_of(tensor, dtype_of<F>);
 }
 
 template <class F, class Weights>

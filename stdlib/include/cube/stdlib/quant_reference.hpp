@@ -13,6 +13,7 @@ struct Calibration {
   std::optional<std::vector<f32>> scales = {};
   std::optional<f32> global = {};
   bool search = false;
+  ScaleRule rule = ScaleRule::round_up;
 };
 
 CUBE_API QuantizedBytes quantize(std::span<const f32> input, const Shape& shape,

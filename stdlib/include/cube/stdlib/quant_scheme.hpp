@@ -27,6 +27,16 @@ enum class QuantStore : u8 { packed_u32, native, packed_native };
 /// An element is `q * scale`; `table[field] * scale`; `(q - zero) * scale`.
 enum class QuantMode : u8 { symmetric, lookup, affine };
 
+/// How a block's scale follows from its largest magnitude.
+enum class ScaleRule : u8 {
+  /// The least scale of its type under which nothing saturates.
+  round_up,
+  /// NVIDIA ModelOpt's for NVFP4: the nearest scale.
+  modelopt,
+  /// OCP's for the MX formats: the magnitude's exponent, less that of the largest value.
+  ocp,
+};
+
 /// How a tensor is quantized. The default is `q8f` in `u32` words, symmetric, with one f32 scale.
 class CUBE_API QuantScheme {
 public:

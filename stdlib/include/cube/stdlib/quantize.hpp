@@ -45,6 +45,8 @@ struct Calibration {
   std::optional<f32> global = {};
   /// Tries 16 scales around each block's, and takes the one with the least squared error.
   bool search = false;
+  /// Another than the default gives other tools' bytes, and goes only with `global`.
+  ScaleRule rule = ScaleRule::round_up;
 };
 
 /// Each block's scale, before it is divided by a global factor and rounded.

@@ -61,6 +61,16 @@ private:
 template <class A>
 concept MakesSource = requires(const A& argument, Binder& binder) { argument.bind(binder); };
 
+/// The element that a view's source is read as.
+template <class Source>
+struct StoredIn {
+  using type = f32;
+};
+template <class T>
+struct StoredIn<Buffer<T>> {
+  using type = T;
+};
+
 /// A view's argument under a user's layout; see `with_layout`.
 template <class L, class Source, class Parameters, class Arguments>
 struct LayoutArgument {

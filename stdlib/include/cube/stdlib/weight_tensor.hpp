@@ -1,0 +1,68 @@
+#pragma once
+
+// One type for a model's weights, however they are stored.
+
+#include <cube/stdlib/quantize.hpp>
+
+namespace cube {
+namespace detail {
+struct WeightState;
+struct WeightSource;
+} // namespace detail
+
+/// The argument for a `View` of a `WeightTensor`.
+using WeightViewArgument = ViewArgument<detail::WeightSource>;
+
+/// Row-major weights on a device: dense, quantized or in blocks. Copies share the memory.
+class CUBE_API WeightTensor {
+public:
+  /// It must be contiguous.
+  template <Quantizable F>
+  WeightTensor(const TensorBuffer<F>& dense)
+      : WeightTensor(dense.buffer(), dense.shape(), dense.is_contiguous()) {}
+  WeightTensor(const QuantizedTensor& quantized);
+  WeightTensor(const Buffer<u8>& blocks, const Shape& shape, const BlockFormat& format);
+  WeightTensor(const Buffer<u8>& blocks, const Shape& shape, GgufType type)
+      : WeightTensor(blocks, shape, gguf_format(type)) {}
+
+  /// The tensor whose column `order[j]` is column `j` of this one. Columns lie along the last axis.
+  [[nodiscard]] WeightTensor with_column_order(const Device& device,
+                                               const std::vector<u32>& order) const;
+
+  [[nodiscard]] const Shape& shape() const;
+  /// The number of elements.
+  [[nodiscard]] std::size_t size() const;
+  /// Of its values and scales.
+  [[nodiscard]] std::size_t size_bytes() const;
+  /// For people, such as `bf16`, `Q4_K` or `q4f affine, f16 per 128, reordered`.
+  [[nodiscard]] std::string format_name() const;
+
+  /// The argument for a `View<const F>`, or for a `View<const Vector<F>>` of `width` lanes.
+  [[nodiscard]] WeightViewArgument view(u32 width = 1) const;
+
+private:
+  friend const detail::WeightState& state_of(const WeightTensor& tensor) { return *tensor.state_; }
+
+  WeightTensor(const detail::Floats& dense, const Shape& shape, bool is_contiguous);
+
+  std::shared_ptr<const detail::WeightState> state_;
+};
+
+struct CUBE_API detail::WeightSource {
+  void bind(Binder& binder) const;
+  [[nodiscard]] View<const f32> declare() const;
+
+  WeightTensor tensor;
+};
+
+CUBE_API void dequantize(const Stream& stream, const WeightTensor& input,
+                         const detail::Floats& output);
+
+template <Quantizable F = f32>
+Buffer<F> dequantize(const Stream& stream, const WeightTensor& input) {
+  const Buffer<F> output = stream.empty<F>(input.size());
+  dequantize(stream, input, output);
+  return output;
+}
+
+} // namespace cube
