@@ -39,7 +39,8 @@ int main(int argc, char** argv) try {
   bool tunes = false;
   app.add_option("--device", device_name,
                  "cpu, cuda or vulkan; the default is CUBE_DEVICE, else the fastest present");
-  app.add_option("--filter", filter, "Run only the benchmarks whose names start with this");
+  app.add_option("--filter", filter,
+                 "Run only the benchmarks whose names start with this; growth/ runs only so");
   app.add_option("--json", json_path, "Write the results to this file");
   app.add_option("--megabytes", megabytes, "The working set of a memory benchmark, in MiB")
       ->check(CLI::Range(1, 1 << 20))
@@ -68,14 +69,18 @@ int main(int argc, char** argv) try {
   }
   std::erase_if(benchmarks, [&](const bench::Benchmark& benchmark) {
     return !benchmark.name.starts_with(filter) ||
-           (benchmark.name.starts_with("cpu/") && device.name() != "cpu");
+           (benchmark.name.starts_with("cpu/") && device.name() != "cpu") ||
+           (benchmark.name.starts_with("growth/") && filter.empty());
   });
   if (benchmarks.empty())
     throw cube::Error("no benchmark's name for " + device.name() + " starts with \"" + filter +
                       '"');
-  // Appending finds a bad path before the run, and keeps earlier results if the run fails.
-  if (!json_path.empty() && !std::ofstream(json_path, std::ios::app))
-    throw cube::Error("cannot write " + json_path);
+  const auto write = [&](const std::string& text, std::ios::openmode mode) {
+    if (!json_path.empty() && !(std::ofstream(json_path, mode) << text << std::flush))
+      throw cube::Error("cannot write " + json_path);
+  };
+  // This finds a bad path, and keeps an earlier run's results until there is a new one.
+  write("", std::ios::app);
 
   const bench::Settings settings{device, megabytes << 20U, shrink, tunes};
   std::cout << "Device: " << settings.device.name() << " (" << settings.device.model() << ")\n";
@@ -89,9 +94,7 @@ int main(int argc, char** argv) try {
                        {"seconds", result.seconds},
                        {"peers", result.peers}});
     for (const auto& [name, value] : result.figures) results.back()["figures"][name] = value;
-  }
-  if (!json_path.empty() && !(std::ofstream(json_path) << results.dump(2) << '\n' << std::flush)) {
-    throw cube::Error("cannot write " + json_path);
+    write(results.dump(2) + '\n', std::ios::trunc);
   }
 } catch (const std::exception& error) {
   std::cerr << "cube-bench: " << error.what() << '\n';

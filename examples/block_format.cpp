@@ -23,9 +23,9 @@ void copy(View<const Vector<f32>> in, Slice<Vector<f32>> out) {
 
 int main() try {
   // The fields 0, 1, 2, 0 and so on, with a scale of 0.5.
-  std::vector<u8> bytes;
-  for (u8 byte = 0; byte < 64; ++byte) bytes.push_back(byte % 3 * 0x55);
-  bytes.insert(bytes.end(), {0x00, 0x38});
+  std::vector<u8> bytes(66);
+  for (u8 byte = 0; byte < 64; ++byte) bytes[byte] = byte % 3 * 0x55;
+  bytes[65] = 0x38;
 
   const Device device = Device::open();
   const WeightTensor weights(device.upload(bytes), {256}, tq2_0);

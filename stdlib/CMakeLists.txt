@@ -8,11 +8,11 @@ cube_layer(cube_stdlib
   files/gguf.cpp files/model_file.cpp files/open.cpp files/safetensors.cpp files/saved.cpp
   matmul/arguments.cpp matmul/blocked.cpp matmul/deep.cpp
   matmul/few_rows.cpp matmul/hopper.cpp matmul/hopper_few_rows.cpp matmul/hopper_weights.cpp
-  matmul/matmul.cpp matmul/plain.cpp matmul/tiled.cpp matmul/weight_tensor.cpp
+  matmul/matmul.cpp matmul/plain.cpp matmul/quantized.cpp matmul/tiled.cpp matmul/weight_tensor.cpp
   matmul/weights.cpp
   reduce/line.cpp reduce/normalize.cpp reduce/reduce.cpp reduce/scan.cpp
   quant/blocks.cpp quant/calibrate.cpp quant/codec.cpp quant/dequantize.cpp quant/fused.cpp
-  quant/gguf.cpp quant/layout.cpp quant/parts.cpp quant/quantize.cpp quant/reference.cpp
+  quant/gguf.cpp quant/interleave.cpp quant/layout.cpp quant/parts.cpp quant/quantize.cpp quant/reference.cpp
   quant/reference_gguf.cpp quant/rules.cpp quant/scales.cpp quant/scheme.cpp quant/tensor.cpp
   quant/weight_tensor.cpp
   tile/decoder.cpp tile/fragments.cpp tile/narrowing.cpp tile/output.cpp tile/pipeline.cpp

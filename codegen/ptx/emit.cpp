@@ -41,8 +41,8 @@ bool needs_members(Operation* op) { return contains<BallotOp, ShuffleOp, Barrier
 class PtxEmitter {
 public:
   PtxEmitter(KernelOp kernel, const TargetInfo& target, llvm::Module& module)
-      : kernel_(kernel), spreads_(kernel, warp), ir_(module.getContext()), operations_(ir_, target),
-        function_(declare(module)), lines_(kernel, target, *function_),
+      : kernel_(kernel), target_(target), spreads_(kernel, warp), ir_(module.getContext()),
+        operations_(ir_, target), function_(declare(module)), lines_(kernel, target, *function_),
         pieces_(kernel, ir_, piece_cost(kernel), [](Operation* op) { return isa<RetireOp>(op); }) {}
 
   void emit() {
@@ -155,7 +155,7 @@ private:
               ShuffleOp, ConcatOp, SplatOp, ExtractOp, AddressOp, BitcastOp>(
             [&](auto known) { return IrValues{translate(known)}; })
         .Default([&](Operation* /*op*/) {
-          if (is_intrinsic(op)) return emit_tile_operation(ir_, op, values_);
+          if (is_intrinsic(op)) return emit_tile_operation(ir_, op, values_, target_);
           return IrValues{operations_.emit(op, get(op->getOperands()), width_of(op->getResult(0)))};
         });
   }
@@ -424,6 +424,7 @@ private:
   }
 
   KernelOp kernel_;
+  const TargetInfo& target_;
   Uniformity spreads_;
   llvm::IRBuilder<> ir_;
   PtxOperations operations_;

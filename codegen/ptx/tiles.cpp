@@ -90,8 +90,11 @@ bool units_access_shared(KernelOp kernel) {
 
 class TileEmitter {
 public:
-  TileEmitter(llvm::IRBuilder<>& ir, const llvm::DenseMap<Value, IrValue>& values)
-      : ir_(ir), values_(values) {}
+  TileEmitter(llvm::IRBuilder<>& ir, const llvm::DenseMap<Value, IrValue>& values,
+              const TargetInfo& target)
+      : ir_(ir), values_(values),
+        own_shared_(target.features.compute_capability >= 100 ? "shared::cta" : "shared::cluster") {
+  }
 
   IrValues emit(LoadMatrixOp op) {
     IrValues words;
@@ -201,9 +204,10 @@ public:
 
   IrValues emit(TensorLoadOp op) {
     copy_panels(op, [&](Assembly& ptx, const std::string& panel, const std::string& place) {
-      std::string text = llvm::formatv(
-          "shared::cluster.global.mbarrier::complete_tx::bytes{0} {1}, {2}, [{3}]",
-          op.getCubes() ? ".multicast::cluster" : "", panel, place, ptx.name(get(op.getBarrier())));
+      std::string text = llvm::formatv("{0}.global.mbarrier::complete_tx::bytes{1} {2}, {3}, [{4}]",
+                                       op.getCubes() ? "shared::cluster" : own_shared_,
+                                       op.getCubes() ? ".multicast::cluster" : "", panel, place,
+                                       ptx.name(get(op.getBarrier())));
       if (!op.getCubes()) return text;
       const unsigned cluster = cubes_in_cluster(op->getParentOfType<KernelOp>());
       IrValue cubes = ir_.CreateAnd(get(op.getCubes()), llvm::maskTrailingOnes<uint32_t>(cluster));
@@ -220,7 +224,7 @@ public:
   }
 
   IrValues emit(BulkLoadOp op) {
-    return copy_bulk(op, "shared::cluster.global.mbarrier::complete_tx::bytes [$1], [$0], $2, [$3]",
+    return copy_bulk(op, own_shared_ + ".global.mbarrier::complete_tx::bytes [$1], [$0], $2, [$3]",
                      get(op.getBarrier()));
   }
 
@@ -385,13 +389,17 @@ private:
 
   llvm::IRBuilder<>& ir_;
   const llvm::DenseMap<Value, IrValue>& values_;
+  /// Where a bulk copy to the cube's own memory goes. Hopper's PTX has only the cluster's form, for
+  /// which sm_120 calls into the driver.
+  std::string own_shared_;
 };
 
 } // namespace
 
 IrValues emit_tile_operation(llvm::IRBuilder<>& ir, Operation* op,
-                             const llvm::DenseMap<Value, IrValue>& values) {
-  TileEmitter emitter(ir, values);
+                             const llvm::DenseMap<Value, IrValue>& values,
+                             const TargetInfo& target) {
+  TileEmitter emitter(ir, values, target);
   return llvm::TypeSwitch<Operation*, IrValues>(op)
       .Case<LoadMatrixOp, StoreMatrixOp, MmaOp, MmaAsyncOp, MmaWaitOp, MbarrierInitOp,
             MbarrierArriveOp, MbarrierExpectOp, MbarrierCompleteOp, MbarrierWaitOp, TensorLoadOp,

@@ -206,10 +206,18 @@ void add_model(Report& report, const Device& device, const std::string& path) {
       report.pass_over("of type " + tensor.type, tensor.name);
     }
   }
+  bool has_failed = false;
   for (const std::string& name : model.weight_names()) {
     const auto found = dense.find(name);
-    if (found == dense.end()) {
-      report.add_quantized(model.load(device, name));
+    // bitsandbytes can keep its nibbles in a column of floats.
+    if (found == dense.end() || dense.contains(name + ".quant_map")) {
+      try {
+        report.add_quantized(model.load(device, name));
+      } catch (const Error& error) {
+        // One reason is enough for a model whose layers are alike.
+        if (!std::exchange(has_failed, true)) std::cerr << "cube-demo: " << error.what() << '\n';
+        report.pass_over("that cannot be loaded", name);
+      }
       continue;
     }
     const StoredTensor& tensor = *found->second;

@@ -36,9 +36,29 @@ bool is_stack_short() {
 /// Whether `file` is a library through which users' values pass, as they do in `std::swap`.
 bool is_library(StringRef file) {
   const StringRef root = StringRef(__FILE__).drop_back(StringRef("ir/trace/tracer.cpp").size());
-  return file.empty() || file.starts_with((root + "dsl/").str()) ||
-         file.contains("/include/c++/") || file.contains("/boost/hana/") ||
-         file.contains("/cube/dsl/") || file.contains("/cube/runtime/");
+  // Views are among them, with all that they read through.
+  constexpr std::array sources{"dsl/",
+                               "stdlib/view/",
+                               "stdlib/quant/addressing",
+                               "stdlib/quant/blocks",
+                               "stdlib/quant/codec",
+                               "stdlib/quant/gguf",
+                               "stdlib/quant/parts",
+                               "stdlib/quant/scales",
+                               "stdlib/quant/weight_tensor"};
+  constexpr std::array headers{"/include/c++/",
+                               "/boost/hana/",
+                               "/cube/dsl/",
+                               "/cube/runtime/",
+                               "/cube/stdlib/block_view",
+                               "/cube/stdlib/extent",
+                               "/cube/stdlib/layout",
+                               "/cube/stdlib/quantized_",
+                               "/cube/stdlib/view"};
+  return file.empty() ||
+         llvm::any_of(sources,
+                      [&](const char* start) { return file.starts_with((root + start).str()); }) ||
+         llvm::any_of(headers, [&](const char* part) { return file.contains(part); });
 }
 
 /// Removes what tracing left over: storage that was never assigned, and unused results, such as

@@ -16,30 +16,43 @@ std::string printable(std::string text) {
   return text;
 }
 
-/// Names an entry of `map` that sorts beside `name`.
+/// Suggests the key of `map` that shares the most with the two ends of `name`, if that is over
+/// half.
 template <class Map>
 std::string nearest_in(const Map& map, std::string_view name) {
-  if (map.empty()) return "";
-  const auto shared = [&](const auto& entry) {
-    return std::ranges::mismatch(name, entry->first).in1;
-  };
-  auto near = map.lower_bound(name);
-  if (near == map.end() || (near != map.begin() && shared(std::prev(near)) > shared(near))) --near;
-  return "; it has " + in_quotes(near->first);
+  const std::string* best = nullptr;
+  std::pair<std::size_t, std::size_t> most(name.size() / 2, SIZE_MAX);
+  for (const auto& entry : map) {
+    const std::string& key = entry.first;
+    const auto front = std::ranges::mismatch(name, key).in1 - name.begin();
+    const auto back =
+        std::mismatch(name.rbegin(), name.rend(), key.rbegin(), key.rend()).first - name.rbegin();
+    const std::pair score(
+        std::min({static_cast<std::size_t>(front + back), name.size(), key.size()}),
+        SIZE_MAX - key.size());
+    if (score > most) std::tie(best, most) = std::pair(&key, score);
+  }
+  return best == nullptr ? "" : "; did you mean " + in_quotes(*best) + '?';
 }
 
 template <class T>
 const T& value_at(const ModelState& model, std::string_view key, const char* kind) {
   const Metadata& all = model.metadata.entries;
   if (const T* value = find_value<T>(all, key)) return *value;
-  if (all.contains(key)) model.refuse("has metadata " + in_quotes(key) + " that is not " + kind);
-  model.refuse("has no metadata " + in_quotes(key) + nearest_in(all, key));
+  if (const auto found = all.find(key); found != all.end()) {
+    constexpr std::array kinds{"a bool", "an integer", "a float", "a text", "a list"};
+    model.refuse("has metadata " + in_quotes(key) + " that is " +
+                 kinds.at(std::min(found->second.index(), kinds.size() - 1)) + ", not " + kind);
+  }
+  model.refuse("has no metadata " + in_quotes(key) +
+               (model.lacks_config ? ", and no config.json beside its tensors" : "") +
+               nearest_in(all, key));
 }
 
 } // namespace
 
 FileError::FileError(const Path& path, const std::string& cause)
-    : Error(printable(path.native() + ' ' + cause)) {}
+    : Error(printable((path.empty() ? "an empty path" : path.native()) + ' ' + cause)) {}
 
 std::string detail::in_quotes(std::string_view text) {
   constexpr std::size_t longest = 200;
@@ -96,7 +109,7 @@ ModelFile::ModelFile(const Path& path) {
   state_ = std::make_shared<ModelState>(std::move(model));
 }
 
-const std::vector<std::string>& ModelFile::weight_names() const { return state_->weight_names; }
+const std::vector<std::string>& ModelFile::weight_names() const& { return state_->weight_names; }
 bool ModelFile::has_weights(std::string_view name) const { return state_->weights.contains(name); }
 
 WeightTensor ModelFile::load(const Device& device, std::string_view name) const {
@@ -115,8 +128,8 @@ WeightTensor ModelFile::load(const Device& device, std::string_view name) const 
                                             : load_checkpoint(model, device, values);
 }
 
-const std::vector<StoredTensor>& ModelFile::tensors() const { return state_->tensors; }
-const StoredTensor& ModelFile::tensor(std::string_view name) const { return state_->at(name); }
+const std::vector<StoredTensor>& ModelFile::tensors() const& { return state_->tensors; }
+const StoredTensor& ModelFile::tensor(std::string_view name) const& { return state_->at(name); }
 
 Bytes ModelFile::bytes_between(std::string_view name, DType type, std::size_t begin,
                                std::size_t end) const {
@@ -139,7 +152,7 @@ void ModelFile::copy_out(Bytes bytes, void* to) {
   release_pages(bytes);
 }
 
-const Metadata& ModelFile::metadata() const { return state_->metadata.entries; }
+const Metadata& ModelFile::metadata() const& { return state_->metadata.entries; }
 
 i64 ModelFile::integer(std::string_view key) const {
   return value_at<i64>(*state_, key, "an integer");
@@ -150,7 +163,9 @@ f64 ModelFile::number(std::string_view key) const {
   return value_at<f64>(*state_, key, "a number");
 }
 
-const std::string& ModelFile::text(std::string_view key) const {
+bool ModelFile::flag(std::string_view key) const { return value_at<bool>(*state_, key, "a bool"); }
+
+std::string ModelFile::text(std::string_view key) const {
   return value_at<std::string>(*state_, key, "a text");
 }
 

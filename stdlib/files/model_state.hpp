@@ -24,7 +24,7 @@ public:
 std::string in_quotes(std::string_view text);
 
 inline std::string_view text_of(Bytes bytes) {
-  return {static_cast<const char*>(static_cast<const void*>(bytes.data())), bytes.size()};
+  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()}; // NOLINT(*-reinterpret-cast)
 }
 
 /// The whole elements in bytes of any alignment.
@@ -109,6 +109,9 @@ struct ModelState {
   MetadataBuilder metadata;
   /// What the keys of a checkpoint's quantization start with; empty if there are none.
   std::string quantization;
+  bool lacks_config = false;
+  /// For a file of `save_weights`, the descriptions of its weights by their names.
+  std::map<std::string, std::string> descriptions;
   std::vector<std::string> weight_names;
   /// For each of those, the number of the tensor that holds its values.
   std::map<std::string, std::size_t, std::less<>> weights;
@@ -148,6 +151,7 @@ WeightTensor load_checkpoint(const ModelState& model, const Device& device,
                              const StoredTensor& values);
 WeightTensor load_saved(const ModelState& model, const Device& device, const StoredTensor& values);
 
-inline constexpr std::string_view saved_version_key = "cube.version";
+/// If `save_weights` wrote the model, notes that and takes its own keys out of the metadata.
+void recognize_saved(ModelState& model);
 
 } // namespace cube::detail

@@ -107,7 +107,8 @@ void read_index(const Path& path, ModelState& model) {
 
 /// Adds the configuration that lies beside safetensors.
 void read_configuration(const Path& folder, ModelState& model) {
-  if (is_present(folder / "config.json")) add_json_file(model.metadata, folder / "config.json");
+  model.lacks_config = !is_present(folder / "config.json");
+  if (!model.lacks_config) add_json_file(model.metadata, folder / "config.json");
   const auto finds = [&](const char* prefix) {
     if (!starting_with(model.metadata.entries, prefix).empty()) model.quantization = prefix;
     return !model.quantization.empty();
@@ -198,7 +199,7 @@ ModelState open_model(const Path& path) {
   } else {
     read_safetensors(model.files.back(), model);
   }
-  if (model.metadata.entries.contains(saved_version_key)) model.format = ModelFormat::saved;
+  recognize_saved(model);
   read_configuration(file.parent_path(), model);
   return model;
 }

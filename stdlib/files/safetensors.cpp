@@ -161,6 +161,20 @@ StoredTensor tensor_in(const Path& path, const std::string& name, const json& en
   return tensor;
 }
 
+template <class T>
+json as_json(const T& value) {
+  if constexpr (std::is_same_v<T, std::vector<f64>>) {
+    json list = json::array();
+    for (const f64 number : value) list.push_back(as_json(number));
+    return list;
+  } else if constexpr (std::is_same_v<T, f64>) {
+    if (std::isfinite(value)) return value;
+    return {{"__float__", std::isnan(value) ? "NaN" : value > 0 ? "Infinity" : "-Infinity"}};
+  } else {
+    return value;
+  }
+}
+
 std::string dumped(const json& value) {
   try {
     return value.dump();
@@ -192,7 +206,7 @@ void add_json(MetadataBuilder& metadata, const Path& path, std::string_view text
 std::string json_of(const Metadata& flat) {
   json object = json::object();
   for (const auto& [key, value] : flat)
-    object[key] = std::visit([](const auto& any) { return json(any); }, value);
+    object[key] = std::visit([](const auto& any) { return as_json(any); }, value);
   return dumped(object);
 }
 

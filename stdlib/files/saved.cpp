@@ -15,6 +15,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr const char* version_key = "cube.version";
+constexpr const char* values_key = "cube.metadata";
 constexpr std::string_view description_prefix = "cube.weights.";
 /// What follows a tensor's name for each of `WeightState::buffers`, and then for its order.
 constexpr std::array suffixes{"", ":scales", ":global", ":zero_points", ":column_order"};
@@ -162,17 +164,29 @@ Metadata add_parts(const std::string& name, const WeightState& state, StoredPart
 }
 
 const std::string* description_of(const ModelState& model, const std::string& name) {
-  return find_value<std::string>(model.metadata.entries, std::string(description_prefix) + name);
+  const auto found = model.descriptions.find(name);
+  return found == model.descriptions.end() ? nullptr : &found->second;
 }
 
 } // namespace
 
 void save_weights(const Path& path, const std::map<std::string, WeightTensor>& weights,
-                  const std::map<std::string, std::string>& metadata) {
+                  const Metadata& metadata) {
+  if (path.extension() == ".gguf")
+    throw FileError(path, "is the name of a GGUF file, and save_weights writes .safetensors");
   if (!starting_with(metadata, "cube.").empty())
     throw Error("save_weights keeps the metadata keys that start with \"cube.\" for itself");
-  std::map<std::string, std::string> all = metadata;
-  all.emplace(saved_version_key, std::to_string(weights_file_version));
+  std::map<std::string, std::string> all{{version_key, std::to_string(weights_file_version)}};
+  // The format's own metadata are texts.
+  Metadata others;
+  for (const auto& [key, value] : metadata) {
+    if (const auto* text = std::get_if<std::string>(&value)) {
+      all.emplace(key, *text);
+    } else {
+      others.emplace(key, value);
+    }
+  }
+  if (!others.empty()) all.emplace(values_key, json_of(others));
   StoredParts parts;
   for (const auto& [name, tensor] : weights) {
     const Metadata description = add_parts(name, state_of(tensor), parts);
@@ -199,12 +213,25 @@ void save_weights(const Path& path, const std::map<std::string, WeightTensor>& w
   draft.finish();
 }
 
-WeightNames detail::name_saved_weights(const ModelState& model) {
-  const auto* version = find_value<std::string>(model.metadata.entries, saved_version_key);
-  if (version == nullptr || *version != std::to_string(weights_file_version)) {
-    model.refuse("has weights of version " + in_quotes(version != nullptr ? *version : "") +
+void detail::recognize_saved(ModelState& model) {
+  Metadata& all = model.metadata.entries;
+  if (!all.contains(version_key)) return;
+  model.format = ModelFormat::saved;
+  std::map<std::string, std::string> own;
+  const auto entries = starting_with(all, "cube.");
+  for (const auto& [key, value] : entries)
+    if (const auto* text = std::get_if<std::string>(&value)) own.emplace(key, *text);
+  all.erase(entries.begin(), entries.end());
+  if (own[version_key] != std::to_string(weights_file_version)) {
+    model.refuse("has weights of version " + in_quotes(own[version_key]) +
                  ", which needs a later release of cube");
   }
+  if (own.contains(values_key)) add_json(model.metadata, model.path, own[values_key]);
+  for (const auto& [key, text] : starting_with(own, std::string(description_prefix)))
+    model.descriptions.emplace(key.substr(description_prefix.size()), text);
+}
+
+WeightNames detail::name_saved_weights(const ModelState& model) {
   WeightNames names;
   for (const StoredTensor& tensor : model.tensors) {
     const bool is_whole = is_dense(tensor) || description_of(model, tensor.name) != nullptr;

@@ -22,6 +22,7 @@ void check_overlap(const AnyMatrix& a, const AnyOperand& b, const AnyMatrix& c,
   const Region output = region_of(c);
   refuse_overlap(output, region_of(a), "matmul", need);
   for (const Region& part : regions_of(b)) refuse_overlap(output, part, "matmul", need);
+  if (b.ends) refuse_overlap(output, *b.ends, "matmul", need);
   if (overlaps_itself(output))
     throw Error("matmul cannot write to a tensor that is broadcast, or whose elements overlap");
   if (epilogue == nullptr) return;
@@ -35,19 +36,23 @@ void check_overlap(const AnyMatrix& a, const AnyOperand& b, const AnyMatrix& c,
   }
 }
 
-void check(const AnyMatrix& a, const AnyOperand& b, const AnyMatrix& c) {
+void check(const AnyMatrix& a, const AnyOperand& b, const AnyMatrix& c, bool takes_two) {
   const auto check_type = [](auto /*zero*/) {};
   dispatch<f16, bf16, f32, f64, i8, e4m3, e5m2>(a.type, check_type);
   dispatch<f16, bf16, f32, f64, i8, u8, i32, e4m3, e5m2>(c.type, check_type);
-  const Shape wanted = output_shape(a.shape, b.matrix.shape).first;
+  Shape wanted = output_shape(a.shape, b).first;
+  if (takes_two && wanted.back() % 2 != 0)
+    throw Error("an epilogue of two sums needs an even N, not " + std::to_string(wanted.back()));
+  if (takes_two) wanted.back() /= 2;
   const auto fits = [](std::size_t ours, std::size_t theirs) {
     return ours == theirs || ours == 1;
   };
-  if (c.shape.size() < wanted.size() ||
+  if (c.shape.size() < wanted.size() || (b.ends && c.shape.size() != 2) ||
       !std::equal(wanted.end() - 2, wanted.end(), c.shape.end() - 2) ||
       !std::equal(wanted.rbegin(), wanted.rend(), c.shape.rbegin(), fits)) {
     throw Error("the matmul of " + to_string(a.shape) + " and " + to_string(b.matrix.shape) +
-                " is " + to_string(wanted) + ", not " + to_string(c.shape));
+                (takes_two ? ", by an epilogue of two sums," : "") + " is " + to_string(wanted) +
+                ", not " + to_string(c.shape));
   }
 }
 
@@ -111,9 +116,26 @@ AnyMatrix numbered(AnyMatrix view) {
 void for_each_problem(const AnyMatrix& a, const AnyOperand& b, const AnyMatrix& c,
                       const AnyEpilogue* epilogue,
                       const std::function<bool(const Problem&)>& visit) {
-  check(a, b, c);
+  const bool takes_two = epilogue != nullptr && epilogue->takes_two();
+  check(a, b, c, takes_two);
   if (volume(c.shape) == 0) return;
   check_overlap(a, b, c, epilogue);
+  const auto sums_of = [&](std::size_t batches, std::size_t stride, std::size_t skipped) {
+    Lines sums = lines_of(c, false, batches, stride, skipped);
+    if (takes_two) sums.length *= 2;
+    return sums;
+  };
+  if (b.ends) {
+    const std::size_t groups = b.ends->size();
+    AnyOperand stacked = b;
+    if (b.view) stacked.view = b.view->stacked();
+    if (groups != 0) {
+      visit({lines_of(a, false, groups, 0, 0),
+             lines_of(b.matrix, true, groups, b.view || groups == 1 ? 0 : b.matrix.strides[0], 0),
+             sums_of(groups, 0, 0), stacked, epilogue, 0});
+    }
+    return;
+  }
   const bool has_views = b.view && b.matrix.shape.size() > 2;
   std::vector<BatchAxis> axes = batch_axes(a, has_views ? numbered(b.matrix) : b.matrix, c);
   // A kernel takes one matrix of a view.
@@ -137,19 +159,27 @@ void for_each_problem(const AnyMatrix& a, const AnyOperand& b, const AnyMatrix& 
     }
     if (!visit({lines_of(a, false, batches, strides[0], skipped[0]),
                 lines_of(b.matrix, true, batches, strides[1], skipped[1]),
-                lines_of(c, false, batches, strides[2], skipped[2]), one ? *one : b, epilogue,
-                first}))
+                sums_of(batches, strides[2], skipped[2]), one ? *one : b, epilogue, first}))
       return;
   }
 }
 
-std::pair<Shape, std::size_t> output_shape(const Shape& a, const Shape& b) {
+std::pair<Shape, std::size_t> output_shape(const Shape& a, const AnyOperand& operand) {
+  const Shape& b = operand.matrix.shape;
   const auto refuse = [&](const char* cause) {
     throw Error("matmul cannot multiply " + to_string(a) + " by " + to_string(b) + ": " + cause);
   };
   if (a.size() < 2 || b.size() < 2) refuse("each needs two axes or more");
   if (a.back() != b[b.size() - 2])
     refuse("the columns of the first must be the rows of the second; is one transposed?");
+  if (operand.ends) {
+    if (a.size() != 2 || b.size() != 3)
+      refuse("with groups, the first has two axes and the second three");
+    if (operand.ends->size() != b[0])
+      refuse("its groups need one end for each matrix of the second");
+    if (a[1] > most_k_at_once) refuse("with groups, K is at most 65536");
+    return {{a[0], b[2]}, volume({a[0], b[2]})};
+  }
   Shape shape = a.size() > b.size() ? a : b;
   for (std::size_t back = 3; back <= std::min(a.size(), b.size()); ++back) {
     const std::size_t left = a[a.size() - back];

@@ -85,12 +85,19 @@ private:
 
 template <class T, class Sum>
 void blocked(MatmulOperand<T> a, MatmulOperand<T> b, Output out, Var<usize> k_size,
-             Comptime<MatmulConfig> config, Comptime<bool> sums_in_parts) {
-  const MatmulPosition tile = tile_of_cube(out, config);
+             Comptime<MatmulConfig> config, Comptime<bool> sums_in_parts,
+             std::optional<TileScheduler> groups) {
+  MatmulPosition tile = tile_of_cube(out, config, groups);
+  Var<u32> rows = cast<u32>(min(out.rows - tile.row, config->rows));
+  if (groups) {
+    const auto [begin, end] = out.rows_of_group(tile.batch);
+    const Var<usize> top = max(tile.row, begin);
+    rows = cast<u32>(min(end, tile.row + rows) - top);
+    tile.row = top;
+  }
   const Blocks<T, Sum> blocks(a, b, tile, config);
   const u32 across = blocks.across();
   const u32 down = blocks.down();
-  const Var<u32> rows = cast<u32>(min(out.rows - tile.row, config->rows));
   const Var<u32> columns = cast<u32>(min(out.columns - tile.column, config->columns));
   const u32 count = config->rows * config->columns / plane_dim();
   // With sums in parts, the second half has what their roundings lost.
@@ -145,20 +152,18 @@ const char* obstacle(const Problem& /*problem*/, const MatmulConfig& config,
 std::vector<MatmulConfig> configs(const Problem& problem, const Features& features) {
   constexpr MatmulKernel kernel = MatmulKernel::blocked;
   return fastest_first({{kernel, 192, 256, 1}, {kernel, 96, 128, 1}, {kernel, 24, 64, 1}},
-                       problem.c.batches, problem.c.count, problem.c.length, features);
+                       problem.even_batches(), problem.c.length, features);
 }
 
 void run(const Stream& stream, const Problem& problem, const MatmulConfig& config) {
-  const Lines& c = problem.c;
-  const Grid grid{
-      CubeCount{c.batches * divide_up(c.count, config.rows) * divide_up(c.length, config.columns)},
-      CubeDim{stream.device().features().plane_dim}};
+  const auto groups = group_schedule(stream, problem, config.rows, config.columns);
+  const Grid grid = grid_of_tiles(problem.c, config, groups, stream.device().features().plane_dim);
   // A unit has a column, so it reads several elements only along K.
   const bool runs_along = OperandArgument(problem.b, &problem.weights, 1).runs_along;
   with_sum_type(problem, [&]<class T, class Sum>(T /*operand*/, Sum /*sum*/) {
     launch<blocked<T, Sum>>(stream, grid, OperandArgument(problem.a, nullptr, 1),
                             OperandArgument(problem.b, &problem.weights, runs_along ? 8 : 1),
-                            problem, problem.k(), config, problem.sums_in_parts());
+                            problem, problem.k(), config, problem.sums_in_parts(), groups);
   });
 }
 

@@ -15,16 +15,20 @@ struct ExactSums {
   /// and what lies outside the output is left out. A whole plane calls it.
   void write(const Output& out, const Var<usize>& first_row, const Var<usize>& rows,
              const Var<usize>& first_column, u32 count, u32 rows_at_once) const {
-    const Var<usize> end = min(first_row + rows, out.batches * out.rows);
-    cube_for (column, range(first_column, min(first_column + count, out.columns))) {
+    const Var<usize> end = min(first_row + rows, out.all_rows());
+    const u32 width = out.takes_two ? 2 : 1;
+    cube_for (column, range(first_column, min(first_column + count, out.columns), width)) {
       cube_for (row, range(first_row, end, rows_at_once)) {
-        std::vector<MatmulPosition> positions;
-        positions.reserve(rows_at_once);
-        for (u32 i = 0; i < rows_at_once; ++i)
-          positions.push_back(out.position(min(row + i, end - 1), column));
-        const Var<f32> sum = sums_at(positions);
+        Run sums;
+        for (u32 beside = 0; beside < width; ++beside) {
+          std::vector<MatmulPosition> positions;
+          positions.reserve(rows_at_once);
+          for (u32 i = 0; i < rows_at_once; ++i)
+            positions.push_back(out.position(min(row + i, end - 1), column + beside));
+          sums.emplace_back(sums_at(positions));
+        }
         cube_if (unit_pos_plane() < min(end - row, rows_at_once))
-          out.write({sum}, out.position(row + unit_pos_plane(), column));
+          out.write(sums, out.position(row + unit_pos_plane(), column));
       }
     }
   }
@@ -38,7 +42,7 @@ struct ExactSums {
     };
     std::vector<Var<f32>> sums(positions.size());
     cube_for (k, range(unit_pos_plane(), k_size / b.width, plane_dim())) {
-      const Var<Vector<f32>> weights = read(b, 0, positions[0].column, k);
+      const Var<Vector<f32>> weights = read(b, positions[0].batch, positions[0].column, k);
       for (std::size_t i = 0; i < sums.size(); ++i)
         sums[i] += dot(read(a, positions[i].batch, positions[i].row, k), weights);
     }

@@ -8,18 +8,23 @@ namespace {
 
 template <class F>
 void few_rows(Slice<const u16> arranged, Weights<F> weights, ExactSums<F> exact, Output out,
-              Var<u32> steps, Comptime<MatmulConfig> config) {
+              Var<u32> steps, Comptime<MatmulConfig> config, std::optional<TileScheduler> tiles) {
   const auto [kernel, rows, columns, planes, stages, lookahead, split] = *config;
   const u32 groups = planes / split;
   const u32 share = columns / groups;
   const Var<u32> group = plane_pos() % groups;
   const Var<u32> slice = plane_pos() / groups;
   keep_resident(stages);
+  Var<usize> first_column = cube_pos() * columns;
+  if (tiles) {
+    const MatmulPosition tile = group_tile(*tiles);
+    out.group.emplace(tile.batch);
+    first_column = tile.column;
+  }
 
   std::vector<Var<usize>> lines;
   for (u32 i = 0; i < share; i += 8)
-    lines.push_back(
-        min(cube_pos() * columns + group * share + unit_pos_plane() / 4 + i, out.columns - 1));
+    lines.push_back(weight_row(out, first_column + group * share + unit_pos_plane() / 4 + i));
   WeightQueue<F> queue(*weights, lines, slice, steps, split, lookahead);
   weights->prepare();
 
@@ -33,7 +38,7 @@ void few_rows(Slice<const u16> arranged, Weights<F> weights, ExactSums<F> exact,
                            8)[(Var<usize>(number) * vectors + i) * 32 + unit_pos_plane()]);
     mma(left, right, sums);
   });
-  write_partial_sums(sums, *weights, exact, out, config, std::identity());
+  write_partial_sums(sums, *weights, exact, out, config, first_column, std::identity());
 }
 
 const char* obstacle(const Problem& problem, const MatmulConfig& config, const Features& features) {
@@ -64,11 +69,13 @@ std::vector<MatmulConfig> configs(const Problem& problem, const Features& /*feat
 }
 
 void run(const Stream& stream, const Problem& problem, const MatmulConfig& config) {
-  const Grid grid{CubeCount{divide_up(problem.c.length, config.columns)},
-                  CubeDim{32 * config.planes}};
+  const auto groups = group_schedule(stream, problem, config.rows, config.columns);
+  const CubeDim dim{32 * config.planes};
+  const Grid grid = groups ? groups->grid(dim)
+                           : Grid{CubeCount{divide_up(problem.c.length, config.columns)}, dim};
   dispatch<f16, bf16>(problem.a.type, [&]<class F>(F /*zero*/) {
     launch<few_rows<F>>(stream, grid, arranged(stream, problem, config.rows), problem.weights,
-                        problem, problem, divide_up(problem.k(), weight_step), config);
+                        problem, problem, divide_up(problem.k(), weight_step), config, groups);
   });
 }
 

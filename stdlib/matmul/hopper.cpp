@@ -39,6 +39,27 @@ Matrix<SumOf<T>> multiply(TilePipeline<T, T>& pipeline, const Var<u32>& steps, u
   return sums;
 }
 
+/// The same for operands with scales along K. Each step's sums are scaled as they are added.
+template <class T, class Start>
+Matrix<f32> multiply_scaled(TilePipeline<T, T>& pipeline, const Var<u32>& steps, u32 columns,
+                            const StepScales& scales, const MatmulPosition& first, Start start) {
+  Matrix<f32> sums(MatrixUse::sums, 16, columns);
+  Matrix<SumOf<T>> latest(MatrixUse::sums, 16, columns);
+  cube_for (step, range(steps)) {
+    start(latest, false);
+    // A unit's elements alternate in pairs between two rows.
+    const Var<usize> k = Var<usize>(step) * panel_bytes;
+    const Var<f32> right = scales.right ? scales.right->at(first.column, k) : Var<f32>(1);
+    const std::array<Var<f32>, 2> factors{scales.left.at(first.row + sums.row(0), k) * right,
+                                          scales.left.at(first.row + sums.row(2), k) * right};
+    mma_wait(latest);
+    pipeline.release();
+    for (u32 i = 0; i < sums.size(); ++i)
+      sums.set(i, fma(cast<f32>(latest.get(i)), factors.at(i / 2 % 2), sums.get(i)));
+  }
+  return sums;
+}
+
 /// Each plane hands its 16 rows to TMA in pieces, through two tiles in turn.
 class Pieces {
 public:
@@ -74,18 +95,20 @@ private:
 template <class T>
 void hopper(TileSource<T> a, TileSource<T> b, std::optional<TensorMap<u8>> c_map, Output out,
             TileScheduler tiles, Var<u32> steps, Comptime<bool> a_runs_along,
-            Comptime<bool> b_runs_along, Comptime<MatmulConfig> config) {
+            Comptime<bool> b_runs_along, Comptime<MatmulConfig> config,
+            std::optional<StepScales> scales) {
   Pieces pieces(config->planes);
-  TilePipeline pipeline(
-      tiles, steps,
-      {.stages = config->stages, .held = adds_apart(dtype_of<T>) ? 1U : 2U, .unchecked = true},
-      Feed{a,
-           [&](const MatmulPosition& tile, const Var<u32>& step) {
-             return index_in(a, a_runs_along, tile.batch, tile.row, step);
-           }},
-      Feed{b, [&](const MatmulPosition& tile, const Var<u32>& step) {
-             return index_in(b, b_runs_along, tile.batch, tile.column, step);
-           }});
+  TilePipeline pipeline(tiles, steps,
+                        {.stages = config->stages,
+                         .held = adds_apart(dtype_of<T>) || scales ? 1U : 2U,
+                         .unchecked = true},
+                        Feed{a,
+                             [&](const MatmulPosition& tile, const Var<u32>& step) {
+                               return index_in(a, a_runs_along, tile.batch, tile.row, step);
+                             }},
+                        Feed{b, [&](const MatmulPosition& tile, const Var<u32>& step) {
+                               return index_in(b, b_runs_along, tile.batch, tile.column, step);
+                             }});
   const auto start = [&](Matrix<SumOf<T>>& into, bool adds) {
     const auto [left, right] = pipeline.take();
     mma_async(by_lines(left, a_runs_along).part(64, panel_bytes / sizeof(T), plane_pos_role() / 4),
@@ -93,9 +116,18 @@ void hopper(TileSource<T> a, TileSource<T> b, std::optional<TensorMap<u8>> c_map
   };
   pipeline.run([&] {
     tiles.for_each([&](const MatmulPosition& tile) {
-      const Matrix<SumOf<T>> sums = multiply(pipeline, steps, config->columns, start);
-      const MatmulPosition first{tile.batch, tile.row + 16 * plane_pos_role(), tile.column};
-      c_map ? pieces.write(sums, first, out, *c_map) : out.store_pairs(fragment_of(sums), first);
+      const auto first = [&] {
+        return MatmulPosition{tile.batch, tile.row + 16 * plane_pos_role(), tile.column};
+      };
+      const auto write = [&](const auto& sums) {
+        c_map ? pieces.write(sums, first(), out, *c_map)
+              : out.store_pairs(fragment_of(sums), first());
+      };
+      if constexpr (sizeof(T) == 1) {
+        if (scales)
+          return write(multiply_scaled(pipeline, steps, config->columns, *scales, first(), start));
+      }
+      write(multiply(pipeline, steps, config->columns, start));
     });
     copy_wait();
   });
@@ -126,6 +158,8 @@ const char* obstacle(const Problem& problem, const MatmulConfig& config, const F
   if (config.columns == 0 || config.columns % 64 != 0 ||
       config.columns > (adds_apart(problem.a.type) ? 192 : 256))
     return "its columns are a multiple of 64 up to 256, or 192 for 8-bit floats";
+  if (problem.step_scales && config.columns > 128)
+    return "with scales along K, it has up to 128 columns";
   if (config.stages < 2 || config.stages > most_stages(config.rows, config.columns, features))
     return "it has 2 to 8 stages, which must fit shared memory";
   if (std::max(problem.c.count, problem.c.length) > INT32_MAX || !can_schedule(problem, config))
@@ -146,11 +180,13 @@ std::vector<MatmulConfig> configs(const Problem& problem, const Features& featur
                        most_stages(rows, columns, features), 1, split});
     }
   }
-  return fastest_first(all, problem.c.batches, problem.c.count, problem.c.length, features);
+  return fastest_first(all, problem.even_batches(), problem.c.length, features);
 }
 
 /// The output as bytes, if TMA can write it.
-std::optional<TensorMapArgument<u8>> output_map(const Lines& c, u32 columns) {
+std::optional<TensorMapArgument<u8>> output_map(const Problem& problem, u32 columns) {
+  if (problem.weights.ends || problem.takes_two()) return std::nullopt;
+  const Lines& c = problem.c;
   const std::size_t size = size_of(c.type);
   if (c.element_stride != 1 || columns * size % panel_bytes != 0) return std::nullopt;
   const TensorBuffer<u8> bytes(c.bytes, {c.batches, c.count, c.length * size},
@@ -162,17 +198,15 @@ std::optional<TensorMapArgument<u8>> output_map(const Lines& c, u32 columns) {
 
 void run(const Stream& stream, const Problem& problem, const MatmulConfig& config) {
   const Device device = stream.device();
-  const Lines& c = problem.c;
-  const TileSchedule schedule({c.batches, c.count, c.length}, config.rows, config.columns,
-                              config.split);
+  const TileSchedule schedule = schedule_for(stream, problem, config, config.split);
   dispatch<f16, bf16, i8, e4m3, e5m2>(problem.a.type, [&]<class T>(T /*zero*/) {
     constexpr u32 step = panel_bytes / sizeof(T);
     launch<hopper<T>>(stream, schedule.persistent_grid(device, pipeline_dim(device, config.planes)),
                       source_for<T>(device, problem.a, config.rows, step),
                       source_for<T>(device, problem.b, config.columns, step, config.split),
-                      output_map(c, config.columns), problem, schedule,
+                      output_map(problem, config.columns), problem, schedule,
                       divide_up(problem.k(), step), problem.a.runs_along(), problem.b.runs_along(),
-                      config);
+                      config, problem.step_scales);
   });
 }
 

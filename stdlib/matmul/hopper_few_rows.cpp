@@ -88,7 +88,9 @@ void hopper_few_rows(TensorMap<const F> a, TensorMap<const u8> nibbles, Weights<
       ring.release(stage);
     }
   }
-  write_partial_sums(sums, *weights, exact, out, config, row_at);
+  // `row_at` puts neighbouring columns two places apart.
+  out.partner = 2;
+  write_partial_sums(sums, *weights, exact, out, config, first_column, row_at);
 }
 
 TensorBuffer<u16> rows_of(const Lines& a) {
@@ -100,8 +102,9 @@ const char* obstacle(const Problem& problem, const MatmulConfig& config, const F
   if (const char* cause = obstacle_to_weights(problem)) return cause;
   const std::optional<NibbleRows> nibbles = nibble_rows(problem.weights);
   if (!nibbles) return "it takes weights of 4 bits, with scales along their rows";
-  if (problem.c.batches != 1 || !is_mappable(rows_of(problem.a)) || !is_mappable(nibbles->bytes))
-    return "it takes one batch, whose operands have tensor maps";
+  if (problem.c.batches != 1 || problem.weights.ends || !is_mappable(rows_of(problem.a)) ||
+      !is_mappable(nibbles->bytes))
+    return "it takes one batch without groups, whose operands have tensor maps";
   if (!is_power_within(config.rows, 8, 32) || config.rows < problem.all_rows())
     return "it has 8, 16 or 32 rows, which are all of the output's";
   if (config.planes < 1 || config.planes > 31 || config.split < 1 ||

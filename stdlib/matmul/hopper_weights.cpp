@@ -16,8 +16,11 @@ u32 resident_cubes(const MatmulConfig& config) { return config.rows <= 64 ? 2 : 
 
 template <class F>
 void hopper_weights(TileSource<F> arranged, Weights<F> weights, ExactSums<F> exact, Output out,
-                    Var<u32> steps, Var<u32> tiles_down, Comptime<MatmulConfig> config) {
-  const Var<usize> down = cube_pos() % tiles_down;
+                    Var<u32> steps, Var<u32> tiles_down, Comptime<MatmulConfig> config,
+                    std::optional<TileScheduler> groups) {
+  std::optional<MatmulPosition> tile;
+  if (groups) out.group.emplace(tile.emplace(group_tile(*groups)).batch);
+  const Var<usize> down = tile ? Var<usize>(tile->row / config->rows) : cube_pos() % tiles_down;
   const Var<usize> top = down * config->rows;
   TilePipeline pipeline(
       2 * steps,
@@ -30,9 +33,10 @@ void hopper_weights(TileSource<F> arranged, Weights<F> weights, ExactSums<F> exa
 
   pipeline.run([&] {
     // A unit's two rows of weights are neighbours, so that it can store their sums at once.
-    const Var<usize> column = cube_pos() / tiles_down * config->columns + unit_pos_role() / 4 * 2;
-    WeightQueue<F> queue(*weights, {min(column, out.columns - 1), min(column + 1, out.columns - 1)},
-                         0, steps, 1, config->lookahead);
+    const Var<usize> column =
+        (tile ? tile->column : cube_pos() / tiles_down * config->columns) + unit_pos_role() / 4 * 2;
+    WeightQueue<F> queue(*weights, {weight_row(out, column), weight_row(out, column + 1)}, 0, steps,
+                         1, config->lookahead);
     Matrix<f32> sums(MatrixUse::sums, 16, config->rows);
     queue.for_each([&](const Matrix<F>& left, const Var<u32>& /*number*/) {
       mma_async(left, std::get<0>(pipeline.take()).transposed(), sums);
@@ -65,26 +69,31 @@ const char* obstacle(const Problem& problem, const MatmulConfig& config, const F
 
 std::vector<MatmulConfig> configs(const Problem& problem, const Features& features) {
   constexpr MatmulKernel kernel = MatmulKernel::hopper_weights;
+  const auto batches =
+      problem.weights.ends ? problem.even_batches() : std::pair(std::size_t{1}, problem.all_rows());
   std::vector<MatmulConfig> all;
   for (const u32 rows : {256U, 128U, 64U}) {
-    if (rows > 64 && rows >= 2 * problem.all_rows()) continue;
+    if (rows > 64 && rows >= 2 * batches.second) continue;
     all.push_back({kernel, rows, 128, 8, 6, 2});
     if (rows < 256) all.push_back({kernel, rows, 64, 4, 6, 2});
   }
-  return fastest_first(all, 1, problem.all_rows(), problem.c.length, features);
+  return fastest_first(all, batches, problem.c.length, features);
 }
 
 void run(const Stream& stream, const Problem& problem, const MatmulConfig& config) {
   const std::size_t steps = divide_up(problem.k(), weight_step);
   const std::size_t tiles_down = divide_up(problem.all_rows(), config.rows);
-  const Grid grid{CubeCount{tiles_down * divide_up(problem.c.length, config.columns)},
-                  pipeline_dim(stream.device(), config.planes)};
+  const auto groups = group_schedule(stream, problem, config.rows, config.columns);
+  const CubeDim dim = pipeline_dim(stream.device(), config.planes);
+  const Grid grid =
+      groups ? groups->grid(dim)
+             : Grid{CubeCount{tiles_down * divide_up(problem.c.length, config.columns)}, dim};
   dispatch<f16, bf16>(problem.a.type, [&]<class F>(F /*zero*/) {
     const TensorBuffer<F> rows(arranged(stream, problem, 0).as<F>(),
                                {problem.all_rows(), steps * weight_step});
     launch<hopper_weights<F>>(stream, grid,
                               tile_source(stream.device(), rows, config.rows, stage_k),
-                              problem.weights, problem, problem, steps, tiles_down, config);
+                              problem.weights, problem, problem, steps, tiles_down, config, groups);
   });
 }
 

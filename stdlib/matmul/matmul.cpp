@@ -42,6 +42,10 @@ std::vector<MatmulConfig> configs_for(const Problem& problem, const Features& fe
       if (configs.size() < most && method.obstacle(problem, config, features) == nullptr)
         configs.push_back(config);
   };
+  if (problem.step_scales) {
+    add(hopper_method);
+    return configs;
+  }
   if (has_tensor_cores(problem.a.type, features, options) &&
       obstacle_to_tensor_cores(problem) == nullptr) {
     for (const Method* method : {&hopper_few_rows_method, &few_rows_method, &hopper_weights_method})
@@ -77,6 +81,9 @@ std::string tuning_name(const Problem& problem) {
   for (const Lines* lines : {&problem.a, &problem.b, &problem.c})
     name += ' ' + std::string(name_of(lines->type)) + (lines->runs_along() ? "" : "'");
   const AnyOperand& weights = problem.weights;
+  if (weights.ends) name += ", grouped";
+  if (problem.step_scales) name += ", scaled";
+  if (problem.takes_two()) name += ", two sums";
   if (weights.tensor) return name + ", " + weights.tensor->scheme().name();
   if (weights.blocks)
     return name + ", blocks of " + std::to_string(weights.blocks->format.bytes) + " bytes";
@@ -84,6 +91,23 @@ std::string tuning_name(const Problem& problem) {
 }
 
 } // namespace
+
+bool solve(const Stream& stream, const Problem& problem, const MatmulOptions& options) {
+  const Features& features = stream.device().features();
+  if (options.config) check(problem, *options.config, features);
+  const auto configs = options.config
+                           ? std::vector{*options.config}
+                           : configs_for(problem, features, options, options.tune ? SIZE_MAX : 1);
+  if (configs.empty() && problem.step_scales) return false;
+  if (options.tune) {
+    autotune(stream, tuning_name(problem),
+             {problem.c.batches, problem.c.count, problem.c.length, problem.k()}, configs,
+             [&](const MatmulConfig& config) { run(stream, problem, config); });
+  } else {
+    run(stream, problem, configs.at(0));
+  }
+  return true;
+}
 
 std::vector<MatmulConfig> matmul_configs(const Device& device, const AnyMatrix& a,
                                          const AnyOperand& b, const AnyMatrix& c,
@@ -106,20 +130,8 @@ void matmul(const Stream& stream, const AnyMatrix& a, const AnyOperand& b, const
     const auto [left, right] = unwrapped(stream, a, b, *b.whole, true);
     return matmul(stream, left, right, c, epilogue, options);
   }
-  for_each_problem(a, b, c, epilogue, [&](const Problem& problem) {
-    if (options.config) check(problem, *options.config, stream.device().features());
-    const auto configs = options.config ? std::vector{*options.config}
-                                        : configs_for(problem, stream.device().features(), options,
-                                                      options.tune ? SIZE_MAX : 1);
-    if (options.tune) {
-      autotune(stream, tuning_name(problem),
-               {problem.c.batches, problem.c.count, problem.c.length, problem.k()}, configs,
-               [&](const MatmulConfig& config) { run(stream, problem, config); });
-    } else {
-      run(stream, problem, configs.at(0));
-    }
-    return true;
-  });
+  for_each_problem(a, b, c, epilogue,
+                   [&](const Problem& problem) { return solve(stream, problem, options); });
 }
 
 } // namespace cube::detail

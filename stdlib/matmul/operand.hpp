@@ -13,6 +13,7 @@ struct OperandArgument {
   /// Vectors have up to `most` lanes.
   OperandArgument(const Lines& all, const AnyOperand* weights, std::size_t most)
       : lines(all), view(weights != nullptr ? weights->view.get() : nullptr),
+        is_stacked(view != nullptr && weights->ends),
         runs_along(view != nullptr ? weights->is_transposed : all.runs_along()),
         outer_stride(runs_along ? all.line_stride : all.element_stride),
         inner_stride(runs_along ? all.element_stride : all.line_stride) {
@@ -28,6 +29,8 @@ struct OperandArgument {
 
   const Lines& lines;
   const AnyView* view;
+  /// Whether the view has a matrix for each batch, one below the other.
+  bool is_stacked;
   bool runs_along;
   std::size_t outer_stride;
   std::size_t inner_stride;
@@ -75,11 +78,22 @@ struct MatmulOperand {
 };
 
 /// The first element of this cube's tile. Rows go fastest.
-inline MatmulPosition tile_of_cube(const Output& out, const MatmulConfig& config) {
+inline MatmulPosition tile_of_cube(const Output& out, const MatmulConfig& config,
+                                   const std::optional<TileScheduler>& groups) {
+  if (groups) return group_tile(*groups);
   const Var<usize> down = (out.rows + (config.rows - 1)) / config.rows;
   const Var<usize> across = (out.columns + (config.columns - 1)) / config.columns;
   return {cube_pos() / down / across, cube_pos() % down * config.rows,
           cube_pos() / down % across * config.columns};
+}
+
+/// The grid for `tile_of_cube`.
+inline Grid grid_of_tiles(const Lines& c, const MatmulConfig& config,
+                          const std::optional<TileSchedule>& groups, u32 units) {
+  if (groups) return groups->grid(CubeDim{units});
+  return {
+      CubeCount{c.batches * divide_up(c.count, config.rows) * divide_up(c.length, config.columns)},
+      CubeDim{units}};
 }
 
 } // namespace detail
@@ -87,8 +101,9 @@ inline MatmulPosition tile_of_cube(const Output& out, const MatmulConfig& config
 template <class T>
 struct Parameter<detail::MatmulOperand<T>> {
   static void bind(Binder& binder, const detail::OperandArgument& operand) {
-    binder.comptime(
-        std::tuple(operand.runs_along, operand.width, operand.view != nullptr, operand.is_dense()));
+    binder.comptime(std::tuple(operand.runs_along, operand.width, operand.view != nullptr,
+                               operand.is_dense(), operand.is_stacked));
+    if (operand.is_stacked) binder.bind<Var<usize>>(sizes_of(operand)[0]);
     if (operand.view != nullptr) return operand.view->bind(binder, operand.width);
     binder.bind<Slice<const u8>>(operand.lines.bytes);
     binder.bind<Sizes>(sizes_of(operand));
@@ -96,6 +111,14 @@ struct Parameter<detail::MatmulOperand<T>> {
 
   static detail::MatmulOperand<T> declare(const detail::OperandArgument& operand) {
     const u32 width = operand.width;
+    if (operand.is_stacked) {
+      const auto each = cube::declare<Var<usize>>(0);
+      return {operand.runs_along, width, 2,
+              [each, view = operand.view->declare(width)](Index batch, Index outer, Index inner) {
+                return detail::Loaded<T>::of_weights(view.read_checked(
+                    {select(outer < each, batch * each + outer, view.shape()[0]), inner}));
+              }};
+    }
     if (operand.view != nullptr) {
       return {operand.runs_along, width, 2,
               [view = operand.view->declare(width)](Index /*batch*/, Index outer, Index inner) {

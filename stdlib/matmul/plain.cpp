@@ -78,8 +78,9 @@ private:
 
 template <class T, class Sum>
 void plain(MatmulOperand<T> a, MatmulOperand<T> b, Output out, Var<usize> k_size,
-           Comptime<MatmulConfig> config, Comptime<bool> sums_in_parts) {
-  const MatmulPosition tile = tile_of_cube(out, config);
+           Comptime<MatmulConfig> config, Comptime<bool> sums_in_parts,
+           std::optional<TileScheduler> groups) {
+  const MatmulPosition tile = tile_of_cube(out, config, groups);
   const u32 rows = config->rows / (cube_dim() / across);
   const u32 columns = config->columns / across;
   const auto row = [&](u32 i) -> Var<u32> { return unit_pos() / across * rows + i; };
@@ -132,20 +133,18 @@ std::vector<MatmulConfig> configs(const Problem& problem, const Features& featur
   // Large blocks need a GPU's registers.
   if (features.compute_capability != 0 && problem.a.type != DType::f64 && !problem.has_wide_sums())
     all.push_back({MatmulKernel::plain, 128, 128, planes});
-  return fastest_first(all, problem.c.batches, problem.c.count, problem.c.length, features);
+  return fastest_first(all, problem.even_batches(), problem.c.length, features);
 }
 
 void run(const Stream& stream, const Problem& problem, const MatmulConfig& config) {
-  const Lines& c = problem.c;
   const u32 units = 32 * config.planes;
-  const Grid grid{
-      CubeCount{c.batches * divide_up(c.count, config.rows) * divide_up(c.length, config.columns)},
-      CubeDim{units}};
+  const auto groups = group_schedule(stream, problem, config.rows, config.columns);
+  const Grid grid = grid_of_tiles(problem.c, config, groups, units);
   with_sum_type(problem, [&]<class T, class Sum>(T /*operand*/, Sum /*sum*/) {
     launch<plain<T, Sum>>(
         stream, grid, OperandArgument(problem.a, nullptr, config.rows * step / units),
         OperandArgument(problem.b, &problem.weights, config.columns * step / units), problem,
-        problem.k(), config, problem.sums_in_parts());
+        problem.k(), config, problem.sums_in_parts(), groups);
   });
 }
 

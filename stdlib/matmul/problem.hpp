@@ -2,6 +2,7 @@
 
 // A batch of matmuls, as the kernels take it.
 
+#include "stdlib/matmul/scales.hpp"
 #include "stdlib/shapes.hpp"
 #include "stdlib/tile/output.hpp"
 
@@ -12,17 +13,30 @@ namespace cube::detail {
 struct Problem {
   Lines a;
   Lines b;
+  /// Its length counts sums, which an epilogue may take two at a time.
   Lines c;
-  /// If it has a view, that stands for the bytes and strides of `b`.
+  /// If it has a view, that stands for the bytes and strides of `b`. If it has ends, the batches
+  /// are groups: `a` and `c` have one matrix for all, and a view has all of its one below the
+  /// other.
   const AnyOperand& weights;
   const AnyEpilogue* epilogue;
   /// The number of batches before these, for the epilogue.
   std::size_t first_batch;
+  /// Only `hopper` applies these. The sums are then `f32`.
+  std::optional<StepScalesArgument> step_scales = {};
 
   /// A problem is the argument for its `Output`.
-  operator OutputArgument() const { return {c, epilogue, first_batch}; }
+  operator OutputArgument() const { return {c, epilogue, first_batch, weights.ends}; }
 
-  [[nodiscard]] std::size_t all_rows() const { return c.batches * c.count; }
+  [[nodiscard]] std::size_t all_rows() const {
+    return weights.ends ? c.count : c.batches * c.count;
+  }
+  /// For choosing tiles: the batches and the rows of each, if groups are taken to be even.
+  [[nodiscard]] std::pair<std::size_t, std::size_t> even_batches() const {
+    if (!weights.ends) return {c.batches, c.count};
+    return {std::min(c.batches, c.count), divide_up(c.count, c.batches)};
+  }
+  [[nodiscard]] bool takes_two() const { return epilogue != nullptr && epilogue->takes_two(); }
   [[nodiscard]] std::size_t k() const { return a.length; }
   /// Whether floats that are narrower than the output are summed as `f64`.
   [[nodiscard]] bool has_wide_sums() const { return c.type == DType::f64 && a.type != DType::i8; }
@@ -36,6 +50,20 @@ struct Problem {
 void for_each_problem(const AnyMatrix& a, const AnyOperand& b, const AnyMatrix& c,
                       const AnyEpilogue* epilogue,
                       const std::function<bool(const Problem&)>& visit);
+
+/// The tiles of a problem with groups; else none.
+inline std::optional<TileSchedule> group_schedule(const Stream& stream, const Problem& problem,
+                                                  u32 rows, u32 columns, u32 cluster = 1) {
+  if (!problem.weights.ends) return std::nullopt;
+  return TileSchedule(stream, {problem.c.count, problem.c.length}, *problem.weights.ends, rows,
+                      columns, cluster);
+}
+
+/// The tile of a cube in the `grid` of such a schedule. A cube that has none ends.
+inline MatmulPosition group_tile(const TileScheduler& tiles) {
+  cube_if (tiles.count() == 0) cube_terminate;
+  return tiles[0];
+}
 
 /// The terms in each part of `sums_in_parts` have so many bytes.
 inline constexpr u32 sum_part_bytes = 1024;
@@ -76,6 +104,9 @@ extern const Method few_rows_method;
 extern const Method hopper_weights_method;
 extern const Method hopper_few_rows_method;
 
+/// Chooses a kernel for the problem, and runs it. Gives false if none can apply its `step_scales`.
+bool solve(const Stream& stream, const Problem& problem, const MatmulOptions& options);
+
 /// The operands that compute the same as `a` and `b`, which is all of `weights`, by a faster path.
 /// Unless it `fills` it, a new left operand has only its shape and strides.
 std::pair<AnyMatrix, AnyOperand> unwrapped(const Stream& stream, const AnyMatrix& a,
@@ -88,10 +119,13 @@ inline bool is_power_within(u32 number, u32 least, u32 most) {
 
 /// Sorts by the time that the busiest multiprocessor takes, to multiply its tiles and to read
 /// their operands.
-inline std::vector<MatmulConfig> fastest_first(std::vector<MatmulConfig> configs,
-                                               std::size_t batches, std::size_t rows,
-                                               std::size_t columns, const Features& features) {
+inline std::vector<MatmulConfig>
+fastest_first(std::vector<MatmulConfig> configs,
+              const std::pair<std::size_t, std::size_t>& batches_and_rows, std::size_t columns,
+              const Features& features) {
   constexpr std::size_t reading = 48;
+  const std::size_t batches = batches_and_rows.first;
+  const std::size_t rows = batches_and_rows.second;
   const auto cost = [&](const MatmulConfig& config) {
     const std::size_t tiles = batches * divide_up(rows, std::size_t{config.rows} * config.split) *
                               config.split * divide_up(columns, config.columns);

@@ -30,6 +30,14 @@ TileIndex index_in(const TileSource<T>& source, bool runs_along, const Var<usize
   return {own, step, line / source.columns()};
 }
 
+inline TileSchedule schedule_for(const Stream& stream, const Problem& problem,
+                                 const MatmulConfig& config, u32 cluster = 1) {
+  if (auto groups = group_schedule(stream, problem, config.rows, config.columns, cluster))
+    return *groups;
+  const Lines& c = problem.c;
+  return {{c.batches, c.count, c.length}, config.rows, config.columns, cluster};
+}
+
 inline bool can_schedule(const Problem& problem, const MatmulConfig& config) {
   const Lines& c = problem.c;
   return c.batches * (divide_up(c.count, config.rows) + config.split - 1) *

@@ -52,7 +52,7 @@ template <class T>
 void tiled(Side<T> a, Side<T> b, Output out, TileScheduler tiles, Var<u32> steps,
            Comptime<MatmulConfig> config, std::optional<ExactSums<T>> exact,
            Comptime<Narrowing> narrowing) {
-  const MatmulPosition tile = tiles[0];
+  const MatmulPosition tile = out.ends ? group_tile(tiles) : tiles[0];
   const u32 rows = config->rows / 2;
   const u32 columns = config->columns / (config->planes / 2);
   const auto feed = [&](const Side<T>& side, u32 lines, const Var<usize>& line) {
@@ -131,13 +131,12 @@ std::vector<MatmulConfig> configs(const Problem& problem, const Features& featur
   // Vulkan does not count its multiprocessors.
   Features assumed = features;
   if (features.compute_capability == 0) assumed.processors = 64;
-  return fastest_first(all, problem.c.batches, problem.c.count, problem.c.length, assumed);
+  return fastest_first(all, problem.even_batches(), problem.c.length, assumed);
 }
 
 void run(const Stream& stream, const Problem& problem, const MatmulConfig& config) {
   const Device device = stream.device();
-  const Lines& c = problem.c;
-  const TileSchedule schedule({c.batches, c.count, c.length}, config.rows, config.columns);
+  const TileSchedule schedule = schedule_for(stream, problem, config);
   dispatch<f16, bf16, f32, i8, e4m3, e5m2>(problem.a.type, [&]<class T>(T /*zero*/) {
     const auto side = [&](const Lines& operand, const AnyOperand* weights, u32 lines) {
       std::optional<TileSourceArgument<InTile<T>>> tensor;

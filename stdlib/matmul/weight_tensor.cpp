@@ -51,7 +51,7 @@ std::pair<AnyMatrix, AnyOperand> unwrapped(const Stream& stream, const AnyMatrix
                                            const AnyOperand& b, const WeightTensor& weights,
                                            bool fills) {
   const WeightState& state = state_of(weights);
-  output_shape(a.shape, b.matrix.shape);
+  output_shape(a.shape, b);
   std::pair result(a, b);
   auto& [left, right] = result;
   right.whole.reset();
@@ -70,12 +70,13 @@ std::pair<AnyMatrix, AnyOperand> unwrapped(const Stream& stream, const AnyMatrix
     right = stored_operand(state, a.type);
     right.matrix.shape = b.matrix.shape;
     right.is_transposed = true;
+    right.ends = b.ends;
   }
   if (right.stored != a.type) return result;
   AnyMatrix dense = row_major(state.buffers().front(), a.type, state.shape);
   dense.shape = b.matrix.shape;
   if (b.is_transposed) std::swap(dense.strides.back(), dense.strides.rbegin()[1]);
-  right = {dense};
+  right = {.matrix = dense, .ends = b.ends};
   return result;
 }
 

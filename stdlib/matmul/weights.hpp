@@ -62,7 +62,7 @@ inline u32 partial_sums(const MatmulConfig& config) {
 template <class F, class ColumnAt>
 void write_partial_sums(const Matrix<f32>& sums, const WeightReader<F>& weights,
                         const ExactSums<F>& exact, const Output& out, const MatmulConfig& config,
-                        ColumnAt column_at) {
+                        const Var<usize>& first_column, ColumnAt column_at) {
   const u32 groups = config.planes / config.split;
   const u32 stride = config.columns + 4;
   sync_cube();
@@ -72,10 +72,9 @@ void write_partial_sums(const Matrix<f32>& sums, const WeightReader<F>& weights,
   cube_if (plane_pos() < config.planes)
     sums.store(partial.slice(start, partial.len()), stride, MatrixOrder::column_major);
   sync_cube();
-  const Var<u32> count = cast<u32>(out.batches * out.rows) * config.columns;
+  const Var<u32> count = cast<u32>(out.all_rows()) * config.columns;
   const auto position = [&](const Var<u32>& i) {
-    return out.position(i / config.columns,
-                        cube_pos() * config.columns + column_at(i % config.columns));
+    return out.position(i / config.columns, first_column + column_at(i % config.columns));
   };
   cube_for (first, range(plane_pos() * 32, count, cube_dim())) {
     const Var<u32> i = min(first + unit_pos_plane(), count - 1);
@@ -92,6 +91,13 @@ void write_partial_sums(const Matrix<f32>& sums, const WeightReader<F>& weights,
     }
     cube_if (first + unit_pos_plane() < count) out.write({sum}, position(i));
   }
+}
+
+/// The row of the weights for a column of the output, or for its last one.
+inline Var<usize> weight_row(const Output& out, const Var<usize>& column) {
+  Var<usize> row = min(column, out.columns - 1);
+  if (out.group) row += *out.group * out.columns;
+  return row;
 }
 
 /// Why the problem's right operand cannot be read so; null if it can.

@@ -32,6 +32,8 @@ u32 two_bits(Bytes block, std::size_t at, std::size_t i) {
   return bits_of(block[at + i / 128 * 32 + i % 32], i / 32 % 4 * 2, 2);
 }
 
+f32 iq4_value(u32 code) { return detail::iq4_table.at(code); }
+
 f32 e2m1_value(u32 code) { return static_cast<f32>(e2m1::from_bits(static_cast<u8>(code))) + 0; }
 
 f32 q2_k(Bytes block, std::size_t i) {
@@ -52,8 +54,7 @@ f32 iq4_xs(Bytes block, std::size_t i) {
   const std::size_t group = i / 32;
   const u32 scale = bits_of(block[4 + group / 2], group % 2 * 4, 4) +
                     16 * bits_of(block[2 + group / 4], group % 4 * 2, 2);
-  return half_at(block, 0) * number(scale, 32) *
-         detail::iq4_table.at(nibble(block, 8 + 16 * group, i % 32));
+  return half_at(block, 0) * number(scale, 32) * iq4_value(nibble(block, 8 + 16 * group, i % 32));
 }
 
 f32 nvfp4(Bytes block, std::size_t i) {
@@ -98,7 +99,7 @@ f32 value_of(Bytes block, std::size_t i, GgufType type) {
   case GgufType::q4_k: return in_groups(block, i, false);
   case GgufType::q5_k: return in_groups(block, i, true);
   case GgufType::q6_k: return q6_k(block, i);
-  case GgufType::iq4_nl: return half_at(block, 0) * detail::iq4_table.at(nibble(block, 2, i));
+  case GgufType::iq4_nl: return half_at(block, 0) * iq4_value(nibble(block, 2, i));
   case GgufType::iq4_xs: return iq4_xs(block, i);
   case GgufType::nvfp4: return nvfp4(block, i);
   case GgufType::mxfp4: break;

@@ -90,7 +90,7 @@ WeightTensor WeightTensor::with_column_order(const Device& device,
   return result;
 }
 
-const Shape& WeightTensor::shape() const { return state_->shape; }
+const Shape& WeightTensor::shape() const& { return state_->shape; }
 std::size_t WeightTensor::size() const { return volume(shape()); }
 
 std::size_t WeightTensor::size_bytes() const {
@@ -113,6 +113,11 @@ std::string WeightTensor::format_name() const {
 
 WeightViewArgument WeightTensor::view(u32 width) const {
   return {{*this}, {shape(), std::nullopt, width}};
+}
+
+QuantizedTensor quantize(const Stream& stream, const WeightTensor& input, const QuantScheme& scheme,
+                         const Calibration& calibration) {
+  return quantize(stream, dequantize(stream, input), input.shape(), scheme, calibration);
 }
 
 std::vector<Buffer<u8>> WeightState::buffers() const {

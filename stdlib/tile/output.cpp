@@ -13,7 +13,10 @@ void with_type(DType type, Use use) {
 }
 
 Var<bool> contains(const Output& out, const MatmulPosition& at) {
-  return (at.batch < out.batches) & (at.row < out.rows) & (at.column < out.columns);
+  Var<bool> is_inside = (at.batch < out.batches) & (at.row < out.rows) & (at.column < out.columns);
+  if (!out.ends) return is_inside;
+  const auto [begin, end] = out.rows_of_group(at.batch);
+  return is_inside & (at.row >= begin) & (at.row < end);
 }
 
 /// The epilogue sees only elements that exist. `is_inside` promises that all do.
@@ -35,9 +38,29 @@ Var<Vector<C>> finished(const Output& out, const Run& sums, const MatmulPosition
     const Var<usize> column = first.column + i;
     cube_if (is_inside | contains(out, {first.batch, first.row, column}))
       lanes[i] = std::get<Var<SumOf<C>>>(
-          out.epilogue(sums[i], {out.first_batch + first.batch, first.row, column}));
+          out.epilogue({&sums[i], 1}, {out.first_batch + first.batch, first.row, column}));
   }
   return cast<C>(concat(lanes));
+}
+
+/// For an epilogue that takes two sums.
+void write_combined(const Output& out, Run sums, const MatmulPosition& first, Where where) {
+  Var<bool> is_writer = true;
+  if (sums.size() == 1) {
+    sums.push_back(std::visit(
+        [&](const auto& sum) -> AnySum { return plane_shuffle_xor(sum, out.partner); }, sums[0]));
+    is_writer = first.column % 2 == 0;
+  }
+  with_type(out.type, [&]<class C>(C /*zero*/) {
+    for (std::size_t i = 0; i < sums.size(); i += 2) {
+      const Var<usize> column = (first.column + i) / 2;
+      const Var<usize> index = first.batch * out.batch_stride + first.row * out.row_stride +
+                               (out.is_dense ? column : column * out.column_stride);
+      cube_if (is_writer & contains(out, {first.batch, first.row, first.column + i}))
+        out.bytes.as<C>()[{index, where}] = cast<C>(std::get<Var<SumOf<C>>>(
+            out.epilogue({&sums[i], 2}, {out.first_batch + first.batch, first.row, column})));
+    }
+  });
 }
 
 bool is_dense(const Lines& c) { return c.element_stride == 1; }
@@ -52,12 +75,15 @@ AnySum sum_at(const Fragment& sums, Cursor at) {
   return sums.bits(at).get<i32>();
 }
 
-Lines lines_of(const AnyMatrix& tensor) {
+Lines lines_of(const MatmulOutputArgument& argument) {
+  const AnyMatrix& tensor = argument.tensor;
   const Shape& shape = tensor.shape;
   const std::size_t rank = shape.size();
   return {tensor.bytes,
           tensor.type,
-          rank == 3 ? shape[0] : 1,
+          argument.ends ? argument.ends->size()
+          : rank == 3   ? shape[0]
+                        : 1,
           shape[rank - 2],
           shape.back(),
           rank == 3 ? tensor.strides[0] : 0,
@@ -77,6 +103,7 @@ void Output::store_pairs(const Fragment& sums, const MatmulPosition& first, Wher
 }
 
 void Output::write(const Run& sums, const MatmulPosition& first, Where where) const {
+  if (takes_two) return write_combined(*this, sums, first, where);
   const std::size_t width = takes_pairs && sums.size() % 2 == 0 ? 2 : 1;
   with_type(type, [&]<class C>(C /*zero*/) {
     for (std::size_t i = 0; i < sums.size(); i += width) {
@@ -100,18 +127,29 @@ void Output::write(const Run& sums, const MatmulPosition& first, const Tile<u8>&
 }
 
 MatmulPosition Output::position(const Var<usize>& row, const Var<usize>& column) const {
+  if (group) return {*group, row, column};
   if (!is_batched) return {0, row, column};
   return {row / rows, row % rows, column};
 }
 
+Var<usize> Output::all_rows() const { return group ? rows : Var<usize>(batches * rows); }
+
+std::pair<Var<usize>, Var<usize>> Output::rows_of_group(const Var<usize>& number) const {
+  const Slice<const u32> all = ends.value().unchecked(); // NOLINT(*-optional-access)
+  const Var<usize> own = min(number, batches - 1);
+  const Var<u32> before = all[max(own, 1) - 1];
+  return {select(own == 0, 0, before), all[own]};
+}
+
 void Parameter<Output>::bind(Binder& binder, const OutputArgument& argument) {
   const Lines& c = argument.lines;
-  binder.comptime(
-      std::tuple(c.type, is_dense(c), takes_pairs(c), c.batches > 1, argument.epilogue != nullptr));
+  binder.comptime(std::tuple(c.type, is_dense(c), takes_pairs(c), c.batches > 1,
+                             argument.epilogue != nullptr, argument.ends.has_value()));
   binder.bind<Slice<u8>>(c.bytes);
   for (const std::size_t size : {argument.first_batch, c.batches, c.count, c.length, c.batch_stride,
                                  c.line_stride, c.element_stride})
     binder.bind<Var<usize>>(size);
+  if (argument.ends) binder.bind<Slice<const u32>>(*argument.ends);
   if (argument.epilogue != nullptr) argument.epilogue->bind(binder);
 }
 
@@ -122,6 +160,7 @@ Output Parameter<Output>::declare(const OutputArgument& argument) {
           is_dense(c),
           takes_pairs(c),
           c.batches > 1,
+          argument.epilogue != nullptr && argument.epilogue->takes_two(),
           cube::declare<Slice<u8>>(c.bytes).unchecked(),
           size(),
           size(),
@@ -130,6 +169,8 @@ Output Parameter<Output>::declare(const OutputArgument& argument) {
           size(),
           size(),
           size(),
+          argument.ends ? std::optional(cube::declare<Slice<const u32>>(*argument.ends))
+                        : std::nullopt,
           argument.epilogue != nullptr ? argument.epilogue->declare() : nullptr};
 }
 
@@ -170,12 +211,13 @@ void MatmulOutput::store(const Fragment& sums, const MatmulPosition& first, bool
 }
 
 void Parameter<MatmulOutput>::bind(Binder& binder, const MatmulOutputArgument& argument) {
-  binder.bind<Output>(OutputArgument{lines_of(argument.tensor), argument.epilogue.get(), 0});
+  binder.bind<Output>(
+      OutputArgument{lines_of(argument), argument.epilogue.get(), 0, argument.ends});
 }
 
 MatmulOutput Parameter<MatmulOutput>::declare(const MatmulOutputArgument& argument) {
   return MatmulOutput(std::make_shared<const Output>(cube::declare<Output>(
-      OutputArgument{lines_of(argument.tensor), argument.epilogue.get(), 0})));
+      OutputArgument{lines_of(argument), argument.epilogue.get(), 0, argument.ends})));
 }
 
 } // namespace cube

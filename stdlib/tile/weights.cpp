@@ -313,7 +313,8 @@ std::optional<NibbleRows> detail::nibble_rows(const AnyOperand& weights) {
 
 const char* detail::obstacle_to_reading(const AnyOperand& weights) {
   if (k_of(weights) == 0 || k_of(weights) > INT32_MAX / 2) return "its K is from 1 to 2^30";
-  if (weights.matrix.shape.back() > (std::size_t{run} << 31U) / k_of(weights))
+  const std::size_t matrices = weights.ends ? weights.ends->size() : 1;
+  if (weights.matrix.shape.back() > (std::size_t{run} << 31U) / k_of(weights) / matrices)
     return "it takes at most 2^36 weights";
   return nullptr;
 }

@@ -65,6 +65,9 @@ namespace kernels_md {
 void blur(Slice<const f32> in, Slice<f32> out, Comptime<u32> rows);
 extern const TensorBuffer<bf16> a, b;
 extern const QuantizedTensor weights;
+extern const WeightTensor gate, up, experts;
+extern const TensorBuffer<bf16> c;
+extern const Buffer<u32> ends;
 extern const Buffer<f32> bias, in, out;
 } // namespace kernels_md
 

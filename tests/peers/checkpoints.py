@@ -164,7 +164,7 @@ class Checkpoints(ModelTest):
 
     def test_fp8(self) -> None:
         (codes, values), scales = fp8(N, K), scales_of(np.float32, 2, 2)
-        config = {"quant_method": "fp8", "weight_block_size": [20, 64]}
+        config: dict[str, Any] = {"quant_method": "fp8", "weight_block_size": [20, 64]}
         layer = {"weight": codes, "weight_scale_inv": scales}
         self.gives(values * spread(scales, 20, 64), layer, config)
         self.refuses("calls for [1, 1]", layer, config | {"weight_block_size": [128, 128]})

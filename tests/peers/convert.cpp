@@ -72,7 +72,7 @@ std::string text_of(const MetadataValue& value) {
 void expand_model(const Device& device, const std::string& from, const std::string& to) {
   const ModelFile model(from);
   std::map<std::string, WeightTensor> floats;
-  std::map<std::string, std::string> notes;
+  Metadata notes;
   for (const auto& [key, value] : model.metadata()) notes["key " + key] = text_of(value);
   for (const std::string& name : model.weight_names()) {
     try {
@@ -82,7 +82,7 @@ void expand_model(const Device& device, const std::string& from, const std::stri
     } catch (const InternalError&) {
       throw;
     } catch (const Error& error) {
-      notes["error " + name] = error.what();
+      notes["error " + name] = std::string(error.what());
     }
   }
   save_weights(to, floats, notes);

@@ -13,7 +13,7 @@ import safetensors.numpy
 from compare import HALVES, random_blocks
 from models import RANDOM, ModelTest, Tensors, encoded, framed, main
 
-KINDS = gguf.GGMLQuantizationType
+KINDS: Any = gguf.GGMLQuantizationType
 DENSE: Tensors = {
     "half": RANDOM.standard_normal((3, 5)).astype(np.float16),
     "single": RANDOM.standard_normal((2, 3, 4)).astype(np.float32),
@@ -176,7 +176,7 @@ class Safetensors(ModelTest):
             said = self.load(self.folder({"a.safetensors": contents})).problem
             if problem:
                 self.assertIn(problem, said)
-                self.assertRaises(Exception, safetensors.numpy.load, contents)
+                self.assertRaises(safetensors.SafetensorError, safetensors.numpy.load, contents)
             else:
                 self.assertEqual((said, list(safetensors.numpy.load(contents))), ("", ["a"]))
 
@@ -198,7 +198,7 @@ class Safetensors(ModelTest):
         """A file of save_weights, from the manual's account of version 1."""
         scheme = {"shape": [1, 4], "value": "q4f", "store": "packed_u32", "packed_axis": 0}
         scheme |= {"mode": "affine", "block": [2], "block_scale": "f16", "tensor_scale": "f32"}
-        parts = {
+        parts: Tensors = {
             "w": np.array([0xF1, 0x87, 0, 0], np.uint8),
             "w:scales": np.array([1, 0.5], np.float16).view(np.uint8),
             "w:global": np.array([3], np.float32).view(np.uint8),
@@ -209,12 +209,14 @@ class Safetensors(ModelTest):
         metadata = {
             "cube.version": version,
             "cube.weights.w": json.dumps(scheme | {"reordered": True} | changes),
+            "cube.metadata": json.dumps({"a.b": [0.5, {"__float__": "Infinity"}]}),
             "cube.weights.g": json.dumps({"shape": [32], "gguf": "Q8_0"}),
         }
         return self.folder({"own.safetensors": encoded(parts, metadata)})
 
     def test_saved_weights_of_version_1(self) -> None:
-        self.check(self.saved(), {"w": np.array([[-10.5, 3, -3, 12]]), "g": 2 * np.arange(32)})
+        wanted = {"w": np.array([[-10.5, 3, -3, 12]]), "g": 2 * np.arange(32)}
+        self.assertEqual(self.check(self.saved(), wanted).metadata, {"a.b": "0.5;inf;"})
         self.assertIn("needs a later release", self.load(self.saved("2")).problem)
         changes: list[dict[str, Any]] = [{"shape": [-1, 4]}, {"value": "q5"}, {"block": [0]}]
         for change in [*changes, {"packed_axis": 2**32}, {"shape": [2, 4]}, {"mode": 1}]:

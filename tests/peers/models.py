@@ -43,7 +43,8 @@ def encoded(tensors: Tensors, metadata: dict[str, str] | None = None) -> bytes:
     data = b""
     for name, array in tensors.items():
         offsets = [len(data), len(data) + array.nbytes]
-        header[name] = dict(dtype=TYPES[array.dtype.name], shape=array.shape, data_offsets=offsets)
+        kind = TYPES[array.dtype.name]
+        header[name] = {"dtype": kind, "shape": array.shape, "data_offsets": offsets}
         data += array.tobytes()
     return framed(header, data)
 
@@ -106,7 +107,8 @@ class ModelTest(unittest.TestCase):
 
 def main() -> None:
     """Exits as a skip if the device is absent."""
-    tried = subprocess.run([sys.argv[1], "models", ""], input="", capture_output=True, text=True)
+    command = [sys.argv[1], "models", ""]
+    tried = subprocess.run(command, input="", capture_output=True, text=True, check=False)
     if "is not present" in tried.stderr:
         print("SKIPPED:", tried.stderr)
         sys.exit(77)

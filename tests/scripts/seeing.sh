@@ -40,6 +40,9 @@ CUBE_DEVICE=cuda "$process" first-use >"$scratch/exit"
 says exit '^a destructor gives'
 refuses 'too old: it is for CUDA 11.4, and sm_90a needs 12.0' env OLD_DRIVER=1 "$info" cuda
 refuses "newer than this GPU's sm_90" env CUBE_CUDA_TARGET=sm_100 "$info" cuda
+refuses 'runs only on that GPU' env RTX_5090=1 CUBE_CUDA_TARGET=sm_90a "$info" cuda
+RTX_5090=1 CUBE_CUDA_TARGET=sm_80 "$info" cuda >"$scratch/info"
+says info 'max_shared_bytes.* 101376'
 OLD_DRIVER=1 "$paged" 2>"$scratch/log"
 says log 'passing over cuda:0'
 ln -sf "$(ldd "$info" | awk '/libm\.so/ { print $3 }')" "$scratch/libcuda.so.1"

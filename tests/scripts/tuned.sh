@@ -18,3 +18,8 @@ done
 ((count > 30)) || fail "only $count kernels were dumped"
 grep -q wgmma "$scratch"/kernels/*/*-code.ptx || fail "no kernel is Hopper's"
 echo "assembled $count kernels"
+
+# On sm_120, a bulk copy to a cluster's memory becomes a call into the driver.
+RTX_5090=1 LD_LIBRARY_PATH=$scratch CUBE_DUMP=$scratch/sm_120 "$program"
+grep -q 'bulk.*shared::cta\.global' "$scratch"/sm_120/*/*-code.ptx || fail "no kernel for sm_120 uses TMA"
+if grep 'bulk.*shared::cluster' "$scratch"/sm_120/*/*-code.ptx; then fail "sm_120 would call the driver"; fi

@@ -132,15 +132,19 @@ TEST_CASE("reordered weights keep their guards, and bad ones are refused") {
     out[0] = weights.read_masked(weights.len(), 7);
     out[1] = weights.read_masked(weights.len() - 1, 7);
   };
-  CHECK_SAME((run<kernel, f32>(one_cube(), 2, sample.weights.view())), {7, sample.values.back()});
+  CHECK_SAME((run<kernel, f32>(one_cube(), 2, sample.weights)), {7, sample.values.back()});
   CHECK_REFUSED("names each column", sample.weights.with_column_order(device(), {0, 1}));
   for (const u32 column : {0U, 256U}) {
     CHECK_REFUSED("names each column",
                   sample.weights.with_column_order(device(), std::vector<u32>(columns, column)));
   }
+  const Buffer<f32> last = device().empty<f32>(columns);
+  dequantize(device(), sample.weights.view().sliced({rows - 1, 0}, {1, columns}), last);
+  CHECK_SAME(last.read(), {sample.values.end() - columns, sample.values.end()});
+  CHECK(WeightTensor().size() == 0);
   CHECK_REFUSED("into_contiguous",
                 WeightTensor(transposed(TensorBuffer(device().zeros<f32>(6), {2, 3}))));
-  CHECK_REFUSED("do not fill", dequantize(device(), sample.weights, device().empty<f32>(1)));
+  CHECK_REFUSED("does not fill", dequantize(device(), sample.weights, device().empty<f32>(1)));
 }
 
 TEST_CASE("saved weights come back the same") {
@@ -155,10 +159,21 @@ TEST_CASE("saved weights come back the same") {
   all.emplace("empty", Sample{TensorBuffer(device().empty<f16>(0), {0, 3}), {}});
   std::map<std::string, WeightTensor> weights;
   for (const auto& [name, sample] : all) weights.emplace(name, sample.weights);
-  save_weights(folder.path / "own.safetensors", weights, {{"by", "a test"}});
+  const Metadata metadata{{"by", "a test"},
+                          {"a.size", 576},
+                          {"tied", true},
+                          {"limits", std::vector<f64>{1, infinity}},
+                          {"words", std::vector<std::string>{"a", ""}}};
+  save_weights(folder.path / "own.safetensors", weights, metadata);
+  for (const auto& [key, value] : ModelFile(folder.path).metadata()) {
+    const bool is_same = metadata.at(key) == value;
+    CHECK(is_same);
+  }
 
   const ModelFile model(folder.path);
   CHECK(model.text("by") == "a test");
+  CHECK(model.flag("tied"));
+  CHECK(model.metadata().size() == metadata.size());
   CHECK(model.weight_names().size() == all.size());
   // The file that is open may be replaced.
   save_weights(folder.path / "own.safetensors", {});
@@ -172,9 +187,11 @@ TEST_CASE("saved weights come back the same") {
   CHECK_SAME(model.read<f32>("f32", 3, 5), {all.at("f32").values[3], all.at("f32").values[4]});
   CHECK_REFUSED("of type F32, not i32", model.read<i32>("f32"));
   CHECK_REFUSED("not those from 5 up to 3", model.read<f32>("f32", 5, 3));
-  CHECK_REFUSED("has no weights \"afine\"; it has \"affine\"", model.load(device(), "afine"));
+  CHECK_REFUSED("has no weights \"afine\"; did you mean \"affine\"", model.load(device(), "afine"));
   CHECK_REFUSED("take it with read()", model.load(device(), "affine:scales"));
-  CHECK_REFUSED("that is not an integer", model.integer("by"));
+  CHECK_REFUSED("that is a text, not an integer", model.integer("by"));
+  CHECK_REFUSED("no config.json beside its tensors; did you mean \"a.size\"",
+                model.integer("size"));
 }
 
 TEST_CASE("a save that fails leaves the old file") {
@@ -192,6 +209,28 @@ TEST_CASE("a save that fails leaves the old file") {
                 save_weights(path, {{"a", WeightTensor(device().zeros<u8>(36), {32}, own)}}));
   CHECK_REFUSED("cannot be written: No such file", save_weights(folder.path / "no" / "file", {}));
   CHECK_REFUSED("not a regular file", save_weights(folder.path, {}));
+  CHECK_REFUSED("name of a GGUF file", save_weights(folder.path / "a.gguf", {}));
   CHECK(fs::file_size(path) == 3);
   CHECK(std::distance(fs::directory_iterator(folder.path), {}) == 1);
+}
+
+TEST_CASE("a read past a view names the line that reads") {
+  if (!has(on_check(), "the check device")) return;
+  const auto flat = [](Slice<f32> out, View<const f32> weights, Var<usize> i) {
+    const Var<usize> past = i * columns;
+    here(1);
+    out[0] = weights[past];
+  };
+  const auto by_axes = [](Slice<f32> out, View<const f32, Coordinates> weights, Var<usize> i) {
+    const Coordinates past{i, 0};
+    here(1);
+    out[0] = weights.read(past);
+  };
+  for (const Sample& sample : {dense_sample<bf16>(), gguf_sample(GgufType::q4_0),
+                               quantized_sample(QuantScheme::nvfp4())}) {
+    std::string said = refusal([&] { run<flat, f32>(one_cube(), 1, sample.weights, rows); });
+    CHECK_CONTAINS(said, "weights.cpp:" + show(marked_line) + ')');
+    said = refusal([&] { run<by_axes, f32>(one_cube(), 1, sample.weights, rows); });
+    CHECK_CONTAINS(said, "weights.cpp:" + show(marked_line) + ')');
+  }
 }

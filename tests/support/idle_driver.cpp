@@ -55,9 +55,13 @@ int cuDeviceGetCount(int* count) {
 }
 
 int cuDeviceGetAttribute(int* value, int attribute, int /*device*/) {
+  const bool is_5090 = std::getenv("RTX_5090") != nullptr; // NOLINT(concurrency-mt-unsafe)
   constexpr int processors = 16;
   constexpr int capability_major = 75;
-  *value = attribute == processors ? 132 : attribute == capability_major ? 9 : 0;
+  constexpr int most_shared_bytes = 97;
+  *value = attribute == processors ? 132 : 0;
+  if (attribute == capability_major) *value = is_5090 ? 12 : 9;
+  if (attribute == most_shared_bytes) *value = (is_5090 ? 99 : 227) * 1024;
   return 0;
 }
 

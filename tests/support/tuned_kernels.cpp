@@ -44,6 +44,19 @@ int main() try {
                  transposed(gguf_view(device.empty<u8>(n * 32 * 144), {n, 8192}, GgufType::q4_k)),
                  false);
 
+  const Buffer<u32> ends = device.empty<u32>(8);
+  const auto experts = QuantizedTensor::empty(device, {8, 4096, 8192}, QuantScheme::int4());
+  const TensorBuffer dense(device.empty<bf16>(experts.size()), experts.shape());
+  multiply<bf16>(device, 8192, 4096, grouped(transposed(dense), ends), false);
+  for (const std::size_t m : {8U, 8192U})
+    multiply<bf16>(device, m, 4096, grouped(transposed(experts), ends), false);
+  const auto blocks = QuantizedTensor::empty(device, {8192, 8192}, QuantScheme::fp8_block());
+  matmul(device, QuantizedTensor::empty(device, {4096, 8192}, blocks.scheme().per_block({128})),
+         transposed(blocks), matrix<bf16>(device, 4096, 8192));
+  matmul(device, matrix<bf16>(device, 8192, 8192), transposed(matrix<bf16>(device, 8192, 8192)),
+         matrix<bf16>(device, 8192, 4096),
+         [](Var<f32> gate, Var<f32> up, MatmulPosition) { return max(gate, 0) * up; });
+
   const auto rows = matrix<bf16>(device, 32768, 4096);
   reduce(device, ReduceKind::sum, rows, 1);
   softmax(device, rows, 1);

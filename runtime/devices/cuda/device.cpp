@@ -30,6 +30,10 @@ ir::TargetInfo chosen_target(unsigned capability) {
     throw Error("CUBE_CUDA_TARGET is " + older + ", which is newer than this GPU's sm_" +
                 std::to_string(capability));
   }
+  if (older.ends_with('a') && target.features.compute_capability != capability) {
+    throw Error("CUBE_CUDA_TARGET is " + older + ", which runs only on that GPU, not on sm_" +
+                std::to_string(capability) + "; leave out the a");
+  }
   return target;
 }
 
@@ -51,6 +55,9 @@ Gpu::Gpu(int ordinal) : ordinal_(ordinal) {
       attribute(attribute_capability_major) * 10 + attribute(attribute_capability_minor);
   target = chosen_target(capability);
   target.features.processors = attribute(attribute_processors);
+  // A GPU may have less than the older one that it stands in for.
+  target.features.max_shared_bytes =
+      std::min(target.features.max_shared_bytes, attribute(attribute_most_shared_bytes));
   int version = 0;
   check(driver().DriverGetVersion(&version), "be opened");
   if (const int least = least_cuda_for(target.features.compute_capability); version < least) {

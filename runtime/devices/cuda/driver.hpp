@@ -28,6 +28,7 @@ inline constexpr Result capture_implicit = 906;
 inline constexpr int attribute_processors = 16;
 inline constexpr int attribute_capability_major = 75;
 inline constexpr int attribute_capability_minor = 76;
+inline constexpr int attribute_most_shared_bytes = 97;
 inline constexpr int function_local_bytes = 3;
 inline constexpr int function_registers = 4;
 inline constexpr int function_max_shared_bytes = 8;

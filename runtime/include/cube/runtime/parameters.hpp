@@ -52,8 +52,9 @@ struct Parameter<Slice<T>> {
   template <class Argument>
     requires(!requires(const Argument& derived) { memory_of(derived); })
   static void bind(Binder& /*binder*/, const Argument& /*argument*/) {
-    static_assert(detail::never<Argument>,
-                  "a Slice parameter takes a Buffer; use device.upload(data)");
+    static_assert(
+        detail::never<Argument>,
+        "a Slice parameter takes a Buffer; use device.upload(data), or a tensor's buffer()");
   }
   static Slice<T> declare(const auto& /*buffer*/) {
     return Slice<T>(detail::builder::buffer_parameter(Stored::dtype));

@@ -27,16 +27,25 @@ detail::Transposed<ViewArgument<Source>> transposed(const ViewArgument<Source>& 
   return {weights};
 }
 
+/// The right operand of a mixture of experts. `experts` has three axes, as a batch has, and matrix
+/// `g` multiplies only the rows of group `g`. Rows past the last group are not written.
+template <class Experts>
+detail::Grouped<Experts> grouped(const Experts& experts, const GroupEnds& ends) {
+  return {experts, ends};
+}
+
 /// `c = a * b`, for `a` of M x K, `b` of K x N and `c` of M x N, each with any strides. Leading
 /// axes are batches, and those of `a` and `b` are broadcast to `c`'s.
 ///
 /// `b` is a `TensorBuffer` of `a`'s type, or else a `WeightTensor`, a `QuantizedTensor` or a view,
 /// which is decoded as it is read. Sums are `SumOf<T>`, or `f64` for such a `C`, and are converted
 /// as by `cast<C>`.
-template <class T, class B, class C>
-void matmul(const Stream& stream, const TensorBuffer<T>& a, const B& b, const TensorBuffer<C>& c,
+///
+/// `a` is a `TensorBuffer<T>` or a `QuantizedTensor`, whose `T` counts as `f32`.
+template <detail::LeftOperand A, class B, class C>
+void matmul(const Stream& stream, const A& a, const B& b, const TensorBuffer<C>& c,
             const MatmulOptions& options = {}) {
-  detail::matmul(stream, detail::any_matrix(a), detail::any_operand<T>(b), detail::any_matrix(c),
+  detail::matmul(stream, detail::any_matrix(a), detail::operand_beside<A>(b), detail::any_matrix(c),
                  nullptr, options);
 }
 
@@ -46,21 +55,25 @@ void matmul(const Stream& stream, const TensorBuffer<T>& a, const B& b, const Te
 ///     matmul(device, a, b, c, [](Var<f32> sum, MatmulPosition at, Slice<const f32> bias) {
 ///       return max(sum + bias[at.column], 0);
 ///     }, bias);
-template <class T, class B, class C, class Epilogue, class... Arguments>
-void matmul(const Stream& stream, const TensorBuffer<T>& a, const B& b, const TensorBuffer<C>& c,
+///
+/// An epilogue that takes two sums gets those of the columns `2 j` and `2 j + 1`, and gives column
+/// `j` of a `c` that is half as wide.
+template <detail::LeftOperand A, class B, class C, class Epilogue, class... Arguments>
+void matmul(const Stream& stream, const A& a, const B& b, const TensorBuffer<C>& c,
             const MatmulOptions& options, const Epilogue& /*epilogue*/,
             const Arguments&... arguments) {
   detail::check_epilogue<Epilogue>();
+  using T = typename detail::LeftElement<A>::type;
   const detail::BoundEpilogue<decltype(detail::sum_parameter<T>(+Epilogue{})), C, Epilogue,
                               decltype(detail::further_parameters(+Epilogue{})), Arguments...>
       bound(arguments...);
-  detail::matmul(stream, detail::any_matrix(a), detail::any_operand<T>(b), detail::any_matrix(c),
+  detail::matmul(stream, detail::any_matrix(a), detail::operand_beside<A>(b), detail::any_matrix(c),
                  &bound, options);
 }
 
-template <class T, class B, class C, class Epilogue, class... Arguments>
+template <detail::LeftOperand A, class B, class C, class Epilogue, class... Arguments>
   requires(!std::is_same_v<Epilogue, MatmulOptions>)
-void matmul(const Stream& stream, const TensorBuffer<T>& a, const B& b, const TensorBuffer<C>& c,
+void matmul(const Stream& stream, const A& a, const B& b, const TensorBuffer<C>& c,
             const Epilogue& epilogue, const Arguments&... arguments) {
   matmul(stream, a, b, c, MatmulOptions{}, epilogue, arguments...);
 }
@@ -69,9 +82,10 @@ void matmul(const Stream& stream, const TensorBuffer<T>& a, const B& b, const Te
 template <class T, class B>
 auto matmul(const Stream& stream, const TensorBuffer<T>& a, const B& b) {
   using C = std::conditional_t<sizeof(T) == 1, SumOf<T>, T>;
-  const auto [shape, size] =
-      detail::output_shape(a.shape(), detail::any_operand<T>(b).matrix.shape);
+  const detail::AnyOperand operand = detail::any_operand<T>(b);
+  const auto [shape, size] = detail::output_shape(a.shape(), operand);
   TensorBuffer<C> c(stream.empty<C>(size), shape);
+  if (operand.ends) fill(stream, c.buffer(), C{});
   matmul(stream, a, b, c);
   return c;
 }

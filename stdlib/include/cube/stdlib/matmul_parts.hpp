@@ -63,6 +63,12 @@ struct Transposed {
   Weights stored;
 };
 
+template <class Experts>
+struct Grouped {
+  Experts experts;
+  GroupEnds ends;
+};
+
 struct AnyMatrix {
   Buffer<u8> bytes;
   DType type;
@@ -84,6 +90,8 @@ public:
   [[nodiscard]] virtual View<const Vector<f32>, Coordinates> declare(u32 width) const = 0;
   /// The last two axes, at one position of the others, which are counted as one.
   [[nodiscard]] virtual std::shared_ptr<const AnyView> matrix(std::size_t number) const = 0;
+  /// All its matrices, one below the other.
+  [[nodiscard]] virtual std::shared_ptr<const AnyView> stacked() const = 0;
   /// What it reads.
   [[nodiscard]] virtual std::vector<Region> regions() const = 0;
 };
@@ -103,12 +111,11 @@ public:
     return cube::declare<Typed>(argument_.vectorized(width)).template converted<f32>();
   }
   [[nodiscard]] std::shared_ptr<const AnyView> matrix(std::size_t number) const override {
-    const Shape& all = argument_.shape();
-    const Shape one(all.end() - 2, all.end());
-    const std::size_t rows =
-        std::accumulate(all.begin(), all.end() - 1, std::size_t{1}, std::multiplies());
-    return std::make_shared<BoundView>(
-        argument_.reshaped({rows, one[1]}).sliced({number * one[0], 0}, one));
+    const Shape one(argument_.shape().end() - 2, argument_.shape().end());
+    return std::make_shared<BoundView>(as_matrix().sliced({number * one[0], 0}, one));
+  }
+  [[nodiscard]] std::shared_ptr<const AnyView> stacked() const override {
+    return std::make_shared<BoundView>(as_matrix());
   }
   [[nodiscard]] std::vector<Region> regions() const override {
     const Source& source = source_of(argument_);
@@ -122,6 +129,13 @@ public:
   }
 
 private:
+  [[nodiscard]] ViewArgument<Source> as_matrix() const {
+    const Shape& all = argument_.shape();
+    return argument_.reshaped(
+        {std::accumulate(all.begin(), all.end() - 1, std::size_t{1}, std::multiplies()),
+         all.back()});
+  }
+
   ViewArgument<Source> argument_;
 };
 
@@ -137,6 +151,8 @@ struct AnyOperand {
   std::optional<DType> stored = {};
   /// What the view reads, where `matmul` may have a way around the view.
   std::optional<WeightTensor> whole = {};
+  /// With these, each of its matrices multiplies one group of the left operand's rows.
+  std::optional<Buffer<u32>> ends = {};
 };
 
 /// For a left operand of `type`.
@@ -189,13 +205,50 @@ AnyOperand any_operand(const Transposed<Weights>& weights) {
   return operand;
 }
 
+template <class F, class Experts>
+AnyOperand any_operand(const Grouped<Experts>& grouped) {
+  AnyOperand operand = any_operand<F>(grouped.experts);
+  operand.ends = grouped.ends.rows;
+  return operand;
+}
+
+/// The type that the right operand is read for, beside a left one of type `A`.
+template <class A>
+struct LeftElement;
+template <class T>
+struct LeftElement<TensorBuffer<T>> {
+  using type = T;
+};
+template <>
+struct LeftElement<QuantizedTensor> {
+  using type = f32;
+};
+
+template <class A>
+concept LeftOperand = requires { typename LeftElement<A>::type; };
+
+inline const QuantizedTensor& any_matrix(const QuantizedTensor& tensor) { return tensor; }
+
+/// The right operand for a left one of type `A`.
+template <class A, class B>
+AnyOperand operand_beside(const B& b) {
+  if constexpr (std::is_same_v<A, QuantizedTensor> && requires { b.strides(); }) {
+    return any_operand<f32>(view_of(b));
+  } else {
+    return any_operand<typename LeftElement<A>::type>(b);
+  }
+}
+
 /// A sum, or an epilogue's result as a `SumOf` the output's type.
 using AnySum = std::variant<Var<f32>, Var<f64>, Var<i32>>;
-using TracedEpilogue = std::function<AnySum(const AnySum&, const MatmulPosition&)>;
+/// It gets one sum, or two if it `takes_two`.
+using TracedEpilogue = std::function<AnySum(std::span<const AnySum>, const MatmulPosition&)>;
 
 class AnyEpilogue {
 public:
   virtual ~AnyEpilogue() = default;
+  /// Whether it makes one column of the output from two neighbouring sums.
+  [[nodiscard]] virtual bool takes_two() const = 0;
   virtual void bind(Binder& binder) const = 0;
   [[nodiscard]] virtual TracedEpilogue declare() const = 0;
 };
@@ -208,8 +261,20 @@ consteval auto check_epilogue() {
       "as further arguments");
 }
 
+template <class R, class Sum, class Second, class... Ps, bool NoExcept>
+std::bool_constant<!std::is_same_v<std::remove_cvref_t<Second>, MatmulPosition>>
+    has_second_sum(R (*)(Sum, Second, Ps...) noexcept(NoExcept));
+
+template <class Epilogue>
+inline constexpr bool takes_two_sums = decltype(has_second_sum(+Epilogue{}))::value;
+
 template <class R, class Sum, class Where, class... Ps, bool NoExcept>
+  requires std::same_as<std::remove_cvref_t<Where>, MatmulPosition>
 Signature<std::remove_cvref_t<Ps>...> further_parameters(R (*)(Sum, Where,
+                                                               Ps...) noexcept(NoExcept));
+template <class R, class Sum, class Second, class Where, class... Ps, bool NoExcept>
+  requires(!std::same_as<std::remove_cvref_t<Second>, MatmulPosition>)
+Signature<std::remove_cvref_t<Ps>...> further_parameters(R (*)(Sum, Second, Where,
                                                                Ps...) noexcept(NoExcept));
 
 /// An epilogue gets a sum as a `SumOf<T>`, unless it asks for an `f64`.
@@ -229,6 +294,8 @@ class BoundEpilogue<Sum, C, Epilogue, Signature<Ps...>, Arguments...> final : pu
 public:
   explicit BoundEpilogue(const Arguments&... arguments) : arguments_(arguments...) {}
 
+  [[nodiscard]] bool takes_two() const override { return takes_two_sums<Epilogue>; }
+
   void bind(Binder& binder) const override {
     binder.comptime_type<Epilogue>();
     std::apply([&](const Arguments&... arguments) { (binder.bind<Ps>(arguments), ...); },
@@ -242,10 +309,19 @@ public:
           return std::make_shared<const Declared>(Declared{cube::declare<Ps>(arguments)...});
         },
         arguments_);
-    return [declared](const AnySum& sum, const MatmulPosition& position) {
+    return [declared](std::span<const AnySum> sums, const MatmulPosition& position) {
       return boost::hana::unpack(*declared, [&](const Ps&... parameters) {
-        const Var<Sum> given = std::visit([](const auto& any) { return cast<Sum>(any); }, sum);
-        const auto result = Epilogue{}(given, position, parameters...);
+        const auto sum = [&](std::size_t i) -> Var<Sum> {
+          return std::visit([](const auto& any) { return cast<Sum>(any); }, sums[i]);
+        };
+        const auto result = [&] {
+          const Var<Sum> first = sum(0);
+          if constexpr (takes_two_sums<Epilogue>) {
+            return Epilogue{}(first, sum(1), position, parameters...);
+          } else {
+            return Epilogue{}(first, position, parameters...);
+          }
+        }();
         // An integer saturates as the narrow type that it is stored in.
         using Exact = std::conditional_t<std::is_integral_v<C>, C, SumOf<C>>;
         return AnySum(std::in_place_type<Var<SumOf<C>>>, cast<SumOf<C>>(cast<Exact>(result)));
@@ -259,11 +335,13 @@ private:
 
 CUBE_API void matmul(const Stream& stream, const AnyMatrix& a, const AnyOperand& b,
                      const AnyMatrix& c, const AnyEpilogue* epilogue, const MatmulOptions& options);
+CUBE_API void matmul(const Stream& stream, const QuantizedTensor& a, const AnyOperand& b,
+                     const AnyMatrix& c, const AnyEpilogue* epilogue, const MatmulOptions& options);
 CUBE_API std::vector<MatmulConfig> matmul_configs(const Device& device, const AnyMatrix& a,
                                                   const AnyOperand& b, const AnyMatrix& c,
                                                   const MatmulOptions& options);
 /// With its number of elements.
-CUBE_API std::pair<Shape, std::size_t> output_shape(const Shape& a, const Shape& b);
+CUBE_API std::pair<Shape, std::size_t> output_shape(const Shape& a, const AnyOperand& b);
 
 } // namespace detail
 } // namespace cube

@@ -35,15 +35,15 @@ public:
   /// A GGUF file or a part of a split one, a safetensors file, an index of shards, or a folder.
   explicit ModelFile(const std::filesystem::path& path);
 
-  /// What `load` takes: the tensors of floats, with a quantized layer's parts under one name.
-  [[nodiscard]] const std::vector<std::string>& weight_names() const;
+  /// The names for `load`: those of tensors of floats, and one for each quantized layer.
+  [[nodiscard]] const std::vector<std::string>& weight_names() const&;
   [[nodiscard]] bool has_weights(std::string_view name) const;
   /// Copies weights to the device, as the model's configuration says that they are stored.
   [[nodiscard]] WeightTensor load(const Device& device, std::string_view name) const;
 
   /// In the order of the files.
-  [[nodiscard]] const std::vector<StoredTensor>& tensors() const;
-  [[nodiscard]] const StoredTensor& tensor(std::string_view name) const;
+  [[nodiscard]] const std::vector<StoredTensor>& tensors() const&;
+  [[nodiscard]] const StoredTensor& tensor(std::string_view name) const&;
   /// The elements of a stored tensor of `T` from `begin` up to `end`, or to its own end.
   template <class T>
   [[nodiscard]] std::vector<T> read(std::string_view name, std::size_t begin = 0,
@@ -56,11 +56,18 @@ public:
   }
 
   /// Nested keys are joined by dots.
-  [[nodiscard]] const Metadata& metadata() const;
+  [[nodiscard]] const Metadata& metadata() const&;
   // Each throws if the key is missing, or holds another kind of value. An integer is a number too.
   [[nodiscard]] i64 integer(std::string_view key) const;
   [[nodiscard]] f64 number(std::string_view key) const;
-  [[nodiscard]] const std::string& text(std::string_view key) const;
+  [[nodiscard]] bool flag(std::string_view key) const;
+  [[nodiscard]] std::string text(std::string_view key) const;
+
+  // A temporary is gone before a loop over its result starts. It gives copies, and no mapped bytes.
+  [[nodiscard]] std::vector<std::string> weight_names() const&& { return weight_names(); }
+  [[nodiscard]] Metadata metadata() const&& { return metadata(); }
+  void tensors() const&& = delete;
+  void tensor(std::string_view name) const&& = delete;
 
 private:
   [[nodiscard]] std::span<const u8> bytes_between(std::string_view name, DType type,
@@ -77,6 +84,6 @@ inline constexpr u32 weights_file_version = 1;
 /// is replaced only by a whole new one.
 CUBE_API void save_weights(const std::filesystem::path& path,
                            const std::map<std::string, WeightTensor>& weights,
-                           const std::map<std::string, std::string>& metadata = {});
+                           const Metadata& metadata = {});
 
 } // namespace cube

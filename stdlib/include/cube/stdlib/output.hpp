@@ -20,8 +20,15 @@ ElementOf<std::remove_cvref_t<Sum>> first_parameter(R (*)(Sum, Ps...) noexcept(N
 
 /// The argument for a `MatmulOutput`; see `matmul_output`.
 struct MatmulOutputArgument {
+  /// For a `TileSchedule` of groups: a position's batch is a group, and other rows are left out.
+  [[nodiscard]] MatmulOutputArgument by_groups(const GroupEnds& group_ends) const {
+    if (tensor.shape.size() != 2) throw Error("by_groups takes an output of two axes");
+    return {tensor, epilogue, group_ends.rows};
+  }
+
   detail::AnyMatrix tensor;
   std::shared_ptr<const detail::AnyEpilogue> epilogue = {};
+  std::optional<Buffer<u32>> ends = {};
 };
 
 /// A tensor of rows x columns, or of batches of those, with any strides.
@@ -35,6 +42,7 @@ template <class C, class Epilogue, class... Arguments>
 MatmulOutputArgument matmul_output(const TensorBuffer<C>& tensor, const Epilogue& /*epilogue*/,
                                    const Arguments&... arguments) {
   detail::check_epilogue<Epilogue>();
+  static_assert(!detail::takes_two_sums<Epilogue>, "only matmul takes an epilogue of two sums");
   struct Kept {
     explicit Kept(const Arguments&... given)
         : copies(given...), bound(std::make_from_tuple<decltype(bound)>(copies)) {}

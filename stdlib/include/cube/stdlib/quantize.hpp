@@ -75,6 +75,9 @@ QuantizedTensor quantize(const Stream& stream, const TensorBuffer<F>& input,
 CUBE_API void dequantize(const Stream& stream, const BlockViewArgument& input,
                          const detail::Floats& output);
 
+CUBE_API void dequantize(const Stream& stream, const QuantizedViewArgument& input,
+                         const detail::Floats& output);
+
 CUBE_API void dequantize(const Stream& stream, const QuantizedTensor& input,
                          const detail::Floats& output);
 

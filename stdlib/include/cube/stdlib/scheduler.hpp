@@ -16,12 +16,25 @@ struct MatmulPosition {
 
 class TileScheduler;
 
+/// Where each group of an output's rows ends, on the device. The first starts at row 0, and each
+/// other where the one before it ends.
+struct GroupEnds {
+  GroupEnds(const Buffer<u32>& ends) : rows(ends) {}
+  GroupEnds(const Buffer<i32>& ends) : rows(ends.as<u32>()) {}
+
+  Buffer<u32> rows;
+};
+
 /// The argument for a `TileScheduler`.
 class CUBE_API TileSchedule {
 public:
   /// For an output of two or more axes, in tiles of `rows` x `columns`. The `cluster` cubes of a
   /// cluster take tiles one above the other, so the last ones may lie below the output.
   TileSchedule(const Shape& output, u32 rows, u32 columns, u32 cluster = 1);
+  /// For a matrix whose rows are in groups, which it launches a kernel to read. A tile comes once
+  /// for each group that has rows in it, with that group as its `batch`.
+  TileSchedule(const Stream& stream, const Shape& output, const GroupEnds& ends, u32 rows,
+               u32 columns, u32 cluster = 1);
 
   /// A cube for each tile.
   [[nodiscard]] Grid grid(CubeDim dim) const;
@@ -32,7 +45,7 @@ public:
 private:
   friend struct Parameter<TileScheduler>;
 
-  [[nodiscard]] std::array<ExtentArgument, 4> divisors() const;
+  [[nodiscard]] std::vector<ExtentArgument> divisors() const;
 
   u32 rows_;
   u32 columns_;
@@ -40,7 +53,10 @@ private:
   /// These count the tiles of a cluster as one.
   u32 down_ = 0;
   u32 across_ = 0;
+  /// With groups, the most that there can be.
   u32 total_ = 0;
+  /// With groups, what `list_visits` wrote.
+  std::optional<Buffer<u32>> visits_;
 };
 
 /// The tiles of this cube, in a grid from its `TileSchedule`. A tile is named by its first element.
@@ -61,8 +77,10 @@ public:
 private:
   friend struct Parameter<TileScheduler>;
 
-  TileScheduler(u32 rows, u32 columns, const Var<u32>& total, Extents divisors)
-      : rows_(rows), columns_(columns), total_(total), divisors_(std::move(divisors)) {}
+  TileScheduler(u32 rows, u32 columns, const Var<u32>& total, Extents divisors,
+                std::optional<Slice<const u32>> visits = std::nullopt)
+      : rows_(rows), columns_(columns), total_(total), divisors_(std::move(divisors)),
+        visits_(std::move(visits)) {}
   /// Of a tile's number among all.
   [[nodiscard]] MatmulPosition position(const Var<u32>& number) const;
 
@@ -70,6 +88,7 @@ private:
   u32 columns_;
   Var<u32> total_;
   Extents divisors_;
+  std::optional<Slice<const u32>> visits_;
 };
 
 template <>

@@ -23,6 +23,19 @@ class View {
 public:
   using Position = std::conditional_t<is_flat, Var<usize>, Coordinates>;
 
+  /// A `Position`. Making one moves the trace to the caller's line, which errors then name.
+  struct At {
+    template <std::convertible_to<Position> P>
+    At(const P& given, detail::Where where = detail::Where::current()) : position(given) {
+      (void)Var<usize>(0, where);
+    }
+    At(std::initializer_list<Var<usize>> given, detail::Where where = detail::Where::current())
+      requires(!is_flat)
+        : At(Position(given), where) {}
+
+    Position position;
+  };
+
   /// With an index for coordinates, it goes through the source in row-major order.
   explicit View(SharedSource<F> source, u32 width = 1)
       : source_(fitted(std::move(source))), width_(width) {
@@ -68,43 +81,39 @@ public:
   {
     return shape();
   }
-  [[nodiscard]] Var<bool> contains(const Position& position) const {
-    return source_->contains(point_of(position), width_);
+  [[nodiscard]] Var<bool> contains(const At& at) const {
+    return source_->contains(point_of(at.position), width_);
   }
 
   /// Out of bounds, zero under `launch` and undefined under `launch_unchecked`.
-  [[nodiscard]] Var<Value> read(const Position& position) const {
-    return read(position, Guards::kept);
-  }
+  [[nodiscard]] Var<Value> read(const At& at) const { return read(at.position, Guards::kept); }
   /// Out of bounds, zero.
-  [[nodiscard]] Var<Value> read_checked(const Position& position) const {
-    return read_masked(position, Var<F>());
-  }
+  [[nodiscard]] Var<Value> read_checked(const At& at) const { return read_masked(at, Var<F>()); }
   /// Out of bounds, `fallback`.
-  [[nodiscard]] Var<Value> read_masked(const Position& position, const Var<Value>& fallback) const {
+  [[nodiscard]] Var<Value> read_masked(const At& at, const Var<Value>& fallback) const {
     Var<Value> result = filled(fallback);
-    cube_if (contains(position)) result = read_unchecked(position);
+    cube_if (contains(at)) result = read_unchecked(at);
     return result;
   }
   /// Out of bounds, undefined.
-  [[nodiscard]] Var<Value> read_unchecked(const Position& position) const {
-    return read(position, Guards::dropped);
+  [[nodiscard]] Var<Value> read_unchecked(const At& at) const {
+    return read(at.position, Guards::dropped);
   }
   /// `read(position)`.
   // NOLINTNEXTLINE(readability-const-return-type): `view[i] = x` must not compile
-  const Var<Value> operator[](const Position& position) const { return read(position); }
+  const Var<Value> operator[](const At& at) const { return read(at); }
 
   /// Out of bounds, nothing under `launch` and undefined under `launch_unchecked`.
-  void write(const Position& position, const Var<Value>& value) const
+  void write(const At& at, const Var<Value>& value) const
     requires(!std::is_const_v<T>)
   {
-    source_->write(point_of(position), filled(value), Guards::kept);
+    source_->write(point_of(at.position), filled(value), Guards::kept);
   }
   /// Out of bounds, nothing.
-  void write_checked(const Position& position, const Var<Value>& value) const
+  void write_checked(const At& at, const Var<Value>& value) const
     requires(!std::is_const_v<T>)
   {
-    cube_if (contains(position)) source_->write(point_of(position), filled(value), Guards::dropped);
+    cube_if (contains(at)) source_->write(point_of(at.position), filled(value), Guards::dropped);
   }
 
   /// A view whose positions `layout` maps to those of this one's scalars.

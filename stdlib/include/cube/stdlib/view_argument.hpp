@@ -158,7 +158,8 @@ auto with_layout(const Source& source, const Arguments&... arguments) {
       source, {arguments...}};
 }
 
-/// A view takes a buffer, a `TensorBuffer`, a `ViewArgument`, or any argument with these members:
+/// A view takes a buffer, a `TensorBuffer`, a `ViewArgument`, what has a `view()`, or any argument
+/// with these members:
 ///
 ///     void bind(Binder&) const;
 ///     View<const F> declare() const;  // of any element type, which is converted
@@ -177,6 +178,8 @@ struct Parameter<View<T, Coords>> {
           std::is_const_v<T> && detail::is_real(dtype_of<T>),
           "a quantized tensor is read as a View<const F> or a View<const Vector<F>> of floats");
       return View<T, Coords>(argument.declare().template converted<Lane<T>>().source());
+    } else if constexpr (requires { argument.view(); }) {
+      return declare(argument.view());
     } else {
       return cube::declare<Slice<T>>(argument);
     }
@@ -208,6 +211,8 @@ private:
   static void bind_parts(Binder& binder, const Argument& argument) {
     if constexpr (detail::MakesSource<Argument>) {
       argument.bind(binder);
+    } else if constexpr (requires { argument.view(); }) {
+      bind_parts(binder, argument.view());
     } else {
       binder.bind<Slice<T>>(argument);
     }

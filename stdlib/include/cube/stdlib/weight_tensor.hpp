@@ -16,6 +16,8 @@ using WeightViewArgument = ViewArgument<detail::WeightSource>;
 /// Row-major weights on a device: dense, quantized or in blocks. Copies share the memory.
 class CUBE_API WeightTensor {
 public:
+  /// Of shape `{0}`, on no device.
+  WeightTensor() : WeightTensor(Buffer<f32>(), {0}, true) {}
   /// It must be contiguous.
   template <Quantizable F>
   WeightTensor(const TensorBuffer<F>& dense)
@@ -29,7 +31,8 @@ public:
   [[nodiscard]] WeightTensor with_column_order(const Device& device,
                                                const std::vector<u32>& order) const;
 
-  [[nodiscard]] const Shape& shape() const;
+  [[nodiscard]] const Shape& shape() const&;
+  [[nodiscard]] Shape shape() const&& { return shape(); }
   /// The number of elements.
   [[nodiscard]] std::size_t size() const;
   /// Of its values and scales.
@@ -55,8 +58,18 @@ struct CUBE_API detail::WeightSource {
   WeightTensor tensor;
 };
 
-CUBE_API void dequantize(const Stream& stream, const WeightTensor& input,
+/// Weights with the rows of `even` and `odd` in turn, such as a gate's and an up projection's for
+/// an epilogue of two sums. The two have one shape and format. Nothing is quantized again.
+CUBE_API WeightTensor interleave_rows(const Stream& stream, const WeightTensor& even,
+                                      const WeightTensor& odd);
+
+CUBE_API void dequantize(const Stream& stream, const WeightViewArgument& input,
                          const detail::Floats& output);
+
+inline void dequantize(const Stream& stream, const WeightTensor& input,
+                       const detail::Floats& output) {
+  dequantize(stream, input.view(), output);
+}
 
 template <Quantizable F = f32>
 Buffer<F> dequantize(const Stream& stream, const WeightTensor& input) {
@@ -64,5 +77,9 @@ Buffer<F> dequantize(const Stream& stream, const WeightTensor& input) {
   dequantize(stream, input, output);
   return output;
 }
+
+/// By way of a copy in `f32`.
+CUBE_API QuantizedTensor quantize(const Stream& stream, const WeightTensor& input,
+                                  const QuantScheme& scheme, const Calibration& calibration = {});
 
 } // namespace cube
