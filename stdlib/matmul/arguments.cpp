@@ -166,7 +166,7 @@ void for_each_problem(const AnyMatrix& a, const AnyOperand& b, const AnyMatrix& 
 
 std::pair<Shape, std::size_t> output_shape(const Shape& a, const AnyOperand& operand) {
   const Shape& b = operand.matrix.shape;
-  const auto refuse = [&](const char* cause) {
+  const auto refuse = [&](const std::string& cause) {
     throw Error("matmul cannot multiply " + to_string(a) + " by " + to_string(b) + ": " + cause);
   };
   if (a.size() < 2 || b.size() < 2) refuse("each needs two axes or more");
@@ -175,8 +175,10 @@ std::pair<Shape, std::size_t> output_shape(const Shape& a, const AnyOperand& ope
   if (operand.ends) {
     if (a.size() != 2 || b.size() != 3)
       refuse("with groups, the first has two axes and the second three");
-    if (operand.ends->size() != b[0])
-      refuse("its groups need one end for each matrix of the second");
+    if (operand.ends->size() != b[0]) {
+      refuse("its groups need one end for each matrix of the second, and no leading 0, but have " +
+             std::to_string(operand.ends->size()));
+    }
     if (a[1] > most_k_at_once) refuse("with groups, K is at most 65536");
     return {{a[0], b[2]}, volume({a[0], b[2]})};
   }

@@ -51,7 +51,7 @@ public:
         scaled.emplace_back(sum);
       }
       if (next) return next(scaled, at);
-      const Var<f32> sum = std::get<Var<f32>>(scaled[0]);
+      Var<f32> sum = std::get<Var<f32>>(scaled[0]);
       if (!is_integer(output)) return sum;
       // An integer saturates as the narrow type that it is stored in.
       return dispatch<i8, u8, i32>(output,

@@ -1,4 +1,4 @@
-#include "stdlib/quant/layout.hpp"
+#include "stdlib/quant/scales.hpp"
 #include "stdlib/quant/weight_state.hpp"
 
 namespace cube {
@@ -49,6 +49,22 @@ private:
 
 [[noreturn]] void refuse(const std::string& cause) { throw Error("interleave_rows " + cause); }
 
+void multiply_levels(Slice<const u8> scales, Slice<const u8> global, Slice<f32> whole,
+                     Comptime<QuantScheme> scheme) {
+  const Var<usize> i = absolute_pos();
+  cube_if (i < whole.len())
+    whole[i] = effective_scale(stored_scales(scales, scheme->scale_type())[i],
+                               load_global(global, scheme))[0];
+}
+
+/// Each block's scale times the global factor, as the bytes of `f32`s.
+Buffer<u8> whole_scales(const Stream& stream, const QuantizedTensor& tensor) {
+  const Buffer<f32> whole = stream.empty<f32>(state_of(tensor).layout.blocks);
+  launch<multiply_levels>(stream, grid_for(stream, whole.size()), tensor.scales(),
+                          tensor.buffers().global, whole, tensor.scheme());
+  return whole.as<u8>();
+}
+
 /// Each row gets scales of its own.
 QuantizedTensor interleaved(const Stream& stream, const QuantizedTensor& even,
                             const QuantizedTensor& odd, const Shape& shape) {
@@ -56,10 +72,17 @@ QuantizedTensor interleaved(const Stream& stream, const QuantizedTensor& even,
   const Shape block = scheme.block();
   if (scheme.packed_axis() != 0 || block.size() > 2)
     refuse("takes values that are packed along rows, in blocks of one or two axes");
-  const QuantizedBuffers& first = even.buffers();
-  const QuantizedBuffers& second = odd.buffers();
-  if (scheme.global_type() && first.global.read() != second.global.read())
-    refuse("needs equal global factors; quantize both with one Calibration::global");
+  QuantizedBuffers first = even.buffers();
+  QuantizedBuffers second = odd.buffers();
+  ScaleType type = scheme.scale_type();
+  std::optional<ScaleType> global = scheme.global_type();
+  if (global && first.global.read() != second.global.read()) {
+    first.scales = whole_scales(stream, even);
+    second.scales = whole_scales(stream, odd);
+    first.global = stream.empty<u8>(0);
+    type = ScaleType::f32;
+    global.reset();
+  }
   const Interleaver rows(stream, even.shape());
   const std::size_t shared_by = block.empty()       ? shape.rbegin()[1]
                                 : block.size() == 2 ? block[0]
@@ -69,14 +92,13 @@ QuantizedTensor interleaved(const Stream& stream, const QuantizedTensor& even,
       rows(first.scales, second.scales, shared_by, block.empty()), first.global,
       rows(first.zero_points, second.zero_points, shared_by, block.empty())};
   // Without its own level, a scheme's one scale would become a global factor.
-  QuantScheme own =
-      QuantScheme{}
-          .with_value(scheme.value())
-          .with_store(scheme.store())
-          .with_mode(scheme.mode())
-          .per_block({block.empty() ? shape.back() : block.back()}, scheme.scale_type());
+  QuantScheme own = QuantScheme{}
+                        .with_value(scheme.value())
+                        .with_store(scheme.store())
+                        .with_mode(scheme.mode())
+                        .per_block({block.empty() ? shape.back() : block.back()}, type);
   if (!scheme.table().empty()) own = own.with_table({scheme.table().begin(), scheme.table().end()});
-  if (const std::optional<ScaleType> global = scheme.global_type()) own = own.per_tensor(*global);
+  if (global) own = own.per_tensor(*global);
   return {stream, buffers, shape, own};
 }
 

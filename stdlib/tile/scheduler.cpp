@@ -42,7 +42,8 @@ void list_visits(Slice<const u32> ends, Slice<Vector<u32>> visits, Var<u32> all_
       end = ends[group];
     }
     const Var<bool> is_sound = (begin <= end) & (end <= all_rows);
-    cube_assert(is_sound, "the ends of a matmul's groups must not fall, or pass its last row");
+    cube_assert(is_sound, "the ends of a matmul's groups must not fall, or pass its last row; they "
+                          "are the running sums of the groups' sizes");
     const Var<u32> top = begin / tile_rows;
     const Var<u32> count = select(is_sound & (begin != end), (end - 1) / tile_rows + 1 - top, 0);
     const Var<u32> first = min(total + plane_exclusive_sum(count), most);
@@ -92,6 +93,7 @@ TileSchedule::TileSchedule(const Stream& stream, const Shape& output, const Grou
   if (std::max(most, ends.rows.size()) > INT32_MAX / cluster / across_)
     throw Error("a TileSchedule has fewer than 2^31 tiles, counted for each group");
   total_ = static_cast<u32>(most) * across_;
+  ends_ = ends.rows;
   visits_ = stream.empty<u32>((most + 2) * visit_lanes);
   launch<list_visits>(stream, Grid{CubeCount{1}, CubeDim{stream.device().features().plane_dim}},
                       ends.rows, visits_->vectorized(u32{visit_lanes}), output[0], rows * cluster);

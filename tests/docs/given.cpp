@@ -67,7 +67,7 @@ extern const TensorBuffer<bf16> a, b;
 extern const QuantizedTensor weights;
 extern const WeightTensor gate, up, experts;
 extern const TensorBuffer<bf16> c;
-extern const Buffer<u32> ends;
+extern const Buffer<u32> counts, ends;
 extern const Buffer<f32> bias, in, out;
 } // namespace kernels_md
 

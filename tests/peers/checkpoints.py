@@ -77,7 +77,12 @@ class Checkpoints(ModelTest):
         self.assertIn(problem, self.load(self.model(layer, config)).errors["x.weight"])
 
     def test_gptq(self) -> None:
-        cases = (2, 32, False, False), (3, 32, False, True), (4, 64, False, True), (8, K, True, False)
+        cases = (
+            (2, 32, False, False),
+            (3, 32, False, True),
+            (4, 64, False, True),
+            (8, K, True, False),
+        )
         for bits, group, is_v2, is_reordered in cases:
             layer, wanted = gptq(bits, group, is_v2, is_reordered)
             config = {"bits": bits, "group_size": -1 if group == K else group}
@@ -181,7 +186,9 @@ class Checkpoints(ModelTest):
         bias = scales_of(np.float32, 2, N)
         layer = {"up_blocks": pairs, "up_scales": codes, "up_bias": bias}
         wanted = (values * 2.0 ** (codes[..., None] - 127.0)).reshape(2, N, K)
-        self.check(self.model(layer, {"quant_method": "mxfp4"}), {"x.up": wanted, "x.up_bias": bias})
+        self.check(
+            self.model(layer, {"quant_method": "mxfp4"}), {"x.up": wanted, "x.up_bias": bias}
+        )
 
     def test_what_is_not_understood_is_refused(self) -> None:
         layer, _ = gptq(4, 32, False, True)

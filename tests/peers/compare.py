@@ -113,7 +113,12 @@ def preset(x: Array, value: str, block: tuple[int, int], scale_kind: Any) -> byt
     codes: Array = values.view(np.uint8).ravel()
     if value == "e2m1":
         codes = codes[0::2] | codes[1::2] << 4
-    parts = [codes, stored, *([factor] if has_global else []), values.astype(np.float32) * effective]
+    parts = [
+        codes,
+        stored,
+        *([factor] if has_global else []),
+        values.astype(np.float32) * effective,
+    ]
     return b"".join(part.tobytes() for part in parts)
 
 

@@ -69,7 +69,7 @@ class Gguf(ModelTest):
         self.assertIn("holds 2 models", self.load(folder).problem)
 
     def test_nvfp4_takes_the_factors_beside_it(self) -> None:
-        blocks = (random_blocks("NVFP4")[:12] & np.array([127] * 4 + [255] * 32, np.uint8))
+        blocks = random_blocks("NVFP4")[:12] & np.array([127] * 4 + [255] * 32, np.uint8)
         blocks = blocks.reshape(2, 3, 72)
         writer = gguf.GGUFWriter(self.scratch / "nvfp4.gguf", "test")
         wanted = {}

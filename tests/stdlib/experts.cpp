@@ -163,6 +163,23 @@ TEST_CASE("groups are read when a graph is replayed, and bad ones are refused") 
   CHECK_REFUSED("the second three", matmul(device(), a, grouped(marked(3, 5), ends), c));
 }
 
+TEST_CASE("a user's kernel stores by groups") {
+  if (!HAS(plane_dim == 32)) return;
+  const auto kernel = [](MatmulOutput out, TileScheduler tiles) {
+    tiles.for_each(
+        [&](const MatmulPosition& tile) { out.store(Matrix<f32>(MatrixUse::sums, 16, 8), tile); });
+  };
+  const auto number = [](Var<f32> sum, MatmulPosition at) { return sum + cast<f32>(at.batch); };
+  const auto c = marked(40, 9);
+  const TileSchedule schedule(device(), c.shape(), device().upload({3U, 3U, 35U}), 16, 8);
+  launch<kernel>(device(), schedule.grid(CubeDim{32}), matmul_output(c, number).by_groups(schedule),
+                 schedule);
+  CHECK_SAME(c.buffer().read(), tabulate<f32>(c.size(), [](std::size_t i) {
+               return i / 9 < 3 ? 0 : i / 9 < 35 ? 2 : untouched;
+             }));
+  CHECK_REFUSED("that has group ends", matmul_output(c).by_groups(TileSchedule(c.shape(), 16, 8)));
+}
+
 TEST_CASE("an epilogue combines the sums of two columns") {
   for (const MatmulOptions& options : choices())
     check_pairs<bf16>(37, random_tensor<bf16>({22, 64}, 2), options);
@@ -176,7 +193,7 @@ TEST_CASE("an epilogue combines the sums of two columns") {
   const auto a = random_tensor<bf16>({5, 128}, 1);
   const WeightTensor experts = quantized({2, 10, 128}, QuantScheme::int4());
   const auto c = marked(5, 5);
-  matmul(device(), a, grouped(transposed(experts), device().upload(ends)), c, weighted, 0.5F);
+  matmul(device(), a, transposed(grouped(experts, device().upload(ends))), c, weighted, 0.5F);
   Expected{floats_of(a), floats_of(experts), ends}.check_pairs(c, 0x1p-5);
   CHECK_REFUSED("needs an even N", matmul(device(), c, marked(5, 5), marked(5, 2), weighted, 1));
   CHECK_REFUSED("by an epilogue of two sums, is [5, 2]",
@@ -191,6 +208,7 @@ TEST_CASE("interleave_rows changes no value") {
       {random_tensor<f16>(shape, 1), random_tensor<f16>(shape, 2)},
       {{blocks.slice(0, 264), shape, GgufType::q5_0},
        {blocks.slice(264, 528), shape, GgufType::q5_0}},
+      {quantized(shape, QuantScheme::nvfp4(), 1), quantized(shape, QuantScheme::nvfp4(), 2, 3)},
       {quantized(shape, affine, 1), quantized(shape, affine, 2)},
       {quantized(shape, affine.per_block({2, 48}), 1),
        quantized(shape, affine.per_block({2, 48}), 2)}};
@@ -203,9 +221,6 @@ TEST_CASE("interleave_rows changes no value") {
   }
   CHECK_REFUSED("of one format", interleave_rows(device(), pairs[0].first, pairs[1].first));
   CHECK_REFUSED("of one shape", interleave_rows(device(), pairs[0].first, {}));
-  CHECK_REFUSED("equal global factors",
-                interleave_rows(device(), quantized(shape, QuantScheme::nvfp4(), 1),
-                                quantized(shape, QuantScheme::nvfp4(), 2)));
 }
 
 TEST_CASE("activations may be quantized") {

@@ -162,7 +162,7 @@ TEST_CASE("saved weights come back the same") {
   const Metadata metadata{{"by", "a test"},
                           {"a.size", 576},
                           {"tied", true},
-                          {"limits", std::vector<f64>{1, infinity}},
+                          {"limits", std::vector<f64>{1, HUGE_VAL}},
                           {"words", std::vector<std::string>{"a", ""}}};
   save_weights(folder.path / "own.safetensors", weights, metadata);
   for (const auto& [key, value] : ModelFile(folder.path).metadata()) {

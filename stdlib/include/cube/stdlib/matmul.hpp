@@ -33,6 +33,10 @@ template <class Experts>
 detail::Grouped<Experts> grouped(const Experts& experts, const GroupEnds& ends) {
   return {experts, ends};
 }
+template <class Experts>
+auto transposed(const detail::Grouped<Experts>& all) {
+  return grouped(transposed(all.experts), all.ends);
+}
 
 /// `c = a * b`, for `a` of M x K, `b` of K x N and `c` of M x N, each with any strides. Leading
 /// axes are batches, and those of `a` and `b` are broadcast to `c`'s.

@@ -227,7 +227,7 @@ struct LeftElement<QuantizedTensor> {
 template <class A>
 concept LeftOperand = requires { typename LeftElement<A>::type; };
 
-inline const QuantizedTensor& any_matrix(const QuantizedTensor& tensor) { return tensor; }
+inline QuantizedTensor any_matrix(const QuantizedTensor& tensor) { return tensor; }
 
 /// The right operand for a left one of type `A`.
 template <class A, class B>
@@ -253,12 +253,20 @@ public:
   [[nodiscard]] virtual TracedEpilogue declare() const = 0;
 };
 
+template <class R, class... Ps, bool NoExcept>
+std::disjunction<std::is_same<std::remove_cvref_t<Ps>, MatmulPosition>...>
+    has_position(R (*)(Ps...) noexcept(NoExcept));
+
 template <class Epilogue>
 consteval auto check_epilogue() {
   static_assert(
       std::is_empty_v<Epilogue> && requires { +Epilogue{}; },
       "an epilogue is a lambda without captures or auto parameters; pass what it needs "
       "as further arguments");
+  if constexpr (requires { +Epilogue{}; }) {
+    static_assert(decltype(has_position(+Epilogue{}))::value,
+                  "an epilogue takes a MatmulPosition after its one or two sums");
+  }
 }
 
 template <class R, class Sum, class Second, class... Ps, bool NoExcept>

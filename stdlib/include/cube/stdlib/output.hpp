@@ -20,10 +20,11 @@ ElementOf<std::remove_cvref_t<Sum>> first_parameter(R (*)(Sum, Ps...) noexcept(N
 
 /// The argument for a `MatmulOutput`; see `matmul_output`.
 struct MatmulOutputArgument {
-  /// For a `TileSchedule` of groups: a position's batch is a group, and other rows are left out.
-  [[nodiscard]] MatmulOutputArgument by_groups(const GroupEnds& group_ends) const {
-    if (tensor.shape.size() != 2) throw Error("by_groups takes an output of two axes");
-    return {tensor, epilogue, group_ends.rows};
+  /// For a schedule of groups: a position's batch is a group, and other rows are left out.
+  [[nodiscard]] MatmulOutputArgument by_groups(const TileSchedule& schedule) const {
+    if (tensor.shape.size() != 2 || !ends_of(schedule))
+      throw Error("by_groups takes an output of two axes, and a TileSchedule that has group ends");
+    return {tensor, epilogue, ends_of(schedule)};
   }
 
   detail::AnyMatrix tensor;

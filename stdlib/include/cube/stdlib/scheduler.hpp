@@ -44,6 +44,9 @@ public:
 
 private:
   friend struct Parameter<TileScheduler>;
+  friend const std::optional<Buffer<u32>>& ends_of(const TileSchedule& schedule) {
+    return schedule.ends_;
+  }
 
   [[nodiscard]] std::vector<ExtentArgument> divisors() const;
 
@@ -55,6 +58,7 @@ private:
   u32 across_ = 0;
   /// With groups, the most that there can be.
   u32 total_ = 0;
+  std::optional<Buffer<u32>> ends_;
   /// With groups, what `list_visits` wrote.
   std::optional<Buffer<u32>> visits_;
 };
