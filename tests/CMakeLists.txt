@@ -6,7 +6,8 @@ find_program(CUBE_CHROMIUM NAMES chromium chromium-browser google-chrome)
 find_program(CUBE_GCC g++)
 find_program(CUBE_CLANG NAMES clang++-22 clang++)
 
-# cube_test(<name> <command>...): exit status 77 is a skip.
+# cube_test(<name> <command>...): exit status 77 is a skip. With `CONFIGURATIONS Slow` last, it
+# runs only under `ctest -C Slow`.
 function(cube_test name)
   add_test(NAME ${name} COMMAND ${ARGN})
   set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 1200
@@ -52,11 +53,10 @@ cube_cases(device/check-rdna3 ARGUMENTS --device=check:rdna3
            --source-file=*matrices.cpp)
 cube_cases(device/check-64 ARGUMENTS --device=check:64 --source-file=*fragments.cpp,*matrices.cpp)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
-  cube_cases(device/cpu-sse2 ARGUMENTS --device=cpu --source-file-exclude=*/stdlib/*
+  cube_cases(device/cpu-sse2 ARGUMENTS --device=cpu --source-file=*casts.cpp,*floats.cpp,*planes.cpp,*vectors.cpp
              ENVIRONMENT CUBE_CPU_TARGET=x86-64)
-  add_test(NAME stdlib/cpu-sse2 COMMAND cube-tests --device=cpu --source-file=*/stdlib/*
-           CONFIGURATIONS Slow)
-  set_tests_properties(stdlib/cpu-sse2 PROPERTIES ENVIRONMENT CUBE_CPU_TARGET=x86-64)
+  add_test(NAME all/cpu-sse2 COMMAND cube-tests --device=cpu CONFIGURATIONS Slow)
+  set_tests_properties(all/cpu-sse2 PROPERTIES ENVIRONMENT CUBE_CPU_TARGET=x86-64)
 endif()
 set(emulated storageBuffer8BitAccess,storageBuffer16BitAccess,shaderBufferFloat32AtomicAdd)
 cube_cases(device/vulkan ARGUMENTS --device=vulkan ENVIRONMENT CUBE_VULKAN_VALIDATE=1)
@@ -101,7 +101,8 @@ cube_test(fuzz/aarch64 cube-fuzz --target aarch64 --count 8)
 # Mesa's or NVIDIA's driver miscompiled these seeds.
 cube_test(fuzz/vulkan cube-fuzz --optional --device vulkan:0 --count 12
           --also 25 34 46 96 128 194 215 216 284 342 538 849 1445 3478 3653 3940)
-cube_test(fuzz/vulkan-minimal cube-fuzz --optional --device vulkan:0 --seed 40 --count 8)
+cube_test(fuzz/vulkan-minimal cube-fuzz --optional --device vulkan:0 --seed 40 --count 8
+          CONFIGURATIONS Slow)
 # ptxas miscompiled these seeds' 16-bit registers, loops, rematerialized operands and flags.
 cube_test(fuzz/cuda cube-fuzz --optional --device cuda:0 --seed 20000300 --count 100
           --also 716 751 1337 2696 3399 3682 7313097)
@@ -155,8 +156,8 @@ foreach(compiler GCC CLANG)
             ${PROJECT_BINARY_DIR} ${CMAKE_CURRENT_SOURCE_DIR}/package)
 endforeach()
 set(adoption ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR} ${CUBE_GCC} ${CUBE_CLANG})
-cube_test(adoption/packed ${scripts}/adoption.sh packed ${adoption})
-# This builds the library twice more, so it runs only with `ctest -C Slow`.
+cube_test(adoption/packed ${scripts}/adoption.sh packed ${adoption} CONFIGURATIONS Slow)
+# This builds the library twice more.
 add_test(NAME adoption/fetched COMMAND ${scripts}/adoption.sh fetched ${adoption} CONFIGURATIONS Slow)
 set_tests_properties(adoption/fetched PROPERTIES TIMEOUT 7200 ENVIRONMENT CUBE_CACHE=off)
 cube_test(exports ${scripts}/exports.sh $<TARGET_FILE:cube>)
@@ -186,7 +187,7 @@ cube_test(examples/mpi ${scripts}/mpi.sh ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/cube-
 cube_test(demo ${scripts}/demo.sh $<TARGET_FILE:cube-demo>)
 cube_test(bench ${scripts}/bench.sh $<TARGET_FILE:cube-bench>)
 # Mesa's driver does not fuse, and the benchmarks' checks must allow for that.
-cube_test(bench/vulkan cube-bench --device vulkan --megabytes 1 --filter memory/)
+cube_test(bench/vulkan cube-bench --device vulkan --megabytes 1 --filter memory/ CONFIGURATIONS Slow)
 set_tests_properties(bench/vulkan PROPERTIES SKIP_REGULAR_EXPRESSION "is not present")
 
 add_executable(cube-tuning support/tuning.cpp)
