@@ -47,8 +47,11 @@ WeightTensor load_groups(Layer& layer, const PackedFields& fields, const Shape& 
 } // namespace
 
 WeightTensor load_gptq(Layer& layer) {
-  const auto* is_marlin = layer.setting<bool>("is_marlin_format");
-  const std::string format = is_marlin != nullptr && *is_marlin
+  const auto is_set = [&](const char* key) {
+    const auto* flag = layer.setting<bool>(key);
+    return flag != nullptr && *flag;
+  };
+  const std::string format = is_set("is_marlin_format")
                                  ? "marlin"
                                  : layer.word("checkpoint_format", layer.word("format", "gptq"));
   if (format != "gptq" && format != "gptq_v2")
@@ -70,10 +73,7 @@ WeightTensor load_gptq(Layer& layer) {
                                             : group_size_of(layer, "group_size", k);
 
   const StoredTensor* groups = layer.find_sibling("g_idx");
-  const auto* is_reordered = layer.setting<bool>("desc_act");
-  const auto* is_static = layer.setting<bool>("static_groups");
-  if (is_reordered != nullptr && *is_reordered && group_size != k && !is_dynamic &&
-      (is_static == nullptr || !*is_static))
+  if (is_set("desc_act") && !is_set("static_groups") && group_size != k && !is_dynamic)
     groups = &layer.sibling("g_idx");
   const auto zero_at = [&](std::span<const u32> line, std::size_t row) {
     if (format == "gptq_v2") return field_at(line, 0, 1, row, bits);

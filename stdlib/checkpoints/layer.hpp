@@ -99,7 +99,6 @@ public:
   [[nodiscard]] f32 factor_in(const StoredTensor& tensor) const;
 
   [[nodiscard]] const Path& path() const { return model_->path; }
-  [[nodiscard]] const std::string& name() const { return name_; }
   /// The name without its `weight`.
   [[nodiscard]] std::string stem() const;
   [[nodiscard]] const StoredTensor& values() const { return *values_; }

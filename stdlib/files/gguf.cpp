@@ -70,8 +70,8 @@ public:
     if (is_array) type = next<u32>();
     const u64 count = is_array ? next<u64>() : 1;
     if (type != array_type) {
-      const MetadataValue all = list(key, type, count);
-      return metadata_.add(file_.path, key, is_array ? all : first_of(all, type));
+      MetadataValue all = list(key, type, count);
+      return metadata_.add(file_.path, key, is_array ? std::move(all) : first_of(all, type));
     }
     if (depth == deepest_metadata) refuse("has arrays that are nested over 32 deep");
     for (u64 i = 0; i < count; ++i) {

@@ -244,9 +244,6 @@ WeightTensor detail::load_saved(const ModelState& model, const Device& device,
                                 const StoredTensor& values) {
   const std::string* text = description_of(model, values.name);
   if (text == nullptr) return load_dense(device, values);
-  const auto part = [&](std::size_t number) {
-    return model.at(values.name + suffixes.at(number)).bytes;
-  };
   // A device that has no memory left says so itself; all that follows is the file's fault.
   std::vector<Buffer<u8>> buffers;
   std::optional<WeightTensor> tensor;
@@ -268,7 +265,8 @@ WeightTensor detail::load_saved(const ModelState& model, const Device& device,
                                description.shape("shape"), description.scheme());
     }
     if (!description.has("reordered")) return *tensor;
-    return tensor->with_column_order(device, elements_of<u32>(part(suffixes.size() - 1)));
+    return tensor->with_column_order(
+        device, elements_of<u32>(model.at(values.name + suffixes.back()).bytes));
   } catch (const Error& error) {
     model.refuse("is damaged: the description of " + in_quotes(values.name) +
                  " does not hold: " + error.what());

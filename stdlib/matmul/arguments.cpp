@@ -5,10 +5,6 @@
 namespace cube::detail {
 namespace {
 
-Region region_of(const AnyMatrix& matrix) {
-  return {matrix.bytes, size_of(matrix.type), matrix.shape, matrix.strides};
-}
-
 std::vector<Region> regions_of(const AnyOperand& b) {
   if (b.blocks) return {b.blocks->bytes};
   if (!b.tensor) return b.view ? b.view->regions() : std::vector{region_of(b.matrix)};
@@ -18,11 +14,8 @@ std::vector<Region> regions_of(const AnyOperand& b) {
 
 void check_overlap(const AnyMatrix& a, const AnyOperand& b, const AnyMatrix& c,
                    const AnyEpilogue* epilogue) {
-  constexpr const char* need = "an output that does not overlap an operand";
   const Region output = region_of(c);
-  refuse_overlap(output, region_of(a), "matmul", need);
-  for (const Region& part : regions_of(b)) refuse_overlap(output, part, "matmul", need);
-  if (b.ends) refuse_overlap(output, *b.ends, "matmul", need);
+  check_apart(output, std::array{region_of(a)}, b);
   if (overlaps_itself(output))
     throw Error("matmul cannot write to a tensor that is broadcast, or whose elements overlap");
   if (epilogue == nullptr) return;
@@ -112,6 +105,17 @@ AnyMatrix numbered(AnyMatrix view) {
 }
 
 } // namespace
+
+Region region_of(const AnyMatrix& matrix) {
+  return {matrix.bytes, size_of(matrix.type), matrix.shape, matrix.strides};
+}
+
+void check_apart(const Region& output, std::span<const Region> left, const AnyOperand& b) {
+  constexpr const char* need = "an output that does not overlap an operand";
+  for (const Region& part : left) refuse_overlap(output, part, "matmul", need);
+  for (const Region& part : regions_of(b)) refuse_overlap(output, part, "matmul", need);
+  if (b.ends) refuse_overlap(output, *b.ends, "matmul", need);
+}
 
 void for_each_problem(const AnyMatrix& a, const AnyOperand& b, const AnyMatrix& c,
                       const AnyEpilogue* epilogue,

@@ -47,9 +47,9 @@ Matrix<f32> multiply_scaled(TilePipeline<T, T>& pipeline, const Var<u32>& steps,
   Matrix<SumOf<T>> latest(MatrixUse::sums, 16, columns);
   cube_for (step, range(steps)) {
     start(latest, false);
-    // A unit's elements alternate in pairs between two rows.
     const Var<usize> k = Var<usize>(step) * panel_bytes;
     const Var<f32> right = scales.right ? scales.right->at(first.column, k) : Var<f32>(1);
+    // A unit's elements alternate in pairs between two rows.
     const std::array<Var<f32>, 2> factors{scales.left.at(first.row + sums.row(0), k) * right,
                                           scales.left.at(first.row + sums.row(2), k) * right};
     mma_wait(latest);

@@ -45,6 +45,10 @@ struct Problem {
   [[nodiscard]] bool sums_in_parts() const { return k() > 4096 && a.type != DType::i8; }
 };
 
+Region region_of(const AnyMatrix& matrix);
+/// Throws if the output overlaps a part of the left operand, or what `b` reads.
+void check_apart(const Region& output, std::span<const Region> left, const AnyOperand& b);
+
 /// Checks a matmul, and cuts it into problems whose batches have one stride. It calls `visit` with
 /// each until that gives false.
 void for_each_problem(const AnyMatrix& a, const AnyOperand& b, const AnyMatrix& c,

@@ -104,11 +104,7 @@ void matmul(const Stream& stream, const QuantizedTensor& a, const AnyOperand& b,
   if (options.config)
     throw Error("a matmul with a quantized left operand takes no config; tune it");
   output_shape(a.shape(), b);
-  const Region output(c.bytes, size_of(c.type), c.shape, c.strides);
-  std::vector<Region> inputs = b.view->regions();
-  std::ranges::copy(parts_of(a.buffers()), std::back_inserter(inputs));
-  for (const Region& input : inputs)
-    refuse_overlap(output, input, "matmul", "an output that does not overlap an operand");
+  check_apart(region_of(c), parts_of(a.buffers()), b);
   if (b.tensor && b.is_transposed && multiply_bytes(stream, a, *b.tensor, c, epilogue, options))
     return;
 

@@ -23,9 +23,9 @@ struct OperandScales {
   std::size_t block_k;
 };
 
-/// The lines and the K that share a scale. Where that is all of them, it is `all_of_axis`.
 inline constexpr std::size_t all_of_axis = std::size_t{1} << 62U;
 
+/// The lines and the K that share a scale. Where that is all of them, it is `all_of_axis`.
 inline std::pair<std::size_t, std::size_t> scale_block(const QuantizedTensor& tensor) {
   const Shape block = tensor.scheme().block();
   if (block.empty()) return {all_of_axis, all_of_axis};

@@ -23,7 +23,7 @@ Var<Vector<u32>> spread_fields(const BlockBytes& block, u32 field, u32 bits, u32
 }
 
 Floats numbers(const Var<Vector<u32>>& fields, i32 offset = 0) {
-  return offset == 0 ? cast<f32>(cast<i32>(fields)) : cast<f32>(cast<i32>(fields) - offset);
+  return cast<f32>(cast<i32>(fields) - offset);
 }
 
 /// A word with the fifth bit of each of 32 values, and then their nibbles.

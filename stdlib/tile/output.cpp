@@ -19,6 +19,11 @@ Var<bool> contains(const Output& out, const MatmulPosition& at) {
   return is_inside & (at.row >= begin) & (at.row < end);
 }
 
+Var<usize> index_of(const Output& out, const MatmulPosition& at) {
+  return at.batch * out.batch_stride + at.row * out.row_stride +
+         (out.is_dense ? at.column : at.column * out.column_stride);
+}
+
 /// The epilogue sees only elements that exist. `is_inside` promises that all do.
 template <class C>
 Var<Vector<C>> finished(const Output& out, const Run& sums, const MatmulPosition& first,
@@ -54,8 +59,7 @@ void write_combined(const Output& out, Run sums, const MatmulPosition& first, Wh
   with_type(out.type, [&]<class C>(C /*zero*/) {
     for (std::size_t i = 0; i < sums.size(); i += 2) {
       const Var<usize> column = (first.column + i) / 2;
-      const Var<usize> index = first.batch * out.batch_stride + first.row * out.row_stride +
-                               (out.is_dense ? column : column * out.column_stride);
+      const Var<usize> index = index_of(out, {first.batch, first.row, column});
       cube_if (is_writer & contains(out, {first.batch, first.row, first.column + i}))
         out.bytes.as<C>()[{index, where}] = cast<C>(std::get<Var<SumOf<C>>>(
             out.epilogue({&sums[i], 2}, {out.first_batch + first.batch, first.row, column})));
@@ -108,8 +112,7 @@ void Output::write(const Run& sums, const MatmulPosition& first, Where where) co
   with_type(type, [&]<class C>(C /*zero*/) {
     for (std::size_t i = 0; i < sums.size(); i += width) {
       const MatmulPosition at{first.batch, first.row, first.column + i};
-      const Var<usize> index = at.batch * batch_stride + at.row * row_stride +
-                               (is_dense ? at.column : at.column * column_stride);
+      const Var<usize> index = index_of(*this, at);
       const auto part = sums.begin() + static_cast<std::ptrdiff_t>(i);
       cube_if (contains(*this, at))
         bytes.as<C>(width)[{index / width, where}] =

@@ -15,6 +15,12 @@ constexpr u32 band_rows = 2048;
 /// These count tiles. A batch's last band may be lower than the others.
 enum Divisor : u8 { in_batch, in_band, band_height, last_height };
 
+ExtentArgument divisor(u32 tiles) {
+  ExtentArgument argument(tiles, INT32_MAX, 1);
+  argument.specializes_one = false;
+  return argument;
+}
+
 Var<u32> clusters() { return cast<u32>(min(cube_count() / cluster_dim(), INT32_MAX)); }
 Var<u32> own_cluster() { return cast<u32>(min(cube_pos() / cluster_dim(), INT32_MAX)); }
 
@@ -99,13 +105,7 @@ TileSchedule::TileSchedule(const Stream& stream, const Shape& output, const Grou
                       ends.rows, visits_->vectorized(u32{visit_lanes}), output[0], rows * cluster);
 }
 
-std::vector<ExtentArgument> TileSchedule::divisors() const {
-  const auto divisor = [](u32 tiles) {
-    ExtentArgument argument(tiles, INT32_MAX, 1);
-    argument.specializes_one = false;
-    return argument;
-  };
-  if (visits_) return {divisor(across_)};
+std::array<ExtentArgument, 4> TileSchedule::divisors() const {
   const u32 band = std::clamp(band_rows / rows_ / cluster_, 1U, down_);
   return {divisor(down_ * across_), divisor(band * across_), divisor(band),
           divisor((down_ - 1) % band + 1)};
@@ -168,9 +168,9 @@ void Parameter<TileScheduler>::bind(Binder& binder, const TileSchedule& schedule
                              schedule.visits_.has_value()));
   if (schedule.visits_) {
     binder.bind<Slice<const u32>>(*schedule.visits_);
-  } else {
-    binder.bind<Var<u32>>(schedule.total_);
+    return binder.bind<Extent>(divisor(schedule.across_));
   }
+  binder.bind<Var<u32>>(schedule.total_);
   binder.bind<Extents>(schedule.divisors());
 }
 
@@ -179,9 +179,12 @@ TileScheduler Parameter<TileScheduler>::declare(const TileSchedule& schedule) {
     builder::refuse("the grid's cluster is not the TileSchedule's; launch its grid()", Where());
   if (schedule.visits_) {
     const auto visits = cube::declare<Slice<const u32>>(*schedule.visits_);
-    const auto across = cube::declare<Extents>(schedule.divisors());
-    return {schedule.rows_, schedule.columns_, visits.unchecked()[0] * cast<u32>(across[0].value()),
-            across, visits};
+    const auto across = cube::declare<Extent>(divisor(schedule.across_));
+    return {schedule.rows_,
+            schedule.columns_,
+            visits.unchecked()[0] * cast<u32>(across.value()),
+            {across},
+            visits};
   }
   return {schedule.rows_, schedule.columns_, cube::declare<Var<u32>>(0),
           cube::declare<Extents>(schedule.divisors())};

@@ -48,7 +48,7 @@ private:
     return schedule.ends_;
   }
 
-  [[nodiscard]] std::vector<ExtentArgument> divisors() const;
+  [[nodiscard]] std::array<ExtentArgument, 4> divisors() const;
 
   u32 rows_;
   u32 columns_;
