@@ -67,10 +67,10 @@ cube_cases(device/vulkan-small
            ARGUMENTS --device=vulkan "--test-case=buffers are filled*,convert*,into_contiguous*"
            ENVIRONMENT CUBE_VULKAN_DISABLE=largeWorkgroups)
 cube_test(ptxas ${scripts}/assemble.sh ${CUBE_PTXAS} ${CUBE_LIBDEVICE} $<TARGET_FILE:cube-tests>
-          $<TARGET_FILE:cube-opt> */stdlib/*)
+          $<TARGET_FILE:cube-opt> stdlib)
 add_test(NAME ptxas/stdlib CONFIGURATIONS Slow
          COMMAND ${scripts}/assemble.sh ${CUBE_PTXAS} ${CUBE_LIBDEVICE} $<TARGET_FILE:cube-tests>
-                 $<TARGET_FILE:cube-opt> */language/*)
+                 $<TARGET_FILE:cube-opt> language)
 set_tests_properties(ptxas/stdlib PROPERTIES SKIP_RETURN_CODE 77 ENVIRONMENT CUBE_CACHE=off)
 
 # The library's tuned kernels must suit ptxas. A driver that runs nothing lets them be compiled.

@@ -2,16 +2,22 @@
 # Compiles the kernels of the test suite to PTX and assembles it, so that PTX is checked without a
 # GPU. Every other kernel goes to the oldest target, which emulates most, and the rest to the others
 # in turn.
-# The last argument names further test files to leave out.
+# The last argument names a folder of tests to leave out.
 # shellcheck source=tests/scripts/common.sh
 source "$(dirname "$0")/common.sh"
 ptxas=$1 libdevice=$2 tests=$3 opt=$4 left_out=$5
 require "$ptxas" ptxas
 require "$libdevice" libdevice
 
+# trace FOLDER ARGUMENT...: runs tests, and dumps their kernels.
+trace() {
+  CUBE_DUMP=$scratch/$1 "$tests" "${@:2}" >"$scratch/log" || fail "$(<"$scratch/log")"
+}
+
 # Kernels with matrices are traced for one width of plane; tuned.sh has the library's for Hopper.
-CUBE_TEST_CASES=10 CUBE_DUMP=$scratch/kernels "$tests" --device=check:sm_75 \
-  --source-file-exclude="$left_out"',*/check/*,*attention.cpp,*extremes.cpp,*fragments.cpp,*hopper.cpp,*loads.cpp,*matmul.cpp,*matrices.cpp,*pipeline.cpp' >/dev/null
+# The patterns see whole paths, so they must not match a folder above the checkout.
+CUBE_TEST_CASES=10 trace kernels --device=check:sm_75 \
+  --source-file-exclude="*/tests/$left_out/*"',*/tests/check/*,*attention.cpp,*extremes.cpp,*fragments.cpp,*hopper.cpp,*loads.cpp,*matmul.cpp,*matrices.cpp,*pipeline.cpp'
 known=$("$ptxas" --help)
 targets=()
 for target in sm_80 sm_86 sm_89 sm_90a sm_100a sm_120 sm_120a; do
@@ -37,8 +43,8 @@ done
 
 # These are traced on the check device that is like each target.
 for target in sm_80 sm_90a; do
-  CUBE_DUMP=$scratch/$target "$tests" --device="check:$target" \
-    --source-file='*fragments.cpp,*loads.cpp,*matrices.cpp,*pipeline.cpp' >/dev/null
+  trace "$target" --device="check:$target" \
+    --source-file='*fragments.cpp,*loads.cpp,*matrices.cpp,*pipeline.cpp'
   for traced in "$scratch/$target"/*-check*/00-traced.mlir; do
     "$opt" --target="$target" --emit-code -o /dev/null "$traced" >"$scratch/code.ptx"
     "$ptxas" -O1 --warning-as-error -arch="$target" -o /dev/null "$scratch/code.ptx" ||
