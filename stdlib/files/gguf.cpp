@@ -177,31 +177,37 @@ WeightTensor load_nvfp4(const ModelState& model, const Device& device, const Sto
                  " is not one F32 for its tensor, or for each expert");
   }
   const std::size_t groups = volume(values.shape) / 16;
-  QuantizedBytes bytes{std::vector<u8>(8 * groups), std::vector<u8>((has_one ? 1 : 4) * groups)};
+  const auto scale_byte = [&](std::size_t group) {
+    return values.bytes[group / 4 * 36 + group % 4];
+  };
+  // GGUF reads 0xFF as 480, which `e4m3` does not hold.
+  bool is_narrow = has_one;
+  for (std::size_t group = 0; group < groups && is_narrow; ++group)
+    is_narrow = scale_byte(group) != 0xFF;
+  QuantizedBytes bytes{std::vector<u8>(8 * groups), std::vector<u8>((is_narrow ? 1 : 4) * groups)};
   for (std::size_t group = 0; group < groups; ++group) {
-    const Bytes block = values.bytes.subspan(group / 4 * 36, 36);
     // Byte `j` of a group has the values `j` and `j + 8`.
-    const Bytes nibbles = block.subspan(4 + group % 4 * 8, 8);
+    const Bytes nibbles = values.bytes.subspan(group / 4 * 36 + 4 + group % 4 * 8, 8);
     for (std::size_t j = 0; j < 4; ++j) {
       const u32 even = nibbles[2 * j];
       const u32 odd = nibbles[2 * j + 1];
       bytes.values[8 * group + j] = static_cast<u8>((even & 15U) | odd << 4U);
       bytes.values[8 * group + j + 4] = static_cast<u8>(even >> 4U | (odd & 0xF0U));
     }
-    const u8 code = block[group % 4] == 0x7F ? 0 : block[group % 4] % 128;
-    if (has_one) {
+    const u8 code = scale_byte(group) == 0x7F ? 0 : scale_byte(group) % 128;
+    if (is_narrow) {
       bytes.scales[group] = code;
     } else {
-      const f32 scale =
-          factors[group / (groups / factors.size())] * static_cast<f32>(e4m3::from_bits(code));
+      const f32 scale = factors[group / (groups / factors.size())] *
+                        (code == 0x7F ? 480 : static_cast<f32>(e4m3::from_bits(code)));
       std::memcpy(&bytes.scales[4 * group], &scale, sizeof scale);
     }
   }
   release_pages(values.bytes);
-  if (has_one) bytes.global = elements_of<u8>(stored_factors.bytes);
+  if (is_narrow) bytes.global = elements_of<u8>(stored_factors.bytes);
   return QuantizedTensor::upload(device, bytes, values.shape,
-                                 has_one ? QuantScheme::nvfp4()
-                                         : QuantScheme::mxfp4().per_block({16}, ScaleType::f32));
+                                 is_narrow ? QuantScheme::nvfp4()
+                                           : QuantScheme::mxfp4().per_block({16}, ScaleType::f32));
 }
 
 } // namespace

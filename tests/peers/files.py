@@ -69,11 +69,16 @@ class Gguf(ModelTest):
         self.assertIn("holds 2 models", self.load(folder).problem)
 
     def test_nvfp4_takes_the_factors_beside_it(self) -> None:
-        blocks = random_blocks("NVFP4")[:12] & np.array([127] * 4 + [255] * 32, np.uint8)
+        blocks = random_blocks("NVFP4")[:12].copy()
+        blocks[:, :4] &= 0xFE
+        blocks[1, 0] = 0x7F
         blocks = blocks.reshape(2, 3, 72)
         writer = gguf.GGUFWriter(self.scratch / "nvfp4.gguf", "test")
         wanted = {}
-        for name, factors in {"one": [0.3], "each": [0.3, 7]}.items():
+        for name, factors in {"one": [0.3], "large": [0.3], "each": [0.3, 7]}.items():
+            if name == "large":
+                blocks = blocks.copy()
+                blocks[0, 0, 0] = 0xFF
             scale = np.array(factors, np.float32)
             writer.add_tensor(f"{name}.weight", blocks, raw_dtype=KINDS.NVFP4)
             writer.add_tensor(f"{name}.scale", scale)
