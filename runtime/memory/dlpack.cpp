@@ -24,6 +24,9 @@ namespace {
 using std::to_string;
 
 constexpr u64 read_only_flag = 1;
+/// Each element of under 8 bits has a byte of its own.
+constexpr u64 padded_flag = 4;
+constexpr u8 fp4_code = 17;
 
 struct KnownType {
   DType type;
@@ -47,7 +50,7 @@ constexpr auto types = std::to_array<KnownType>({{DType::i8, {kDLInt, 8, 1}},
                                                  {DType::e4m3, {10, 8, 1}},
                                                  {DType::e5m2, {12, 8, 1}},
                                                  {DType::ue8m0, {14, 8, 1}},
-                                                 {DType::e2m1x2, {17, 4, 2}}});
+                                                 {DType::e2m1x2, {fp4_code, 4, 2}}});
 
 DType dtype_for(DLDataType given) {
   for (const auto& [type, known] : types) {
@@ -68,6 +71,18 @@ std::string name_for(const DLDevice& device) {
   if (kind == kDLCUDA || kind == cuda_managed) return "cuda:" + to_string(device.device_id);
   throw Error("cube takes DLPack tensors of the CPU and of CUDA, not of device type " +
               to_string(kind));
+}
+
+/// Turns a layout of single fp4 values into one of their pairs.
+void halve(Shape& shape, Shape& strides) {
+  bool has_pairs = !shape.empty() && shape.back() % 2 == 0 && strides.back() == 1;
+  for (std::size_t axis = 0; axis + 1 < shape.size(); ++axis) {
+    has_pairs &= strides[axis] % 2 == 0 || shape[axis] == 1;
+    strides[axis] /= 2;
+  }
+  if (!has_pairs)
+    throw Error("cube holds fp4 in pairs, so each row must be contiguous and fill whole bytes");
+  shape.back() /= 2;
 }
 
 template <class Managed>
@@ -116,13 +131,26 @@ Managed* shared(detail::Exported& tensor) {
 
 struct detail::Importer {
   static ImportedTensor import(std::shared_ptr<const void> owner, const DLTensor& tensor,
-                               bool is_read_only) {
+                               u64 flags) {
+    const bool is_fp4 = tensor.dtype.code == fp4_code && tensor.dtype.bits == 4;
+    if (is_fp4 && (flags & padded_flag) != 0)
+      throw Error("cube holds fp4 in pairs, and this tensor pads each to a byte; view it as u8");
+    if (!is_fp4 || tensor.dtype.lanes != 1) return import_elements(std::move(owner), tensor, flags);
+    DLTensor pairs = tensor;
+    pairs.dtype.lanes = 2;
+    ImportedTensor result = import_elements(std::move(owner), pairs, flags);
+    halve(result.shape_, result.strides_);
+    return result;
+  }
+
+  static ImportedTensor import_elements(std::shared_ptr<const void> owner, const DLTensor& tensor,
+                                        u64 flags) {
     ImportedTensor result;
     result.owner_ = std::move(owner);
     result.type_ = dtype_for(tensor.dtype);
     result.device_ = name_for(tensor.device);
     result.first_ = std::bit_cast<u64>(tensor.data) + tensor.byte_offset;
-    result.first_.is_const = is_read_only;
+    result.first_.is_const = (flags & read_only_flag) != 0;
     if (tensor.ndim < 0 || (tensor.ndim > 0 && tensor.shape == nullptr))
       throw Error("this DLPack tensor has no shape");
     for (const int64_t extent : std::span(tensor.shape, static_cast<std::size_t>(tensor.ndim))) {
@@ -153,13 +181,12 @@ ImportedTensor from_dlpack(DLManagedTensorVersioned* tensor) {
   auto owner = owned(tensor);
   if (tensor->version.major != 1)
     throw Error("cube reads DLPack 1, not " + to_string(tensor->version.major));
-  return detail::Importer::import(std::move(owner), tensor->dl_tensor,
-                                  (tensor->flags & read_only_flag) != 0);
+  return detail::Importer::import(std::move(owner), tensor->dl_tensor, tensor->flags);
 }
 
 ImportedTensor from_dlpack(DLManagedTensor* tensor) {
   auto owner = owned(tensor);
-  return detail::Importer::import(std::move(owner), tensor->dl_tensor, false);
+  return detail::Importer::import(std::move(owner), tensor->dl_tensor, 0);
 }
 
 void detail::wrap(Exported tensor, DLManagedTensorVersioned*& result) {

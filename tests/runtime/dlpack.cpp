@@ -55,6 +55,18 @@ TEST_CASE("an imported tensor has its offset and strides, and is deleted once") 
   CHECK_SAME(imported().buffer().read(), {9});
 }
 
+TEST_CASE("single fp4 values are imported as pairs") {
+  Foreign foreign;
+  foreign.managed.dl_tensor.dtype = {17, 4, 1};
+  CHECK_REFUSED("fill whole bytes", from_dlpack(&foreign.managed));
+  foreign.shape = {2, 4};
+  foreign.strides = {8, 1};
+  foreign.managed.dl_tensor.strides = foreign.strides.data();
+  const TensorBuffer pairs = from_dlpack(&foreign.managed).as<e2m1x2>();
+  CHECK(pairs.shape() == Shape{2, 2});
+  CHECK_SAME(into_contiguous(Device::open("cpu"), pairs).buffer().as<u8>().read(), {1, 0, 3, 0});
+}
+
 TEST_CASE("a tensor that cannot be imported is deleted too") {
   const auto check_refused = [](const char* cause, auto spoil) {
     Foreign foreign;
