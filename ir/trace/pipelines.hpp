@@ -10,6 +10,11 @@ namespace cube::detail::builder {
 /// Refuses a second pipeline, one inside a block, and a cube of several axes.
 void declare_pipeline(Where where);
 
+/// The tiles of a schedule of groups overlap, so each output must know the groups. The second
+/// refuses one that does not, after the first.
+void declare_groups(Where where);
+void declare_store_without_groups(Where where);
+
 /// While this is on, a variable from outside the current block that is read can never change again.
 void freeze_reads(bool on, Where where);
 /// Refuses a value that is computed from a unit's position.

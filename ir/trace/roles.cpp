@@ -115,6 +115,18 @@ void begin_role(i64 planes, i64 registers, Where where) {
   });
 }
 
+void declare_groups(Where where) {
+  record({where}, [&](Tracer& tracer) { tracer.roles.has_groups = true; });
+}
+
+void declare_store_without_groups(Where where) {
+  record({where}, [&](Tracer& tracer) {
+    if (tracer.roles.has_groups)
+      tracer.refuse("the TileSchedule has groups, which would write each other's rows of this "
+                    "output; pass matmul_output(...).by_groups(schedule)");
+  });
+}
+
 void declare_pipeline(Where where) {
   record({where}, [&](Tracer& tracer) {
     if (std::exchange(tracer.roles.has_pipeline, true))

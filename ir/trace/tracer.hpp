@@ -50,6 +50,7 @@ struct Roles {
   Value plane;
   /// Whether the kernel has a pipeline, and whether that has taken the roles.
   bool has_pipeline = false;
+  bool has_groups = false;
   bool is_pipeline = false;
 };
 

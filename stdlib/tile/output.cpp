@@ -1,4 +1,5 @@
 #include "stdlib/tile/output.hpp"
+#include "ir/trace/pipelines.hpp"
 #include "stdlib/shapes.hpp"
 
 namespace cube {
@@ -195,6 +196,7 @@ void MatmulOutput::store(const Fragment& sums, const MatmulPosition& first, bool
                          Where where) const {
   if (sums.use != MatrixUse::sums || sums.type == DType::u32)
     builder::refuse("a MatmulOutput stores an accumulator of f32, f64 or i32", where);
+  if (!output_->ends && !output_->is_batched) builder::declare_store_without_groups(where);
   const auto one_by_one = [&] {
     sums.each(
         [&](Cursor at) {

@@ -1,4 +1,5 @@
 #include "dsl/callback_body.hpp"
+#include "ir/trace/pipelines.hpp"
 #include "stdlib/shapes.hpp"
 
 #include <cube/stdlib/scheduler.hpp>
@@ -178,6 +179,7 @@ TileScheduler Parameter<TileScheduler>::declare(const TileSchedule& schedule) {
   if (cluster_dim() != schedule.cluster_)
     builder::refuse("the grid's cluster is not the TileSchedule's; launch its grid()", Where());
   if (schedule.visits_) {
+    builder::declare_groups(Where());
     const auto visits = cube::declare<Slice<const u32>>(*schedule.visits_);
     const auto across = cube::declare<Extent>(divisor(schedule.across_));
     return {schedule.rows_,

@@ -177,6 +177,8 @@ TEST_CASE("a user's kernel stores by groups") {
   CHECK_SAME(c.buffer().read(), tabulate<f32>(c.size(), [](std::size_t i) {
                return i / 9 < 3 ? 0 : i / 9 < 35 ? 2 : untouched;
              }));
+  CHECK_REFUSED("by_groups(schedule)",
+                launch<kernel>(device(), schedule.grid(CubeDim{32}), matmul_output(c), schedule));
   CHECK_REFUSED("that has group ends", matmul_output(c).by_groups(TileSchedule(c.shape(), 16, 8)));
 }
 
