@@ -53,8 +53,9 @@ TargetInfo gpu_target(const Gpu& gpu, const std::string& name) {
   target.microscaling_casts = gpu.capability >= 100 && name.ends_with('a');
   Features& features = target.features;
   features.fp8_casts = gpu.capability >= 89;
-  features.mma_f16 = features.mma_bf16 = features.mma_tf32 = features.mma_i8 = features.mma_u8 =
-      features.mma_f64 = features.async_loads = gpu.capability >= 80;
+  features.mma_f16 = features.mma_i8 = features.mma_u8 = true;
+  features.mma_bf16 = features.mma_tf32 = features.mma_f64 = features.async_loads =
+      gpu.capability >= 80;
   features.async_copies = features.clusters = gpu.capability >= 90;
   features.roles = name.ends_with('a');
   features.async_mma = name == "sm_90a";

@@ -92,7 +92,7 @@ class TileEmitter {
 public:
   TileEmitter(llvm::IRBuilder<>& ir, const llvm::DenseMap<Value, IrValue>& values,
               const TargetInfo& target)
-      : ir_(ir), values_(values),
+      : ir_(ir), values_(values), is_turing_(target.features.compute_capability < 80),
         own_shared_(target.features.compute_capability >= 100 ? "shared::cta" : "shared::cluster") {
   }
 
@@ -120,16 +120,32 @@ public:
 
   IrValues emit(MmaOp op) {
     if (op.getType() == MmaType::f64) return multiply_f64(get(op.getValues()));
-    constexpr std::array forms{"k16.row.col.f32.f16.f16.f32",  "k16.row.col.f32.bf16.bf16.f32",
-                               "k8.row.col.f32.tf32.tf32.f32", "k32.row.col.s32.s8.s8.s32",
-                               "k32.row.col.s32.u8.u8.s32",    "k32.row.col.s32.s8.u8.s32",
-                               "k32.row.col.s32.u8.s8.s32"};
-    return emit_assembly(ir_,
-                         std::string("mma.sync.aligned.m16n8") +
-                             forms.at(static_cast<size_t>(op.getType())) +
-                             " {$0, $1, $2, $3}, {$4, $5, $6, $7}, {$8, $9}, {$10, $11, $12, $13};",
-                         "=r,=r,=r,=r,r,r,r,r,r,r,r,r,r,r",
-                         SmallVector<llvm::Type*>(4, ir_.getInt32Ty()), get(op.getValues()));
+    constexpr std::array all_types{"f32.f16.f16.f32", "f32.bf16.bf16.f32", "f32.tf32.tf32.f32",
+                                   "s32.s8.s8.s32",   "s32.u8.u8.s32",     "s32.s8.u8.s32",
+                                   "s32.u8.s8.s32"};
+    const StringRef types = all_types.at(static_cast<size_t>(op.getType()));
+    const IrValues words = get(op.getValues());
+    const bool has_bytes = types.starts_with("s32");
+    if (!is_turing_) {
+      const char* k = has_bytes ? "k32" : op.getType() == MmaType::tf32 ? "k8" : "k16";
+      const ArrayRef all(words);
+      return multiply(std::string("m16n8") + k, types, all.take_front(4), all.slice(4, 2),
+                      all.take_back(4));
+    }
+    // Turing's instructions take half of K, and those of bytes also half of the rows.
+    IrValues sums(words.end() - 4, words.end());
+    for (const size_t k : {0U, 1U}) {
+      if (!has_bytes) {
+        sums = multiply("m16n8k8", types, {words[2 * k], words[2 * k + 1]}, words[4 + k], sums);
+        continue;
+      }
+      for (const size_t row : {0U, 1U}) {
+        llvm::copy(multiply("m8n8k16", types, words[2 * k + row], words[4 + k],
+                            {sums[2 * row], sums[2 * row + 1]}),
+                   &sums[2 * row]);
+      }
+    }
+    return sums;
   }
 
   // It is one piece of text, so that nothing comes between the fence and the wgmmas.
@@ -327,6 +343,26 @@ private:
     }
   }
 
+  IrValues multiply(const std::string& shape, StringRef types, ArrayRef<IrValue> left,
+                    ArrayRef<IrValue> right, ArrayRef<IrValue> sums) {
+    std::string text = "mma.sync.aligned." + shape + ".row.col." + types.str();
+    std::string constraints;
+    IrValues operands;
+    size_t number = 0;
+    for (const ArrayRef<IrValue> list : {sums, left, right, sums}) {
+      const bool is_result = number == 0;
+      text += is_result ? " {" : ", {";
+      for (size_t i = 0; i < list.size(); ++i) {
+        text += (i == 0 ? "$" : ", $") + std::to_string(number++);
+        constraints += is_result ? ",=r" : ",r";
+      }
+      text += '}';
+      if (!is_result) operands.append(list.begin(), list.end());
+    }
+    return emit_assembly(ir_, text + ';', constraints.substr(1),
+                         SmallVector<llvm::Type*>(sums.size(), ir_.getInt32Ty()), operands);
+  }
+
   /// The instruction that sm_80 has takes 8 rows and a K of 4.
   IrValues multiply_f64(ArrayRef<IrValue> words) {
     llvm::Type* real = ir_.getDoubleTy();
@@ -389,6 +425,7 @@ private:
 
   llvm::IRBuilder<>& ir_;
   const llvm::DenseMap<Value, IrValue>& values_;
+  bool is_turing_;
   /// Where a bulk copy to the cube's own memory goes. Hopper's PTX has only the cluster's form, for
   /// which sm_120 calls into the driver.
   std::string own_shared_;

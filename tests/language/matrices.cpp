@@ -114,6 +114,13 @@ TEST_CASE("mma is the hardware's own instruction where a target has one") {
   CHECK_CONTAINS(code("sm_80"), "ldmatrix");
   CHECK_CONTAINS(code("spirv-nvidia"), "CooperativeMatrixMulAdd");
   CHECK_FALSE(contains(code("sm_75"), "mma.sync"));
+  const auto on_turing = []<class T>(T /*zero*/) {
+    return inspect<product<T>>(Target{"sm_75"}, one_cube(32), describe<SumOf<T>>(1), describe<T>(1),
+                               describe<T>(1), 8, 32, Way::tiles)
+        .code();
+  };
+  CHECK_CONTAINS(on_turing(f16()), "mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32");
+  CHECK_CONTAINS(on_turing(i8()), "mma.sync.aligned.m8n8k16.row.col.s32.s8.s8.s32");
 }
 
 TEST_CASE("f32 operands are rounded to 11 digits, with ties away from zero") {
