@@ -6,7 +6,7 @@ cube_layer(cube_stdlib
   checkpoints/bitsandbytes.cpp checkpoints/compressed_tensors.cpp checkpoints/gptq.cpp
   checkpoints/layer.cpp checkpoints/methods.cpp checkpoints/repack.cpp
   files/gguf.cpp files/model_file.cpp files/open.cpp files/safetensors.cpp files/saved.cpp
-  matmul/arguments.cpp matmul/blocked.cpp matmul/deep.cpp
+  matmul/arguments.cpp matmul/blocked.cpp matmul/deep.cpp matmul/estimate.cpp
   matmul/few_rows.cpp matmul/hopper.cpp matmul/hopper_few_rows.cpp matmul/hopper_weights.cpp
   matmul/matmul.cpp matmul/plain.cpp matmul/quantized.cpp matmul/tiled.cpp matmul/weight_tensor.cpp
   matmul/weights.cpp

@@ -151,8 +151,8 @@ const char* obstacle(const Problem& /*problem*/, const MatmulConfig& config,
 
 std::vector<MatmulConfig> configs(const Problem& problem, const Features& features) {
   constexpr MatmulKernel kernel = MatmulKernel::blocked;
-  return fastest_first({{kernel, 192, 256, 1}, {kernel, 96, 128, 1}, {kernel, 24, 64, 1}},
-                       problem.even_batches(), problem.c.length, features);
+  return fastest_first({{kernel, 192, 256, 1}, {kernel, 96, 128, 1}, {kernel, 24, 64, 1}}, problem,
+                       problem.even_batches(), features);
 }
 
 void run(const Stream& stream, const Problem& problem, const MatmulConfig& config) {

@@ -1,13 +1,12 @@
-// A matmul whose K is too long for one accumulator. Each part's sums go to a buffer, and are added
-// from there: integers in 64 bits, and floats with what their rounding loses.
+// A matmul in parts of K: one after the other where K is too long for one accumulator, or at once
+// where the output has too few tiles to fill the device. Each part's sums go to a buffer, and are
+// added from there in order: integers in 64 bits, and floats with what their rounding loses.
 
 #include "stdlib/matmul/problem.hpp"
 #include "stdlib/running_sum.hpp"
 
 namespace cube::detail {
 namespace {
-
-constexpr std::size_t part_k = 16384;
 
 /// `totals` has two numbers for each sum: its high part and its rest.
 template <class Sum, class Total>
@@ -38,6 +37,42 @@ void write_totals(Slice<const Vector<Total>> totals, Output out) {
   out.write({as_sum(reduce_sum(totals[i]), out)}, out.position(i / out.columns, i % out.columns));
 }
 
+/// `parts` has `count` matrices for each batch of the output.
+template <class Sum, class Total>
+void write_split(Slice<const Sum> parts, Var<u32> count, Extent matrix, Extent columns,
+                 Output out) {
+  const Var<usize> i = absolute_pos();
+  cube_if (i >= out.batches * matrix.value()) cube_terminate;
+  const Var<usize> batch = i / matrix;
+  const Var<usize> place = i % matrix;
+  Var<Total> high;
+  Var<Total> rest;
+  cube_for (part, range(count).unroll(8))
+    rest +=
+        add_part<Total>(high, parts.unchecked()[(batch * count + part) * matrix.value() + place]);
+  out.write({as_sum(Var<Total>(high + rest), out)}, {batch, place / columns, place % columns});
+}
+
+/// Row-major matrices like `c`'s.
+template <class Sum>
+Lines matrices_in(const Buffer<Sum>& sums, const Lines& c, std::size_t batches) {
+  return {sums.template as<u8>(), dtype_of<Sum>, batches, c.count, c.length,
+          c.count * c.length,     c.length,      1};
+}
+
+template <class Sum, class Total>
+void split_as(const Stream& stream, const Problem& problem, std::size_t parts,
+              const std::function<void(const Problem&)>& run_parts) {
+  const Lines& c = problem.c;
+  const std::size_t count = problem.all_rows() * c.length;
+  const Buffer<Sum> sums = stream.empty<Sum>(parts * count);
+  run_parts({problem.a, problem.b, matrices_in(sums, c, c.batches * parts), problem.weights,
+             nullptr, 0, std::nullopt, parts});
+  launch<write_split<Sum, Total>>(stream, grid_for(stream, count), sums, parts,
+                                  ExtentArgument(c.count * c.length, count, 1),
+                                  ExtentArgument(c.length, count, 1), problem);
+}
+
 Lines part_of(Lines lines, std::size_t first) {
   lines.bytes =
       lines.bytes.slice(first * lines.element_stride * size_of(lines.type), lines.bytes.size());
@@ -51,8 +86,7 @@ void run_as(const Stream& stream, const Problem& problem,
   const Lines& c = problem.c;
   const Buffer<Sum> sums = stream.empty<Sum>(problem.all_rows() * c.length);
   const auto totals = stream.empty<Total>(2 * sums.size()).vectorized(2);
-  const Lines into{sums.template as<u8>(), dtype_of<Sum>, c.batches, c.count, c.length,
-                   c.count * c.length,     c.length,      1};
+  const Lines into = matrices_in(sums, c, c.batches);
   const Grid grid = grid_for(stream, sums.size());
   for (std::size_t first = 0; first < problem.k(); first += part_k) {
     run_part(
@@ -68,6 +102,12 @@ void run_in_parts(const Stream& stream, const Problem& problem,
                   const std::function<void(const Problem&)>& run_part) {
   if (problem.a.type == DType::i8) return run_as<i32, i64>(stream, problem, run_part);
   run_as<f32, f32>(stream, problem, run_part);
+}
+
+void run_split(const Stream& stream, const Problem& problem, std::size_t parts,
+               const std::function<void(const Problem&)>& run_parts) {
+  if (problem.a.type == DType::i8) return split_as<i32, i64>(stream, problem, parts, run_parts);
+  split_as<f32, f32>(stream, problem, parts, run_parts);
 }
 
 } // namespace cube::detail

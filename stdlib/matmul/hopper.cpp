@@ -94,20 +94,21 @@ private:
 
 template <class T>
 void hopper(TileSource<T> a, TileSource<T> b, std::optional<TensorMap<u8>> c_map, Output out,
-            TileScheduler tiles, Var<u32> steps, Comptime<bool> a_runs_along,
+            TileScheduler tiles, KSteps steps, Comptime<bool> a_runs_along,
             Comptime<bool> b_runs_along, Comptime<MatmulConfig> config,
             std::optional<StepScales> scales) {
   Pieces pieces(config->planes);
-  TilePipeline pipeline(tiles, steps,
+  TilePipeline pipeline(tiles, steps.count,
                         {.stages = config->stages,
                          .held = adds_apart(dtype_of<T>) || scales ? 1U : 2U,
                          .unchecked = true},
                         Feed{a,
                              [&](const MatmulPosition& tile, const Var<u32>& step) {
-                               return index_in(a, a_runs_along, tile.batch, tile.row, step);
+                               return index_in(a, a_runs_along, steps, tile.batch, tile.row, step);
                              }},
                         Feed{b, [&](const MatmulPosition& tile, const Var<u32>& step) {
-                               return index_in(b, b_runs_along, tile.batch, tile.column, step);
+                               return index_in(b, b_runs_along, steps, tile.batch, tile.column,
+                                               step);
                              }});
   const auto start = [&](Matrix<SumOf<T>>& into, bool adds) {
     const auto [left, right] = pipeline.take();
@@ -125,9 +126,10 @@ void hopper(TileSource<T> a, TileSource<T> b, std::optional<TensorMap<u8>> c_map
       };
       if constexpr (sizeof(T) == 1) {
         if (scales)
-          return write(multiply_scaled(pipeline, steps, config->columns, *scales, first(), start));
+          return write(
+              multiply_scaled(pipeline, steps.count, config->columns, *scales, first(), start));
       }
-      write(multiply(pipeline, steps, config->columns, start));
+      write(multiply(pipeline, steps.count, config->columns, start));
     });
     copy_wait();
   });
@@ -180,7 +182,7 @@ std::vector<MatmulConfig> configs(const Problem& problem, const Features& featur
                        most_stages(rows, columns, features), 1, split});
     }
   }
-  return fastest_first(all, problem.even_batches(), problem.c.length, features);
+  return fastest_first(all, problem, problem.even_batches(), features);
 }
 
 /// The output as bytes, if TMA can write it.
@@ -205,7 +207,7 @@ void run(const Stream& stream, const Problem& problem, const MatmulConfig& confi
                       source_for<T>(device, problem.a, config.rows, step),
                       source_for<T>(device, problem.b, config.columns, step, config.split),
                       output_map(problem, config.columns), problem, schedule,
-                      divide_up(problem.k(), step), problem.a.runs_along(), problem.b.runs_along(),
+                      steps_of(problem, step), problem.a.runs_along(), problem.b.runs_along(),
                       config, problem.step_scales);
   });
 }

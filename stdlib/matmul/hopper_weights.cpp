@@ -77,7 +77,7 @@ std::vector<MatmulConfig> configs(const Problem& problem, const Features& featur
     all.push_back({kernel, rows, 128, 8, 6, 2});
     if (rows < 256) all.push_back({kernel, rows, 64, 4, 6, 2});
   }
-  return fastest_first(all, batches, problem.c.length, features);
+  return fastest_first(all, problem, batches, features);
 }
 
 void run(const Stream& stream, const Problem& problem, const MatmulConfig& config) {

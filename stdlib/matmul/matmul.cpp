@@ -69,10 +69,13 @@ void check(const Problem& problem, const MatmulConfig& config, const Features& f
 
 void run(const Stream& stream, const Problem& problem, const MatmulConfig& config) {
   const Method& method = method_of(config.kernel);
+  if (const std::size_t parts = parts_for(problem, config, stream.device().features()); parts > 1)
+    return run_split(stream, problem, parts,
+                     [&](const Problem& split) { method.run(stream, split, config); });
   const bool on_tensor_cores = uses_tensor_cores(config.kernel);
   if (problem.k() <= most_k_at_once || (!on_tensor_cores && problem.a.type != DType::i8))
     return method.run(stream, problem, config);
-  run_in_parts(stream, problem, [&](const Problem& part) { method.run(stream, part, config); });
+  run_in_parts(stream, problem, [&](const Problem& part) { run(stream, part, config); });
 }
 
 /// What a kernel's speed depends on, beside the shape.

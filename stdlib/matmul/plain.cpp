@@ -133,7 +133,7 @@ std::vector<MatmulConfig> configs(const Problem& problem, const Features& featur
   // Large blocks need a GPU's registers.
   if (features.compute_capability != 0 && problem.a.type != DType::f64 && !problem.has_wide_sums())
     all.push_back({MatmulKernel::plain, 128, 128, planes});
-  return fastest_first(all, problem.even_batches(), problem.c.length, features);
+  return fastest_first(all, problem, problem.even_batches(), features);
 }
 
 void run(const Stream& stream, const Problem& problem, const MatmulConfig& config) {

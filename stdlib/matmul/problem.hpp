@@ -24,6 +24,9 @@ struct Problem {
   std::size_t first_batch;
   /// Only `hopper` applies these. The sums are then `f32`.
   std::optional<StepScalesArgument> step_scales = {};
+  /// With several, `hopper` and `tiled` sum so many parts of K apart. Each batch of the operands
+  /// then has so many batches of `c`.
+  std::size_t parts = 1;
 
   /// A problem is the argument for its `Output`.
   operator OutputArgument() const { return {c, epilogue, first_batch, weights.ends}; }
@@ -74,10 +77,17 @@ inline constexpr u32 sum_part_bytes = 1024;
 
 /// Past this K, an accumulator of the tensor cores drifts, and an `i32` may wrap.
 inline constexpr std::size_t most_k_at_once = 65536;
+/// The most K in a part of a deeper one.
+inline constexpr std::size_t part_k = 16384;
 
 /// Computes a deeper problem in parts, each by `run_part`, and adds those exactly.
 void run_in_parts(const Stream& stream, const Problem& problem,
                   const std::function<void(const Problem&)>& run_part);
+
+/// The same for parts that run at once, in one call of `run_parts` for a problem of so many
+/// `parts`.
+void run_split(const Stream& stream, const Problem& problem, std::size_t parts,
+               const std::function<void(const Problem&)>& run_parts);
 
 /// Calls `use` with zeros of the operands' type and of the sums'.
 template <class Use>
@@ -121,29 +131,12 @@ inline bool is_power_within(u32 number, u32 least, u32 most) {
   return std::has_single_bit(number) && least <= number && number <= most;
 }
 
-/// Sorts by the time that the busiest multiprocessor takes, to multiply its tiles and to read
-/// their operands.
-inline std::vector<MatmulConfig>
-fastest_first(std::vector<MatmulConfig> configs,
-              const std::pair<std::size_t, std::size_t>& batches_and_rows, std::size_t columns,
-              const Features& features) {
-  constexpr std::size_t reading = 48;
-  const std::size_t batches = batches_and_rows.first;
-  const std::size_t rows = batches_and_rows.second;
-  const auto cost = [&](const MatmulConfig& config) {
-    const std::size_t tiles = batches * divide_up(rows, std::size_t{config.rows} * config.split) *
-                              config.split * divide_up(columns, config.columns);
-    const std::size_t each =
-        std::size_t{config.rows} * config.columns + reading * (config.rows + config.columns);
-    // Of equal ones, the larger cluster reads less.
-    return std::tuple(divide_up(tiles, features.processors) * each, ~config.split, config.rows);
-  };
-  std::vector<std::pair<decltype(cost({})), MatmulConfig>> rated;
-  rated.reserve(configs.size());
-  for (const MatmulConfig& config : configs) rated.emplace_back(cost(config), config);
-  std::ranges::sort(rated, [](const auto& a, const auto& b) { return a.first < b.first; });
-  for (std::size_t i = 0; i < rated.size(); ++i) configs[i] = rated[i].second;
-  return configs;
-}
+/// Sorts by an estimate of their time, for so many batches and rows in each.
+std::vector<MatmulConfig> fastest_first(std::vector<MatmulConfig> configs, const Problem& problem,
+                                        const std::pair<std::size_t, std::size_t>& batches_and_rows,
+                                        const Features& features);
+
+/// The parts to split K into, where a configuration has too few tiles to fill the device; else 1.
+std::size_t parts_for(const Problem& problem, const MatmulConfig& config, const Features& features);
 
 } // namespace cube::detail

@@ -20,14 +20,30 @@ TileSourceArgument<T> source_for(const Device& device, const Lines& operand, u32
   return tile_source(device, operand.stored<T>(), rows, columns, cubes);
 }
 
+/// The steps of K that each tile of the output takes. If K is split, a tile's batch also counts its
+/// part, and the last steps may lie past the end.
+struct KSteps {
+  BOOST_HANA_DEFINE_STRUCT(KSteps, (Var<u32>, count), (std::optional<Extent>, parts));
+};
+
+/// The argument for `KSteps` of so much K each.
+inline auto steps_of(const Problem& problem, std::size_t step) {
+  const ExtentArgument parts(problem.parts, problem.c.batches, 1);
+  return std::tuple(divide_up(problem.k(), step * problem.parts),
+                    problem.parts > 1 ? std::optional(parts) : std::nullopt);
+}
+
 /// Of the tile whose lines start at `line`. A tensor has one batch if all are the same.
 template <class T>
-TileIndex index_in(const TileSource<T>& source, bool runs_along, const Var<usize>& batch,
-                   const Var<usize>& line, const Var<u32>& step) {
-  const Var<usize> own =
-      source_of(source).computed ? batch : Var<usize>(min(batch, source.shape(0) - 1));
-  if (runs_along) return {own, line / source.rows(), step};
-  return {own, step, line / source.columns()};
+TileIndex index_in(const TileSource<T>& source, bool runs_along, const KSteps& steps,
+                   Var<usize> batch, const Var<usize>& line, Var<u32> step) {
+  if (steps.parts) {
+    step += cast<u32>(batch % *steps.parts) * steps.count;
+    batch = batch / *steps.parts;
+  }
+  if (!source_of(source).computed) batch = min(batch, source.shape(0) - 1);
+  if (runs_along) return {batch, line / source.rows(), step};
+  return {batch, step, line / source.columns()};
 }
 
 inline TileSchedule schedule_for(const Stream& stream, const Problem& problem,

@@ -49,7 +49,7 @@ u32 resident_cubes(const MatmulConfig& config) {
 
 /// It has `exact` if `b` is a view.
 template <class T>
-void tiled(Side<T> a, Side<T> b, Output out, TileScheduler tiles, Var<u32> steps,
+void tiled(Side<T> a, Side<T> b, Output out, TileScheduler tiles, KSteps steps,
            Comptime<MatmulConfig> config, std::optional<ExactSums<T>> exact,
            Comptime<Narrowing> narrowing) {
   const MatmulPosition tile = out.ends ? group_tile(tiles) : tiles[0];
@@ -58,18 +58,19 @@ void tiled(Side<T> a, Side<T> b, Output out, TileScheduler tiles, Var<u32> steps
   const auto feed = [&](const Side<T>& side, u32 lines, const Var<usize>& line) {
     const TileSource<InTile<T>> source = tiles_of(side, lines, narrowing);
     return Feed{source, [&, source](const Var<u32>& number) {
-                  return index_in(source, side.runs_along, tile.batch, line, number);
+                  return index_in(source, side.runs_along, steps, tile.batch, line, number);
                 }};
   };
   TilePipeline pipeline(
-      steps, {.stages = stages_of(config), .resident = resident_cubes(config), .unchecked = true},
+      steps.count,
+      {.stages = stages_of(config), .resident = resident_cubes(config), .unchecked = true},
       feed(a, config->rows, tile.row), feed(b, config->columns, tile.column));
 
   pipeline.run([&] {
     const Var<u32> down = plane_pos() % 2;
     const Var<u32> across = plane_pos() / 2;
     Matrix<SumOf<T>> sums(MatrixUse::sums, rows, columns);
-    cube_for (number, range(steps)) {
+    cube_for (number, range(steps.count)) {
       const auto [lefts, rights] = pipeline.take();
       for (u32 half = 0; half < 2; ++half) {
         Matrix<InTile<T>> left(MatrixUse::left, rows, step<T> / 2);
@@ -128,10 +129,7 @@ std::vector<MatmulConfig> configs(const Problem& problem, const Features& featur
     const u32 room = features.max_shared_bytes / resident_cubes(config) / stage_bytes(config);
     config.stages = features.async_loads ? std::clamp(room, 2U, 4U) : 2;
   }
-  // Vulkan does not count its multiprocessors.
-  Features assumed = features;
-  if (features.compute_capability == 0) assumed.processors = 64;
-  return fastest_first(all, problem.even_batches(), problem.c.length, assumed);
+  return fastest_first(all, problem, problem.even_batches(), features);
 }
 
 void run(const Stream& stream, const Problem& problem, const MatmulConfig& config) {
@@ -151,7 +149,7 @@ void run(const Stream& stream, const Problem& problem, const MatmulConfig& confi
     launch<tiled<T>>(stream, schedule.grid(pipeline_dim(device, config.planes)),
                      side(problem.a, nullptr, config.rows),
                      side(problem.b, &problem.weights, config.columns), problem, schedule,
-                     divide_up(problem.k(), step<T>), config,
+                     steps_of(problem, step<T>), config,
                      problem.weights.view ? std::optional(problem) : std::nullopt,
                      Narrowing::of(problem.weights, problem.a.type));
   });

@@ -29,9 +29,11 @@ DType wide_type(DType input, DType output, const Features& features) {
 }
 
 Shape shape_without(const AnyAxis& input) {
-  if (input.axis >= input.shape.size())
+  if (input.axis >= input.shape.size()) {
+    const auto given = static_cast<i64>(input.axis);
     throw Error("a tensor of shape " + to_string(input.shape) + " has no axis " +
-                std::to_string(input.axis));
+                std::to_string(given) + (given < 0 ? "; axes count from 0, the outermost" : ""));
+  }
   Shape shape = input.shape;
   shape.erase(shape.begin() + static_cast<std::ptrdiff_t>(input.axis));
   return shape;

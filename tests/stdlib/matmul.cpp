@@ -273,6 +273,34 @@ TEST_CASE("every configuration of a large matmul gives its sums") {
   check_dense<bf16>({2600, 2056, 24}, 2);
 }
 
+TEST_CASE("a matmul with few tiles splits K, and has the same bits on each run") {
+  if (!has_wide_planes()) return;
+  const auto configs = [](const auto& a, const auto& b, const auto& c) {
+    std::vector<MatmulOptions> all{{.config = small_tiles}};
+    if (has_tensor_cores()) all.push_back({.config = matmul_configs(device(), a, b, c).at(0)});
+    return all;
+  };
+  const Operand<f16> a(3, 12008, false, 0, 2);
+  const Operand<f16> b(12008, 10, true);
+  const auto difference_and_batch = [](Var<f32> left, Var<f32> right, MatmulPosition at) {
+    return left - right + cast<f32>(at.batch);
+  };
+  for (const MatmulOptions& options :
+       configs(a.tensor, b.tensor, Operand<f32>(3, 10, false, 0, 2).tensor)) {
+    INFO(name_of(options.config));
+    const Operand<f32> c(3, 10, false, 1, 2);
+    matmul(device(), a.tensor, b.tensor, c.tensor, options);
+    check_result(a, b, c, 2e-5);
+    const TensorBuffer halves(device().zeros<f32>(30), {2, 3, 5});
+    matmul(device(), a.tensor, b.tensor, halves, options, difference_and_batch);
+    const std::vector<f32> sums = into_contiguous(device(), c.tensor).buffer().read();
+    CHECK_SAME(halves.buffer().read(), tabulate<f32>(30, [&](std::size_t i) {
+                 return sums[2 * i] - sums[2 * i + 1] + (i < 15 ? 0.0F : 1.0F);
+               }));
+  }
+  check_dense<i8, i32>({2, 3, 30001}, 1, 0, {.config = small_tiles});
+}
+
 TEST_CASE("tuning a matmul leaves one result") {
   const Operand<bf16> a(20, 32);
   const Operand<bf16> b(32, 24);
@@ -333,6 +361,15 @@ TEST_CASE("every configuration of a quantized matmul gives its sums") {
   check_scheme<f16>(QuantScheme::fp8_block(), {70, 130, 200});
   check_gguf(GgufType::q4_k, 100);
   check_gguf(GgufType::q8_0, 40);
+}
+
+TEST_CASE("an operand may be of a class that derives from TensorBuffer") {
+  struct Activations : TensorBuffer<f32> {};
+  const Operand<f32> a(4, 6);
+  const Operand<f32> b(6, 5);
+  const Operand<f32> c(4, 5);
+  matmul(device(), Activations{a.tensor}, Activations{b.tensor}, c.tensor);
+  check_result(a, b, c, tolerance_of<f32>);
 }
 
 TEST_CASE("a matmul that makes no sense is refused") {

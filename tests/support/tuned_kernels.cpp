@@ -32,6 +32,7 @@ int main() try {
   constexpr std::size_t n = 28672;
   multiply<bf16>(device, 8192, 8192, transposed(matrix<bf16>(device, 8192, 8192)), true);
   multiply<bf16>(device, 8192, 8192, matrix<bf16>(device, 8192, 8192), false);
+  multiply<bf16>(device, 16, 1024, transposed(matrix<bf16>(device, 1024, 8192)), false);
   multiply<e4m3>(device, 8192, 8192, transposed(matrix<e4m3>(device, 8192, 8192)), true);
   for (const std::size_t m : {1U, 16U, 64U, 1024U})
     multiply<bf16>(device, m, n,

@@ -67,7 +67,7 @@ void matmul(const Stream& stream, const A& a, const B& b, const TensorBuffer<C>&
             const MatmulOptions& options, const Epilogue& /*epilogue*/,
             const Arguments&... arguments) {
   detail::check_epilogue<Epilogue>();
-  using T = typename detail::LeftElement<A>::type;
+  using T = detail::LeftElement<A>;
   const detail::BoundEpilogue<decltype(detail::sum_parameter<T>(+Epilogue{})), C, Epilogue,
                               decltype(detail::further_parameters(+Epilogue{})), Arguments...>
       bound(arguments...);

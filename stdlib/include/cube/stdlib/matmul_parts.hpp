@@ -212,30 +212,26 @@ AnyOperand any_operand(const Grouped<Experts>& grouped) {
   return operand;
 }
 
+template <class T>
+T element_of_left(const TensorBuffer<T>&);
+f32 element_of_left(const std::derived_from<QuantizedTensor> auto&);
+
 /// The type that the right operand is read for, beside a left one of type `A`.
 template <class A>
-struct LeftElement;
-template <class T>
-struct LeftElement<TensorBuffer<T>> {
-  using type = T;
-};
-template <>
-struct LeftElement<QuantizedTensor> {
-  using type = f32;
-};
+using LeftElement = decltype(element_of_left(std::declval<const A&>()));
 
 template <class A>
-concept LeftOperand = requires { typename LeftElement<A>::type; };
+concept LeftOperand = requires { typename LeftElement<A>; };
 
 inline QuantizedTensor any_matrix(const QuantizedTensor& tensor) { return tensor; }
 
 /// The right operand for a left one of type `A`.
 template <class A, class B>
 AnyOperand operand_beside(const B& b) {
-  if constexpr (std::is_same_v<A, QuantizedTensor> && requires { b.strides(); }) {
+  if constexpr (std::derived_from<A, QuantizedTensor> && requires { b.strides(); }) {
     return any_operand<f32>(view_of(b));
   } else {
-    return any_operand<typename LeftElement<A>::type>(b);
+    return any_operand<LeftElement<A>>(b);
   }
 }
 
