@@ -3,8 +3,10 @@ find_package(nlohmann_json REQUIRED)
 cube_public_headers()
 cube_layer(cube_stdlib
   contiguous.cpp overlap.cpp rounding.cpp
+  attention/attention.cpp attention/flash.cpp attention/planes.cpp
   checkpoints/bitsandbytes.cpp checkpoints/compressed_tensors.cpp checkpoints/gptq.cpp
   checkpoints/layer.cpp checkpoints/methods.cpp checkpoints/repack.cpp
+  convolution/convolve.cpp
   files/gguf.cpp files/model_file.cpp files/open.cpp files/safetensors.cpp files/saved.cpp
   matmul/arguments.cpp matmul/blocked.cpp matmul/deep.cpp matmul/estimate.cpp
   matmul/few_rows.cpp matmul/hopper.cpp matmul/hopper_few_rows.cpp matmul/hopper_weights.cpp
@@ -15,6 +17,8 @@ cube_layer(cube_stdlib
   quant/gguf.cpp quant/interleave.cpp quant/layout.cpp quant/parts.cpp quant/quantize.cpp quant/reference.cpp
   quant/reference_gguf.cpp quant/rules.cpp quant/scales.cpp quant/scheme.cpp quant/tensor.cpp
   quant/weight_tensor.cpp
+  random/fill.cpp random/philox.cpp random/sample.cpp
+  sort/bitonic.cpp sort/gather.cpp sort/radix.cpp sort/select.cpp sort/sort.cpp sort/top.cpp
   tile/decoder.cpp tile/fragments.cpp tile/narrowing.cpp tile/output.cpp tile/pipeline.cpp
   tile/scheduler.cpp tile/source.cpp tile/weights.cpp
   view/extent.cpp view/layouts.cpp view/pieces.cpp view/plan.cpp)

@@ -18,21 +18,11 @@ void check_overlap(const AnyMatrix& a, const AnyOperand& b, const AnyMatrix& c,
   check_apart(output, std::array{region_of(a)}, b);
   if (overlaps_itself(output))
     throw Error("matmul cannot write to a tensor that is broadcast, or whose elements overlap");
-  if (epilogue == nullptr) return;
-  Binder binder;
-  epilogue->bind(binder);
-  // An epilogue may read the old value of its own element.
-  for (const Region& argument : detail::regions_of(binder)) {
-    if (encloses(argument, output)) continue;
-    refuse_overlap(output, argument, "matmul",
-                   "an epilogue whose buffers hold all of the output or none of it");
-  }
+  check_epilogue_overlap(output, epilogue, "matmul");
 }
 
 void check(const AnyMatrix& a, const AnyOperand& b, const AnyMatrix& c, bool takes_two) {
-  const auto check_type = [](auto /*zero*/) {};
-  dispatch<f16, bf16, f32, f64, i8, e4m3, e5m2>(a.type, check_type);
-  dispatch<f16, bf16, f32, f64, i8, u8, i32, e4m3, e5m2>(c.type, check_type);
+  check_types(a.type, c.type);
   Shape wanted = output_shape(a.shape, b).first;
   if (takes_two && wanted.back() % 2 != 0)
     throw Error("an epilogue of two sums needs an even N, not " + std::to_string(wanted.back()));
@@ -115,6 +105,23 @@ void check_apart(const Region& output, std::span<const Region> left, const AnyOp
   for (const Region& part : left) refuse_overlap(output, part, "matmul", need);
   for (const Region& part : regions_of(b)) refuse_overlap(output, part, "matmul", need);
   if (b.ends) refuse_overlap(output, *b.ends, "matmul", need);
+}
+
+void check_epilogue_overlap(const Region& output, const AnyEpilogue* epilogue, const char* call) {
+  if (epilogue == nullptr) return;
+  Binder binder;
+  epilogue->bind(binder);
+  for (const Region& argument : detail::regions_of(binder)) {
+    if (encloses(argument, output)) continue;
+    refuse_overlap(output, argument, call,
+                   "an epilogue whose buffers hold all of the output or none of it");
+  }
+}
+
+void check_types(DType operands, DType output) {
+  const auto nothing = [](auto /*zero*/) {};
+  dispatch<f16, bf16, f32, f64, i8, e4m3, e5m2>(operands, nothing);
+  dispatch<f16, bf16, f32, f64, i8, u8, i32, e4m3, e5m2>(output, nothing);
 }
 
 void for_each_problem(const AnyMatrix& a, const AnyOperand& b, const AnyMatrix& c,

@@ -2,6 +2,7 @@
 // has TMA fill its stages, and each four planes multiply 64 rows of them. The cubes of a cluster
 // take tiles one above the other, and share each copy of their common right operand.
 
+#include "stdlib/matmul/operand.hpp"
 #include "stdlib/matmul/side.hpp"
 
 #include <cube/stdlib/fragments.hpp>
@@ -92,11 +93,25 @@ private:
   Var<u32> turn_;
 };
 
+/// Patches are no tensor, so the consumers bring those themselves.
 template <class T>
-void hopper(TileSource<T> a, TileSource<T> b, std::optional<TensorMap<u8>> c_map, Output out,
+using Left = std::variant<TileSource<T>, MatmulOperand<T>>;
+
+template <class T>
+TileSource<T> tiles_of(const Left<T>& left, u32 rows) {
+  if (const auto* tensor = std::get_if<0>(&left)) return *tensor;
+  const MatmulOperand<T>& patches = std::get<1>(left);
+  return computed_source<T>(rows, panel_bytes / sizeof(T), patches.width, [&](const TileIndex& at) {
+    return patches.read(at[0], at[1], at[2]).template as<T>();
+  });
+}
+
+template <class T>
+void hopper(Left<T> any_a, TileSource<T> b, std::optional<TensorMap<u8>> c_map, Output out,
             TileScheduler tiles, KSteps steps, Comptime<bool> a_runs_along,
             Comptime<bool> b_runs_along, Comptime<MatmulConfig> config,
             std::optional<StepScales> scales) {
+  const TileSource<T> a = tiles_of(any_a, config->rows);
   Pieces pieces(config->planes);
   TilePipeline pipeline(tiles, steps.count,
                         {.stages = config->stages,
@@ -152,7 +167,10 @@ const char* obstacle(const Problem& problem, const MatmulConfig& config, const F
   if (!features.async_mma) return "the device lacks the feature async_mma";
   if (problem.weights.view || size_of(problem.a.type) > 2)
     return "it takes tensors of 8 or 16 bits";
-  if (!is_mappable(problem.a) || !is_mappable(problem.b))
+  const bool has_patches = problem.a.patches != nullptr;
+  if (has_patches && (config.columns > 128 || config.stages < 3))
+    return "with patches, it has up to 128 columns and 3 stages or more";
+  if ((!has_patches && !is_mappable(problem.a)) || !is_mappable(problem.b))
     return "its operands need tensor maps, and those of 8 bits must be stored along K";
   if (!is_power_within(config.rows, 64, 128) || config.planes != config.rows / 16)
     return "it has 64 or 128 rows, and a plane for each 16";
@@ -203,9 +221,12 @@ void run(const Stream& stream, const Problem& problem, const MatmulConfig& confi
   const TileSchedule schedule = schedule_for(stream, problem, config, config.split);
   dispatch<f16, bf16, i8, e4m3, e5m2>(problem.a.type, [&]<class T>(T /*zero*/) {
     constexpr u32 step = panel_bytes / sizeof(T);
+    using Argument = std::variant<TileSourceArgument<T>, OperandArgument>;
+    const Argument a = problem.a.patches != nullptr
+                           ? Argument(OperandArgument(problem.a, nullptr, 16))
+                           : Argument(source_for<T>(device, problem.a, config.rows, step));
     launch<hopper<T>>(stream, schedule.persistent_grid(device, pipeline_dim(device, config.planes)),
-                      source_for<T>(device, problem.a, config.rows, step),
-                      source_for<T>(device, problem.b, config.columns, step, config.split),
+                      a, source_for<T>(device, problem.b, config.columns, step, config.split),
                       output_map(problem, config.columns), problem, schedule,
                       steps_of(problem, step), problem.a.runs_along(), problem.b.runs_along(),
                       config, problem.step_scales);

@@ -85,6 +85,7 @@ std::string tuning_name(const Problem& problem) {
     name += ' ' + std::string(name_of(lines->type)) + (lines->runs_along() ? "" : "'");
   const AnyOperand& weights = problem.weights;
   if (weights.ends) name += ", grouped";
+  if (problem.a.patches != nullptr) name += ", patches";
   if (problem.step_scales) name += ", scaled";
   if (problem.takes_two()) name += ", two sums";
   if (weights.tensor) return name + ", " + weights.tensor->scheme().name();

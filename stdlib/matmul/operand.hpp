@@ -2,6 +2,7 @@
 
 // Reading an operand with any strides, or through a view, a tile at a time.
 
+#include "stdlib/matmul/patches.hpp"
 #include "stdlib/matmul/problem.hpp"
 
 #include <variant>
@@ -21,6 +22,7 @@ struct OperandArgument {
         std::gcd(std::min(most, 16 / size_of(all.type)), runs_along ? all.length : all.count);
     if (view == nullptr)
       lanes = inner_stride == 1 ? std::gcd(lanes, std::gcd(outer_stride, all.batch_stride)) : 1;
+    if (all.patches != nullptr) lanes = std::gcd(lanes, all.patches->run());
     width = static_cast<u32>(lanes);
   }
 
@@ -107,6 +109,7 @@ struct Parameter<detail::MatmulOperand<T>> {
     if (operand.view != nullptr) return operand.view->bind(binder, operand.width);
     binder.bind<Slice<const u8>>(operand.lines.bytes);
     binder.bind<Sizes>(sizes_of(operand));
+    binder.bind<Patches>(patches_of(operand.lines, operand.width));
   }
 
   static detail::MatmulOperand<T> declare(const detail::OperandArgument& operand) {
@@ -133,19 +136,29 @@ struct Parameter<detail::MatmulOperand<T>> {
 private:
   using Index = const Var<usize>&;
   using Sizes = std::vector<Var<usize>>;
+  using Patches = std::optional<detail::TracedPatches>;
 
   /// Reads each vector as `count` of `Piece`.
   template <class Piece>
   static auto reader(const detail::OperandArgument& operand, u32 count) {
     const auto vectors =
         cube::declare<Slice<const u8>>(operand.lines.bytes).unchecked().as<Piece>(count);
-    return [vectors, count, is_dense = operand.is_dense(),
-            sizes = cube::declare<Sizes>(sizes_of(operand))](Index batch, Index outer,
-                                                             Index inner) {
+    const auto sizes = cube::declare<Sizes>(sizes_of(operand));
+    const auto patches = cube::declare<Patches>(patches_of(operand.lines, operand.width));
+    return [=, is_dense = operand.is_dense()](Index batch, Index outer, Index inner) {
       Var<Vector<Piece>> pieces = splat(Var<Piece>(), count);
-      cube_if ((outer < sizes[0]) & (inner < sizes[1]))
-        pieces =
-            vectors[batch * sizes[2] + outer * sizes[3] + (is_dense ? inner : inner * sizes[4])];
+      const auto index = [&](Index line, Index element) -> Var<usize> {
+        return batch * sizes[2] + line * sizes[3] +
+               (is_dense ? element : Var<usize>(element * sizes[4]));
+      };
+      const Var<bool> is_inside = (outer < sizes[0]) & (inner < sizes[1]);
+      if (patches) {
+        const auto place = patches->place_of(outer, inner);
+        cube_if (is_inside & place.exists)
+          pieces = vectors[index(place.image, place.channel) + place.offset];
+      } else {
+        cube_if (is_inside) pieces = vectors[index(outer, inner)];
+      }
       if constexpr (std::is_same_v<Piece, T>) {
         return detail::Loaded<T>::of_lanes(pieces);
       } else {

@@ -51,6 +51,9 @@ struct Problem {
 Region region_of(const AnyMatrix& matrix);
 /// Throws if the output overlaps a part of the left operand, or what `b` reads.
 void check_apart(const Region& output, std::span<const Region> left, const AnyOperand& b);
+/// An epilogue may read the old value of its own element, but no part of the output otherwise.
+void check_epilogue_overlap(const Region& output, const AnyEpilogue* epilogue, const char* call);
+void check_types(DType operands, DType output);
 
 /// Checks a matmul, and cuts it into problems whose batches have one stride. It calls `visit` with
 /// each until that gives false.

@@ -31,10 +31,11 @@ TileSource<InTile<T>> tiles_of(const Side<T>& side, u32 lines, const Narrowing& 
   const auto [rows, columns] = tile_shape(side.runs_along, lines, step<T>);
   return computed_source<InTile<T>>(rows, columns, side.other->width, [&](const TileIndex& at) {
     const Loaded<T> vector = side.other->read(at[0], at[1], at[2]);
-    if constexpr (sizeof(T) == 1)
-      return vector.template as<T>();
-    else
-      return Var<Vector<T>>(cast<T>(narrowing.prepared(vector.template as<f32>())));
+    if constexpr (sizeof(T) > 1) {
+      if (side.other->form == 2)
+        return Var<Vector<T>>(cast<T>(narrowing.prepared(vector.template as<f32>())));
+    }
+    return vector.template as<T>();
   });
 }
 
@@ -120,8 +121,8 @@ std::vector<MatmulConfig> configs(const Problem& problem, const Features& featur
     return OperandArgument(operand, nullptr, 16).width * size_of(operand.type) == 16;
   };
   const bool is_fp8 = problem.a.type == DType::e4m3 || problem.a.type == DType::e5m2;
-  const bool has_room =
-      !problem.weights.view && !is_fp8 && is_wide(problem.a) && is_wide(problem.b);
+  const bool has_room = !problem.weights.view && problem.a.patches == nullptr && !is_fp8 &&
+                        is_wide(problem.a) && is_wide(problem.b);
   all.push_back({kernel, 128, 128, has_room ? 4U : 8U});
   // Loads to registers run only a step ahead, so a longer step hides more of them.
   if (has_room && !features.async_loads) all.push_back({kernel, 128, 256, 8});
@@ -140,7 +141,8 @@ void run(const Stream& stream, const Problem& problem, const MatmulConfig& confi
       std::optional<TileSourceArgument<InTile<T>>> tensor;
       std::optional<OperandArgument> other;
       const std::size_t most = std::min(lines * step<T> / (32 * config.planes), step<T> / 4);
-      if (std::is_same_v<T, InTile<T>> && (weights == nullptr || !weights->view))
+      if (std::is_same_v<T, InTile<T>> && operand.patches == nullptr &&
+          (weights == nullptr || !weights->view))
         tensor = source_for<InTile<T>>(device, operand, lines, step<T>);
       else
         other.emplace(operand, weights, most);

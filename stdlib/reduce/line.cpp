@@ -28,19 +28,22 @@ DType wide_type(DType input, DType output, const Features& features) {
   return is_signed(input) ? DType::i32 : DType::u32;
 }
 
-Shape shape_without(const AnyAxis& input) {
-  if (input.axis >= input.shape.size()) {
-    const auto given = static_cast<i64>(input.axis);
-    throw Error("a tensor of shape " + to_string(input.shape) + " has no axis " +
-                std::to_string(given) + (given < 0 ? "; axes count from 0, the outermost" : ""));
+Shape shape_without(const Shape& shape, std::size_t axis) {
+  if (axis >= shape.size()) {
+    const auto given = static_cast<i64>(axis);
+    throw Error("a tensor of shape " + to_string(shape) + " has no axis " + std::to_string(given) +
+                (given < 0 ? "; axes count from 0, the outermost" : ""));
   }
-  Shape shape = input.shape;
-  shape.erase(shape.begin() + static_cast<std::ptrdiff_t>(input.axis));
-  return shape;
+  Shape others = shape;
+  others.erase(others.begin() + static_cast<std::ptrdiff_t>(axis));
+  return others;
 }
 
 void check_size(const char* what, const AnyNumbers& numbers, std::size_t wanted) {
-  const std::size_t size = numbers.bytes.size() / size_of(numbers.type);
+  check_size(what, numbers.bytes.size() / size_of(numbers.type), wanted);
+}
+
+void check_size(const char* what, std::size_t size, std::size_t wanted) {
   if (size == wanted) return;
   throw Error(std::string("the ") + what + " needs " + std::to_string(wanted) +
               " elements, but its buffer has " + std::to_string(size));
@@ -48,7 +51,7 @@ void check_size(const char* what, const AnyNumbers& numbers, std::size_t wanted)
 
 LineShape LineShape::of(const Stream& stream, const AnyAxis& input, const Buffer<u8>& output,
                         bool may_be_in_place) {
-  const Shape others = shape_without(input);
+  const Shape others = shape_without(input.shape, input.axis);
   const auto axis = others.begin() + static_cast<std::ptrdiff_t>(input.axis);
   LineShape shape{input.numbers, volume({others.begin(), axis}), input.shape[input.axis],
                   volume({axis, others.end()})};

@@ -142,7 +142,7 @@ Grid grid_of(const LineShape& shape, const LinePlan& plan, std::size_t parts) {
 /// Gives nothing if there are no lines.
 std::optional<LineShape> checked(const Stream& stream, const AnyAxis& input,
                                  const AnyNumbers& output, bool needs_elements) {
-  check_size("result", output, volume(shape_without(input)));
+  check_size("result", output, volume(shape_without(input.shape, input.axis)));
   if (output.bytes.size() == 0) return std::nullopt;
   if (needs_elements && input.shape[input.axis] == 0)
     throw Error("axis " + std::to_string(input.axis) + " of " + to_string(input.shape) +

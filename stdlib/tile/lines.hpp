@@ -4,6 +4,8 @@
 
 namespace cube::detail {
 
+struct Patches;
+
 /// Matrices in a buffer. An operand's lines are the rows of `a` or the columns of `b`, and the
 /// other axis is K. The output's lines are its rows. Strides count elements.
 struct Lines {
@@ -15,9 +17,13 @@ struct Lines {
   std::size_t batch_stride;
   std::size_t line_stride;
   std::size_t element_stride;
+  /// With these, it is no tensor, and only a `MatmulOperand` reads it.
+  const Patches* patches = nullptr;
 
   /// Whether neighbours in memory are those along a line, not those across lines.
-  [[nodiscard]] bool runs_along() const { return element_stride <= line_stride || count == 1; }
+  [[nodiscard]] bool runs_along() const {
+    return element_stride <= line_stride || count == 1 || patches != nullptr;
+  }
   /// Batches, then the two axes as they are stored. There is one batch if all are the same.
   [[nodiscard]] Shape stored_shape() const {
     const std::size_t distinct = batch_stride == 0 ? 1 : batches;

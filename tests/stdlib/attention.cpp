@@ -1,55 +1,98 @@
-// The example's attention, against f64.
-
-#include "attention.hpp"
-#include "support/test.hpp"
+#include "support/attention_case.hpp"
 
 using namespace test;
 
-namespace {
-
-void check_attention(std::size_t heads, std::size_t length, std::size_t d, f64 largest) {
-  INFO(heads, " heads of ", length, " x ", d);
-  const std::size_t count = heads * length * d;
-  const auto q = random_between<bf16>(count, -largest, largest, 1);
-  const auto k = random_between<bf16>(count, -largest, largest, 2);
-  const auto v = random_between<bf16>(count, -1, 1, 3);
-  const auto tensor = [&](const std::vector<bf16>& numbers) {
-    return TensorBuffer(device().upload(numbers), {heads, length, d});
-  };
-  const TensorBuffer out(device().empty<bf16>(count), {heads, length, d});
-  attention(device(), tensor(q), tensor(k), tensor(v), out);
-  const std::vector<bf16> got = out.buffer().read();
-
-  const auto at = [&](const std::vector<bf16>& numbers, std::size_t row, std::size_t i) -> f64 {
-    return static_cast<f32>(numbers[row * d + i]);
-  };
-  std::size_t wrong = 0;
-  for (std::size_t row = 0; row < heads * length; ++row) {
-    const std::size_t first = row / length * length;
-    const auto scores = tabulate<f64>(length, [&](std::size_t key) {
-      f64 score = 0;
-      for (std::size_t i = 0; i < d; ++i) score += at(q, row, i) * at(k, first + key, i);
-      return score / std::sqrt(static_cast<f64>(d));
-    });
-    const f64 most = std::ranges::max(scores);
-    std::vector<f64> sums(d);
-    f64 total = 0;
-    for (std::size_t key = 0; key < length; ++key) {
-      const f64 weight = std::exp(scores[key] - most);
-      total += weight;
-      for (std::size_t i = 0; i < d; ++i) sums[i] += weight * at(v, first + key, i);
-    }
-    for (std::size_t i = 0; i < d; ++i)
-      wrong += std::abs(at(got, row, i) - sums[i] / total) < 0.01 ? 0U : 1U;
+TEST_CASE("attention takes masks, grouped heads and sequences of different lengths") {
+  // Planes take these queries, and tensor cores the next.
+  for (const std::size_t queries : {3U, 21U}) {
+    AttentionCase<f16>({2, 2, 1, queries, 70, 24, 40}, {.causal = true}, {2, 0}, {70, 9}).check();
+    AttentionCase<f16>({1, 2, 1, queries, 18, 24, 40}, {.causal = true, .window = 5},
+                       {static_cast<u32>(queries)}, {17})
+        .check();
   }
-  CHECK(wrong == 0);
+  AttentionCase<bf16>({1, 1, 1, 70, 150, 32, 32}, {.window = 60}).check();
+  AttentionCase<f32>({1, 3, 3, 5, 300, 7, 3}, {.scale = -0.5F}).check();
+  AttentionCase<f32>({1, 3, 3, 5, 0, 7, 3}, {}).check();
 }
 
-} // namespace
+TEST_CASE("attention is right where one score dwarfs the others") {
+  AttentionCase<f16>({1, 1, 1, 16, 40, 16, 16}, {.scale = 1e12F}).check();
+}
 
-TEST_CASE("the example's attention is right for any length, and for scores past exp's range") {
-  check_attention(2, 1, 32, 1);
-  check_attention(2, 128, 32, 2);
-  if (device().features().plane_dim == 32) check_attention(3, 200, 80, 2);
-  check_attention(1, device().features().plane_dim == 32 ? 601 : 150, 32, 12);
+TEST_CASE("attention fuses a function of the score") {
+  const auto change = [](Var<f32> score, AttentionPosition at, Slice<const f32> slopes) {
+    const Var<f32> biased = 2 * tanh(score / 2) - slopes[at.head] * cast<f32>(at.distance);
+    return select((at.query == 1) | (at.key % 3 == at.batch), -INFINITY, biased);
+  };
+  const std::vector<f32> slopes{0.25F, 0.01F};
+  for (const std::size_t queries : {2U, 17U}) {
+    const AttentionCase<bf16> test({2, 2, 2, queries, 20, 16, 16}, {});
+    attention(device(), test.q, test.k, test.v, test.out, test.options, change,
+              device().upload(slopes));
+    test.compare([&](f64 score, const Shape& at, f64 distance) {
+      if (at[2] == 1 || at[3] % 3 == at[0]) return -Limits<f64>::infinity();
+      return 2 * std::tanh(score / 2) - slopes[at[1]] * distance;
+    });
+  }
+}
+
+TEST_CASE("decoding reads quantized pages, and a graph replays with new lengths") {
+  constexpr std::size_t page = 24;
+  constexpr std::size_t pages = 11;
+  AttentionCase<bf16> test({1, 4, 2, 1, page * pages, 32, 32}, {}, {}, {page * pages});
+  // Page `i` of the sequence is page `3 * i % pages` of the cache.
+  const auto table = tabulate<i32>(pages, [](std::size_t i) { return 3 * i % pages; });
+  const auto paged = [&](std::vector<f32>& numbers) {
+    const QuantScheme scheme = QuantScheme{}.per_block({32});
+    const Shape shape{pages, page, 2, 32};
+    std::vector<f32> stored(numbers.size());
+    const auto place = [&](std::size_t i) {
+      const std::size_t key = i / 32 % (page * pages);
+      return ((3 * (key / page) % pages * page + key % page) * 2 + i / 32 / (page * pages)) * 32 +
+             i % 32;
+    };
+    for (std::size_t i = 0; i < numbers.size(); ++i) stored[place(i)] = numbers[i];
+    const QuantizedTensor cache = quantize(device(), device().upload(stored), shape, scheme);
+    stored = dequantize(device(), cache).read();
+    for (std::size_t i = 0; i < numbers.size(); ++i) numbers[i] = stored[place(i)];
+    return cache.view().permuted({0, 2, 1, 3});
+  };
+  const auto k = paged(test.keys);
+  const auto v = paged(test.values);
+  const Buffer<i32> numbers = device().upload(table);
+  const Buffer<u32> lengths = device().upload({1U});
+  test.options.page_table = TensorBuffer(numbers, {1, pages});
+  test.options.key_lengths = lengths;
+  const Graph graph =
+      device().stream().capture([&] { attention(device(), test.q, k, v, test.out, test.options); });
+  const auto replay = [&](u32 length) {
+    test.key_lengths = {length};
+    lengths.write(test.key_lengths);
+    device().stream().replay(graph);
+    device().sync();
+  };
+  for (const u32 length : {250U, 0U, 7U}) {
+    replay(length);
+    test.compare();
+  }
+  CHECK_REFUSED("more than k or its pages have", replay(page * pages + 1));
+  fill(device(), numbers, pages);
+  CHECK_REFUSED("a page that k does not have", replay(7));
+}
+
+TEST_CASE("an attention that makes no sense is refused") {
+  const auto zeros = [](const Shape& shape) {
+    return TensorBuffer(device().zeros<f32>(4096), shape);
+  };
+  const auto x = zeros({1, 2, 3, 4});
+  CHECK_REFUSED("batch x heads x tokens", attention(device(), zeros({2, 3, 4}), x, x));
+  CHECK_REFUSED("a multiple of those of k", attention(device(), zeros({1, 3, 3, 4}), x, x));
+  CHECK_REFUSED("from 1 to 256", attention(device(), x, x, zeros({1, 2, 3, 257})));
+  CHECK_REFUSED("gives [1, 2, 3, 4], not", attention(device(), x, x, x, zeros({1, 2, 4, 3})));
+  CHECK_REFUSED("overlap no other argument", attention(device(), x, x, x, x));
+  CHECK_REFUSED("a number for each sequence",
+                attention(device(), x, x, x, {.key_lengths = device().zeros<i32>(2)}));
+  CHECK_REFUSED(
+      "needs key_lengths",
+      attention(device(), x, x, x, {.page_table = TensorBuffer(device().zeros<i32>(1), {1, 1})}));
 }

@@ -1,7 +1,8 @@
 #pragma once
 
-// All of cube: the language, the runtime and the standard library. Nothing in namespace `detail` is
-// for users, nor is a constructor or a friend that only serves its types.
+// The language, the runtime and the standard library, but for algorithm.hpp, attention.hpp,
+// convolution.hpp and random.hpp. Nothing in namespace `detail` is for users, nor is a constructor
+// or a friend that only serves its types.
 
 #include <cube/core.hpp>
 #include <cube/stdlib/block_view.hpp>

@@ -286,6 +286,17 @@ template <class T, class R, class Sum, class... Ps, bool NoExcept>
 std::conditional_t<std::is_same_v<std::remove_cvref_t<Sum>, Var<f64>>, f64, SumOf<T>>
     sum_parameter(R (*)(Sum, Ps...) noexcept(NoExcept));
 
+/// The parameters of a caller's function, for the kernel that it is fused into.
+template <class... Ps, class Arguments>
+auto declare_all(const Arguments& arguments) {
+  using Declared = boost::hana::basic_tuple<Ps...>;
+  return std::apply(
+      [](const auto&... each) {
+        return std::make_shared<const Declared>(Declared{cube::declare<Ps>(each)...});
+      },
+      arguments);
+}
+
 template <class Sum, class C, class Epilogue, class Parameters, class... Arguments>
 class BoundEpilogue;
 
@@ -307,12 +318,7 @@ public:
   }
 
   [[nodiscard]] TracedEpilogue declare() const override {
-    using Declared = boost::hana::basic_tuple<Ps...>;
-    const auto declared = std::apply(
-        [](const Arguments&... arguments) {
-          return std::make_shared<const Declared>(Declared{cube::declare<Ps>(arguments)...});
-        },
-        arguments_);
+    const auto declared = declare_all<Ps...>(arguments_);
     return [declared](std::span<const AnySum> sums, const MatmulPosition& position) {
       return boost::hana::unpack(*declared, [&](const Ps&... parameters) {
         const auto sum = [&](std::size_t i) -> Var<Sum> {

@@ -52,7 +52,10 @@ struct AnyAxis {
 
 enum class Normalization : u8 { softmax, rms, layer };
 
-CUBE_API Shape shape_without(const AnyAxis& input);
+/// Throws if there is no such axis.
+CUBE_API Shape shape_without(const Shape& shape, std::size_t axis);
+/// Throws unless the buffer that `what` names has so many elements.
+CUBE_API void check_size(const char* what, std::size_t size, std::size_t wanted);
 CUBE_API void reduce(const Stream& stream, ReduceKind kind, const AnyAxis& input,
                      const AnyNumbers& output);
 CUBE_API void argmax(const Stream& stream, const AnyAxis& input, const Buffer<i64>& output);
@@ -90,7 +93,8 @@ TensorBuffer<ReducedOf<T>> reduce(const Stream& stream, ReduceKind kind,
   const auto into = [&](const detail::AnyNumbers& output) {
     detail::reduce(stream, kind, {input, axis}, output);
   };
-  auto result = detail::filled<ReducedOf<T>>(stream, detail::shape_without({input, axis}), into);
+  auto result =
+      detail::filled<ReducedOf<T>>(stream, detail::shape_without(input.shape(), axis), into);
   if (kind == ReduceKind::sum) detail::check_no_wrap(stream, {input, axis}, result.buffer(), into);
   return result;
 }
@@ -105,7 +109,7 @@ void argmax(const Stream& stream, const TensorBuffer<T>& input, std::size_t axis
 template <class T>
 TensorBuffer<i64> argmax(const Stream& stream, const TensorBuffer<T>& input, std::size_t axis) {
   return detail::filled<i64>(
-      stream, detail::shape_without({input, axis}),
+      stream, detail::shape_without(input.shape(), axis),
       [&](const Buffer<i64>& output) { argmax(stream, input, axis, output); });
 }
 

@@ -1,0 +1,322 @@
+// Attention in `f32`, through views. A cube is one plane. It has a few rows, which are queries of
+// the heads that share a head of keys, and one split of their keys. In each step a unit scores one
+// key, and then the units share the columns of those keys' values. A second kernel merges splits.
+
+#include "stdlib/attention/sequence.hpp"
+
+#include <cube/stdlib/select.hpp>
+
+namespace cube {
+namespace detail {
+namespace {
+
+using CacheView = View<const Vector<f32>, Coordinates>;
+
+/// Keys or values, in vectors of `width`.
+struct Cache {
+  CacheView view;
+  u32 vectors;
+};
+
+struct CacheArgument {
+  const AnyCache& cache;
+  u32 width;
+};
+
+} // namespace
+} // namespace detail
+
+template <>
+struct Parameter<detail::Cache> {
+  static void bind(Binder& binder, const detail::CacheArgument& argument) {
+    binder.comptime(std::tuple(argument.width, argument.cache.shape[3]));
+    argument.cache.view->bind(binder, argument.width);
+  }
+  static detail::Cache declare(const detail::CacheArgument& argument) {
+    return {argument.cache.view->declare(argument.width),
+            static_cast<u32>(argument.cache.shape[3] / argument.width)};
+  }
+};
+
+namespace detail {
+namespace {
+
+struct Pages {
+  BOOST_HANA_DEFINE_STRUCT(Pages, (View<const u32, Coordinates>, table), (Extent, size));
+};
+
+/// Each split's output, and its greatest score beside the total of its weights.
+struct Partial {
+  BOOST_HANA_DEFINE_STRUCT(Partial, (Slice<f32>, sums), (Slice<Vector<f32>>, statistics));
+};
+
+/// The cubes of one head of keys.
+struct Cubes {
+  BOOST_HANA_DEFINE_STRUCT(Cubes, (Comptime<u32>, rows), (Var<u32>, blocks), (Var<u32>, splits));
+};
+
+/// A cube's rows and their softmax so far.
+class Rows {
+public:
+  Rows(const Batch& batch, const Cubes& cubes, const Cache& keys, const Cache& values)
+      : split(cast<u32>(cube_pos() % cubes.splits)),
+        number(cube_pos() / cubes.splits / cubes.blocks / (batch.heads / batch.group)),
+        shared_head(
+            cast<u32>(cube_pos() / cubes.splits / cubes.blocks % (batch.heads / batch.group))),
+        sequence(batch, number), count(cubes.rows), batch_(batch), keys_(keys), values_(values),
+        first_(cast<u32>(cube_pos() / cubes.splits % cubes.blocks) * count),
+        dimension_(keys.vectors * keys.view.width()), width_(values.view.width()),
+        turns_((values.vectors + plane_dim() - 1) / plane_dim()), queries_(count * dimension_),
+        weights_(plane_dim() * count), places_(2 * plane_dim()), greatest_(count, -INFINITY),
+        totals_(count), sums_(turns_ * count * width_) {
+    cube_for (turn, each_turn())
+      for (u32 i = 0; i < count * width_; ++i) sums_[turn * (count * width_) + i] = 0;
+  }
+
+  [[nodiscard]] Var<i32> query(const Var<u32>& row) const {
+    return cast<i32>((first_ + row) / batch_.group);
+  }
+  [[nodiscard]] Var<u32> head(const Var<u32>& row) const {
+    return shared_head * batch_.group + (first_ + row) % batch_.group;
+  }
+
+  template <class F>
+  void load(const View<const F, Coordinates>& q) const {
+    cube_for (row, range<u32>(0, count)) {
+      cube_for (i, range(unit_pos(), dimension_, plane_dim()))
+        queries_[i * count + row] =
+            cast<f32>(q.read_checked({number, head(row), cast<u32>(query(row)), i}));
+    }
+    sync_plane();
+  }
+
+  /// The first `present` units have a key each, at a `page` and a `slot`. The others repeat one.
+  void add(const Var<i32>& key, const Var<u32>& present, const Var<usize>& page,
+           const Var<u32>& slot) {
+    std::vector<Var<f32>> products(count);
+    const u32 width = keys_.view.width();
+    cube_for (i, range<u32>(0, keys_.vectors).unroll(is_gpu() ? 4 : 1)) {
+      const Var<Vector<f32>> part = keys_.view.read_unchecked({page, shared_head, slot, i});
+      for (u32 lane = 0; lane < width; ++lane) {
+        for (u32 row = 0; row < count; ++row)
+          products[row] += part[lane] * queries_.unchecked()[(i * width + lane) * count + row];
+      }
+    }
+    std::vector<Var<f32>> shrinks;
+    for (u32 row = 0; row < count; ++row) {
+      const Var<f32> score =
+          select((unit_pos() < present) & sequence.sees(query(row), key),
+                 sequence.score(products[row], head(row), query(row), key), -INFINITY);
+      const Var<f32> most = max(greatest_[row], plane_max(score));
+      const Var<f32> weight = exp(score - origin_for(most));
+      shrinks.push_back(exp(greatest_[row] - origin_for(most)));
+      greatest_[row] = most;
+      totals_[row] = totals_[row] * shrinks[row] + weight;
+      weights_[unit_pos() * count + row] = weight;
+    }
+    places_[2 * unit_pos()] = cast<u32>(page);
+    places_[2 * unit_pos() + 1] = slot;
+    sync_plane();
+    add_values(shrinks, present);
+    sync_plane();
+  }
+
+  /// Calls `write(row, column, output)` and, in one unit, `write_total(row, greatest, total)`.
+  template <class Write, class WriteTotal>
+  void finish(Write write, WriteTotal write_total) {
+    for (u32 row = 0; row < count; ++row) {
+      const Var<f32> total = plane_sum(totals_[row]);
+      cube_if (query(row) < batch_.queries) {
+        cube_if (unit_pos() == 0) write_total(row, greatest_[row], total);
+        cube_for (turn, each_turn()) {
+          const Var<u32> vector = turn * plane_dim() + unit_pos();
+          for (u32 lane = 0; lane < width_; ++lane) {
+            const Var<f32> sum = sums_[(turn * count + row) * width_ + lane];
+            cube_if (vector < values_.vectors)
+              write(row, vector * width_ + lane, Var<f32>(select(total == 0, 0, sum / total)));
+          }
+        }
+      }
+    }
+  }
+
+  Var<u32> split;
+  Var<usize> number;
+  Var<u32> shared_head;
+  Sequence sequence;
+  u32 count;
+
+private:
+  static bool is_gpu() { return plane_dim() >= 32; }
+
+  /// A unit has one vector of the values' columns in each. A GPU keeps them all in registers.
+  [[nodiscard]] auto each_turn() const -> decltype(range<u32>(0, 1).unroll(1)) {
+    return is_gpu() ? range<u32>(0, turns_).unroll() : range<u32>(0, turns_).unroll(1);
+  }
+
+  void add_values(const std::vector<Var<f32>>& shrinks, const Var<u32>& present) {
+    cube_for (turn, each_turn()) {
+      const Var<u32> vector = min(turn * plane_dim() + unit_pos(), values_.vectors - 1);
+      const Slice<f32> kept = sums_.unchecked();
+      const Var<u32> first = turn * (count * width_);
+      std::vector<Var<f32>> sums;
+      for (u32 i = 0; i < count * width_; ++i)
+        sums.emplace_back(kept[first + i] * shrinks[i / width_]);
+      cube_for (key, range(present).unroll(is_gpu() ? 8 : 1)) {
+        const Var<Vector<f32>> part = values_.view.read_unchecked(
+            {places_.unchecked()[2 * key], shared_head, places_.unchecked()[2 * key + 1], vector});
+        for (u32 i = 0; i < sums.size(); ++i)
+          sums[i] += weights_.unchecked()[key * count + i / width_] * part[i % width_];
+      }
+      for (u32 i = 0; i < sums.size(); ++i) kept[first + i] = sums[i];
+    }
+  }
+
+  const Batch& batch_;
+  const Cache& keys_;
+  const Cache& values_;
+  Var<u32> first_;
+  u32 dimension_;
+  u32 width_;
+  u32 turns_;
+  /// In these two, the rows lie side by side.
+  Shared<f32> queries_;
+  Shared<f32> weights_;
+  Shared<u32> places_;
+  std::vector<Var<f32>> greatest_;
+  /// Of the unit's own keys.
+  std::vector<Var<f32>> totals_;
+  Array<f32> sums_;
+};
+
+template <class F>
+void attend(View<const F, Coordinates> q, Cache keys, Cache values, View<F, Coordinates> out,
+            Batch batch, Cubes cubes, std::optional<Pages> pages, std::optional<Partial> partial) {
+  Rows rows(batch, cubes, keys, values);
+  const Sequence& sequence = rows.sequence;
+  sequence.assert_lengths();
+  rows.load(q);
+  const Var<i32> last_query = min(rows.query(rows.count - 1), sequence.queries() - 1);
+  const Var<u32> begin = cast<u32>(sequence.begin(rows.query(0)));
+  const Var<u32> end =
+      select(last_query < rows.query(0), begin, max(cast<u32>(sequence.end(last_query)), begin));
+  const Var<u32> steps =
+      ((end - begin + (plane_dim() - 1)) / plane_dim() + cubes.splits - 1) / cubes.splits;
+  const Var<u32> own_begin = begin + rows.split * steps * plane_dim();
+  cube_for (first, range(own_begin, min(own_begin + steps * plane_dim(), end), plane_dim())) {
+    const Var<u32> present = min(end - first, plane_dim());
+    const Var<usize> key = first + min(unit_pos(), present - 1);
+    Var<usize> page = rows.number;
+    if (pages) {
+      page = pages->table.read_unchecked({rows.number, key / pages->size});
+      cube_assert(plane_all(page < keys.view.shape()[0]),
+                  "attention's page_table names a page that k does not have");
+    }
+    rows.add(cast<i32>(key), present, page, cast<u32>(pages ? key % pages->size : key));
+  }
+
+  const auto index_of = [&](u32 row) -> Var<usize> {
+    return ((rows.number * batch.heads + rows.head(row)) * batch.queries +
+            cast<u32>(rows.query(row))) *
+               cubes.splits +
+           rows.split;
+  };
+  rows.finish(
+      [&](u32 row, const Var<u32>& column, const Var<f32>& value) {
+        if (!partial)
+          return out.write({rows.number, rows.head(row), cast<u32>(rows.query(row)), column},
+                           cast<F>(value));
+        partial->sums[index_of(row) * (values.vectors * values.view.width()) + column] = value;
+      },
+      [&](u32 row, const Var<f32>& greatest, const Var<f32>& total) {
+        if (partial) partial->statistics[index_of(row)] = Var<Vector<f32>>{greatest, total};
+        if (!partial && batch.log_sums) (*batch.log_sums)[index_of(row)] = greatest + log(total);
+      });
+}
+
+/// A cube has a plane's width of one row's columns, and its planes share the splits.
+template <class F>
+void merge(Partial partial, View<F> out, std::optional<Slice<f32>> log_sums, Var<u32> splits,
+           Var<u32> columns) {
+  const Var<u32> across = (columns + (plane_dim() - 1)) / plane_dim();
+  const Var<usize> row = cube_pos() / across;
+  const Var<u32> column = cast<u32>(cube_pos() % across) * plane_dim() + unit_pos_plane();
+  const u32 planes = cube_dim() / plane_dim();
+  const Var<usize> first = row * splits;
+  Var<f32> greatest = -INFINITY;
+  cube_for (split, range(unit_pos(), splits, cube_dim()))
+    greatest = max(greatest, partial.statistics[first + split][0]);
+  greatest = cube_reduce(greatest, [](const Var<f32>& a, const Var<f32>& b) { return max(a, b); });
+
+  Var<Vector<f32>> sum_and_total{0.0F, 0.0F};
+  cube_for (split, range(plane_pos(), splits, planes).unroll(4)) {
+    const Var<Vector<f32>> own = partial.statistics[first + split];
+    const Var<f32> value = partial.sums[(first + split) * columns + min(column, columns - 1)];
+    sum_and_total += Var<Vector<f32>>{value, 1.0F} * (own[1] * exp(own[0] - origin_for(greatest)));
+  }
+  const Shared<Vector<f32>> all(cube_dim(), 2);
+  all[unit_pos()] = sum_and_total;
+  sync_cube();
+  cube_if ((plane_pos() == 0) & (column < columns)) {
+    for (u32 plane = 1; plane < planes; ++plane)
+      sum_and_total += all[plane * plane_dim() + unit_pos()];
+    const Var<f32> total = sum_and_total[1];
+    out.write(row * columns + column, cast<F>(select(total == 0, 0, sum_and_total[0] / total)));
+    if (log_sums)
+      cube_if (column == 0) (*log_sums)[row] = greatest + log(total);
+  }
+}
+
+/// As many as fill the device, if each has enough keys to be worth its start.
+std::size_t splits_for(const AttentionJob& job, std::size_t cubes, const Features& features) {
+  constexpr std::size_t least_keys = 128;
+  constexpr std::size_t usual_gpu_processors = 64;
+  const std::size_t processors = features.compute_capability != 0 || features.plane_dim < 32
+                                     ? features.processors
+                                     : usual_gpu_processors;
+  const std::size_t wanted = processors * (features.plane_dim < 32 ? 4 : 16);
+  const std::size_t window = job.options.window;
+  const std::size_t keys = std::min(key_capacity(job), window == 0 ? SIZE_MAX : window);
+  return std::max<std::size_t>(std::min(wanted / cubes, keys / least_keys), 1);
+}
+
+} // namespace
+
+void attend_by_planes(const Stream& stream, const AttentionJob& job) {
+  const Features& features = stream.device().features();
+  const bool is_gpu = features.plane_dim >= 32;
+  const Shape& shape = job.out.shape;
+  const std::size_t all_rows = shape[1] / job.k.shape[1] * shape[2];
+  const std::size_t most_rows = is_gpu ? 8 : 12;
+  const std::size_t rows = std::min(std::bit_ceil(all_rows), most_rows);
+  const std::size_t blocks = divide_up(all_rows, rows);
+  const std::size_t cubes = shape[0] * job.k.shape[1] * blocks;
+  const std::size_t splits = splits_for(job, cubes, features);
+  const CacheArgument keys{job.k, std::gcd(static_cast<u32>(job.k.shape[3]), 8U)};
+  const auto columns = static_cast<u32>(shape[3]);
+  const u32 each = is_gpu ? std::bit_ceil((columns - 1) / features.plane_dim + 1) : 1;
+  const CacheArgument values{job.v, std::gcd(columns, each)};
+
+  std::optional<std::tuple<TensorBuffer<u32>, ExtentArgument>> pages;
+  if (const auto& table = job.options.page_table)
+    pages.emplace(table->pages, ExtentArgument(job.k.shape[2], most_tokens, 1));
+  const std::size_t outputs = volume(shape) / columns;
+  std::optional<std::tuple<Buffer<f32>, Buffer<Vector<f32>>>> partial;
+  if (splits > 1) {
+    partial.emplace(stream.empty<f32>(outputs * splits * columns),
+                    stream.empty<f32>(outputs * splits * 2).vectorized(2));
+  }
+  dispatch<f16, bf16, f32>(job.q.type, [&]<class F>(F /*zero*/) {
+    launch<attend<F>>(stream, {CubeCount{cubes * splits}, CubeDim{features.plane_dim}},
+                      typed<F>(job.q), keys, values, typed<F>(job.out), job,
+                      std::tuple(static_cast<u32>(rows), blocks, splits), pages, partial);
+    if (!partial) return;
+    launch<merge<F>>(stream,
+                     {CubeCount{outputs * divide_up(columns, features.plane_dim)},
+                      CubeDim{tile_units(features)}},
+                     *partial, typed<F>(job.out), job.options.log_sums, splits, columns);
+  });
+}
+
+} // namespace detail
+} // namespace cube

@@ -1,0 +1,205 @@
+// Long rows are sorted a byte at a time, from the lowest. Each pass counts the digits in each tile,
+// scans the counts, and moves the keys. A cube orders its tile in shared memory first, so that it
+// writes runs of neighbours.
+
+#include "stdlib/sort/rows.hpp"
+
+namespace cube::detail {
+namespace {
+
+constexpr u32 digit_bits = 8;
+constexpr u32 digits = 1U << digit_bits;
+
+/// One pass over rows of `length`, which have so many `tiles`.
+struct Pass {
+  BOOST_HANA_DEFINE_STRUCT(Pass, (Var<u32>, length), (Extent, tiles), (Var<u32>, shift),
+                           (Comptime<u32>, items), (Comptime<KeyOrder>, order));
+};
+
+/// This cube's keys.
+class KeyTile {
+public:
+  explicit KeyTile(const Pass& pass)
+      : row(cube_pos() / pass.tiles), number(cube_pos() % pass.tiles),
+        start(cast<u32>(number) * (cube_dim() * pass.items)), count(pass.length - start),
+        first(row * pass.length + start), pass_(pass) {}
+
+  template <class Key>
+  [[nodiscard]] Var<u32> digit_of(const Var<Key>& key) const {
+    return cast<u32>((*pass_.order)(key) >> pass_.shift) % digits;
+  }
+  /// In a table of rows x digits x tiles.
+  [[nodiscard]] Var<usize> entry(const Var<u32>& digit) const {
+    return (row * digits + digit) * pass_.tiles.value() + number;
+  }
+
+  Var<usize> row;
+  Var<usize> number;
+  /// Its first key's position in the row, the keys from there on, and that key's index.
+  Var<u32> start;
+  Var<u32> count;
+  Var<usize> first;
+
+private:
+  const Pass& pass_;
+};
+
+template <class Key>
+void count_digits(Inputs<Key> keys, Slice<u32> counts, Pass pass) {
+  const KeyTile tile(pass);
+  const Shared<Atomic<u32>> own(digits);
+  std::vector<Var<Key>> held;
+  for (u32 item = 0; item < pass.items; ++item) {
+    const Var<u32> place = place_in_tile(item, pass.items);
+    held.push_back(keys.read(tile.first + place, 1, place < tile.count)[0]);
+  }
+  cube_for (digit, range(unit_pos(), digits, cube_dim())) own[digit].store(0);
+  sync_cube();
+  for (u32 item = 0; item < pass.items; ++item)
+    cube_if (place_in_tile(item, pass.items) < tile.count)
+      own[tile.digit_of(held[item])].fetch_add(1);
+  sync_cube();
+  cube_for (digit, range(unit_pos(), digits, cube_dim()))
+    counts[tile.entry(digit)] = own[digit].load();
+}
+
+/// The number of keys with this digit that the plane has had before, which `counters` keep.
+template <class Mask>
+Var<u32> rank_in_plane(const Var<u32>& digit, const Slice<u32>& counters) {
+  Var<Mask> peers = static_cast<Mask>(~u64{0} >> (64 - plane_dim()));
+  for (u32 bit = 0; bit < digit_bits; ++bit) {
+    const Var<bool> is_set = (digit >> bit & 1) != 0;
+    peers &= cast<Mask>(plane_ballot(is_set)) ^ select(is_set, Var<Mask>(), ~Mask{0});
+  }
+  const Var<u32> earlier = count_ones(peers & ((Var<Mask>(1) << unit_pos_plane()) - 1));
+  const Var<u32> old = counters[plane_pos() * digits + digit];
+  sync_plane();
+  cube_if (earlier == 0) counters[plane_pos() * digits + digit] = old + count_ones(peers);
+  sync_plane();
+  return old + earlier;
+}
+
+/// Turns the planes' counters into their first places in the ordered tile. A key at such a place
+/// goes to that plus `moves[digit]` in its row.
+void spread_counters(const Slice<u32>& counters, const Slice<u32>& moves, const KeyTile& tile,
+                     const Slice<const u32>& offsets) {
+  const u32 planes = cube_dim() / plane_dim();
+  const u32 each = std::max(digits / cube_dim(), 1U);
+  const auto own = range(min(unit_pos() * each, digits), min(unit_pos() * each + each, digits));
+  Var<u32> total;
+  cube_for (digit, own)
+    for (u32 plane = 0; plane < planes; ++plane) total += counters[plane * digits + digit];
+  Var<u32> place = cube_exclusive_scan(total, 0, std::plus());
+  cube_for (digit, own) {
+    moves[digit] = offsets[tile.entry(digit)] - place;
+    for (u32 plane = 0; plane < planes; ++plane) {
+      const Var<u32> count = counters[plane * digits + digit];
+      counters[plane * digits + digit] = place;
+      place += count;
+    }
+  }
+}
+
+/// Puts each item at its place, and gives those at the unit's position plus multiples of the cube.
+template <class T>
+std::vector<Var<T>> exchanged(const std::vector<Var<T>>& items,
+                              const std::vector<Var<u32>>& places) {
+  const auto count = static_cast<u32>(items.size());
+  const Shared<T> tile(cube_dim() * count);
+  for (u32 item = 0; item < count; ++item) tile.unchecked()[places[item]] = items[item];
+  sync_cube();
+  std::vector<Var<T>> ordered;
+  ordered.reserve(count);
+  for (u32 item = 0; item < count; ++item) ordered.push_back(tile[item * cube_dim() + unit_pos()]);
+  return ordered;
+}
+
+template <class Key, class Value>
+void move_keys(Inputs<Key> keys, std::optional<Inputs<Value>> values, Outputs<Key> sorted_keys,
+               std::optional<Outputs<Value>> sorted_values, Slice<const u32> offsets, Pass pass) {
+  const KeyTile tile(pass);
+  const u32 items = pass.items;
+  const Shared<u32> counters(cube_dim() / plane_dim() * digits);
+  const Shared<u32> moves(digits);
+  const auto place_of = [&](u32 item) { return place_in_tile(item, items); };
+  std::vector<Var<Key>> held;
+  for (u32 item = 0; item < items; ++item)
+    held.push_back(keys.read(tile.first + place_of(item), 1, place_of(item) < tile.count)[0]);
+  cube_for (i, range(unit_pos(), counters.len(), cube_dim())) counters[i] = 0;
+  sync_cube();
+
+  // What lies past the row's end has the last digit, so it stays at the end of the tile.
+  const auto digit_of = [&](u32 item) -> Var<u32> {
+    return select(place_of(item) < tile.count, tile.digit_of(held[item]), digits - 1);
+  };
+  const auto rank = plane_dim() <= 32 ? rank_in_plane<u32> : rank_in_plane<u64>;
+  std::vector<Var<u32>> places;
+  for (u32 item = 0; item < items; ++item)
+    places.push_back(rank(digit_of(item), counters.unchecked()));
+  sync_cube();
+  spread_counters(counters.unchecked(), moves, tile, offsets);
+  sync_cube();
+  for (u32 item = 0; item < items; ++item)
+    places[item] += counters.unchecked()[plane_pos() * digits + digit_of(item)];
+
+  const std::vector<Var<Key>> ordered = exchanged(held, places);
+  const auto write = [&]<class T>(const Outputs<T>& output, const std::vector<Var<T>>& all) {
+    for (u32 item = 0; item < items; ++item) {
+      const Var<u32> place = item * cube_dim() + unit_pos();
+      const Var<u32> position = moves[tile.digit_of(ordered[item])] + place;
+      cube_if (place < tile.count)
+        output.write(tile.row * pass.length + position, splat(all[item], 1));
+    }
+  };
+  write(sorted_keys, ordered);
+  if (!sorted_values) return;
+  std::vector<Var<Value>> beside;
+  for (u32 item = 0; item < items; ++item) {
+    beside.push_back(value_or_position(values, tile.first + place_of(item),
+                                       tile.start + place_of(item), place_of(item) < tile.count));
+  }
+  sync_cube();
+  write(*sorted_values, exchanged(beside, places));
+}
+
+} // namespace
+
+void sort_long(const Stream& stream, const SortRows& from, const SortRows& to, KeyOrder order) {
+  const Features& features = stream.device().features();
+  const u32 units = tile_units(features);
+  const std::size_t size = from.count * from.length;
+  const std::size_t value_bytes = from.values ? size_of(from.values->type) : sizeof(u32);
+  const std::size_t widest = std::max({size_of(from.keys.type), value_bytes, sizeof(u32)});
+  const std::size_t tables = (units / features.plane_dim + 2) * digits * sizeof(u32);
+  const auto items = static_cast<u32>(std::min<std::size_t>(
+      std::bit_floor((features.max_shared_bytes - tables) / (units * widest)), 64 / widest));
+  const std::size_t tiles = divide_up(from.length, std::size_t{units} * items);
+  const Grid grid{CubeCount{from.count * tiles}, CubeDim{units}};
+  const TensorBuffer offsets(stream.empty<u32>(from.count * digits * tiles),
+                             {from.count, digits * tiles});
+
+  // Passes alternate between `to` and `spare`, and end in `to`. Positions are narrow until then.
+  const u32 passes = order.bits() / digit_bits;
+  SortRows spare = to;
+  SortRows early = to;
+  if (passes > 1) {
+    spare.keys = scratch_numbers(stream, size, size_of(to.keys.type));
+    if (to.values) spare.values = scratch_numbers(stream, size, value_bytes);
+    if (early.values && spare.values) early.values->type = spare.values->type;
+  }
+  with_held_types(from, [&]<class Key, class Value>(Key /*key*/, Value /*value*/) {
+    const SortRows* source = &from;
+    for (u32 number = 0; number < passes; ++number) {
+      const SortRows& target = number + 1 == passes ? to : number % 2 == 0 ? spare : early;
+      const std::tuple pass(from.length, ExtentArgument(tiles, from.count * tiles, 1),
+                            number * digit_bits, items, order);
+      launch<count_digits<Key>>(stream, grid, source->keys, offsets.buffer(), pass);
+      cube::scan(stream, offsets, 1, offsets.buffer(), ScanKind::exclusive);
+      launch<move_keys<Key, Value>>(stream, grid, source->keys, source->values, target.keys,
+                                    target.values, offsets.buffer(), pass);
+      source = &target;
+    }
+  });
+}
+
+} // namespace cube::detail
