@@ -1,12 +1,15 @@
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
-cube_program(cube-bench attention.cpp cpu/peers.cpp cpu/suite.cpp cublas.cpp growth.cpp harness.cpp
+cube_program(cube-bench attention.cpp cpu/peers.cpp cpu/suite.cpp cublas.cpp
+             families/algorithms.cpp families/attention.cpp families/family.cpp families/matmul.cpp
+             growth.cpp harness.cpp
              jit.cpp main.cpp matmul.cpp memory.cpp nvidia.cpp process.cpp quantization.cpp
              reductions.cpp user/nvcc.cpp user/on_host.cpp user/suite.cpp)
 target_link_libraries(cube-bench PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 target_link_libraries(cube-bench PRIVATE cube_example_attention)
-install(FILES peers.py TYPE BIN COMPONENT bundle EXCLUDE_FROM_ALL)
+install(FILES peers.py families/cub.cu families/families.py TYPE BIN
+        COMPONENT bundle EXCLUDE_FROM_ALL)
 
 # Peers are loaded at run time, so only their headers are needed here.
 find_path(CUBE_OPENCL_INCLUDE CL/cl.h REQUIRED)

@@ -88,6 +88,12 @@ Result compare_with_copy(const Device& device, std::size_t bytes, const Work& ou
   return result;
 }
 
+std::size_t sets_for(const Settings& settings, std::size_t bytes) {
+  // Four times the L2 cache of an H100.
+  constexpr std::size_t rotated_bytes = std::size_t{200} << 20U;
+  return settings.shrink > 1 ? 1 : std::max<std::size_t>(rotated_bytes / bytes + 1, 2);
+}
+
 std::vector<f32> random_floats(std::size_t count, f32 limit, u64 seed) {
   std::mt19937_64 random(seed);
   std::vector<f32> values(count);

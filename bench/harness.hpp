@@ -34,12 +34,16 @@ struct Result {
   double operations = 0;
   /// Whatever else is worth a look.
   std::vector<std::pair<std::string, double>> figures = {};
+  /// What families.py gives to its peers: a function there with its words, and its sizes.
+  std::pair<std::string, cube::Shape> problem = {};
 };
 
 struct Benchmark {
   std::string name;
   /// Checks the result, then times.
   std::function<Result(const Settings&)> run;
+  /// Whether it runs only under a filter.
+  bool is_long = false;
 };
 
 std::vector<Benchmark> memory_benchmarks();
@@ -51,6 +55,7 @@ std::vector<Benchmark> cpu_benchmarks();
 std::vector<Benchmark> user_benchmarks();
 std::vector<Benchmark> jit_benchmarks();
 std::vector<Benchmark> growth_benchmarks();
+std::vector<Benchmark> family_benchmarks();
 /// The part of a `jit/` benchmark that needs a new process.
 void run_child(const cube::Device& device, const std::string& name);
 void run_growth_child(const cube::Device& device, const std::string& name, cube::u32 size);
@@ -65,6 +70,16 @@ Result compare(const cube::Device& device, const Work& ours,
 
 /// `compare` with the peer `copy`: a device copy that moves as many bytes.
 Result compare_with_copy(const cube::Device& device, std::size_t bytes, const Work& ours);
+
+/// The copies of so many bytes to take turns among, so that no cache holds them.
+std::size_t sets_for(const Settings& settings, std::size_t bytes);
+
+template <class T>
+cube::Buffer<T> copy_of(const cube::Device& device, const cube::Buffer<T>& buffer) {
+  const cube::Buffer<T> copy = device.empty<T>(buffer.size());
+  device.stream().copy(buffer, copy);
+  return copy;
+}
 
 /// Numbers spread evenly from `-limit` to `limit`.
 std::vector<cube::f32> random_floats(std::size_t count, cube::f32 limit, cube::u64 seed);

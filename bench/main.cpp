@@ -40,7 +40,7 @@ int main(int argc, char** argv) try {
   app.add_option("--device", device_name,
                  "cpu, cuda or vulkan; the default is CUBE_DEVICE, else the fastest present");
   app.add_option("--filter", filter,
-                 "Run only the benchmarks whose names start with this; growth/ runs only so");
+                 "Run only the benchmarks whose names start with this; growth/ and the families run only so");
   app.add_option("--json", json_path, "Write the results to this file");
   app.add_option("--megabytes", megabytes, "The working set of a memory benchmark, in MiB")
       ->check(CLI::Range(1, 1 << 20))
@@ -57,7 +57,7 @@ int main(int argc, char** argv) try {
   for (const auto& more :
        {bench::quantization_benchmarks(), bench::reduction_benchmarks(), bench::matmul_benchmarks(),
         bench::attention_benchmarks(), bench::user_benchmarks(), bench::cpu_benchmarks(),
-        bench::jit_benchmarks(), bench::growth_benchmarks()})
+        bench::jit_benchmarks(), bench::growth_benchmarks(), bench::family_benchmarks()})
     benchmarks.insert(benchmarks.end(), more.begin(), more.end());
   // The `cpu/` suite is for that device alone.
   if (device_name.empty() && filter.starts_with("cpu")) device_name = "cpu";
@@ -70,7 +70,7 @@ int main(int argc, char** argv) try {
   std::erase_if(benchmarks, [&](const bench::Benchmark& benchmark) {
     return !benchmark.name.starts_with(filter) ||
            (benchmark.name.starts_with("cpu/") && device.name() != "cpu") ||
-           (benchmark.name.starts_with("growth/") && filter.empty());
+           ((benchmark.is_long || benchmark.name.starts_with("growth/")) && filter.empty());
   });
   if (benchmarks.empty())
     throw cube::Error("no benchmark's name for " + device.name() + " starts with \"" + filter +
@@ -86,7 +86,7 @@ int main(int argc, char** argv) try {
   std::cout << "Device: " << settings.device.name() << " (" << settings.device.model() << ")\n";
   auto results = nlohmann::ordered_json::array();
   for (const bench::Benchmark& benchmark : benchmarks) {
-    std::cout << std::left << std::setw(32) << benchmark.name << std::flush;
+    std::cout << std::left << std::setw(benchmark.is_long ? 52 : 32) << benchmark.name << std::flush;
     const bench::Result result = benchmark.run(settings);
     print(result);
     results.push_back({{"name", benchmark.name},
@@ -94,6 +94,8 @@ int main(int argc, char** argv) try {
                        {"seconds", result.seconds},
                        {"peers", result.peers}});
     for (const auto& [name, value] : result.figures) results.back()["figures"][name] = value;
+    if (const auto& [kind, sizes] = result.problem; !kind.empty())
+      results.back().update({{"problem", kind}, {"sizes", sizes}});
     write(results.dump(2) + '\n', std::ios::trunc);
   }
 } catch (const std::exception& error) {

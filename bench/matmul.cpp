@@ -13,26 +13,12 @@ using namespace cube;
 
 namespace {
 
-/// Four times the L2 cache of an H100.
-constexpr std::size_t rotated_bytes = std::size_t{200} << 20U;
-
-std::size_t sets_for(const Settings& settings, std::size_t bytes) {
-  return settings.shrink > 1 ? 1 : std::max<std::size_t>(rotated_bytes / bytes + 1, 2);
-}
-
 Problem shrunk(const Settings& settings, Problem problem, std::size_t k_step) {
   problem.m = std::max<std::size_t>(problem.m / settings.shrink, 1);
   problem.n = std::max<std::size_t>(problem.n / settings.shrink, 1);
   if (settings.shrink > 1)
     problem.k = std::max<std::size_t>(problem.k / settings.shrink / k_step, 1) * k_step;
   return problem;
-}
-
-template <class T>
-Buffer<T> copy_of(const Device& device, const Buffer<T>& buffer) {
-  const Buffer<T> copy = device.empty<T>(buffer.size());
-  device.stream().copy(buffer, copy);
-  return copy;
 }
 
 /// Compares random elements, many in the last row and column, with sums in f64. The error may be

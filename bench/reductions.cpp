@@ -95,7 +95,9 @@ Result run_scan(const Settings& settings) {
     return std::abs(got[i] - sum) <=
            1e-6 * (std::sqrt(static_cast<f64>(i) + 1) * 4 + std::abs(sum));
   });
-  return compare_with_copy(device, 2 * out.size_bytes(), work);
+  Result result = compare_with_copy(device, 2 * out.size_bytes(), work);
+  result.problem = {"scan", {count}};
+  return result;
 }
 
 } // namespace
