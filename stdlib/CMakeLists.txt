@@ -3,7 +3,7 @@ find_package(nlohmann_json REQUIRED)
 cube_public_headers()
 cube_layer(cube_stdlib
   contiguous.cpp overlap.cpp rounding.cpp
-  attention/attention.cpp attention/flash.cpp attention/planes.cpp
+  attention/attention.cpp attention/blocked.cpp attention/flash.cpp attention/planes.cpp
   checkpoints/bitsandbytes.cpp checkpoints/compressed_tensors.cpp checkpoints/gptq.cpp
   checkpoints/layer.cpp checkpoints/methods.cpp checkpoints/repack.cpp
   convolution/convolve.cpp
@@ -18,7 +18,7 @@ cube_layer(cube_stdlib
   quant/reference_gguf.cpp quant/rules.cpp quant/scales.cpp quant/scheme.cpp quant/tensor.cpp
   quant/weight_tensor.cpp
   random/fill.cpp random/philox.cpp random/sample.cpp
-  sort/bitonic.cpp sort/gather.cpp sort/radix.cpp sort/select.cpp sort/sort.cpp sort/top.cpp
+  sort/gather.cpp sort/radix.cpp sort/select.cpp sort/short.cpp sort/sort.cpp sort/top.cpp
   tile/decoder.cpp tile/fragments.cpp tile/narrowing.cpp tile/output.cpp tile/pipeline.cpp
   tile/scheduler.cpp tile/source.cpp tile/weights.cpp
   view/extent.cpp view/layouts.cpp view/pieces.cpp view/plan.cpp)

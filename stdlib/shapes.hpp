@@ -10,6 +10,11 @@ constexpr std::size_t divide_up(std::size_t a, std::size_t b) {
   return a / b + (a % b != 0 ? 1 : 0);
 }
 
+/// Whether a plane is a CPU's register, and shared memory its cache.
+inline bool is_like_cpu(const Features& features) {
+  return features.plane_dim <= 16 && features.max_shared_bytes >= 256 * 1024;
+}
+
 /// The number of elements. Throws if there are absurdly many.
 inline std::size_t volume(const Shape& shape) {
   // An empty tensor's other axes are multiplied too, so they must be as sound as any.

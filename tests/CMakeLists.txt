@@ -47,8 +47,9 @@ foreach(device cpu check cuda)
   cube_cases(device/${device} ARGUMENTS --device=${device})
 endforeach()
 cube_cases(device/check-sm_80 ARGUMENTS --device=check:sm_80
-           --source-file=*attention.cpp,*fragments.cpp,*hopper.cpp,*loads.cpp,*pipeline.cpp,*toolkit.cpp)
+           --source-file=*attention.cpp,*convolution.cpp,*fragments.cpp,*hopper.cpp,*loads.cpp,*pipeline.cpp,*toolkit.cpp)
 cube_cases(device/check-sm_75 ARGUMENTS --device=check:sm_75 --source-file=*matrices.cpp)
+cube_cases(device/check-8 ARGUMENTS --device=check:8 --source-file=*/attention.cpp,*/sort.cpp)
 cube_cases(device/check-rdna3 ARGUMENTS --device=check:rdna3
            --source-file=*matrices.cpp)
 cube_cases(device/check-64 ARGUMENTS --device=check:64 --source-file=*fragments.cpp,*matrices.cpp)

@@ -1,91 +1,36 @@
-// Attention in `f32`, through views. A cube is one plane. It has a few rows, which are queries of
-// the heads that share a head of keys, and one split of their keys. In each step a unit scores one
-// key, and then the units share the columns of those keys' values. A second kernel merges splits.
+// Attention in `f32` for a few rows, as in decoding. A cube is one plane. In each step a unit
+// scores one key, and then the units share the columns of those keys' values. A second kernel
+// merges the splits.
 
-#include "stdlib/attention/sequence.hpp"
+#include "stdlib/attention/rows.hpp"
 
 #include <cube/stdlib/select.hpp>
 
-namespace cube {
-namespace detail {
+namespace cube::detail {
 namespace {
-
-using CacheView = View<const Vector<f32>, Coordinates>;
-
-/// Keys or values, in vectors of `width`.
-struct Cache {
-  CacheView view;
-  u32 vectors;
-};
-
-struct CacheArgument {
-  const AnyCache& cache;
-  u32 width;
-};
-
-} // namespace
-} // namespace detail
-
-template <>
-struct Parameter<detail::Cache> {
-  static void bind(Binder& binder, const detail::CacheArgument& argument) {
-    binder.comptime(std::tuple(argument.width, argument.cache.shape[3]));
-    argument.cache.view->bind(binder, argument.width);
-  }
-  static detail::Cache declare(const detail::CacheArgument& argument) {
-    return {argument.cache.view->declare(argument.width),
-            static_cast<u32>(argument.cache.shape[3] / argument.width)};
-  }
-};
-
-namespace detail {
-namespace {
-
-struct Pages {
-  BOOST_HANA_DEFINE_STRUCT(Pages, (View<const u32, Coordinates>, table), (Extent, size));
-};
 
 /// Each split's output, and its greatest score beside the total of its weights.
 struct Partial {
   BOOST_HANA_DEFINE_STRUCT(Partial, (Slice<f32>, sums), (Slice<Vector<f32>>, statistics));
 };
 
-/// The cubes of one head of keys.
-struct Cubes {
-  BOOST_HANA_DEFINE_STRUCT(Cubes, (Comptime<u32>, rows), (Var<u32>, blocks), (Var<u32>, splits));
-};
-
 /// A cube's rows and their softmax so far.
-class Rows {
+class Rows : public RowBlock {
 public:
-  Rows(const Batch& batch, const Cubes& cubes, const Cache& keys, const Cache& values)
-      : split(cast<u32>(cube_pos() % cubes.splits)),
-        number(cube_pos() / cubes.splits / cubes.blocks / (batch.heads / batch.group)),
-        shared_head(
-            cast<u32>(cube_pos() / cubes.splits / cubes.blocks % (batch.heads / batch.group))),
-        sequence(batch, number), count(cubes.rows), batch_(batch), keys_(keys), values_(values),
-        first_(cast<u32>(cube_pos() / cubes.splits % cubes.blocks) * count),
-        dimension_(keys.vectors * keys.view.width()), width_(values.view.width()),
-        turns_((values.vectors + plane_dim() - 1) / plane_dim()), queries_(count * dimension_),
-        weights_(plane_dim() * count), places_(2 * plane_dim()), greatest_(count, -INFINITY),
-        totals_(count), sums_(turns_ * count * width_) {
+  Rows(const Batch& all, const Cubes& cubes, const Cache& keys, const Cache& values)
+      : RowBlock(all, cubes), keys_(keys), values_(values), width_(values.view.width()),
+        turns_((values.vectors + plane_dim() - 1) / plane_dim()),
+        queries_(count * keys.dimension()), weights_(plane_dim() * count), places_(2 * plane_dim()),
+        greatest_(count, -INFINITY), totals_(count), sums_(turns_ * count * width_) {
     cube_for (turn, each_turn())
       for (u32 i = 0; i < count * width_; ++i) sums_[turn * (count * width_) + i] = 0;
   }
 
-  [[nodiscard]] Var<i32> query(const Var<u32>& row) const {
-    return cast<i32>((first_ + row) / batch_.group);
-  }
-  [[nodiscard]] Var<u32> head(const Var<u32>& row) const {
-    return shared_head * batch_.group + (first_ + row) % batch_.group;
-  }
-
   template <class F>
   void load(const View<const F, Coordinates>& q) const {
-    cube_for (row, range<u32>(0, count)) {
-      cube_for (i, range(unit_pos(), dimension_, plane_dim()))
-        queries_[i * count + row] =
-            cast<f32>(q.read_checked({number, head(row), cast<u32>(query(row)), i}));
+    cube_for (row, range<u32>(0, count).unroll(is_gpu() ? count : 1)) {
+      cube_for (i, range(unit_pos(), keys_.dimension(), plane_dim()).unroll(1))
+        queries_[i * count + row] = cast<f32>(q.read_checked(place(row, i)));
     }
     sync_plane();
   }
@@ -126,7 +71,7 @@ public:
   void finish(Write write, WriteTotal write_total) {
     for (u32 row = 0; row < count; ++row) {
       const Var<f32> total = plane_sum(totals_[row]);
-      cube_if (query(row) < batch_.queries) {
+      cube_if (query(row) < batch.queries) {
         cube_if (unit_pos() == 0) write_total(row, greatest_[row], total);
         cube_for (turn, each_turn()) {
           const Var<u32> vector = turn * plane_dim() + unit_pos();
@@ -139,12 +84,6 @@ public:
       }
     }
   }
-
-  Var<u32> split;
-  Var<usize> number;
-  Var<u32> shared_head;
-  Sequence sequence;
-  u32 count;
 
 private:
   static bool is_gpu() { return plane_dim() >= 32; }
@@ -172,11 +111,8 @@ private:
     }
   }
 
-  const Batch& batch_;
   const Cache& keys_;
   const Cache& values_;
-  Var<u32> first_;
-  u32 dimension_;
   u32 width_;
   u32 turns_;
   /// In these two, the rows lie side by side.
@@ -193,40 +129,25 @@ template <class F>
 void attend(View<const F, Coordinates> q, Cache keys, Cache values, View<F, Coordinates> out,
             Batch batch, Cubes cubes, std::optional<Pages> pages, std::optional<Partial> partial) {
   Rows rows(batch, cubes, keys, values);
-  const Sequence& sequence = rows.sequence;
-  sequence.assert_lengths();
   rows.load(q);
-  const Var<i32> last_query = min(rows.query(rows.count - 1), sequence.queries() - 1);
-  const Var<u32> begin = cast<u32>(sequence.begin(rows.query(0)));
-  const Var<u32> end =
-      select(last_query < rows.query(0), begin, max(cast<u32>(sequence.end(last_query)), begin));
+  const auto [begin, end] = rows.keys_of(0, rows.count);
   const Var<u32> steps =
       ((end - begin + (plane_dim() - 1)) / plane_dim() + cubes.splits - 1) / cubes.splits;
   const Var<u32> own_begin = begin + rows.split * steps * plane_dim();
   cube_for (first, range(own_begin, min(own_begin + steps * plane_dim(), end), plane_dim())) {
     const Var<u32> present = min(end - first, plane_dim());
     const Var<usize> key = first + min(unit_pos(), present - 1);
-    Var<usize> page = rows.number;
-    if (pages) {
-      page = pages->table.read_unchecked({rows.number, key / pages->size});
-      cube_assert(plane_all(page < keys.view.shape()[0]),
-                  "attention's page_table names a page that k does not have");
-    }
-    rows.add(cast<i32>(key), present, page, cast<u32>(pages ? key % pages->size : key));
+    const auto [page, slot] = rows.locate(key, pages, keys);
+    rows.add(cast<i32>(key), present, page, slot);
   }
 
   const auto index_of = [&](u32 row) -> Var<usize> {
-    return ((rows.number * batch.heads + rows.head(row)) * batch.queries +
-            cast<u32>(rows.query(row))) *
-               cubes.splits +
-           rows.split;
+    return rows.index(row) * cubes.splits + rows.split;
   };
   rows.finish(
       [&](u32 row, const Var<u32>& column, const Var<f32>& value) {
-        if (!partial)
-          return out.write({rows.number, rows.head(row), cast<u32>(rows.query(row)), column},
-                           cast<F>(value));
-        partial->sums[index_of(row) * (values.vectors * values.view.width()) + column] = value;
+        if (!partial) return out.write(rows.place(row, column), cast<F>(value));
+        partial->sums[index_of(row) * values.dimension() + column] = value;
       },
       [&](u32 row, const Var<f32>& greatest, const Var<f32>& total) {
         if (partial) partial->statistics[index_of(row)] = Var<Vector<f32>>{greatest, total};
@@ -286,9 +207,8 @@ void attend_by_planes(const Stream& stream, const AttentionJob& job) {
   const Features& features = stream.device().features();
   const bool is_gpu = features.plane_dim >= 32;
   const Shape& shape = job.out.shape;
-  const std::size_t all_rows = shape[1] / job.k.shape[1] * shape[2];
-  const std::size_t most_rows = is_gpu ? 8 : 12;
-  const std::size_t rows = std::min(std::bit_ceil(all_rows), most_rows);
+  const std::size_t all_rows = shared_rows(job);
+  const std::size_t rows = std::min<std::size_t>(std::bit_ceil(all_rows), 8);
   const std::size_t blocks = divide_up(all_rows, rows);
   const std::size_t cubes = shape[0] * job.k.shape[1] * blocks;
   const std::size_t splits = splits_for(job, cubes, features);
@@ -297,9 +217,6 @@ void attend_by_planes(const Stream& stream, const AttentionJob& job) {
   const u32 each = is_gpu ? std::bit_ceil((columns - 1) / features.plane_dim + 1) : 1;
   const CacheArgument values{job.v, std::gcd(columns, each)};
 
-  std::optional<std::tuple<TensorBuffer<u32>, ExtentArgument>> pages;
-  if (const auto& table = job.options.page_table)
-    pages.emplace(table->pages, ExtentArgument(job.k.shape[2], most_tokens, 1));
   const std::size_t outputs = volume(shape) / columns;
   std::optional<std::tuple<Buffer<f32>, Buffer<Vector<f32>>>> partial;
   if (splits > 1) {
@@ -309,7 +226,7 @@ void attend_by_planes(const Stream& stream, const AttentionJob& job) {
   dispatch<f16, bf16, f32>(job.q.type, [&]<class F>(F /*zero*/) {
     launch<attend<F>>(stream, {CubeCount{cubes * splits}, CubeDim{features.plane_dim}},
                       typed<F>(job.q), keys, values, typed<F>(job.out), job,
-                      std::tuple(static_cast<u32>(rows), blocks, splits), pages, partial);
+                      std::tuple(static_cast<u32>(rows), blocks, splits), pages_of(job), partial);
     if (!partial) return;
     launch<merge<F>>(stream,
                      {CubeCount{outputs * divide_up(columns, features.plane_dim)},
@@ -318,5 +235,4 @@ void attend_by_planes(const Stream& stream, const AttentionJob& job) {
   });
 }
 
-} // namespace detail
-} // namespace cube
+} // namespace cube::detail

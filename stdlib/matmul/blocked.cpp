@@ -141,7 +141,7 @@ void blocked(MatmulOperand<T> a, MatmulOperand<T> b, Output out, Var<usize> k_si
 
 const char* obstacle(const Problem& /*problem*/, const MatmulConfig& config,
                      const Features& features) {
-  if (features.plane_dim > 16 || features.max_shared_bytes < 256 * step_bytes)
+  if (!is_like_cpu(features))
     return "it needs planes of up to 16 units, and 256 KB of shared memory";
   if (config.rows == 0 || config.rows > 192 || config.rows % 12 != 0 ||
       !is_power_within(config.columns, 32, 512))

@@ -1,6 +1,6 @@
 // Long rows are sorted a byte at a time, from the lowest. Each pass counts the digits in each tile,
 // scans the counts, and moves the keys. A cube orders its tile in shared memory first, so that it
-// writes runs of neighbours.
+// writes runs of neighbours. On a CPU it is one unit, which takes its keys in order.
 
 #include "stdlib/sort/rows.hpp"
 
@@ -162,17 +162,51 @@ void move_keys(Inputs<Key> keys, std::optional<Inputs<Value>> values, Outputs<Ke
   write(*sorted_values, exchanged(beside, places));
 }
 
+template <class Key>
+void count_alone(Inputs<Key> keys, Slice<u32> counts, Pass pass) {
+  const KeyTile tile(pass);
+  const Shared<u32> own(digits);
+  cube_for (digit, range(own.len())) own[digit] = 0;
+  cube_for (i, range(min(tile.count, *pass.items)))
+    own[tile.digit_of(Var<Key>(keys.read(tile.first + i, 1)[0]))] += 1;
+  cube_for (digit, range<u32>(0, digits)) counts[tile.entry(digit)] = own[digit];
+}
+
+template <class Key, class Value>
+void move_alone(Inputs<Key> keys, std::optional<Inputs<Value>> values, Outputs<Key> sorted_keys,
+                std::optional<Outputs<Value>> sorted_values, Slice<const u32> offsets, Pass pass) {
+  const KeyTile tile(pass);
+  const Shared<u32> next(digits);
+  cube_for (digit, range<u32>(0, digits)) next[digit] = offsets[tile.entry(digit)];
+  cube_for (i, range(min(tile.count, *pass.items))) {
+    const Var<Key> key = keys.read(tile.first + i, 1)[0];
+    const Var<u32> position = next[tile.digit_of(key)];
+    next[tile.digit_of(key)] = position + 1;
+    const Var<usize> to = tile.row * pass.length + position;
+    sorted_keys.write(to, splat(key, 1));
+    if (sorted_values)
+      sorted_values->write(to, splat(value_or_position(values, tile.first + i, tile.start + i), 1));
+  }
+}
+
+/// As many as registers and shared memory hold, of elements of so many bytes.
+u32 items_for(const Features& features, std::size_t bytes) {
+  const u32 units = tile_units(features);
+  const std::size_t tables = std::size_t{units / features.plane_dim + 2} * digits * sizeof(u32);
+  return static_cast<u32>(
+      std::min(std::bit_floor((features.max_shared_bytes - tables) / (units * bytes)), 64 / bytes));
+}
+
 } // namespace
 
 void sort_long(const Stream& stream, const SortRows& from, const SortRows& to, KeyOrder order) {
   const Features& features = stream.device().features();
-  const u32 units = tile_units(features);
+  const bool is_alone = is_like_cpu(features);
+  const u32 units = is_alone ? 1 : tile_units(features);
   const std::size_t size = from.count * from.length;
   const std::size_t value_bytes = from.values ? size_of(from.values->type) : sizeof(u32);
   const std::size_t widest = std::max({size_of(from.keys.type), value_bytes, sizeof(u32)});
-  const std::size_t tables = (units / features.plane_dim + 2) * digits * sizeof(u32);
-  const auto items = static_cast<u32>(std::min<std::size_t>(
-      std::bit_floor((features.max_shared_bytes - tables) / (units * widest)), 64 / widest));
+  const u32 items = is_alone ? alone_tile : items_for(features, widest);
   const std::size_t tiles = divide_up(from.length, std::size_t{units} * items);
   const Grid grid{CubeCount{from.count * tiles}, CubeDim{units}};
   const TensorBuffer offsets(stream.empty<u32>(from.count * digits * tiles),
@@ -193,10 +227,14 @@ void sort_long(const Stream& stream, const SortRows& from, const SortRows& to, K
       const SortRows& target = number + 1 == passes ? to : number % 2 == 0 ? spare : early;
       const std::tuple pass(from.length, ExtentArgument(tiles, from.count * tiles, 1),
                             number * digit_bits, items, order);
-      launch<count_digits<Key>>(stream, grid, source->keys, offsets.buffer(), pass);
-      cube::scan(stream, offsets, 1, offsets.buffer(), ScanKind::exclusive);
-      launch<move_keys<Key, Value>>(stream, grid, source->keys, source->values, target.keys,
-                                    target.values, offsets.buffer(), pass);
+      const auto run = [&]<auto Count, auto Move>() {
+        launch<Count>(stream, grid, source->keys, offsets.buffer(), pass);
+        cube::scan(stream, offsets, 1, offsets.buffer(), ScanKind::exclusive);
+        launch<Move>(stream, grid, source->keys, source->values, target.keys, target.values,
+                     offsets.buffer(), pass);
+      };
+      is_alone ? run.template operator()<count_alone<Key>, move_alone<Key, Value>>()
+               : run.template operator()<count_digits<Key>, move_keys<Key, Value>>();
       source = &target;
     }
   });

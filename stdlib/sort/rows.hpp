@@ -38,6 +38,9 @@ struct KeyOrder {
   }
 };
 
+/// The keys that a CPU's unit takes alone.
+inline constexpr u32 alone_tile = 32768;
+
 struct SortRows {
   std::size_t count;
   std::size_t length;

@@ -1,5 +1,4 @@
-// For top-k, each tile of a row keeps only its own first k keys. A cube holds its tile in
-// registers, and finds the kth number a bit at a time, by counting those below a guess.
+// For top-k, each tile of a row keeps only its own first k keys, in their order.
 
 #include "stdlib/sort/rows.hpp"
 
@@ -8,6 +7,8 @@ namespace {
 
 constexpr u32 items = 16;
 
+/// A cube holds its tile in registers, and finds the kth number a bit at a time, by counting those
+/// below a guess.
 template <class Key>
 void keep_first(Inputs<Key> keys, std::optional<Inputs<u32>> positions, Outputs<Key> kept_keys,
                 Outputs<u32> kept_positions, Var<u32> length, Var<u32> kept_length, Extent tiles,
@@ -53,21 +54,69 @@ void keep_first(Inputs<Key> keys, std::optional<Inputs<u32>> positions, Outputs<
   }
 }
 
+/// On a CPU, one unit keeps the k least numbers so far in a heap, whose root is the kth.
+template <class Key>
+void keep_first_alone(Inputs<Key> keys, std::optional<Inputs<u32>> positions,
+                      Outputs<Key> kept_keys, Outputs<u32> kept_positions, Var<u32> length,
+                      Var<u32> kept_length, Extent tiles, Var<u32> k, Comptime<KeyOrder> order) {
+  const Var<usize> row = cube_pos() / tiles;
+  const Var<u32> start = cast<u32>(cube_pos() % tiles) * alone_tile;
+  const Var<usize> first = row * length + start;
+  const Var<u32> count = min(length - start, alone_tile);
+  const auto number_at = [&](const Var<u32>& i) {
+    return (*order)(Var<Key>(keys.read(first + i, 1)[0]));
+  };
+  const Shared<Key> heap(alone_tile / 4 + 1);
+  cube_for (i, range(k + 1)) heap[i] = select(i < k, ~Key{0}, Var<Key>());
+  cube_for (i, range(count)) {
+    const Var<Key> number = number_at(i);
+    cube_if (number < heap[0]) {
+      Var<u32> place;
+      cube_while (2 * place + 1 < k) {
+        const Var<u32> child = 2 * place + 1 + cast<u32>(heap[2 * place + 2] > heap[2 * place + 1]);
+        cube_if (heap[child] <= number) cube_break;
+        heap[place] = heap[child];
+        place = child;
+      }
+      heap[place] = number;
+    }
+  }
+
+  const Var<Key> kth = heap[0];
+  Var<u32> equal_left;
+  cube_for (i, range(k)) equal_left += cast<u32>(heap[i] == kth);
+  Var<usize> to = row * kept_length + cube_pos() % tiles * k;
+  cube_for (i, range(count)) {
+    const Var<Key> number = number_at(i);
+    cube_if (number <= kth && (number < kth || equal_left != 0)) {
+      equal_left -= cast<u32>(number == kth);
+      kept_keys.write(to, keys.read(first + i, 1));
+      kept_positions.write(to, splat(value_or_position(positions, first + i, start + i), 1));
+      to += 1;
+    }
+  }
+}
+
 } // namespace
 
 SortRows candidates_for_top(const Stream& stream, SortRows rows, std::size_t k, KeyOrder order) {
   constexpr std::size_t short_enough = 256;
-  const u32 units = tile_units(stream.device().features());
-  const std::size_t tile = std::size_t{units} * items;
+  const bool is_alone = is_like_cpu(stream.device().features());
+  const u32 units = is_alone ? 1 : tile_units(stream.device().features());
+  const std::size_t tile = is_alone ? alone_tile : std::size_t{units} * items;
   while (rows.length > std::max(short_enough, 2 * k) && 4 * k <= tile) {
     const std::size_t tiles = divide_up(rows.length, tile);
     const std::size_t length = (tiles - 1) * k + std::min(k, rows.length - (tiles - 1) * tile);
     const AnyNumbers keys = scratch_numbers(stream, rows.count * length, size_of(rows.keys.type));
     const AnyNumbers positions = scratch_numbers(stream, rows.count * length, sizeof(u32));
     with_held_types(rows, [&]<class Key>(Key /*key*/, auto /*value*/) {
-      launch<keep_first<Key>>(stream, {CubeCount{rows.count * tiles}, CubeDim{units}}, rows.keys,
-                              rows.values, keys, positions, rows.length, length,
-                              ExtentArgument(tiles, rows.count * tiles, 1), k, order);
+      const auto run = [&]<auto Kernel>() {
+        launch<Kernel>(stream, {CubeCount{rows.count * tiles}, CubeDim{units}}, rows.keys,
+                       rows.values, keys, positions, rows.length, length,
+                       ExtentArgument(tiles, rows.count * tiles, 1), k, order);
+      };
+      is_alone ? run.template operator()<keep_first_alone<Key>>()
+               : run.template operator()<keep_first<Key>>();
     });
     rows = {rows.count, length, keys, positions};
   }

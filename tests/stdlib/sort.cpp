@@ -130,7 +130,7 @@ TEST_CASE("long lines are sorted stably") {
   wanted.check(sort(device(), wanted.tensor, 1, SortOrder::descending));
   CHECK_SAME(argsort(device(), wanted.tensor, 1, SortOrder::descending).buffer().read(),
              wanted.positions);
-  if (!on_check()) check_pairs<f64, u32>({3, 30001, 1});
+  if (!on_check()) check_pairs<f64, u32>({2, 40001, 1});
 }
 
 TEST_CASE("top_k takes the first of the stable order") {

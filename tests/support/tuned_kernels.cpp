@@ -4,6 +4,11 @@
 
 #include "attention.hpp"
 
+#include <cube/algorithm.hpp>
+#include <cube/attention.hpp>
+#include <cube/convolution.hpp>
+#include <cube/random.hpp>
+
 #include <iostream>
 
 namespace {
@@ -23,6 +28,32 @@ void multiply(const Device& device, std::size_t m, std::size_t n, const B& b, bo
   if (!in_all_ways) return;
   for (const MatmulConfig& config : matmul_configs(device, a, b, c))
     matmul(device, a, b, c, {.config = config});
+}
+
+void attend(const Device& device) {
+  const auto heads = [&](std::size_t count, std::size_t tokens, std::size_t d) {
+    return TensorBuffer(device.empty<bf16>(count * tokens * d), {1, count, tokens, d});
+  };
+  const Buffer<u32> lengths = device.empty<u32>(1);
+  for (const std::size_t d : {64U, 128U, 256U}) {
+    const auto k = heads(8, 4096, d);
+    attention(device, heads(32, 4096, d), k, k, {.causal = true});
+    attention(device, heads(32, 1, d), k, k,
+              {.key_lengths = lengths, .page_table = TensorBuffer(lengths, {1, 1})});
+  }
+  const auto k = heads(8, 4096, 128);
+  attention(device, k, k, k, heads(8, 4096, 128), {.key_lengths = lengths},
+            [](Var<f32> score, AttentionPosition at) { return score - cast<f32>(at.distance); });
+}
+
+void sort_and_convolve(const Device& device) {
+  const auto keys = matrix<u32>(device, 1, 1U << 24U);
+  sort_pairs(device, keys, keys, 1);
+  sample(device, matrix<bf16>(device, 64, 128256), 1, {.top_k = 50});
+  fill_normal(device, keys.buffer().as<f32>(), 1);
+  const Buffer<bf16> numbers = keys.buffer().as<bf16>();
+  convolve(device, TensorBuffer(numbers, {128, 28, 28, 128}),
+           TensorBuffer(numbers, {128, 3, 3, 128}), {.padding = {1}});
 }
 
 } // namespace
@@ -63,6 +94,9 @@ int main() try {
   softmax(device, rows, 1);
   rms_norm(device, rows, 1, {.weight = device.empty<bf16>(4096)});
   scan(device, matrix<f32>(device, 1, 1U << 27U), 1);
+
+  attend(device);
+  sort_and_convolve(device);
 
   const TensorBuffer heads(rows.buffer(), {64, 8192, 128});
   attention(device, heads, heads, heads,

@@ -1,12 +1,12 @@
-// Short rows are sorted in shared memory by a bitonic network. Equal keys are ordered by their
-// positions, which makes it stable. Rows are padded to a power of 2, and a cube may take several.
+// Short rows are sorted in shared memory. Equal keys are ordered by their positions, which makes
+// that stable.
 
 #include "stdlib/sort/rows.hpp"
 
 namespace cube::detail {
 namespace {
 
-/// Each row has `1 << levels` places in a tile.
+/// A bitonic network. Each row is padded to `1 << levels` places of a tile.
 template <class Key, class Value>
 void bitonic(Inputs<Key> keys, std::optional<Inputs<Value>> values, Outputs<Key> sorted_keys,
              std::optional<Outputs<Value>> sorted_values, Var<usize> rows, Var<u32> length,
@@ -59,18 +59,56 @@ void bitonic(Inputs<Key> keys, std::optional<Inputs<Value>> values, Outputs<Key>
   }
 }
 
+constexpr u32 most_counted = 256;
+
+/// On a CPU, a plane has a row, and each unit counts the keys that precede its own.
+template <class Key, class Value>
+void place_by_counting(Inputs<Key> keys, std::optional<Inputs<Value>> values,
+                       Outputs<Key> sorted_keys, std::optional<Outputs<Value>> sorted_values,
+                       Var<u32> length, Var<u32> kept, Comptime<KeyOrder> order) {
+  const Shared<Key> all_numbers(most_counted);
+  const Slice<Key> numbers = all_numbers.unchecked();
+  const Var<usize> first = cube_pos() * length;
+  cube_for (position, range(unit_pos(), length, plane_dim()))
+    numbers[position] = (*order)(Var<Key>(keys.read(first + position, 1)[0]));
+  sync_plane();
+  cube_for (base, range(0, length, plane_dim())) {
+    const Var<u32> position = base + unit_pos();
+    const Var<Key> own = numbers[min(position, length - 1)];
+    const Var<u32> next = min(base + plane_dim(), length);
+    Var<u32> place;
+    cube_for (other, range(base).unroll(4)) place += cast<u32>(numbers[other] <= own);
+    cube_for (other, range(base, next))
+      place += cast<u32>((numbers[other] < own) | ((numbers[other] == own) & (other < position)));
+    cube_for (other, range(next, length).unroll(4)) place += cast<u32>(numbers[other] < own);
+    cube_if ((position < length) & (place < kept)) {
+      const Var<usize> to = cube_pos() * kept + place;
+      sorted_keys.write(to, keys.read(first + position, 1));
+      if (sorted_values)
+        sorted_values->write(to, splat(value_or_position(values, first + position, position), 1));
+    }
+  }
+}
+
 } // namespace
 
 u32 most_short_length(const Features& features) {
+  if (is_like_cpu(features)) return most_counted;
   return features.max_shared_bytes >= 24 * 1024 ? 2048 : 1024;
 }
 
 void sort_short(const Stream& stream, const SortRows& from, const SortRows& to, KeyOrder order) {
   const auto padded = static_cast<u32>(std::bit_ceil(from.length));
-  const u32 units = std::min(tile_units(stream.device().features()), 256U);
+  const Features& features = stream.device().features();
+  const u32 units = std::min(tile_units(features), 256U);
   const u32 tile = std::max(padded, 2 * units);
   const Grid grid{CubeCount{divide_up(from.count, tile / padded)}, CubeDim{units}};
   with_held_types(from, [&]<class Key, class Value>(Key /*key*/, Value /*value*/) {
+    if (is_like_cpu(features)) {
+      return launch<place_by_counting<Key, Value>>(
+          stream, {CubeCount{from.count}, CubeDim{features.plane_dim}}, from.keys, from.values,
+          to.keys, to.values, from.length, to.length, order);
+    }
     launch<bitonic<Key, Value>>(stream, grid, from.keys, from.values, to.keys, to.values,
                                 from.count, from.length, to.length, std::countr_zero(padded), tile,
                                 order);
