@@ -39,8 +39,9 @@ int main(int argc, char** argv) try {
   bool tunes = false;
   app.add_option("--device", device_name,
                  "cpu, cuda or vulkan; the default is CUBE_DEVICE, else the fastest present");
-  app.add_option("--filter", filter,
-                 "Run only the benchmarks whose names start with this; growth/ and the families run only so");
+  app.add_option(
+      "--filter", filter,
+      "Run only the benchmarks whose names start with this; growth/ and the families run only so");
   app.add_option("--json", json_path, "Write the results to this file");
   app.add_option("--megabytes", megabytes, "The working set of a memory benchmark, in MiB")
       ->check(CLI::Range(1, 1 << 20))
@@ -86,7 +87,8 @@ int main(int argc, char** argv) try {
   std::cout << "Device: " << settings.device.name() << " (" << settings.device.model() << ")\n";
   auto results = nlohmann::ordered_json::array();
   for (const bench::Benchmark& benchmark : benchmarks) {
-    std::cout << std::left << std::setw(benchmark.is_long ? 52 : 32) << benchmark.name << std::flush;
+    std::cout << std::left << std::setw(benchmark.is_long ? 52 : 32) << benchmark.name
+              << std::flush;
     const bench::Result result = benchmark.run(settings);
     print(result);
     results.push_back({{"name", benchmark.name},

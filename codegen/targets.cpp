@@ -71,6 +71,8 @@ TargetInfo cpu_target(std::string_view name, unsigned vector_bytes, bool f16_cas
   target.features.plane_dim = vector_bytes / 4;
   target.max_access_bytes = vector_bytes;
   target.f16_casts = f16_casts;
+  target.has_byte_lanes = vector_bytes > 16;
+  target.has_vnni = name == "sapphirerapids";
   target.has_fma = vector_bytes > 16 || !llvm::Triple(target.triple).isX86();
   target.features.max_shared_bytes = host_shared_bytes;
   return target;
@@ -128,6 +130,7 @@ TargetInfo this_cpu() {
   }
   TargetInfo target = cpu_target("host", vector_bytes, !is_x86() || features.lookup("f16c"));
   target.processor = llvm::sys::getHostCPUName();
+  target.has_vnni = features.lookup(vector_bytes == 64 ? "avx512vnni" : "avxvnni");
   std::vector<std::string> flags;
   for (const auto& [name, present] : features) flags.push_back((present ? "+" : "-") + name.str());
   llvm::sort(flags);

@@ -14,6 +14,13 @@ target_link_libraries(cube_example_attention PRIVATE cube::cube cube_warnings)
 cube_program(cube-demo demo/main.cpp demo/measure.cpp)
 target_link_libraries(cube-demo PRIVATE CLI11::CLI11)
 
+find_path(CUBE_PCRE2_INCLUDE pcre2.h REQUIRED)
+find_library(CUBE_PCRE2 pcre2-8 REQUIRED)
+cube_program(cube-llm llm/config.cpp llm/main.cpp llm/measure.cpp llm/sequence.cpp llm/tokenizer.cpp
+             llm/vocabulary.cpp llm/weights.cpp)
+target_include_directories(cube-llm SYSTEM PRIVATE ${CUBE_PCRE2_INCLUDE})
+target_link_libraries(cube-llm PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json ${CUBE_PCRE2})
+
 cube_program(cube-example-save ahead_of_time/save.cpp)
 find_package(CUDAToolkit QUIET GLOBAL)
 if(TARGET CUDA::cuda_driver)

@@ -25,12 +25,15 @@ Expr byte_permute(ArrayRef<Expr> x) {
 
 } // namespace
 
-LogicalResult emulate_bytes(KernelOp kernel, const TargetInfo& /*target*/) {
-  rewrite_operations(kernel, [](Operation* op, ArrayRef<Expr> x) -> Value {
+LogicalResult emulate_bytes(KernelOp kernel, const TargetInfo& target) {
+  rewrite_operations(kernel, [&](Operation* op, ArrayRef<Expr> x) -> Value {
     auto function = dyn_cast<BuiltinOp>(op);
     if (!function) return {};
-    if (function.getFunction() == Builtin::dot4) return dot4(x, function.getIsSigned());
-    return function.getFunction() == Builtin::byte_permute ? byte_permute(x) : Value();
+    if (function.getFunction() == Builtin::dot4 && !target.has_byte_lanes)
+      return dot4(x, function.getIsSigned());
+    if (function.getFunction() != Builtin::byte_permute) return {};
+    // Known selectors leave only a few shifts.
+    return !target.has_byte_lanes || constant_of(op->getOperand(2)) ? byte_permute(x) : Value();
   });
   return mlir::success();
 }

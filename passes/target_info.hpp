@@ -57,6 +57,9 @@ struct TargetInfo {
   bool f16_casts = false;
   /// Whether a CPU has an instruction for `fma`.
   bool has_fma = true;
+  /// Whether a CPU shuffles and multiplies bytes in whole registers, as with AVX2; and with VNNI.
+  bool has_byte_lanes = false;
+  bool has_vnni = false;
   bool bf16_casts = false;
   /// Whether it converts `e2m1`, and rounds to `ue8m0`.
   bool microscaling_casts = false;

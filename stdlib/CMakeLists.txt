@@ -8,10 +8,11 @@ cube_layer(cube_stdlib
   checkpoints/layer.cpp checkpoints/methods.cpp checkpoints/repack.cpp
   convolution/convolve.cpp
   files/gguf.cpp files/model_file.cpp files/open.cpp files/safetensors.cpp files/saved.cpp
-  matmul/arguments.cpp matmul/blocked.cpp matmul/deep.cpp matmul/estimate.cpp
+  matmul/arguments.cpp matmul/blocked.cpp matmul/codes.cpp matmul/columns.cpp
+  matmul/deep.cpp matmul/estimate.cpp
   matmul/few_rows.cpp matmul/hopper.cpp matmul/hopper_few_rows.cpp matmul/hopper_weights.cpp
-  matmul/matmul.cpp matmul/plain.cpp matmul/quantized.cpp matmul/tiled.cpp matmul/weight_tensor.cpp
-  matmul/weights.cpp
+  matmul/matmul.cpp matmul/plain.cpp matmul/quantized.cpp matmul/streamed.cpp matmul/tiled.cpp
+  matmul/weight_tensor.cpp matmul/weights.cpp
   reduce/line.cpp reduce/normalize.cpp reduce/reduce.cpp reduce/scan.cpp
   quant/blocks.cpp quant/calibrate.cpp quant/codec.cpp quant/dequantize.cpp quant/fused.cpp
   quant/gguf.cpp quant/interleave.cpp quant/layout.cpp quant/parts.cpp quant/quantize.cpp quant/reference.cpp
@@ -19,7 +20,7 @@ cube_layer(cube_stdlib
   quant/weight_tensor.cpp
   random/fill.cpp random/philox.cpp random/sample.cpp
   sort/gather.cpp sort/radix.cpp sort/select.cpp sort/short.cpp sort/sort.cpp sort/top.cpp
-  tile/decoder.cpp tile/fragments.cpp tile/narrowing.cpp tile/output.cpp tile/pipeline.cpp
+  tile/block_reader.cpp tile/decoder.cpp tile/fragments.cpp tile/narrowing.cpp tile/output.cpp tile/pipeline.cpp
   tile/scheduler.cpp tile/source.cpp tile/weights.cpp
   view/extent.cpp view/layouts.cpp view/pieces.cpp view/plan.cpp)
 target_precompile_headers(cube_stdlib PRIVATE <cube/core.hpp>)

@@ -185,6 +185,16 @@ cube_test(examples/attention cube-example-attention)
 cube_test(examples/pytorch ${scripts}/python.sh ${python} ${CMAKE_CURRENT_SOURCE_DIR}/peers/arrays.py)
 set_tests_properties(examples/pytorch PROPERTIES ENVIRONMENT PYTHONPATH=$<TARGET_FILE_DIR:cube_ops>)
 cube_test(examples/mpi ${scripts}/mpi.sh ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/cube-example-mpi)
+set(llm_tests ${scripts}/python.sh ${python} ${CMAKE_CURRENT_SOURCE_DIR}/llm/made_up.py
+    $<TARGET_FILE:cube-llm>)
+cube_test(llm/files ${llm_tests} Once)
+set_tests_properties(llm/files PROPERTIES ENVIRONMENT CUBE_DEVICE=cpu ENVIRONMENT_MODIFICATION
+                     CUBE_CACHE=set:${CMAKE_CURRENT_BINARY_DIR}/llm-cache)
+foreach(device cpu check cuda vulkan)
+  cube_test(llm/${device} ${llm_tests} OnEachDevice)
+  set_tests_properties(llm/${device} PROPERTIES ENVIRONMENT CUBE_DEVICE=${device})
+endforeach()
+cube_test(bench/families ${scripts}/families.sh $<TARGET_FILE:cube-bench> CONFIGURATIONS Slow)
 cube_test(demo ${scripts}/demo.sh $<TARGET_FILE:cube-demo>)
 cube_test(bench ${scripts}/bench.sh $<TARGET_FILE:cube-bench>)
 # Mesa's driver does not fuse, and the benchmarks' checks must allow for that.

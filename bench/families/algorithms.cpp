@@ -68,9 +68,12 @@ Result run_select(const Settings& settings, std::size_t whole_size, std::size_t 
   });
   const Buffer<f32> output = device.empty<f32>(numbers.size());
   const Buffer<u32> count = device.empty<u32>(1);
-  const Result result = time_in_graph(settings, 4 * (numbers.size() + wanted.size()), [&]() -> Work {
-    return [&, own = copy_of(device, numbers)] { select_if(device, own, output, count, is_under, bound); };
-  });
+  const Result result =
+      time_in_graph(settings, 4 * (numbers.size() + wanted.size()), [&]() -> Work {
+        return [&, own = copy_of(device, numbers)] {
+          select_if(device, own, output, count, is_under, bound);
+        };
+      });
   return with_problem(result, "select", {numbers.size(), percent});
 }
 
@@ -147,16 +150,24 @@ void add_algorithm_families(std::vector<Benchmark>& all) {
     all.push_back({name_with("sort/keys", {size}), std::bind(run_sort, _1, 1, size, false)});
     all.push_back({name_with("sort/pairs", {size}), std::bind(run_sort, _1, 1, size, true)});
     for (const std::size_t percent : {5U, 50U})
-      all.push_back({name_with("select/f32", {size, percent}), std::bind(run_select, _1, size, percent)});
+      all.push_back(
+          {name_with("select/f32", {size, percent}), std::bind(run_select, _1, size, percent)});
     for (const std::string kind : {"uniform", "normal", "bernoulli"}) {
-      all.push_back({name_with("random/" + kind + "_f32", {size}), std::bind(run_random<f32>, _1, kind, size)});
-      all.push_back({name_with("random/" + kind + "_bf16", {size}), std::bind(run_random<bf16>, _1, kind, size)});
+      all.push_back({name_with("random/" + kind + "_f32", {size}),
+                     std::bind(run_random<f32>, _1, kind, size)});
+      all.push_back({name_with("random/" + kind + "_bf16", {size}),
+                     std::bind(run_random<bf16>, _1, kind, size)});
     }
   }
   for (const Shape& shape : {Shape{262144, 64}, {16384, 1000}, {256, 50257}})
-    all.push_back({name_with("sort/rows", shape), std::bind(run_sort, _1, shape[0], shape[1], false)});
-  for (const Shape& size : {Shape{1, 128256, 50}, {64, 128256, 50}, {16, 151936, 20},
-                            {256, 32000, 256}, {8192, 128, 8}, {1, 10000000, 100}})
+    all.push_back(
+        {name_with("sort/rows", shape), std::bind(run_sort, _1, shape[0], shape[1], false)});
+  for (const Shape& size : {Shape{1, 128256, 50},
+                            {64, 128256, 50},
+                            {16, 151936, 20},
+                            {256, 32000, 256},
+                            {8192, 128, 8},
+                            {1, 10000000, 100}})
     all.push_back({name_with("topk/f32", size), std::bind(run_top, _1, size)});
   for (const std::string kind : {"softmax", "rms_norm"}) {
     for (const Shape& shape :

@@ -62,11 +62,14 @@ Result run(const Settings& settings, Shape size, bool is_causal) {
                     : all;
   };
   bool is_checked = false;
-  const std::size_t bytes = 2 * sizeof(T) * size[0] * (size[1] * size[3] + size[2] * size[4]) * size[5];
+  const std::size_t bytes =
+      2 * sizeof(T) * size[0] * (size[1] * size[3] + size[2] * size[4]) * size[5];
   Result result = time_in_graph(settings, bytes, [&] {
     const std::array all{random_tensor<T>(device, queries, 1), random_tensor<T>(device, keys, 2),
                          random_tensor<T>(device, keys, 3), random_tensor<T>(device, queries, 4)};
-    Work work = [&, all] { attention(device, all[0], cache(all[1]), cache(all[2]), all[3], options); };
+    Work work = [&, all] {
+      attention(device, all[0], cache(all[1]), cache(all[2]), all[3], options);
+    };
     if (std::exchange(is_checked, true)) return work;
     work();
     check_last_row(all);

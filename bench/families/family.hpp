@@ -11,7 +11,8 @@
 namespace bench {
 
 /// `make()` gives the work on a new copy of so many `bytes`.
-Result time_in_graph(const Settings& settings, std::size_t bytes, const std::function<Work()>& make);
+Result time_in_graph(const Settings& settings, std::size_t bytes,
+                     const std::function<Work()>& make);
 
 inline std::size_t shrunk(const Settings& settings, std::size_t size, std::size_t multiple = 1) {
   return settings.shrink == 1

@@ -60,7 +60,8 @@ Result with_problem(Result result, const std::string& kind, Shape sizes, std::si
 /// transposed.
 template <class T>
 Result run_dense(const Settings& settings, Shape size, std::size_t turned, bool tf32) {
-  using C = std::conditional_t<std::is_integral_v<T>, i32, std::conditional_t<sizeof(T) == 1, bf16, T>>;
+  using C =
+      std::conditional_t<std::is_integral_v<T>, i32, std::conditional_t<sizeof(T) == 1, bf16, T>>;
   const Device& device = settings.device;
   for (std::size_t& extent : size) extent = shrunk(settings, extent);
   const auto operand = [&](std::size_t rows, std::size_t columns, u32 bit) {
@@ -94,7 +95,8 @@ Result run_dense(const Settings& settings, Shape size, std::size_t turned, bool 
 void tame_blocks(Slice<u8> bytes, Var<u32> mxfp4_bytes) {
   const Var<usize> i = absolute_pos();
   cube_if (i < bytes.len())
-    bytes[i] = select(mxfp4_bytes != 0 && i % mxfp4_bytes == 0, bytes[i] & 15 | 112, bytes[i] & 0xBF);
+    bytes[i] =
+        select(mxfp4_bytes != 0 && i % mxfp4_bytes == 0, bytes[i] & 15 | 112, bytes[i] & 0xBF);
 }
 
 using Format = std::variant<QuantScheme, GgufType>;
@@ -170,7 +172,8 @@ Result run_scaled(const Settings& settings, Shape size) {
   const Device& device = settings.device;
   for (std::size_t& extent : size) extent = shrunk(settings, extent, 128);
   const auto operand = [&](std::size_t rows, const QuantScheme& scheme, u32 seed) {
-    return quantize(device, random_buffer<bf16>(device, rows * size[2], seed), {rows, size[2]}, scheme);
+    return quantize(device, random_buffer<bf16>(device, rows * size[2], seed), {rows, size[2]},
+                    scheme);
   };
   const auto left = [&] { return operand(size[0], QuantScheme::fp8_block().per_block({128}), 1); };
   const auto right = [&] { return operand(size[1], QuantScheme::fp8_block(), 2); };
@@ -181,7 +184,9 @@ Result run_scaled(const Settings& settings, Shape size) {
   matmul(device, left(), transposed(right()), c);
   check_product(device, values(left()), values(right()), c, 0x1p-5);
   const Result result = time_in_graph(settings, (size[0] + size[1]) * size[2], [&]() -> Work {
-    return [&, a = left(), b = transposed(right())] { matmul(device, a, b, c, {.tune = settings.tunes}); };
+    return [&, a = left(), b = transposed(right())] {
+      matmul(device, a, b, c, {.tune = settings.tunes});
+    };
   });
   return with_problem(result, "scaled", size, c.size() * size[2]);
 }
@@ -193,7 +198,8 @@ Result run_convolution(const Settings& settings, const Shape& layer) {
   const std::size_t side = layer[0];
   const std::size_t taps = layer[3];
   const std::size_t images = shrunk(settings, 128);
-  const ConvolutionOptions options{.stride = {layer[4]}, .padding = {taps / 2}, .tune = settings.tunes};
+  const ConvolutionOptions options{
+      .stride = {layer[4]}, .padding = {taps / 2}, .tune = settings.tunes};
   const TensorBuffer x = random_tensor<bf16>(device, {images, side, side, layer[1]}, 1);
   const TensorBuffer w = random_tensor<bf16>(device, {layer[2], taps, taps, layer[1]}, 2);
   const TensorBuffer y = convolve(device, x, w, options);

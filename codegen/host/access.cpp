@@ -23,6 +23,13 @@ llvm::FixedVectorType* PlaneAccess::vector_of(unsigned scalars) const {
 
 IrValue PlaneAccess::address(IrValue unit) {
   llvm::Type* wide = ir_.getInt64Ty();
+  // A constant unit means that all are live. Their offsets are then within the memory, so no
+  // distance has wrapped.
+  if (place_.rows && llvm::isa<llvm::Constant>(unit)) {
+    IrValue first = ir_.CreatePtrAdd(place_.base, ir_.CreateSExt(place_.rows->first, wide));
+    return ir_.CreatePtrAdd(
+        first, ir_.CreateSExt(ir_.CreateExtractElement(place_.rows->distances, unit), wide));
+  }
   if (!place_.stride) {
     return ir_.CreatePtrAdd(place_.base,
                             ir_.CreateSExt(ir_.CreateExtractElement(place_.offset, unit), wide));
@@ -50,6 +57,12 @@ void for_each_live(llvm::IRBuilder<>& ir, IrValue mask, llvm::function_ref<void(
   });
 }
 
+void emit_prefetch(llvm::IRBuilder<>& ir, IrValue address, bool is_far) {
+  // The constants say: to read, how near to keep it, and data.
+  ir.CreateIntrinsic(llvm::Intrinsic::prefetch, {address->getType()},
+                     {address, ir.getInt32(0), ir.getInt32(is_far ? 2 : 3), ir.getInt32(1)});
+}
+
 void PlaneAccess::for_live_units(llvm::function_ref<void(IrValue, IrValue)> move, IrValue staged) {
   for_each_live(ir_, mask_, [&](IrValue unit) {
     IrValue memory = address(unit);
@@ -61,11 +74,8 @@ void PlaneAccess::prefetch() {
   constexpr uint64_t page = 4096;
   constexpr uint64_t line = 64;
   IrValue start = address(ir_.getInt64(0));
-  // The constants ask for data to read, in every level of the cache.
   for (uint64_t byte = 0; byte < unit_bytes() * shape_.units; byte += line)
-    ir_.CreateIntrinsic(llvm::Intrinsic::prefetch, {start->getType()},
-                        {ir_.CreatePtrAdd(start, ir_.getInt64(page + byte)), ir_.getInt32(0),
-                         ir_.getInt32(3), ir_.getInt32(1)});
+    emit_prefetch(ir_, ir_.CreatePtrAdd(start, ir_.getInt64(page + byte)), /*is_far=*/false);
 }
 
 IrValue PlaneAccess::load_all() {
@@ -177,19 +187,21 @@ IrValues PlaneAccess::transposed(ArrayRef<IrValue> four) {
 }
 
 IrValues PlaneAccess::load_quads() {
-  IrValues registers;
-  for (unsigned lane = 0; lane < shape_.width; lane += 4) {
-    IrValues rows;
-    for (unsigned row = 0; row < 4; ++row) {
+  // Four units are read to their ends at a time, as the lines of more may evict each other.
+  IrValues rows(shape_.width);
+  for (unsigned row = 0; row < 4; ++row) {
+    for (unsigned lane = 0; lane < shape_.width; lane += 4) {
       IrValues quads;
       for (unsigned unit = row; unit < shape_.units; unit += 4)
         quads.push_back(ir_.CreateAlignedLoad(
             vector_of(4), ir_.CreateConstGEP1_32(shape_.scalar, address(ir_.getInt64(unit)), lane),
             shape_.align));
-      rows.push_back(quads.size() == 1 ? quads[0] : llvm::concatenateVectors(ir_, quads));
+      rows[lane + row] = quads.size() == 1 ? quads[0] : llvm::concatenateVectors(ir_, quads);
     }
-    registers.append(transposed(rows));
   }
+  IrValues registers;
+  for (unsigned lane = 0; lane < shape_.width; lane += 4)
+    registers.append(transposed(ArrayRef(rows).slice(lane, 4)));
   return registers;
 }
 

@@ -8,6 +8,9 @@ namespace cube::ir {
 void for_each_live(llvm::IRBuilder<>& ir, IrValue mask,
                    llvm::function_ref<void(IrValue unit)> visit);
 
+/// Asks for a line to read. One that `is_far` from its use stays out of the first cache.
+void emit_prefetch(llvm::IRBuilder<>& ir, IrValue address, bool is_far);
+
 /// One load or store by all units of a plane. Each unit moves `width` consecutive scalars, and a
 /// register holds the same scalar of every unit, so the access also transposes.
 ///
@@ -22,6 +25,12 @@ public:
     llvm::Align align;
   };
 
+  /// The offsets again, as the first unit's and each unit's distance from it.
+  struct Rows {
+    IrValue first;
+    IrValue distances;
+  };
+
   struct Place {
     IrValue base = nullptr;
     /// Each unit's byte offset; or, with a stride, the first unit's.
@@ -34,6 +43,7 @@ public:
     bool is_compact = false;
     /// Whether the memory that follows will probably be read soon.
     bool is_streamed = false;
+    std::optional<Rows> rows = {};
   };
 
   /// `mask` is null if every unit is known to be live.

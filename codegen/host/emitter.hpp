@@ -122,6 +122,23 @@ private:
   IrValues translate(SharedOp op);
   IrValues access_atomic(AtomicOp op);
 
+  // Units that each walk a row; see walks.cpp
+
+  struct LoopNest {
+    Operation* innermost;
+    Operation* outermost;
+  };
+  struct Walk {
+    IrValue start;
+    IrValue progress;
+    /// Whether the start is the same through the outermost loop.
+    bool is_whole = true;
+  };
+
+  std::optional<Walk> walk_of(Value offset, const LoopNest& loops, unsigned& steps);
+  /// For a load of that kind. It also emits the prefetches.
+  std::optional<PlaneAccess::Rows> rows_of(Operation* op, const Access& access);
+
   KernelOp kernel_;
   bool cooperates_ = contains<SharedOp, BarrierOp, AtomicOp>(kernel_);
   unsigned units_;

@@ -26,14 +26,16 @@ unsigned common_scalar_bytes(ArrayOp array) {
 }
 
 /// Whether neighbouring units will mostly have neighbouring values, as with a position that is
-/// clamped or wrapped at an edge.
+/// clamped or wrapped at an edge. A stride that is known only at run time may be 1 for scalars, and
+/// is taken for a row's length if the access `is_wide`.
 // NOLINTNEXTLINE(misc-no-recursion): the steps are limited
-bool is_mostly_strided(Value value, const Uniformity& spreads, unsigned& steps) {
+bool is_mostly_strided(Value value, const Uniformity& spreads, bool is_wide, unsigned& steps) {
   constexpr unsigned most_steps = 32;
   if (!spreads[value].varying) return true;
   Operation* op = value.getDefiningOp();
   if (op == nullptr || ++steps > most_steps) return false;
-  const auto holds_for = [&](Value x) { return is_mostly_strided(x, spreads, steps); };
+  const auto holds_for = [&](Value x) { return is_mostly_strided(x, spreads, is_wide, steps); };
+  if (is_wide && isa<arith::MulIOp>(op) && !constant_of(op->getOperand(1))) return false;
   if (isa<arith::SelectOp>(op)) return llvm::all_of(op->getOperands().drop_front(), holds_for);
   return isa<arith::AddIOp, arith::SubIOp, arith::MulIOp, arith::MinSIOp, arith::MaxSIOp,
              arith::MinUIOp, arith::MaxUIOp, arith::RemSIOp, arith::RemUIOp, CastOp>(op) &&
@@ -59,7 +61,8 @@ IrValues HostEmitter::translate_access(Operation* op) {
   const Access access = *Access::of(op); // NOLINT(*-optional-access): op is a load or a store
   unsigned steps = 0;
   if (isa<AtomicOp>(op) || access.space() == Space::local || !spreads_[access.offset].varying ||
-      pieces_.splits() || !is_mostly_strided(access.offset, spreads_, steps))
+      pieces_.splits() ||
+      !is_mostly_strided(access.offset, spreads_, bytes_of(access.type) >= 16, steps))
     return access_guarded(op, access);
   const int64_t bytes = bytes_of(access.type);
   IrValue offsets = wide(access.offset);
@@ -113,6 +116,7 @@ IrValues HostEmitter::access_any(Operation* op, const Access& access, Guard guar
       .base = scalar(access.memory), .offset = scalar(access.offset), .stride = {}};
   if (!spread.varying) place.stride = spread.stride;
   place.is_compact = guard == Guard::failed;
+  if (!place.is_compact) place.rows = rows_of(op, access);
   // One unit is live and within the memory, so its neighbours are at worst in the margin.
   place.is_private = access.space() == Space::shared && !is_guarded &&
                      place.stride == bytes_of(access.type) &&

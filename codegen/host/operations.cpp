@@ -53,6 +53,9 @@ IrValue divided(llvm::IRBuilder<>& ir, Operation* op, IrValue a, IrValue b) {
 IrValue HostOperations::emit_native(Operation* op, ArrayRef<IrValue> x, unsigned lanes) {
   if (isa<arith::DivSIOp, arith::DivUIOp, arith::RemSIOp, arith::RemUIOp>(op))
     return lanes > 1 && !constant_of(op->getOperand(1)) ? divided(ir_, op, x[0], x[1]) : nullptr;
+  if (auto builtin = dyn_cast<BuiltinOp>(op);
+      builtin && llvm::is_contained({Builtin::dot4, Builtin::byte_permute}, builtin.getFunction()))
+    return emit_bytes(builtin, x, lanes);
   if (!isa<arith::MinNumFOp, arith::MaxNumFOp>(op)) return nullptr;
   llvm::Type* type = x[0]->getType();
   if (isa<arith::MinNumFOp>(op) || !type->isVectorTy())

@@ -16,6 +16,8 @@ public:
 
 private:
   IrValue emit_native(Operation* op, ArrayRef<IrValue> x, unsigned lanes) override;
+  /// `dot4` or `byte_permute`, for a target that `has_byte_lanes`.
+  IrValue emit_bytes(BuiltinOp op, ArrayRef<IrValue> x, unsigned lanes);
   IrValue call_c_library(StringRef name, ArrayRef<IrValue> x);
   IrValue call_library(Operation* op, StringRef name, ArrayRef<IrValue> x) override;
   IrValue float_to_integer(IrValue value, llvm::Type* to, bool is_signed) override;

@@ -39,6 +39,7 @@ Slot bit_cast(DType type, Slot value, Where where) {
       if (source.width % 2 != 0) tracer.refuse("bit_cast needs an even number of e2m1 lanes");
       bits = pack_nibbles(ops, bits);
     }
+    if (auto earlier = bits.getDefiningOp<BitcastOp>()) bits = earlier.getValue();
     const size_t bytes = bytes_of(bits.getType());
     if (bytes % size_of(type) != 0) {
       tracer.refuse("bit_cast cannot make {0} from {1} bytes; use a width that fills whole lanes",

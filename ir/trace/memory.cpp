@@ -396,6 +396,23 @@ SliceSlots subslice(const SliceSlots& slice, Operand begin, Operand end, Where w
   });
 }
 
+SliceSlots window(const SliceSlots& slice, Operand begin, i64 count, Where where) {
+  return record({where, slice, begin, count}, [&](Tracer& tracer) {
+    if (count < 1 || count > INT32_MAX)
+      tracer.refuse("a window has 1 to 2^31 - 1 elements, not {0}", count);
+    Builder& ops = tracer.ops;
+    const OpenSlice whole(tracer, slice);
+    const Value from = to_index(tracer, begin);
+    const Value size = tracer.index(static_cast<u64>(count));
+    const Value is_inside = ops.make<InBoundsOp>(from, whole.length);
+    const Value fits =
+        ops.both(is_inside, ops.compare(Predicate::uge, ops.sub(whole.length, from), size));
+    return make_slice(tracer, whole.memory,
+                      advanced(ops, whole.offset, from, element_bytes(whole.memory)),
+                      ops.select(fits, size, tracer.index(0)));
+  });
+}
+
 SliceSlots row(const SliceSlots& slice, Operand index, u32 rows, u32 columns, Where where) {
   return record({where, slice, index, rows, columns}, [&](Tracer& tracer) {
     Builder& ops = tracer.ops;

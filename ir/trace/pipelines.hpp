@@ -15,6 +15,9 @@ void declare_pipeline(Where where);
 void declare_groups(Where where);
 void declare_store_without_groups(Where where);
 
+/// The number of traced blocks that are open.
+u32 block_depth(Where where);
+
 /// While this is on, a variable from outside the current block that is read can never change again.
 void freeze_reads(bool on, Where where);
 /// Refuses a value that is computed from a unit's position.

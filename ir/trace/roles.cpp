@@ -71,6 +71,17 @@ const Roles& open_role(Tracer& tracer, const char* name) {
   return tracer.roles;
 }
 
+bool depends_on_unit(SmallVector<Value> waiting) {
+  llvm::DenseSet<Operation*> seen;
+  while (!waiting.empty()) {
+    Operation* op = waiting.pop_back_val().getDefiningOp();
+    if (op == nullptr || !seen.insert(op).second) continue;
+    if (isa<UnitPosOp>(op)) return true;
+    llvm::append_range(waiting, op->getOperands());
+  }
+  return false;
+}
+
 } // namespace
 
 void keep_resident(i64 cubes, Where where) {
@@ -115,6 +126,10 @@ void begin_role(i64 planes, i64 registers, Where where) {
   });
 }
 
+u32 block_depth(Where where) {
+  return record({where}, [&](Tracer& tracer) -> u32 { return tracer.scope().depth; });
+}
+
 void declare_groups(Where where) {
   record({where}, [&](Tracer& tracer) { tracer.roles.has_groups = true; });
 }
@@ -146,16 +161,24 @@ void freeze_reads(bool on, Where where) {
 
 void require_uniform(Slot value, Where where) {
   record({where, value}, [&](Tracer& tracer) {
-    SmallVector<Value> waiting{tracer.read(tracer.cell(value))};
-    llvm::DenseSet<Operation*> seen;
-    while (!waiting.empty()) {
-      Operation* op = waiting.pop_back_val().getDefiningOp();
-      if (op == nullptr || !seen.insert(op).second) continue;
-      if (isa<UnitPosOp>(op))
-        tracer.refuse("a Feed's TileIndex is the whole cube's, so it cannot depend on a unit's or "
-                      "a plane's position");
-      llvm::append_range(waiting, op->getOperands());
-    }
+    if (depends_on_unit({tracer.read(tracer.cell(value))}))
+      tracer.refuse("a Feed's TileIndex is the whole cube's, so it cannot depend on a unit's or "
+                    "a plane's position");
+  });
+}
+
+void require_whole_cube(Where where) {
+  record({where}, [&](Tracer& tracer) {
+    SmallVector<Value> conditions;
+    for_each_operation(tracer.kernel(), [&](Operation* op) {
+      auto exit = dyn_cast<ExitOp>(op);
+      if (!exit || exit.getKind() != ir::Exit::kernel) return;
+      while ((op = op->getParentOp()) != tracer.kernel())
+        llvm::append_range(conditions, op->getOperands());
+    });
+    if (depends_on_unit(conditions))
+      tracer.refuse("a reduction or a scan over a cube needs all its units, but a cube_terminate "
+                    "before it depends on the unit; give such units the identity instead");
   });
 }
 

@@ -72,6 +72,7 @@ void Recording::launch(const std::shared_ptr<const Program>& program, const Grid
                        const Arguments& arguments) {
   for (const auto& [memory, writable] : arguments.buffers) keep(memory, writable);
   programs_.push_back(program);
+  titles_.push_back(program->title);
   std::vector<u64> given = arguments.slots;
   if (program->assertions) {
     auto report = std::ranges::find(reports_, program->assertions, &Report::assertions);
@@ -92,6 +93,7 @@ void Recording::launch(const std::shared_ptr<const Program>& program, const Grid
 void Recording::copy(const Memory& to, const Memory& from) {
   keep(to, true);
   keep(from, false);
+  titles_.emplace_back("(copies in graphs)");
   steps_.emplace_back([target = to.address, source = from.address,
                        bytes = from.bytes](Queue& queue) { queue.copy(target, source, bytes); });
 }
@@ -104,12 +106,16 @@ void Recording::replay(Queue& queue) const {
     llvm::append_range(outer->programs_, programs_);
     llvm::append_range(outer->reports_, reports_);
     llvm::append_range(outer->steps_, steps_);
+    llvm::append_range(outer->titles_, titles_);
     return;
   }
   for (const auto& [memory, writable] : buffers_)
     if (writable) TuningSnapshot::will_write(memory);
-  device_.ordering.give(queue, {buffers_, programs_, reports_},
-                        [&] { profiled(queue, "(graphs)", [&] { prepared_(queue); }); });
+  device_.ordering.give(queue, {buffers_, programs_, reports_}, [&] {
+    if (!is_profiling()) return prepared_(queue);
+    for (std::size_t i = 0; i < steps_.size(); ++i)
+      profiled(queue, titles_[i], [&] { steps_[i](queue); });
+  });
 }
 
 } // namespace cube::detail

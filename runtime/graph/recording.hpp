@@ -33,6 +33,8 @@ private:
   Backend& device_;
   const Queue* captured_;
   std::vector<QueueWork> steps_;
+  /// Of each step, for the profile. The programs own them.
+  std::vector<std::string_view> titles_;
   std::vector<Arguments::Span> buffers_;
   std::vector<std::shared_ptr<const Program>> programs_;
   std::vector<std::shared_ptr<Report>> reports_;

@@ -48,25 +48,31 @@ Shape detail::attention_shape(const Shape& q, const Shape& k, const Shape& v,
                 " and v of " + to_string(v) + ": " + need);
   };
   require(q.size() == 4 && k.size() == 4 && v.size() == 4,
-          "each is batch x heads x tokens x head dimension");
-  require(std::equal(k.begin(), k.end() - 1, v.begin()), "k and v differ only in their last axis");
-  require(q[3] == k[3], "q and k have one head dimension");
+          "each must be batch x heads x tokens x head dimension");
+  require(std::equal(k.begin(), k.end() - 1, v.begin()),
+          "k and v may differ only in their last axis");
+  require(q[3] == k[3], "q and k must have one head dimension");
   require(std::min(q[3], v[3]) >= 1 && std::max(q[3], v[3]) <= most_dimension,
-          "a head dimension is from 1 to 256");
-  require(k[1] != 0 ? q[1] % k[1] == 0 : q[1] == 0, "the heads of q are a multiple of those of k");
+          "a head dimension must be from 1 to 256");
+  require(k[1] != 0 ? q[1] % k[1] == 0 : q[1] == 0,
+          "the heads of q must be a multiple of those of k");
   std::size_t pages = 1;
   if (options.page_table) {
     const Shape& table = options.page_table->pages.shape();
-    require(table.size() == 2 && table[0] == q[0], "a page_table is batch x pages");
+    require(table.size() == 2 && table[0] == q[0], "a page_table must be batch x pages");
     require(options.key_lengths.has_value(), "a page_table needs key_lengths");
     pages = table[1];
   } else {
-    require(q[0] == k[0], "they have one batch size, unless there is a page_table");
+    require(q[0] == k[0], "they must have one batch size, unless there is a page_table");
   }
   require(std::max(volume({q[1], q[2]}), volume({k[2], pages})) <= most_tokens,
           "a sequence has up to 2^28 keys, and as many queries in all its heads");
-  for (const auto& lengths : {options.query_lengths, options.key_lengths})
-    require(!lengths || lengths->numbers.size() == q[0], "lengths have a number for each sequence");
+  require(!options.query_lengths || options.query_lengths->numbers.size() == q[0],
+          "query_lengths must have a number for each sequence");
+  require(!options.key_lengths || options.key_lengths->numbers.size() == q[0],
+          "key_lengths must have a number for each sequence");
+  require(options.window == SIZE_MAX || options.window <= INT64_MAX,
+          "the window must not be negative; 0 is no limit");
   return {q[0], q[1], q[2], v[3]};
 }
 

@@ -131,19 +131,22 @@ void flash(Tensor<const F> q, TileSource<F> k, TileSource<F> v, Tensor<F> out, B
       }
       return softmax.add(scores, scales_first ? Var<f32>(log2e) : Var<f32>(batch.scale * log2e));
     };
-    const auto clear_padding = [&](const Tile<F>& values, const Var<i32>& step) {
+    const auto clear_padding = [&](const Tile<F>& tile, const Var<bool>& is_last) {
       const Var<i32> present = sequence.keys() - last_tile * keys;
       if (batch.key_lengths)
-        cube_if ((step == 1) & (present < keys)) clear_rows(values, cast<u32>(present));
+        cube_if (is_last & (present < keys)) clear_rows(tile, cast<u32>(present));
     };
 
-    mma_async(queries, std::get<0>(pipeline.take()).transposed(), scores, false);
+    const Tile<F> last_keys = std::get<0>(pipeline.take());
+    // The mask hides these keys, but `check` reports them if a cache has never been written there.
+    clear_padding(last_keys, true);
+    mma_async(queries, last_keys.transposed(), scores, false);
     mma_wait(scores);
     weigh(last_tile);
     cube_for (step, range(1, tiles)) {
       const Matrix<F> weights = as_operand<F>(scores);
       const auto [key_tile, value_tile] = pipeline.take();
-      clear_padding(value_tile, step);
+      clear_padding(value_tile, step == 1);
       mma_async(queries, key_tile.transposed(), scores, false);
       mma_async(weights, value_tile, sums);
       mma_wait(scores, 1);
@@ -153,7 +156,7 @@ void flash(Tensor<const F> q, TileSource<F> k, TileSource<F> v, Tensor<F> out, B
     }
     const Matrix<F> weights = as_operand<F>(scores);
     const Tile<F> value_tile = std::get<1>(pipeline.take());
-    clear_padding(value_tile, tiles);
+    clear_padding(value_tile, tiles == 1);
     mma_async(weights, value_tile, sums);
     mma_wait(sums);
 

@@ -51,7 +51,8 @@ public:
     return clamp(place_of(query) + (batch_.is_causal ? Var<i32>(1) : batch_.window), 0, keys_);
   }
   [[nodiscard]] Var<bool> sees(const Var<i32>& query, const Var<i32>& key) const {
-    return (query < queries_) & (key >= begin(query)) & (key < end(query));
+    const Var<i32> count = select(query < queries_, max(end(query) - begin(query), 0), 0);
+    return cast<u32>(key - begin(query)) < cast<u32>(count);
   }
 
   /// A scaled dot product as the caller changes it. Its function gets only positions that exist in

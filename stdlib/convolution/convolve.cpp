@@ -19,23 +19,24 @@ Patches patches_for(const Shape& input, const Shape& weights, const ConvolutionO
                 to_string(weights) + ": " + need);
   };
   require((input.size() == 3 || input.size() == 4) && weights.size() == input.size(),
-          "both have one or two spatial axes, between a first axis and the channels");
+          "both must have one or two spatial axes, between a first axis and the channels");
   const std::size_t groups = options.groups;
   require(groups != 0 && input.back() % groups == 0 && weights[0] % groups == 0,
           "the groups must divide the channels of the input and of the output");
   require(weights.back() == input.back() / groups,
-          "the last axis of the weights is the input's channels, divided by the groups");
+          "the last axis of the weights must be the input's channels, divided by the groups");
   const std::size_t filter = volume({weights.begin() + 1, weights.end()});
-  require(filter != 0 && filter <= most_k_at_once, "a filter has 1 to 65536 weights");
+  require(filter != 0 && filter <= most_k_at_once, "a filter must have 1 to 65536 weights");
 
   const std::size_t count = input.size() - 2;
   Patches patches{{{{1, 1, 1, 1, 1, 0, 0}}}, weights.back()};
   for (std::size_t i = 0; i < count; ++i) {
     const auto option = [&](const Shape& numbers) {
-      require(numbers.size() == 1 || numbers.size() == count,
-              "a stride, a padding or a dilation has one number, or one for each spatial axis");
+      require(
+          numbers.size() == 1 || numbers.size() == count,
+          "a stride, a padding or a dilation must have one number, or one for each spatial axis");
       require(numbers[i % numbers.size()] <= most_size,
-              "a stride, a padding or a dilation is not negative, nor over 2^30");
+              "a stride, a padding or a dilation must not be negative, nor over 2^30");
       return numbers[i % numbers.size()];
     };
     PatchAxis& axis = patches.axes.at(2 - count + i);
@@ -46,7 +47,7 @@ Patches patches_for(const Shape& input, const Shape& weights, const ConvolutionO
             .dilation = option(options.dilation),
             .padding = option(options.padding),
             .input_stride = 0};
-    require(axis.stride != 0 && axis.dilation != 0, "strides and dilations are at least 1");
+    require(axis.stride != 0 && axis.dilation != 0, "strides and dilations must be at least 1");
     require(axis.size <= most_size, "a spatial axis has up to 2^30 elements");
     const std::size_t padded =
         axis.size + axis.padding + option(options.end_padding.value_or(options.padding));

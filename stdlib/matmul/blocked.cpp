@@ -2,7 +2,7 @@
 // left operand in the second cache and a narrow panel of the right one in the first, and multiplies
 // a few rows by that panel at a time, with as many sums as there are registers for.
 
-#include "stdlib/matmul/operand.hpp"
+#include "stdlib/matmul/columns.hpp"
 #include "stdlib/running_sum.hpp"
 
 namespace cube::detail {
@@ -20,7 +20,7 @@ class Blocks {
 public:
   static constexpr u32 step = step_bytes / sizeof(Sum);
 
-  Blocks(const MatmulOperand<T>& a, const MatmulOperand<T>& b, const MatmulPosition& tile,
+  Blocks(const MatmulOperand<T>& a, const Columns<Sum>& b, const MatmulPosition& tile,
          const MatmulConfig& config)
       : a_(a), b_(b), tile_(tile), rows_(config.rows),
         left_(a.runs_along ? config.rows * (step + padding) : step * (config.rows + padding)),
@@ -46,16 +46,12 @@ public:
   }
 
   void take_right(const Var<usize>& first, const Var<u32>& column, const Var<u32>& k_size) const {
-    const u32 width = b_.width;
-    for (u32 part = 0; part < across(); ++part) {
-      const Var<u32> own = part * plane_dim() + unit_pos();
-      const Var<usize> line = tile_.column + column + own;
-      cube_for (k, range(0, k_size, width)) {
-        const Loaded<T> loaded = b_.runs_along ? b_.read(tile_.batch, line, (first + k) / width)
-                                               : b_.read(tile_.batch, first + k, line);
-        const Var<Vector<Sum>> values = loaded.template as<Sum>();
-        for (u32 i = 0; i < width; ++i) right(k + i, own) = values[i];
-      }
+    cube_for (start, range<u32>(0, panel(), plane_dim())) {
+      const Var<u32> own = start + unit_pos();
+      const std::vector<Var<usize>> line{tile_.column + column + own};
+      b_.for_each({tile_.batch, line, first, k_size}, [&](const Var<u32>& k, const auto& values) {
+        for (u32 i = 0; i < values[0].width(); ++i) right(Var<usize>(k) + i, own) = values[0][i];
+      });
     }
   }
 
@@ -76,7 +72,7 @@ private:
   }
 
   const MatmulOperand<T>& a_;
-  const MatmulOperand<T>& b_;
+  const Columns<Sum>& b_;
   const MatmulPosition& tile_;
   u32 rows_;
   Shared<Sum> left_;
@@ -84,7 +80,7 @@ private:
 };
 
 template <class T, class Sum>
-void blocked(MatmulOperand<T> a, MatmulOperand<T> b, Output out, Var<usize> k_size,
+void blocked(MatmulOperand<T> a, ColumnsOf<T, Sum> b, Output out, Var<usize> k_size,
              Comptime<MatmulConfig> config, Comptime<bool> sums_in_parts,
              std::optional<TileScheduler> groups) {
   MatmulPosition tile = tile_of_cube(out, config, groups);
@@ -158,12 +154,9 @@ std::vector<MatmulConfig> configs(const Problem& problem, const Features& featur
 void run(const Stream& stream, const Problem& problem, const MatmulConfig& config) {
   const auto groups = group_schedule(stream, problem, config.rows, config.columns);
   const Grid grid = grid_of_tiles(problem.c, config, groups, stream.device().features().plane_dim);
-  // A unit has a column, so it reads several elements only along K.
-  const bool runs_along = OperandArgument(problem.b, &problem.weights, 1).runs_along;
   with_sum_type(problem, [&]<class T, class Sum>(T /*operand*/, Sum /*sum*/) {
-    launch<blocked<T, Sum>>(stream, grid, OperandArgument(problem.a, nullptr, 1),
-                            OperandArgument(problem.b, &problem.weights, runs_along ? 8 : 1),
-                            problem, problem.k(), config, problem.sums_in_parts(), groups);
+    launch<blocked<T, Sum>>(stream, grid, OperandArgument(problem.a, nullptr, 1), problem, problem,
+                            problem.k(), config, problem.sums_in_parts(), groups);
   });
 }
 

@@ -63,7 +63,10 @@ std::vector<MatmulConfig> configs(const Problem& problem, const Features& /*feat
   constexpr MatmulKernel kernel = MatmulKernel::few_rows;
   const auto rows =
       static_cast<u32>(std::bit_ceil(std::clamp<std::size_t>(problem.all_rows(), 8, 32)));
-  return {{kernel, rows, 16, 8, rows == 8 ? 3U : 2U, 1, 8},
+  // Long blocks have several fields, and each that is not aligned takes registers for its edges.
+  const auto& blocks = problem.weights.blocks;
+  const bool is_bulky = blocks && blocks->format.values > 64 && blocks->format.bytes % 4 != 0;
+  return {{kernel, rows, 16, 8, rows == 8 && !is_bulky ? 3U : 2U, 1, 8},
           {kernel, rows, 32, 8, 2, 1, 8},
           {kernel, rows, 64, 8, 2, 2, 4}};
 }

@@ -11,8 +11,11 @@ namespace {
 
 constexpr u32 stage_k = weight_step / 2;
 
-/// Small tiles do too little to hide the latency of one cube's loads.
-u32 resident_cubes(const MatmulConfig& config) { return config.rows <= 64 ? 2 : 1; }
+/// Small tiles do too little to hide the latency of one cube's loads. But weights that have no
+/// registers to look ahead have none for a second cube either.
+u32 resident_cubes(const MatmulConfig& config) {
+  return config.rows <= 64 && config.lookahead > 1 ? 2 : 1;
+}
 
 template <class F>
 void hopper_weights(TileSource<F> arranged, Weights<F> weights, ExactSums<F> exact, Output out,
@@ -71,11 +74,13 @@ std::vector<MatmulConfig> configs(const Problem& problem, const Features& featur
   constexpr MatmulKernel kernel = MatmulKernel::hopper_weights;
   const auto batches =
       problem.weights.ends ? problem.even_batches() : std::pair(std::size_t{1}, problem.all_rows());
+  // A step of blocks takes several times the registers of one of nibbles.
+  const u32 lookahead = reading_for(problem.weights) == Reading::blocks ? 1 : 2;
   std::vector<MatmulConfig> all;
   for (const u32 rows : {256U, 128U, 64U}) {
     if (rows > 64 && rows >= 2 * batches.second) continue;
-    all.push_back({kernel, rows, 128, 8, 6, 2});
-    if (rows < 256) all.push_back({kernel, rows, 64, 4, 6, 2});
+    all.push_back({kernel, rows, 128, 8, 6, lookahead});
+    if (rows < 256) all.push_back({kernel, rows, 64, 4, 6, lookahead});
   }
   return fastest_first(all, problem, batches, features);
 }

@@ -8,7 +8,7 @@ namespace {
 const Method& method_of(MatmulKernel kernel) {
   const std::array all{&plain_method,    &tiled_method,          &hopper_method,
                        &few_rows_method, &hopper_weights_method, &hopper_few_rows_method,
-                       &blocked_method};
+                       &blocked_method,  &streamed_method};
   if (static_cast<std::size_t>(kernel) >= all.size())
     throw Error("this number is not a MatmulKernel");
   return *all.at(static_cast<std::size_t>(kernel));
@@ -21,7 +21,8 @@ bool has_tensor_cores(DType type, const Features& features, const MatmulOptions&
 }
 
 bool uses_tensor_cores(MatmulKernel kernel) {
-  return kernel != MatmulKernel::plain && kernel != MatmulKernel::blocked;
+  return kernel != MatmulKernel::plain && kernel != MatmulKernel::blocked &&
+         kernel != MatmulKernel::streamed;
 }
 
 /// Why no kernel for tensor cores may compute the problem; null if one may.
@@ -53,7 +54,10 @@ std::vector<MatmulConfig> configs_for(const Problem& problem, const Features& fe
     add(hopper_method);
     if (configs.empty()) add(tiled_method);
   }
-  if (configs.empty()) add(blocked_method);
+  if (configs.empty()) {
+    add(streamed_method);
+    add(blocked_method);
+  }
   if (configs.empty()) add(plain_method);
   return configs;
 }

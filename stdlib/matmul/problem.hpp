@@ -115,6 +115,7 @@ struct Method {
 
 extern const Method plain_method;
 extern const Method blocked_method;
+extern const Method streamed_method;
 extern const Method tiled_method;
 extern const Method hopper_method;
 extern const Method few_rows_method;
@@ -129,6 +130,11 @@ bool solve(const Stream& stream, const Problem& problem, const MatmulOptions& op
 std::pair<AnyMatrix, AnyOperand> unwrapped(const Stream& stream, const AnyMatrix& a,
                                            const AnyOperand& b, const WeightTensor& weights,
                                            bool fills);
+
+/// A matmul of `a`, whose values are these `bytes`, by blocks that have `codes`. Gives false if the
+/// operands or the device do not allow it.
+bool multiply_codes(const Stream& stream, const QuantizedTensor& a, const AnyMatrix& bytes,
+                    const AnyOperand& b, const AnyMatrix& c, const AnyEpilogue* epilogue);
 
 inline bool is_power_within(u32 number, u32 least, u32 most) {
   return std::has_single_bit(number) && least <= number && number <= most;

@@ -107,6 +107,8 @@ void matmul(const Stream& stream, const QuantizedTensor& a, const AnyOperand& b,
   check_apart(region_of(c), parts_of(a.buffers()), b);
   if (b.tensor && b.is_transposed && multiply_bytes(stream, a, *b.tensor, c, epilogue, options))
     return;
+  if (const auto bytes = values_of(a); bytes && multiply_codes(stream, a, *bytes, b, c, epilogue))
+    return;
 
   const bool is_narrow = stream.device().features().mma_bf16 && c.type != DType::f64;
   dispatch<bf16, f32>(is_narrow ? DType::bf16 : DType::f32, [&]<class F>(F /*zero*/) {

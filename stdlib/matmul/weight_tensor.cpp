@@ -11,7 +11,10 @@ AnyOperand stored_operand(const WeightState& state, DType type) {
   AnyOperand operand;
   if (const auto* dense = std::get_if<Floats>(&state.stored)) {
     operand = dense->visit([&]<class F>(const Buffer<F>& typed) {
-      return any_operand<f32>(view_of(TensorBuffer<F>(typed, state.shape)));
+      const TensorBuffer<F> tensor(typed, state.shape);
+      AnyOperand viewed = any_operand<f32>(view_of(tensor));
+      viewed.dense = any_matrix(tensor);
+      return viewed;
     });
   } else if (const auto* blocks = std::get_if<BlockSource>(&state.stored)) {
     operand = any_operand<f32>(block_view(blocks->bytes, state.shape, blocks->format));

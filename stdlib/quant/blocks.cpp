@@ -1,6 +1,5 @@
+#include "stdlib/quant/blocks.hpp"
 #include "stdlib/shapes.hpp"
-
-#include <cube/stdlib/block_view.hpp>
 
 namespace cube {
 namespace {
@@ -31,11 +30,12 @@ public:
     std::vector<Var<Vector<f32>>> values;
     for (u32 i = 0; i < width / lanes; ++i) {
       const Var<usize> part = position * (width / lanes) + i;
-      const BlockBytes block(guarded ? bytes_ : bytes_.unchecked(), part / parts, format_.bytes);
-      values.push_back(format_.decode(block, cast<u32>(part % parts), lanes));
-      if (values.back().width() != lanes)
-        throw Error("a block format's decode must give the " + std::to_string(lanes) +
-                    " lanes that it is asked for");
+      const Var<usize> number = part / parts;
+      const BlockBytes block([&](u32 field, const Var<u32>& index, u32 count) {
+        const detail::BlockRun run{number, format_.bytes, field, index, count};
+        return run.joined(run.load(guarded ? bytes_ : bytes_.unchecked()));
+      });
+      values.push_back(detail::decode_block(format_, block, cast<u32>(part % parts), lanes));
     }
     return guarded ? select(contains(point, width), concat(values), 0) : concat(values);
   }
@@ -47,19 +47,33 @@ private:
 
 } // namespace
 
-/// Reads the widest words that are aligned in every block.
-Var<Vector<u8>> BlockBytes::read(u32 field, const Var<u32>& index, u32 count) const {
-  const u32 word = std::gcd(std::gcd(bytes_, field), std::gcd(count, 16U));
-  const Var<usize> first = number_ * (bytes_ / word) + index * (count / word) + field / word;
-  const auto words = [&]<class Word>(Word /*zero*/) {
-    const auto all = all_.as<Word>(word / sizeof(Word));
-    std::vector<Var<Vector<Word>>> parts;
-    parts.reserve(count / word);
-    for (u32 i = 0; i < count / word; ++i) parts.push_back(all[first + i]);
-    return bit_cast<u8>(concat(parts));
-  };
-  if (word == 1) return words(u8());
-  return word == 2 ? words(u16()) : words(u32());
+std::vector<Var<u32>> detail::BlockRun::load(const Slice<const u8>& all) const {
+  const u32 size = word();
+  const Var<usize> first = number * (block_bytes / size) + index * (count / size) + field / size;
+  std::vector<Var<u32>> loaded;
+  for (u32 i = 0; i < count / size; ++i) {
+    if (size == 1) loaded.emplace_back(all[first + i]);
+    if (size == 2) loaded.emplace_back(all.as<u16>()[first + i]);
+    if (size < 4) continue;
+    const Var<Vector<u32>> words = all.as<u32>(size / 4)[first + i];
+    for (u32 lane = 0; lane < words.width(); ++lane) loaded.push_back(words[lane]);
+  }
+  return loaded;
+}
+
+Var<Vector<u8>> detail::BlockRun::joined(std::span<const Var<u32>> loaded) const {
+  const Var<Vector<u32>> words = concat(std::vector(loaded.begin(), loaded.end()));
+  if (word() == 1) return cast<u8>(words);
+  if (word() == 2) return bit_cast<u8>(cast<u16>(words));
+  return bit_cast<u8>(words);
+}
+
+Var<Vector<f32>> detail::decode_block(const BlockFormat& format, const BlockBytes& block,
+                                      const Var<u32>& part, u32 lanes) {
+  Var<Vector<f32>> values = format.decode(block, part, lanes);
+  if (values.width() == lanes) return values;
+  throw Error("a block format's decode must give the " + std::to_string(lanes) +
+              " lanes that it is asked for");
 }
 
 View<const f32> block_view(const Slice<const u8>& bytes, const BlockFormat& format) {

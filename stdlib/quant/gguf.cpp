@@ -12,70 +12,141 @@ using Floats = Var<Vector<f32>>;
 
 Var<f32> half_at(const BlockBytes& block, u32 field) { return block.scalar<f16>(field); }
 
+/// A byte for each of `lanes` values. They stay four to a word, so each operation serves four.
+struct Codes { // NOLINT(bugprone-exception-escape): assigning a Var traces, and is not noexcept
+  /// With these higher bits.
+  [[nodiscard]] Codes with(const Codes& high, u32 shift) const {
+    return {words | high.words << shift, lanes};
+  }
+
+  Var<Vector<u32>> words;
+  u32 lanes;
+};
+
+constexpr u32 each_byte = 0x01010101;
+
+Codes bytes_at(const BlockBytes& block, u32 field, const Var<u32>& index, u32 lanes) {
+  if (lanes == 1) return {cast<u32>(block.vector<u8>(field, index, 1)), lanes};
+  if (lanes == 2) return {cast<u32>(block.vector<u16>(field, index, 1)), lanes};
+  return {block.vector<u32>(field, index, lanes / 4), lanes};
+}
+
 /// Fields of `bits`, where each byte holds values that lie `span` apart, from its low end on.
-Var<Vector<u32>> spread_fields(const BlockBytes& block, u32 field, u32 bits, u32 span,
-                               const Var<u32>& part, u32 lanes) {
+Codes spread_fields(const BlockBytes& block, u32 field, u32 bits, u32 span, const Var<u32>& part,
+                    u32 lanes) {
   const u32 parts = span / lanes;
   const u32 per_byte = 8 / bits;
   const Var<u32> row = part / parts;
-  const auto bytes = block.vector<u8>(field, row / per_byte * parts + part % parts, lanes);
-  return cast<u32>(bytes) >> (row % per_byte * bits) & ((1U << bits) - 1);
+  const Codes bytes = bytes_at(block, field, row / per_byte * parts + part % parts, lanes);
+  return {bytes.words >> (row % per_byte * bits) & ((1U << bits) - 1) * each_byte, lanes};
 }
 
-Floats numbers(const Var<Vector<u32>>& fields, i32 offset = 0) {
-  return cast<f32>(cast<i32>(fields) - offset);
+/// `(code - offset) * unit`, for a power of 2. Each code becomes the last digits of a float, which
+/// costs less than a conversion.
+Floats numbers(const Codes& codes, f32 offset = 0, f32 unit = 1) {
+  const f32 base = 0x1p23F * unit;
+  std::vector<Var<u32>> lanes;
+  lanes.reserve(codes.lanes);
+  for (u32 i = 0; i < codes.lanes; ++i)
+    lanes.push_back(byte_permute(codes.words[i / 4], std::bit_cast<u32>(base), 0x7650 + i % 4));
+  const FastMath exact(false);
+  return bit_cast<f32>(concat(lanes)) - (base + offset * unit);
 }
 
 /// A word with the fifth bit of each of 32 values, and then their nibbles.
-Var<Vector<u32>> five_bits(const BlockBytes& block, u32 field, const Var<u32>& part, u32 lanes) {
+Codes five_bits(const BlockBytes& block, u32 field, const Var<u32>& part, u32 lanes) {
   const Var<u32> word = block.scalar<u32>(field) >> (part * lanes);
   std::vector<Var<u32>> fifths;
-  fifths.reserve(lanes);
-  for (u32 lane = 0; lane < lanes; ++lane) fifths.emplace_back(word >> lane << 4 & 16);
-  return spread_fields(block, field + 4, 4, 16, part, lanes) | concat(fifths);
+  // The product has four copies of the four bits, each 7 places after the last.
+  for (u32 first = 0; first < lanes; first += 4)
+    fifths.emplace_back((word >> first & 15) * 0x00204081 & each_byte);
+  return spread_fields(block, field + 4, 4, 16, part, lanes).with({concat(fifths), lanes}, 4);
 }
 
-/// The entries of the IQ4 formats' table. Four words hold it, so that it needs no memory.
-Floats iq4_numbers(const Var<Vector<u32>>& nibbles) {
-  constexpr auto words = std::bit_cast<std::array<u32, 4>>(detail::iq4_table);
-  const auto either = [&](std::size_t first) {
-    return select((nibbles & 4) == 0, Var<u32>(words.at(first)), Var<u32>(words.at(first + 1)));
-  };
-  const Var<Vector<u32>> word = select(nibbles < 8, either(0), either(2));
-  return cast<f32>(bit_cast<i32>(word << ((~nibbles & 3) * 8)) >> 24);
+/// A table's entries plus 128. Four words hold it, so that it needs no memory.
+Codes looked_up(const Codes& nibbles, const std::array<i8, 16>& table) {
+  const auto words = std::bit_cast<std::array<u32, 4>>(table);
+  std::vector<Var<u32>> entries;
+  for (u32 i = 0; i < nibbles.words.width(); ++i) {
+    const Var<u32> four = nibbles.words[i];
+    const Var<u32> selector = byte_permute(four | four >> 4, 0U, 0x4420);
+    const auto among = [&](std::size_t first) {
+      return byte_permute(words.at(first) ^ 128 * each_byte, words.at(first + 1) ^ 128 * each_byte,
+                          selector);
+    };
+    const Var<u32> is_upper = (four >> 3 & each_byte) * 255;
+    entries.emplace_back((among(0) & ~is_upper) | (among(2) & is_upper));
+  }
+  return {concat(entries), nibbles.lanes};
 }
 
-Floats q8_0(const BlockBytes& block, const Var<u32>& part, u32 lanes) {
-  return half_at(block, 0) * cast<f32>(block.vector<i8>(2, part, lanes));
+/// GGUF has no negative zero.
+Floats e2m1_numbers(const Codes& nibbles) {
+  return numbers(looked_up(nibbles, {0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12}), 128,
+                 0.5F);
 }
 
-Floats q4_0(const BlockBytes& block, const Var<u32>& part, u32 lanes) {
-  return half_at(block, 0) * numbers(spread_fields(block, 2, 4, 16, part, lanes), 8);
+/// `scale * (code - zero) - minimum`. With a minimum the product is exact, so fusing changes
+/// nothing.
+struct Affine { // NOLINT(bugprone-exception-escape): assigning a Var traces, and is not noexcept
+  Codes codes;
+  u8 zero;
+  Var<f32> scale;
+  std::optional<Var<f32>> minimum = {};
+};
+
+template <auto Parts>
+Floats values_of(const BlockBytes& block, const Var<u32>& part, u32 lanes) {
+  const Affine all = Parts(block, part, lanes);
+  const Floats integers = numbers(all.codes, all.zero);
+  return all.minimum ? Floats(all.scale * integers - *all.minimum) : Floats(all.scale * integers);
 }
 
-Floats q4_1(const BlockBytes& block, const Var<u32>& part, u32 lanes) {
-  return half_at(block, 0) * numbers(spread_fields(block, 4, 4, 16, part, lanes)) +
-         half_at(block, 2);
+template <auto Parts>
+BlockCodes codes_of(const BlockBytes& block, const Var<u32>& part, u32 lanes) {
+  const Affine all = Parts(block, part, lanes);
+  return {bit_cast<i32>(all.codes.words ^ (all.zero & 128U) * each_byte),
+          static_cast<i8>(all.zero & 127U), all.scale, all.minimum};
 }
 
-Floats q5_0(const BlockBytes& block, const Var<u32>& part, u32 lanes) {
-  return half_at(block, 0) * numbers(five_bits(block, 2, part, lanes), 16);
+template <auto Parts>
+BlockFormat affine_format(u32 values, u32 bytes, u32 run) {
+  return {values, bytes, run, values_of<Parts>, codes_of<Parts>};
 }
 
-Floats q5_1(const BlockBytes& block, const Var<u32>& part, u32 lanes) {
-  return half_at(block, 0) * numbers(five_bits(block, 4, part, lanes)) + half_at(block, 2);
+Affine q8_0(const BlockBytes& block, const Var<u32>& part, u32 lanes) {
+  return {{bytes_at(block, 2, part, lanes).words ^ 128 * each_byte, lanes}, 128, half_at(block, 0)};
 }
 
-Floats iq4_nl(const BlockBytes& block, const Var<u32>& part, u32 lanes) {
-  return half_at(block, 0) * iq4_numbers(spread_fields(block, 2, 4, 16, part, lanes));
+Affine q4_0(const BlockBytes& block, const Var<u32>& part, u32 lanes) {
+  return {spread_fields(block, 2, 4, 16, part, lanes), 8, half_at(block, 0)};
 }
 
-Floats iq4_xs(const BlockBytes& block, const Var<u32>& part, u32 lanes) {
+Affine q4_1(const BlockBytes& block, const Var<u32>& part, u32 lanes) {
+  const Floats factors = block.vector<f16>(0, 0, 2);
+  return {spread_fields(block, 4, 4, 16, part, lanes), 0, factors[0], -factors[1]};
+}
+
+Affine q5_0(const BlockBytes& block, const Var<u32>& part, u32 lanes) {
+  return {five_bits(block, 2, part, lanes), 16, half_at(block, 0)};
+}
+
+Affine q5_1(const BlockBytes& block, const Var<u32>& part, u32 lanes) {
+  const Floats factors = block.vector<f16>(0, 0, 2);
+  return {five_bits(block, 4, part, lanes), 0, factors[0], -factors[1]};
+}
+
+Affine iq4_nl(const BlockBytes& block, const Var<u32>& part, u32 lanes) {
+  return {looked_up(spread_fields(block, 2, 4, 16, part, lanes), detail::iq4_table), 128,
+          half_at(block, 0)};
+}
+
+Affine iq4_xs(const BlockBytes& block, const Var<u32>& part, u32 lanes) {
   const Var<u32> group = part / (32 / lanes);
-  const auto scale =
-      spread_fields(block, 4, 4, 1, group, 1) | spread_fields(block, 2, 2, 1, group, 1) << 4;
-  return half_at(block, 0) * numbers(scale, 32)[0] *
-         iq4_numbers(spread_fields(block, 8, 4, 16, part, lanes));
+  const Var<Vector<u32>> head = block.vector<u32>(0, 0, 2);
+  const Var<u32> scale = (head[1] >> (4 * group) & 15) | (head[0] >> (16 + 2 * group) & 3) << 4;
+  return {looked_up(spread_fields(block, 8, 4, 16, part, lanes), detail::iq4_table), 128,
+          Floats(bit_cast<f16>(head[0]))[0] * cast<f32>(cast<i32>(scale) - 32)};
 }
 
 /// GGUF ignores a scale's sign, and reads the code of NaN as zero.
@@ -84,30 +155,29 @@ Floats nvfp4(const BlockBytes& block, const Var<u32>& part, u32 lanes) {
   const Var<u32> code = select(byte == 0x7F, 0, byte & 0x7F);
   const Var<f32> scale =
       select(code < 8, cast<f32>(code) * 0x1p-9F, bit_cast<f32>((code << 20) + (120U << 23U)));
-  return (detail::decode_e2m1(spread_fields(block, 4, 4, 8, part, lanes)) + 0) * scale;
+  return e2m1_numbers(spread_fields(block, 4, 4, 8, part, lanes)) * scale;
 }
 
 Floats mxfp4(const BlockBytes& block, const Var<u32>& part, u32 lanes) {
-  // GGUF has no negative zero.
-  const Floats values = detail::decode_e2m1(spread_fields(block, 1, 4, 16, part, lanes)) + 0;
-  return detail::scaled(values, Var<f32>(block.scalar<ue8m0>(0)), 0.5F);
+  return detail::scaled(e2m1_numbers(spread_fields(block, 1, 4, 16, part, lanes)),
+                        Var<f32>(block.scalar<ue8m0>(0)), 0.5F);
 }
 
-Floats q2_k(const BlockBytes& block, const Var<u32>& part, u32 lanes) {
+Affine q2_k(const BlockBytes& block, const Var<u32>& part, u32 lanes) {
   const Var<u32> both = block.scalar<u8>(0, part / (16 / lanes));
-  const Floats sizes = half_at(block, 80) * cast<f32>(both & 15) *
-                       numbers(spread_fields(block, 16, 2, 32, part, lanes));
-  const Var<f32> minimum = half_at(block, 82) * cast<f32>(both >> 4);
-  return sizes - minimum;
+  const Floats factors = block.vector<f16>(80, 0, 2);
+  const Var<f32> minimum = factors[1] * cast<f32>(both >> 4);
+  return {spread_fields(block, 16, 2, 32, part, lanes), 0, factors[0] * cast<f32>(both & 15),
+          minimum};
 }
 
-Floats q3_k(const BlockBytes& block, const Var<u32>& part, u32 lanes) {
+Affine q3_k(const BlockBytes& block, const Var<u32>& part, u32 lanes) {
   const Var<u32> group = part / (16 / lanes);
-  const auto scale =
-      spread_fields(block, 96, 4, 8, group, 1) | spread_fields(block, 104, 2, 4, group, 1) << 4;
-  const auto fields = spread_fields(block, 32, 2, 32, part, lanes) |
-                      spread_fields(block, 0, 1, 32, part, lanes) << 2;
-  return half_at(block, 108) * numbers(scale, 32)[0] * numbers(fields, 4);
+  const Codes scale =
+      spread_fields(block, 96, 4, 8, group, 1).with(spread_fields(block, 104, 2, 4, group, 1), 4);
+  const Codes low = spread_fields(block, 32, 2, 32, part, lanes);
+  return {low.with(spread_fields(block, 0, 1, 32, part, lanes), 2), 4,
+          half_at(block, 108) * numbers(scale, 32)[0]};
 }
 
 /// The values of Q4_K and Q5_K from their fields.
@@ -115,8 +185,8 @@ Floats q3_k(const BlockBytes& block, const Var<u32>& part, u32 lanes) {
 /// Eight groups of 32 each have a 6-bit scale and minimum. Those of the first four are bytes 0
 /// to 7. The others have their low bits in bytes 8 to 11, and their high ones above the first
 /// four's.
-Floats in_groups(const BlockBytes& block, const Var<u32>& part, const Var<Vector<u32>>& fields) {
-  const Var<u32> group = part / (32 / fields.width());
+Affine in_groups(const BlockBytes& block, const Var<u32>& part, const Codes& fields) {
+  const Var<u32> group = part / (32 / fields.lanes);
   const Var<Vector<u32>> head = block.vector<u32>(0, 0, 4);
   const Var<u32> place = group % 4 * 8;
   const auto six_bits = [&](u32 which) {
@@ -125,45 +195,43 @@ Floats in_groups(const BlockBytes& block, const Var<u32>& part, const Var<Vector
     return cast<f32>(cast<i32>(select(group < 4, byte & 63, low | (byte >> 2 & 0x30))));
   };
   const Floats factors = bit_cast<f16>(head[0]);
-  const Floats sizes = factors[0] * six_bits(0) * numbers(fields);
   const Var<f32> minimum = factors[1] * six_bits(1);
-  return sizes - minimum;
+  return {fields, 0, factors[0] * six_bits(0), minimum};
 }
 
-Floats q4_k(const BlockBytes& block, const Var<u32>& part, u32 lanes) {
+Affine q4_k(const BlockBytes& block, const Var<u32>& part, u32 lanes) {
   return in_groups(block, part, spread_fields(block, 16, 4, 32, part, lanes));
 }
 
-Floats q5_k(const BlockBytes& block, const Var<u32>& part, u32 lanes) {
+Affine q5_k(const BlockBytes& block, const Var<u32>& part, u32 lanes) {
   return in_groups(block, part,
-                   spread_fields(block, 48, 4, 32, part, lanes) |
-                       spread_fields(block, 16, 1, 32, part, lanes) << 4);
+                   spread_fields(block, 48, 4, 32, part, lanes)
+                       .with(spread_fields(block, 16, 1, 32, part, lanes), 4));
 }
 
-Floats q6_k(const BlockBytes& block, const Var<u32>& part, u32 lanes) {
-  const auto fields = spread_fields(block, 0, 4, 64, part, lanes) |
-                      spread_fields(block, 128, 2, 32, part, lanes) << 4;
-  return half_at(block, 208) * cast<f32>(block.scalar<i8>(192, part / (16 / lanes))) *
-         numbers(fields, 32);
+Affine q6_k(const BlockBytes& block, const Var<u32>& part, u32 lanes) {
+  const Codes low = spread_fields(block, 0, 4, 64, part, lanes);
+  return {low.with(spread_fields(block, 128, 2, 32, part, lanes), 4), 32,
+          half_at(block, 208) * cast<f32>(block.scalar<i8>(192, part / (16 / lanes)))};
 }
 
 } // namespace
 
 BlockFormat gguf_format(GgufType type) {
   switch (type) {
-  case GgufType::q8_0: return {32, 34, 32, q8_0};
-  case GgufType::q4_0: return {32, 18, 16, q4_0};
-  case GgufType::q4_k: return {256, 144, 32, q4_k};
-  case GgufType::q6_k: return {256, 210, 16, q6_k};
+  case GgufType::q8_0: return affine_format<q8_0>(32, 34, 32);
+  case GgufType::q4_0: return affine_format<q4_0>(32, 18, 16);
+  case GgufType::q4_k: return affine_format<q4_k>(256, 144, 32);
+  case GgufType::q6_k: return affine_format<q6_k>(256, 210, 16);
   case GgufType::mxfp4: return {32, 17, 16, mxfp4};
-  case GgufType::q4_1: return {32, 20, 16, q4_1};
-  case GgufType::q5_0: return {32, 22, 16, q5_0};
-  case GgufType::q5_1: return {32, 24, 16, q5_1};
-  case GgufType::q2_k: return {256, 84, 16, q2_k};
-  case GgufType::q3_k: return {256, 110, 16, q3_k};
-  case GgufType::q5_k: return {256, 176, 32, q5_k};
-  case GgufType::iq4_nl: return {32, 18, 16, iq4_nl};
-  case GgufType::iq4_xs: return {256, 136, 16, iq4_xs};
+  case GgufType::q4_1: return affine_format<q4_1>(32, 20, 16);
+  case GgufType::q5_0: return affine_format<q5_0>(32, 22, 16);
+  case GgufType::q5_1: return affine_format<q5_1>(32, 24, 16);
+  case GgufType::q2_k: return affine_format<q2_k>(256, 84, 16);
+  case GgufType::q3_k: return affine_format<q3_k>(256, 110, 16);
+  case GgufType::q5_k: return affine_format<q5_k>(256, 176, 32);
+  case GgufType::iq4_nl: return affine_format<iq4_nl>(32, 18, 16);
+  case GgufType::iq4_xs: return affine_format<iq4_xs>(256, 136, 16);
   case GgufType::nvfp4: return {64, 36, 8, nvfp4};
   }
   throw Error("this number is not a GgufType");

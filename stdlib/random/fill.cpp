@@ -97,7 +97,7 @@ std::string text_of(f64 number) { return to_string(Number::of(number)); }
 
 } // namespace
 
-void fill_uniform(const Stream& stream, const AnyNumbers& output, const Seed& seed, f64 low,
+void draw_uniform(const Stream& stream, const AnyNumbers& output, const Seed& seed, f64 low,
                   f64 high) {
   dispatch<f16, bf16, f32, f64>(output.type, [&]<class T>(T /*zero*/) {
     using S = std::conditional_t<sizeof(T) == 8, f64, f32>;
@@ -113,12 +113,12 @@ void fill_uniform(const Stream& stream, const AnyNumbers& output, const Seed& se
   });
 }
 
-void fill_integers(const Stream& stream, const AnyNumbers& output, const Seed& seed, u64 low,
+void draw_integers(const Stream& stream, const AnyNumbers& output, const Seed& seed, u64 low,
                    u64 count) {
   fill_with<uniform_integers>(stream, output, 2, seed, low, count);
 }
 
-void fill_normal(const Stream& stream, const AnyNumbers& output, const Seed& seed, f64 mean,
+void draw_normal(const Stream& stream, const AnyNumbers& output, const Seed& seed, f64 mean,
                  f64 deviation) {
   dispatch<f32, f64>(output.type == DType::f64 ? DType::f64 : DType::f32, [&]<class S>(S /*zero*/) {
     if (!std::isfinite(static_cast<S>(mean)) || !std::isfinite(static_cast<S>(deviation)) ||
@@ -132,7 +132,7 @@ void fill_normal(const Stream& stream, const AnyNumbers& output, const Seed& see
   });
 }
 
-void fill_bernoulli(const Stream& stream, const AnyNumbers& output, const Seed& seed,
+void draw_bernoulli(const Stream& stream, const AnyNumbers& output, const Seed& seed,
                     f64 probability) {
   if (std::isnan(probability) || probability < 0 || probability > 1)
     throw Error("a probability is from 0 to 1, not " + text_of(probability));

@@ -60,7 +60,8 @@ Var<u32> find_share(const Weight& weight, const Var<u32>& length, const Var<u32>
     begin += start;
     count = max(start_of(chosen + 1) - start, 1);
   }
-  return begin;
+  // Weights of NaN leave no position to find.
+  return min(begin, length - 1);
 }
 
 /// `factor` turns logits into powers of 2. `top_p` counts in 2^-64.

@@ -23,8 +23,9 @@ Var<usize> offset_of(const Coordinates& at, const Strides& strides) {
   return offset;
 }
 
-/// The unit's position, and the same with its index on the axis. A unit without one ends.
-std::pair<Coordinates, Coordinates> positions_of(const Indexing& all) {
+/// The unit's position, and the same with its index on the axis. A unit without one ends. Only one
+/// kernel of a call `reports` a bad index.
+std::pair<Coordinates, Coordinates> positions_of(const Indexing& all, bool reports) {
   Var<usize> rest = absolute_pos();
   cube_if (rest >= all.size) cube_terminate;
   Coordinates own(all.shape.size());
@@ -33,14 +34,16 @@ std::pair<Coordinates, Coordinates> positions_of(const Indexing& all) {
     rest = rest / all.shape[axis];
   }
   const Var<u64> index = cast<u64>(all.indices.read(offset_of(own, all.strides), 1)[0]);
-  cube_assert(index < all.limit, "an index of gather or scatter is negative, or past its axis");
+  if (reports)
+    cube_assert(index < all.limit, "an index of gather or scatter is negative, or past its axis");
+  cube_if (index >= all.limit) cube_terminate;
   Coordinates indexed = own;
   indexed[all.axis] = cast<usize>(index);
   return {own, indexed};
 }
 
 void note_winners(Indexing all, Slice<Atomic<u32>> winners, Strides strides) {
-  const auto [own, indexed] = positions_of(all);
+  const auto [own, indexed] = positions_of(all, false);
   winners[offset_of(indexed, strides)].fetch_max(cast<u32>(own[all.axis]));
 }
 
@@ -49,7 +52,7 @@ template <class Word>
 void move_words(Indexing all, Slice<const Word> from, Strides from_strides, Slice<Word> to,
                 Strides to_strides, std::optional<Slice<const u32>> winners,
                 Strides winner_strides) {
-  const auto [own, indexed] = positions_of(all);
+  const auto [own, indexed] = positions_of(all, true);
   if (winners)
     cube_if ((*winners)[offset_of(indexed, winner_strides)] != own[all.axis]) cube_terminate;
   to[offset_of(winners ? indexed : own, to_strides)] =
@@ -137,8 +140,8 @@ Shape indexed_shape(const Shape& shape, std::size_t axis, const AnyIndices& indi
   return result;
 }
 
-void gather(const Stream& stream, const AnyElements& input, std::size_t axis,
-            const AnyIndices& indices, const Buffer<u8>& output) {
+void gather_elements(const Stream& stream, const AnyElements& input, std::size_t axis,
+                     const AnyIndices& indices, const Buffer<u8>& output) {
   AnyElements to = input;
   to.bytes = output;
   to.shape = indexed_shape(input.shape, axis, indices);
@@ -149,8 +152,8 @@ void gather(const Stream& stream, const AnyElements& input, std::size_t axis,
   move(stream, input, to, widened(indices, input.shape, axis), to.shape, axis, std::nullopt, {});
 }
 
-void scatter(const Stream& stream, const AnyElements& input, std::size_t axis,
-             const AnyIndices& indices, const AnyElements& output) {
+void scatter_elements(const Stream& stream, const AnyElements& input, std::size_t axis,
+                      const AnyIndices& indices, const AnyElements& output) {
   if (const Shape wanted = indexed_shape(output.shape, axis, indices); wanted != input.shape) {
     throw Error("with these indices and this output, scatter needs an input of " +
                 to_string(wanted) + ", not " + to_string(input.shape));

@@ -12,8 +12,6 @@ namespace {
 
 constexpr u32 run = 32;
 
-std::size_t k_of(const AnyOperand& weights) { return weights.matrix.shape.rbegin()[1]; }
-
 /// The least magnitude but zero that a scheme of 4 bits gives a scale to multiply.
 f32 least_value(const QuantScheme& scheme) {
   f32 least = scheme.mode() == QuantMode::lookup ? INFINITY : scheme.is_integer() ? 1 : 0.5F;
@@ -29,10 +27,11 @@ bool needs_table(const QuantScheme& scheme) {
   return !scheme.is_integer() || scheme.mode() == QuantMode::lookup;
 }
 
-/// The 16 numbers of two words of nibbles: `(nibble ^ flipped) - 8`. Each is put into the last
-/// digits of a float whose unit is 1.
+/// The 16 numbers of two words of nibbles: `(nibble ^ flipped) - 8 - zero`. Each is put into the
+/// last digits of a float whose unit is 1.
 template <class F>
-Var<Vector<F>> integers_in(const Var<u32>& first, const Var<u32>& second, u32 flipped) {
+Var<Vector<F>> integers_in(const Var<u32>& first, const Var<u32>& second, u32 flipped,
+                           const Var<f32>& zero = 0) {
   constexpr f32 base = std::is_same_v<F, f16> ? 1024 : 128;
   const u32 bits = (F(base).bits() | flipped) * 0x10001U;
   std::vector<Var<u32>> pairs;
@@ -46,7 +45,7 @@ Var<Vector<F>> integers_in(const Var<u32>& first, const Var<u32>& second, u32 fl
             ? inline_ptx<u32>("lop3.b32 %0, %1, 0x000F000F, %2, 0x6A;", both, Var<u32>(bits))
             : Var<u32>((both & 0x000F000F) ^ bits));
   }
-  return bit_cast<F>(concat(pairs)) - F(base + 8);
+  return bit_cast<F>(concat(pairs)) - cast<F>(base + 8 + zero);
 }
 
 template <class F>
@@ -137,8 +136,8 @@ public:
   NibbleReader(const QuantScheme& scheme, const std::vector<Slice<const u8>>& parts,
                const Var<usize>& k_size)
       : scheme_(scheme), values_(parts[0].unchecked()), scales_(parts[1].unchecked()),
-        global_(load_global(parts[2], scheme)), runs_(k_size / run),
-        block_(static_cast<u32>(scheme.block()[0])) {
+        zero_points_(parts[3].unchecked()), global_(load_global(parts[2], scheme)),
+        runs_(k_size / run), block_(static_cast<u32>(scheme.block()[0])) {
     // Each weight is then a multiple of the least subnormal, or a normal number.
     const ScaleType type = scheme.scale_type();
     const bool is_narrow = type == ScaleType::f16 || type == ScaleType::ue4m3;
@@ -168,6 +167,9 @@ public:
     if (bytes == 2) words.emplace_back(scales_.template as<u16>()[index]);
     for (u32 i = 0; i < bytes / 4; ++i)
       words.push_back(scales_.template as<u32>()[index * (bytes / 4) + i]);
+    if (is_affine() && scales_in_run() == 1) words.emplace_back(zero_points_[index]);
+    if (is_affine() && scales_in_run() == 2)
+      words.emplace_back(zero_points_.template as<u16>()[index]);
     return words;
   }
 
@@ -182,10 +184,16 @@ public:
           std::ldexp(1.0, narrowing_.least_exponent) / std::min(least_value(scheme_), 1.0F);
       Var<bool> is_lost = is_under(scale, least);
       // Others give a block of zeros the least scale.
-      if (scheme_.mode() != QuantMode::lookup) is_lost &= (first | second) != 0;
+      if (scheme_.mode() == QuantMode::symmetric) is_lost &= (first | second) != 0;
       scale = select(is_lost, INFINITY, scale * std::ldexp(1.0F, narrowing_.exponent));
     }
-    return (table_ ? table_->look_up(first, second) : integers_in<F>(first, second, 8)) *
+    Var<f32> zero;
+    if (is_affine()) {
+      zero = cast<f32>(bit_cast<i32>(fetched.back() << (24 - half % scales_in_run() * 8)) >> 24);
+      // `bf16` does not hold the number that such a zero point gives.
+      scale = select(zero > 120, INFINITY, scale);
+    }
+    return (table_ ? table_->look_up(first, second) : integers_in<F>(first, second, 8, zero)) *
            cast<F>(scale);
   }
 
@@ -201,11 +209,13 @@ private:
   [[nodiscard]] Var<usize> number(const Var<usize>& row, const Var<u32>& step) const {
     return cast<u32>(row * runs_) + quarter() + 4 * step;
   }
+  [[nodiscard]] bool is_affine() const { return scheme_.mode() == QuantMode::affine; }
   [[nodiscard]] u32 scales_in_run() const { return std::max(run / block_, 1U); }
 
   QuantScheme scheme_;
   Slice<const u8> values_;
   Slice<const u8> scales_;
+  Slice<const u8> zero_points_;
   std::optional<Var<f32>> global_;
   Var<usize> runs_;
   u32 block_;
@@ -274,8 +284,8 @@ u32 view_width(const AnyOperand& weights) {
   return static_cast<u32>(std::gcd<std::size_t>(k_of(weights), run));
 }
 
-std::array<Buffer<u8>, 3> buffers_of(const QuantizedTensor& tensor) {
-  return {tensor.values(), tensor.scales(), tensor.buffers().global};
+std::array<Buffer<u8>, 4> buffers_of(const QuantizedTensor& tensor) {
+  return {tensor.values(), tensor.scales(), tensor.buffers().global, tensor.buffers().zero_points};
 }
 
 } // namespace
@@ -284,12 +294,14 @@ Reading detail::reading_for(const AnyOperand& weights) {
   if (weights.blocks && weights.blocks->format.decode == gguf_format(GgufType::q4_k).decode &&
       k_of(weights) % 256 == 0)
     return Reading::q4_k;
+  if (weights.blocks && k_of(weights) % std::lcm(run, weights.blocks->format.values) == 0)
+    return Reading::blocks;
   if (!weights.tensor || k_of(weights) % weight_step != 0) return Reading::view;
   const QuantScheme& scheme = weights.tensor->scheme();
   const Shape block = scheme.block();
-  const bool is_plain = scheme.bits() == 4 && scheme.packed_axis() == 0 &&
-                        scheme.mode() != QuantMode::affine && block.size() == 1 && block[0] >= 16 &&
-                        std::has_single_bit(block[0]) && k_of(weights) % block[0] == 0;
+  const bool is_plain = scheme.bits() == 4 && scheme.packed_axis() == 0 && block.size() == 1 &&
+                        block[0] >= 16 && std::has_single_bit(block[0]) &&
+                        k_of(weights) % block[0] == 0;
   // A table's entries are held as `f16`.
   if (!is_plain || least_value(scheme) < 0x1p-10F || largest_value(scheme) > 0x1p10F)
     return Reading::view;
@@ -304,7 +316,7 @@ std::optional<NibbleRows> detail::nibble_rows(const AnyOperand& weights) {
   const auto rows = [&](const Buffer<u8>& bytes, std::size_t each) {
     return TensorBuffer<u8>(bytes, {weights.matrix.shape.back(), each}, {each, 1});
   };
-  if (reading == Reading::view) return std::nullopt;
+  if (reading == Reading::view || reading == Reading::blocks) return std::nullopt;
   if (reading == Reading::q4_k)
     return NibbleRows{rows(weights.blocks->bytes, k_of(weights) / 256 * 144), 16, 0};
   return NibbleRows{rows(weights.tensor->values(), k_of(weights) / 2), 0,
@@ -334,7 +346,9 @@ void Parameter<Weights<F>>::bind(Binder& binder, const AnyOperand& weights) {
     binder.comptime(Narrowing::of(weights, dtype_of<F>));
     return weights.view->bind(binder, view_width(weights));
   }
-  if (reading == Reading::q4_k) {
+  if (weights.blocks) {
+    const auto& [values, bytes, lanes, decode, codes] = weights.blocks->format;
+    binder.comptime(std::tuple(values, bytes, lanes, decode, has_whole_pairs(*weights.blocks)));
     binder.bind<Slice<const u8>>(weights.blocks->bytes);
   } else {
     binder.comptime(weights.tensor->scheme());
@@ -350,9 +364,11 @@ Weights<F> Parameter<Weights<F>>::declare(const AnyOperand& weights) {
     return std::make_shared<ViewReader<F>>(weights.view->declare(view_width(weights)),
                                            k_of(weights) % weight_step == 0,
                                            Narrowing::of(weights, dtype_of<F>));
-  if (reading == Reading::q4_k) {
+  if (weights.blocks) {
     const auto bytes = cube::declare<Slice<const u8>>(weights.blocks->bytes);
-    return std::make_shared<Q4kReader<F>>(bytes, cube::declare<Var<usize>>(0));
+    const auto k_size = cube::declare<Var<usize>>(0);
+    if (reading == Reading::q4_k) return std::make_shared<Q4kReader<F>>(bytes, k_size);
+    return block_reader<F>(weights, *weights.blocks, bytes, k_size);
   }
   const auto parts = cube::declare<std::vector<Slice<const u8>>>(buffers_of(*weights.tensor));
   return std::make_shared<NibbleReader<F>>(weights.tensor->scheme(), parts,

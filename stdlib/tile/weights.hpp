@@ -86,7 +86,16 @@ public:
 template <class F>
 using Weights = std::shared_ptr<WeightReader<F>>;
 
-enum class Reading : u8 { view, nibbles, q4_k };
+enum class Reading : u8 { view, nibbles, q4_k, blocks };
+
+inline std::size_t k_of(const AnyOperand& weights) { return weights.matrix.shape.rbegin()[1]; }
+
+/// Whether the blocks can be loaded 8 bytes at a time.
+bool has_whole_pairs(const BlockSource& source);
+/// For rows of whole blocks, and of a multiple of 32 values.
+template <class F>
+Weights<F> block_reader(const AnyOperand& weights, const BlockSource& source,
+                        const Slice<const u8>& bytes, const Var<usize>& k_size);
 
 Reading reading_for(const AnyOperand& weights);
 /// Why these weights cannot be read so; null if they can.

@@ -1,7 +1,10 @@
 // What the manual's fragments take for granted: a namespace for a page, and one in it for a
 // heading.
 
-#include <cube/cube.hpp>
+#include <cube/algorithm.hpp>
+#include <cube/attention.hpp>
+#include <cube/convolution.hpp>
+#include <cube/random.hpp>
 
 #include <iostream>
 
@@ -70,6 +73,25 @@ extern const TensorBuffer<bf16> c;
 extern const Buffer<u32> counts, ends;
 extern const Buffer<f32> bias, in, out;
 } // namespace kernels_md
+
+namespace algorithms_md {
+extern const TensorBuffer<f32> x, logits;
+extern const TensorBuffer<bf16> embeddings;
+extern const Buffer<f32> buffer, weights;
+extern const Buffer<u32> tokens;
+extern const std::size_t axis, layer, step;
+} // namespace algorithms_md
+
+namespace attention_md {
+extern const TensorBuffer<bf16> q, k, v, out, x, w;
+extern const QuantizedTensor k_cache, v_cache;
+extern const Buffer<f32> slopes, bias;
+extern const Buffer<i32> document, lengths;
+extern const TensorBuffer<i32> table;
+namespace in_convolution {
+extern const Buffer<bf16> out;
+} // namespace in_convolution
+} // namespace attention_md
 
 namespace matrices_md {
 extern const Slice<const bf16> slice;

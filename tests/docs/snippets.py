@@ -100,7 +100,7 @@ def main() -> None:
         for page in [root / "README.md", *sorted(root.glob("docs/*.md"))]:
             check_links(page)
             snippets = snippets_of(page)
-            if snippets and "#include" in snippets[0].declarations:
+            if snippets and "<cube/cube.hpp>" in snippets[0].declarations:
                 source.write_text(as_program(snippets))
                 linking = [str(library), f"-Wl,-rpath,{library.parent}", "-o", str(program)]
                 subprocess.run([*compiler, str(source), *linking], check=True)

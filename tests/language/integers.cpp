@@ -187,6 +187,29 @@ TEST_CASE("packed bytes are multiplied and permuted") {
       std::vector<u32>{0x7043, 0xFFFFF89C});
 }
 
+TEST_CASE_TEMPLATE("dot4 is exact for all bytes, also beside bytes that are known to be small", T,
+                   i32, u32) {
+  using Byte = std::conditional_t<std::is_signed_v<T>, i8, u8>;
+  std::vector<T> a = random_bits<T>(200, 1);
+  std::vector<T> b = random_bits<T>(200, 2);
+  a[0] = a[1] = b[2] = static_cast<T>(0xFFFFFFFF);
+  b[0] = b[3] = a[3] = static_cast<T>(0x80808080);
+  const auto wanted = [&](T mask_a, T mask_b) {
+    return tabulate<T>(a.size(), [&](std::size_t i) {
+      const auto x = std::bit_cast<std::array<Byte, 4>>(a[i] & mask_a);
+      const auto y = std::bit_cast<std::array<Byte, 4>>(b[i] & mask_b);
+      return std::inner_product(x.begin(), x.end(), y.begin(), i64{b[i]});
+    });
+  };
+  constexpr T small = 0x7F7F7F7F;
+  CHECK_SAME(map_loaded<T>([](auto x, auto y) { return dot4(x, y, y); }, a, b), wanted(~T{}, ~T{}));
+  CHECK_SAME(map_loaded<T>([](auto x, auto y) { return dot4(y, x & T{small}, y); }, a, b),
+             wanted(small, ~T{}));
+  CHECK_SAME(
+      map_loaded<T>([](auto x, auto y) { return dot4(x & T{small}, y & T{small}, y); }, a, b),
+      wanted(small, small));
+}
+
 TEST_CASE_TEMPLATE("negating the least integer wraps, and stays so when it is widened", T, i8, i16,
                    i32) {
   const std::vector<T> x{Limits<T>::min(), -5};

@@ -98,6 +98,31 @@ TEST_CASE("a subslice has its own bounds, within those of its slice") {
   CHECK_GUARDED(run_body<u32>(one_cube(), 10, body), {0, 0, 7, 7, 0, 2, 0, 4, 7, 0});
 }
 
+TEST_CASE("a window has all its elements or none, and starts anywhere") {
+  const auto kernel = [](Slice<u32> out, Slice<const u8> bytes) {
+    const Slice<const u8> four = bytes.window(cast<i32>(unit_pos()) - 1, 4);
+    cube_if (four.len() == 4) out[unit_pos()] = four.as<u32>()[0];
+  };
+  CHECK_SAME((run<kernel, u32>(one_cube(5), 5, device().upload(iota<u8>(5)))),
+             {0, 0x03020100, 0x04030201, 0, 0});
+  CHECK_GUARDED(run_body<u32>(one_cube(), 2, [](Slice<u32> a) { a.window(1, 2)[0] = 1; }), {0, 0});
+  CHECK_REFUSED("a window has 1 to",
+                run_body<u32>(one_cube(), 2, [](Slice<u32> a) { a.window(1, 0)[0] = 1; }));
+}
+
+TEST_CASE("each unit may walk a row of its own, from a start that has wrapped") {
+  const auto kernel = [](Slice<u32> out, Slice<const Vector<u32>> rows, Var<u32> length,
+                         Var<u32> far) {
+    const Var<u32> start = (cube_dim() - 1 - unit_pos()) * length - far;
+    cube_for (k, range(length)) out[unit_pos()] += rows[start + (far + k)][1] * (k + 1);
+  };
+  for (const u32 far : {0U, 0x7FFFFFF0U}) {
+    CHECK_SAME(
+        (run<kernel, u32>(one_cube(35), 35, device().upload(iota<u32>(420)).vectorized(4), 3, far)),
+        tabulate<u32>(35, [](std::size_t unit) { return 72 * (34 - unit) + 38; }));
+  }
+}
+
 TEST_CASE("a slice can be moved along in a loop") {
   const auto out = run_body<u32>(one_cube(), 7, [](Slice<u32> a) {
     Slice<u32> rest = a;

@@ -24,8 +24,12 @@ int main(int argc, char** argv) try {
         << inspect<marked<f32>>(Target{target}, grid, describe<f32>(64), describe<f32>(64)).code();
   const Device device = Device::open();
   const Buffer<f32> out = device.empty<f32>(64);
-  for (int i = 0; i < 3; ++i)
-    launch<marked<f32>>(device, grid, device.upload(std::vector<f32>(64, 7)), out);
+  const Buffer<f32> in = device.upload(std::vector<f32>(64, 7));
+  const auto work = [&] { launch<marked<f32>>(device, grid, in, out); };
+  // The profile counts launches in a graph too.
+  const Graph graph = device.stream().capture(work);
+  work();
+  for (int i = 0; i < 2; ++i) device.stream().replay(graph);
   return out.read()[0] == 2 ? 0 : 1;
 } catch (const Error& error) {
   std::cerr << error.what() << '\n';

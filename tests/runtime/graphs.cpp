@@ -37,6 +37,21 @@ TEST_CASE("a graph runs only when it is replayed, in order, on what its buffers 
   CHECK_SAME(x.read(), {3, 43});
 }
 
+TEST_CASE("each kernel of a graph sees all that the cubes of the one before have written") {
+  const auto turn = [](Slice<const u32> from, Slice<u32> to) {
+    cube_if (absolute_pos() < to.len())
+      to[absolute_pos()] = from[from.len() - 1 - absolute_pos()] + 1;
+  };
+  const Stream& stream = device();
+  const std::array buffers{device().upload(iota<u32>(1001)), device().empty<u32>(1001)};
+  const Graph graph = stream.capture([&] {
+    for (std::size_t i = 0; i < 20; ++i)
+      launch<turn>(stream, Grid::cover(1001, CubeDim{8}), buffers.at(i % 2), buffers.at(1 - i % 2));
+  });
+  for (int i = 0; i < 5; ++i) stream.replay(graph);
+  CHECK_SAME(buffers[0].read(), iota<u32>(1001, 100));
+}
+
 TEST_CASE("a graph keeps the buffers that were made for it, and fills them again") {
   const Stream& stream = device();
   const Buffer<u32> out = device().zeros<u32>(4);

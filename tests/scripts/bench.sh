@@ -9,7 +9,7 @@ report=$(tr -d ' \n' <"$scratch/results.json")
 for name in axpy gelu transpose sum softmax rms_norm scan {,de}quantize_{q4,nvfp4,mxfp4,mxfp8,nf4,fp8_block,int4} \
   dequantize_gguf_{q8_0,q4_0,q4_k,q6_k,mxfp4}; do
   number='[0-9.e-]+'
-  entry="\\{\"name\":\"memory/$name\",\"device\":\"cpu\",\"seconds\":$number,\"peers\":\\{\"copy\":$number\\}\\}"
+  entry="\\{\"name\":\"memory/$name\",\"device\":\"cpu\",\"seconds\":$number,\"peers\":\\{\"copy\":$number\\}"
   [[ $report == \[* && $report =~ $entry ]] || fail "no entry for $name in $report"
 done
 for family in gemm/:7 qgemm/:8 attention/example:1 attention/ragged:1 user/:18 cpu/:10 jit/:4 growth/:7; do

@@ -45,7 +45,7 @@ TEST_CASE("a convolution that makes no sense is refused") {
   CHECK_REFUSED("must divide", with({.groups = 0}));
   CHECK_REFUSED("at least 1", with({.stride = {0}}));
   CHECK_REFUSED("one for each spatial axis", with({.padding = {1, 1, 1}}));
-  CHECK_REFUSED("not negative", with({.padding = {SIZE_MAX}}));
+  CHECK_REFUSED("must not be negative", with({.padding = {SIZE_MAX}}));
   CHECK_REFUSED("larger than the padded input", with({.dilation = {2}}));
   CHECK_REFUSED("apart from its inputs",
                 convolve(device(), test.input, test.weights, test.input.buffer().slice(0, 8)));

@@ -127,6 +127,8 @@ TEST_CASE("sample draws by temperature, top-k and top-p") {
   CHECK_SAME(draw({1, 3, 2}, {.top_p = 0}), {1});
   CHECK_SAME(draw({3e38F, -3e38F, infinity}, {}), {2});
   CHECK_REFUSED("has a NaN", draw({1, test::nan}, {}));
+  CHECK_REFUSED("has a NaN", draw({1, test::nan}, {.temperature = 0}));
+  CHECK_REFUSED("has a NaN", draw({1, test::nan, 2}, {.top_p = 0.5F}));
   CHECK_REFUSED("nothing but -infinity", draw({-infinity}, {}));
   CHECK_REFUSED("not negative", draw({1}, {.temperature = -1}));
   CHECK_REFUSED("top_p is from 0 to 1", draw({1}, {.top_p = 2}));

@@ -193,6 +193,9 @@ TEST_CASE("gather and scatter move along an axis, and the last of equal indices 
   for (const i32 bad : {-1, 3})
     CHECK_REFUSED("negative, or past",
                   gather(device(), x, 0, device().upload({bad})).buffer().read());
+  CHECK_REFUSED("past its axis",
+                (scatter(device(), x, 0, device().upload({0, 99, 1}), out), out.buffer().read()));
+  CHECK_NOTHROW(device().sync());
   CHECK_REFUSED("do not suit axis 0", gather(device(), x, 0, columns));
   CHECK_REFUSED("needs an input of [3, 2]", scatter(device(), x, 1, columns, out));
   CHECK_REFUSED("apart from its input", scatter(device(), x, 0, rows, x));
@@ -221,6 +224,20 @@ TEST_CASE("a cube combines its units' values in their order") {
     launch<kernel>(device(), one_cube(units), device().upload(maps), out);
     CHECK_SAME(offsets_of(out.slice(3 * units, 6 * units).read()), offsets_of(wanted));
   }
+}
+
+TEST_CASE("a cube's reduction refuses units that have terminated, but not whole cubes") {
+  const auto by_unit = [](Slice<u32> out) {
+    cube_if (absolute_pos() >= out.len()) cube_terminate;
+    out[absolute_pos()] = cube_reduce(Var<u32>(1), std::plus());
+  };
+  CHECK_REFUSED("give such units the identity", run_body<u32>(one_cube(8), 5, by_unit));
+  const auto by_cube = [](Slice<u32> out) {
+    cube_if (cube_pos() >= out.len()) cube_terminate;
+    const Var<u32> count = cube_reduce(Var<u32>(1), std::plus());
+    cube_if (unit_pos() == 0) out[cube_pos()] = count;
+  };
+  CHECK_SAME(run_body<u32>({CubeCount{3}, CubeDim{8}}, 2, by_cube), {8, 8});
 }
 
 TEST_CASE("reduce_with and scan_with take an operator that does not commute") {

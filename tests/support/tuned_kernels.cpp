@@ -75,6 +75,8 @@ int main() try {
   multiply<bf16>(device, 1, n,
                  transposed(gguf_view(device.empty<u8>(n * 32 * 144), {n, 8192}, GgufType::q4_k)),
                  false);
+  const auto q6_k = gguf_view(device.empty<u8>(n * 32 * 210), {n, 8192}, GgufType::q6_k);
+  for (const std::size_t m : {1U, 64U}) multiply<bf16>(device, m, n, transposed(q6_k), false);
 
   const Buffer<u32> ends = device.empty<u32>(8);
   const auto experts = QuantizedTensor::empty(device, {8, 4096, 8192}, QuantScheme::int4());

@@ -100,6 +100,12 @@ public:
 
   std::shared_ptr<Queue> make_queue() override { return std::make_shared<CpuQueue>(*this); }
 
+  QueueWork prepare(std::span<const QueueWork> steps) override {
+    QueueWork all = Backend::prepare(steps);
+    if (steps.size() < 2 || thread_count() == 1) return all;
+    return [all](Queue& queue) { with_threads_awake([&] { all(queue); }); };
+  }
+
   std::unique_ptr<Program> load(const ir::Binary& binary, ir::Module /*module*/) override {
     auto program = std::make_unique<CpuProgram>();
     program->code = load_object(binary.bytes, binary.entry);

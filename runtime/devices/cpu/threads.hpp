@@ -13,4 +13,7 @@ unsigned thread_count();
 void in_parallel(std::uint64_t count, std::uint64_t grain,
                  llvm::function_ref<void(std::uint64_t, std::uint64_t)> body);
 
+/// Runs `work`, between whose calls of `in_parallel` the threads do not go to sleep.
+void with_threads_awake(llvm::function_ref<void()> work);
+
 } // namespace cube::detail

@@ -73,6 +73,12 @@ AnyCache any_cache(const TensorBuffer<T>& tensor) {
   return cache;
 }
 
+template <class T>
+AnyCache any_cache(const Buffer<T>& /*buffer*/) {
+  static_assert(never<T>, "attention needs shapes; pass TensorBuffer(buffer, shape)");
+  return {};
+}
+
 inline AnyCache any_cache(const QuantizedTensor& tensor) { return any_cache(tensor.view()); }
 
 using TracedScore = std::function<Var<f32>(const Var<f32>&, const AttentionPosition&)>;

@@ -59,14 +59,14 @@ struct SampleOptions {
 
 namespace detail {
 
-CUBE_API void fill_uniform(const Stream& stream, const AnyNumbers& output, const Seed& seed,
+CUBE_API void draw_uniform(const Stream& stream, const AnyNumbers& output, const Seed& seed,
                            f64 low, f64 high);
 /// `low` has the bits of a number of the output's type, extended to 64.
-CUBE_API void fill_integers(const Stream& stream, const AnyNumbers& output, const Seed& seed,
+CUBE_API void draw_integers(const Stream& stream, const AnyNumbers& output, const Seed& seed,
                             u64 low, u64 count);
-CUBE_API void fill_normal(const Stream& stream, const AnyNumbers& output, const Seed& seed,
+CUBE_API void draw_normal(const Stream& stream, const AnyNumbers& output, const Seed& seed,
                           f64 mean, f64 deviation);
-CUBE_API void fill_bernoulli(const Stream& stream, const AnyNumbers& output, const Seed& seed,
+CUBE_API void draw_bernoulli(const Stream& stream, const AnyNumbers& output, const Seed& seed,
                              f64 probability);
 CUBE_API void draw_tokens(const Stream& stream, const AnyAxis& logits, const AnyNumbers& tokens,
                           const Seed& seed, const SampleOptions& options);
@@ -81,7 +81,7 @@ concept RandomFloat =
 template <detail::RandomFloat T>
 void fill_uniform(const Stream& stream, const Buffer<T>& output, const Seed& seed, f64 low = 0,
                   f64 high = 1) {
-  detail::fill_uniform(stream, output, seed, low, high);
+  detail::draw_uniform(stream, output, seed, low, high);
 }
 
 /// Integers from `low` up to `high`, which is left out.
@@ -92,21 +92,21 @@ void fill_uniform(const Stream& stream, const Buffer<T>& output, const Seed& see
     throw Error("fill_uniform needs low < high, with all between them in the buffer's type; not " +
                 std::to_string(low) + " and " + std::to_string(high));
   }
-  detail::fill_integers(stream, output, seed, static_cast<u64>(low),
+  detail::draw_integers(stream, output, seed, static_cast<u64>(low),
                         static_cast<u64>(high) - static_cast<u64>(low));
 }
 
 template <detail::RandomFloat T>
 void fill_normal(const Stream& stream, const Buffer<T>& output, const Seed& seed, f64 mean = 0,
                  f64 deviation = 1) {
-  detail::fill_normal(stream, output, seed, mean, deviation);
+  detail::draw_normal(stream, output, seed, mean, deviation);
 }
 
 /// 1 with this probability, and else 0.
 template <class T>
 void fill_bernoulli(const Stream& stream, const Buffer<T>& output, const Seed& seed,
                     f64 probability) {
-  detail::fill_bernoulli(stream, output, seed, probability);
+  detail::draw_bernoulli(stream, output, seed, probability);
 }
 
 /// Draws a position along the last axis for each row, with the probabilities of its softmax.

@@ -166,7 +166,9 @@ auto byte_permute(const A& low, const B& high, const C& selectors,
 /// subnormals may be lost. Results can then differ between devices. Casts stay exact.
 class FastMath {
 public:
-  FastMath() : before_(detail::builder::set_fast_math(true)) {}
+  FastMath() : FastMath(true) {}
+  /// With `false`, operations are exact again while it lives.
+  explicit FastMath(bool is_on) : before_(detail::builder::set_fast_math(is_on)) {}
   ~FastMath() { detail::builder::set_fast_math(before_); }
   FastMath(const FastMath&) = delete;
   FastMath& operator=(const FastMath&) = delete;

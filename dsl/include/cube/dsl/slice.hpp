@@ -118,6 +118,12 @@ public:
     return Slice(detail::builder::subslice(slots_, begin.value, end.value, begin.where));
   }
 
+  /// The `count` elements from `begin` on; none, unless this slice has them all. Unlike `slice`, it
+  /// costs nothing without guards.
+  [[nodiscard]] Slice window(detail::Index begin, detail::Count count) const {
+    return Slice(detail::builder::window(slots_, begin.value, count.value, begin.where));
+  }
+
   /// The same bytes as scalars, atomics or structs `U`. Bytes that fill no element are left out.
   template <class U>
   [[nodiscard]] Slice<LikeThis<U>> as(Where where = Where::current()) const {

@@ -165,6 +165,7 @@ CUBE_API Slot atomic(Update update, Slot element, Operand value, Operand expecte
 CUBE_API SliceSlots subslice(const SliceSlots& slice, Operand begin, Operand end, Where where);
 /// A row of a slice that has `rows * columns` elements, or no elements.
 CUBE_API SliceSlots row(const SliceSlots& slice, Operand index, u32 rows, u32 columns, Where where);
+CUBE_API SliceSlots window(const SliceSlots& slice, Operand begin, i64 count, Where where);
 CUBE_API SliceSlots reinterpret(const SliceSlots& slice, DType type, i64 width, Where where);
 CUBE_API SliceSlots unchecked(const SliceSlots& slice, Where where);
 /// A `bool`: whether the slice starts at a multiple of its element's size, which is a power of 2.
@@ -182,6 +183,8 @@ CUBE_API Features features(Where where);
 // Units that work together
 
 CUBE_API void barrier(Sync scope, Where where);
+/// Refuses if some units of a cube may have terminated, while others go on.
+CUBE_API void require_whole_cube(Where where);
 /// The check device reports a plane of which only a part is active.
 CUBE_API void require_whole_plane(Where where);
 CUBE_API Slot ballot(Operand vote, Where where);

@@ -7,10 +7,12 @@
 namespace cube {
 
 /// One block's bytes, in a kernel. A field starts at byte `field` of the block, and is an array.
-class CUBE_API BlockBytes {
+class BlockBytes {
 public:
-  BlockBytes(const Slice<const u8>& all, const Var<usize>& number, u32 bytes)
-      : all_(all), number_(number), bytes_(bytes) {}
+  /// Gives the `index`th run of `count` bytes in a field.
+  using Read = std::function<Var<Vector<u8>>(u32 field, const Var<u32>& index, u32 count)>;
+
+  explicit BlockBytes(Read read) : read_(std::move(read)) {}
 
   template <class T>
   [[nodiscard]] Var<T> scalar(u32 field, const Var<u32>& index = 0) const {
@@ -19,15 +21,21 @@ public:
   /// `index` counts vectors of `lanes`.
   template <class T>
   [[nodiscard]] Var<Vector<T>> vector(u32 field, const Var<u32>& index, u32 lanes) const {
-    return bit_cast<T>(read(field, index, lanes * u32{sizeof(T)}));
+    return bit_cast<T>(read_(field, index, lanes * u32{sizeof(T)}));
   }
 
 private:
-  [[nodiscard]] Var<Vector<u8>> read(u32 field, const Var<u32>& index, u32 count) const;
+  Read read_;
+};
 
-  Slice<const u8> all_;
-  Var<usize> number_;
-  u32 bytes_;
+/// Values as `scale * (code - zero) - minimum`. Both floats are under 2^100 in magnitude.
+struct BlockCodes { // NOLINT(bugprone-exception-escape): assigning a Var traces, and is not
+                    // noexcept
+  /// Four signed bytes in each. Codes that are masked to 7 bits or fewer are the fastest.
+  Var<Vector<i32>> words;
+  i8 zero;
+  Var<f32> scale;
+  std::optional<Var<f32>> minimum = {};
 };
 
 struct BlockFormat {
@@ -37,6 +45,9 @@ struct BlockFormat {
   u32 run;
   /// The block's values from `part * lanes` on.
   Var<Vector<f32>> (*decode)(const BlockBytes& block, const Var<u32>& part, u32 lanes);
+  /// Optionally the same as integers, for 16 or 32 lanes. A CPU multiplies those by activations of
+  /// 8 bits.
+  BlockCodes (*codes)(const BlockBytes& block, const Var<u32>& part, u32 lanes) = nullptr;
 };
 
 // clang-format off

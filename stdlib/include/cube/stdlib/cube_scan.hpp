@@ -37,6 +37,7 @@ Var<T> value_of_span(const Var<T>& value, const Var<u32>& source, u32 span, Wher
 
 template <class T, class Combine>
 CubeScan<T> scan_cube(const Var<T>& value, Combine combine, Where where) {
+  builder::require_whole_cube(where);
   CubeScan<T> own{value, value};
   const Var<u32> unit = unit_pos(where);
   for (u32 span = 1; span < cube_dim(); span *= 2) {

@@ -36,10 +36,10 @@ struct AnyIndices {
 
 /// The shape that these indices take from, or give to, a tensor of `shape`.
 CUBE_API Shape indexed_shape(const Shape& shape, std::size_t axis, const AnyIndices& indices);
-CUBE_API void gather(const Stream& stream, const AnyElements& input, std::size_t axis,
-                     const AnyIndices& indices, const Buffer<u8>& output);
-CUBE_API void scatter(const Stream& stream, const AnyElements& input, std::size_t axis,
-                      const AnyIndices& indices, const AnyElements& output);
+CUBE_API void gather_elements(const Stream& stream, const AnyElements& input, std::size_t axis,
+                              const AnyIndices& indices, const Buffer<u8>& output);
+CUBE_API void scatter_elements(const Stream& stream, const AnyElements& input, std::size_t axis,
+                               const AnyIndices& indices, const AnyElements& output);
 
 } // namespace detail
 
@@ -47,7 +47,7 @@ CUBE_API void scatter(const Stream& stream, const AnyElements& input, std::size_
 template <class T>
 void gather(const Stream& stream, const TensorBuffer<T>& input, std::size_t axis,
             const detail::AnyIndices& indices, const Buffer<T>& output) {
-  detail::gather(stream, input, axis, indices, output.template as<u8>());
+  detail::gather_elements(stream, input, axis, indices, output.template as<u8>());
 }
 
 template <class T>
@@ -60,10 +60,11 @@ TensorBuffer<T> gather(const Stream& stream, const TensorBuffer<T>& input, std::
 
 /// `output[…, indices[…, j, …], …] = input[…, j, …]`. Of equal indices the last wins, and the
 /// output's other elements stay.
-template <class T>
+template <class T, class U>
 void scatter(const Stream& stream, const TensorBuffer<T>& input, std::size_t axis,
-             const detail::AnyIndices& indices, const TensorBuffer<T>& output) {
-  detail::scatter(stream, input, axis, indices, output);
+             const detail::AnyIndices& indices, const TensorBuffer<U>& output) {
+  static_assert(std::is_same_v<T, U>, "scatter's input and output have one type; convert one");
+  detail::scatter_elements(stream, input, axis, indices, output);
 }
 
 } // namespace cube

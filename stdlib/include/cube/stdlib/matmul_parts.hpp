@@ -26,6 +26,8 @@ enum class MatmulKernel : u32 { // NOLINT(performance-enum-size): a config has n
   hopper_few_rows,
   /// For a CPU's registers and caches, with the sums of `plain`.
   blocked,
+  /// The same for a few rows, with weights that go straight to registers.
+  streamed,
 };
 
 struct MatmulConfig {
@@ -147,6 +149,7 @@ struct AnyOperand {
   /// What the view reads, where a faster way to decode it may be known.
   std::optional<QuantizedTensor> tensor = {};
   std::optional<BlockSource> blocks = {};
+  std::optional<AnyMatrix> dense = {};
   /// The type that a view of a buffer holds.
   std::optional<DType> stored = {};
   /// What the view reads, where `matmul` may have a way around the view.

@@ -1,0 +1,241 @@
+#include "sequence.hpp"
+
+#include <cube/attention.hpp>
+
+#include <cmath>
+
+namespace llm {
+
+using namespace cube;
+
+namespace {
+
+/// The most tokens that go through the layers together.
+constexpr std::size_t most_batch = 512;
+
+/// Looks the tokens up, and counts them.
+void embed(View<const f32, Coordinates> table, Slice<const u32> tokens, Slice<f32> states,
+           Slice<u32> length, Slice<u64> draws) {
+  const Var<usize> i = absolute_pos();
+  const Var<usize> width = table.shape()[1];
+  cube_if (i < states.len()) states[i] = table[{tokens[i / width], i % width}];
+  cube_if (i == 0) {
+    length[0] += cast<u32>(tokens.len());
+    draws[0] += 1;
+  }
+}
+
+/// RoPE. Turns each pair of the queries and the keys, and puts the keys and the values in the
+/// cache. A cube takes one token, and a unit one pair of each head. GGUF's pairs are neighbours,
+/// and Transformers' lie half a head apart.
+template <class F, class Cached>
+void rotate(Slice<F> queries, Slice<const F> keys, Slice<const F> values, Slice<Cached> cache,
+            Slice<const Vector<f32>> rotations, Slice<const u32> length, Comptime<u32> heads,
+            Comptime<u32> key_heads, Comptime<bool> has_neighbours) {
+  const u32 pairs = cube_dim();
+  const Var<usize> token = cube_pos();
+  const Var<usize> position = length[0] - cube_count() + token;
+  const Var<usize> context = rotations.len() / pairs;
+  const Var<Vector<f32>> turn = rotations[position * pairs + unit_pos()];
+  const Var<u32> first = unit_pos() * (has_neighbours ? 2U : 1U);
+  const Var<u32> second = first + (has_neighbours ? 1 : pairs);
+  const auto turned = [&](const Slice<const F>& from, const Var<usize>& start) {
+    const Var<f32> a = from[start + first];
+    const Var<f32> b = from[start + second];
+    return std::array<Var<f32>, 2>{a * turn[0] - b * turn[1], a * turn[1] + b * turn[0]};
+  };
+  cube_for (head, range<u32>(0, *heads)) {
+    const Var<usize> start = (token * *heads + head) * 2 * pairs;
+    const auto query = turned(queries, start);
+    queries[start + first] = cast<F>(query[0]);
+    queries[start + second] = cast<F>(query[1]);
+  }
+  cube_for (head, range<u32>(0, *key_heads)) {
+    const Var<usize> start = (token * *key_heads + head) * 2 * pairs;
+    const Var<usize> place = (head * context + position) * 2 * pairs;
+    const auto key = turned(keys, start);
+    cache[place + first] = cast<Cached>(key[0]);
+    cache[place + second] = cast<Cached>(key[1]);
+    for (const Var<u32>& element : {first, second})
+      cache[cache.len() / 2 + place + element] = cast<Cached>(values[start + element]);
+  }
+}
+
+/// Tensor cores take 16 bits, and dense weights are fastest beside their own type.
+DType activations_for(const Device& device, const Weights& weights) {
+  if (!device.features().mma_f16) return DType::f32;
+  const bool takes_bf16 =
+      device.features().mma_bf16 && weights.layers[0].query.format_name() != "f16";
+  return takes_bf16 ? DType::bf16 : DType::f16;
+}
+
+template <class T>
+TensorBuffer<T> matrix(const Device& device, std::size_t rows, std::size_t columns) {
+  return {device.empty<T>(rows * columns), {rows, columns}};
+}
+
+} // namespace
+
+Sequence::Sequence(Device device, const Weights& weights, const Options& options)
+    : device_(device), weights_(weights), options_(options),
+      activations_(activations_for(device, weights)), length_(device.zeros<u32>(1)),
+      draws_(device.zeros<u64>(1)), token_(device.zeros<u32>(1)) {
+  const Config& config = weights.config;
+  const std::size_t each = 2 * config.key_heads * options.context * config.head_dim;
+  try {
+    while (caches_.size() < config.layers) caches_.push_back(device.empty<u16>(each));
+  } catch (const Error& error) {
+    throw Error("a context of " + std::to_string(options.context) + " tokens needs " +
+                std::to_string(config.layers * each * sizeof(u16) >> 20U) +
+                " MiB; choose a smaller --context (" + error.what() + ')');
+  }
+  std::vector<f32> rotations;
+  for (std::size_t position = 0; position < options.context; ++position) {
+    for (const f64 frequency : config.frequencies) {
+      const f64 angle = static_cast<f64>(position) * frequency;
+      rotations.insert(rotations.end(),
+                       {static_cast<f32>(std::cos(angle)), static_cast<f32>(std::sin(angle))});
+    }
+  }
+  rotations_ = device.upload(rotations);
+}
+
+template <class F, class... Output>
+void Sequence::project(const TensorBuffer<F>& input, const WeightTensor& weights,
+                       const Output&... output) const {
+  if (!options_.rounds_activations) return matmul(device_, input, transposed(weights), output...);
+  const auto bytes = QuantScheme{}.with_value(QuantValue::q8s).per_block({32});
+  matmul(device_, quantize(device_, input.buffer(), input.shape(), bytes), transposed(weights),
+         output...);
+}
+
+template <class F, class Cached>
+Buffer<f32> Sequence::forward(const Buffer<u32>& tokens) const {
+  const Config& config = weights_.config;
+  const std::size_t count = tokens.size();
+  const TensorBuffer x = matrix<f32>(device_, count, config.width);
+  const TensorBuffer normed = matrix<F>(device_, count, config.width);
+  const TensorBuffer q = matrix<F>(device_, count, config.heads * config.head_dim);
+  const TensorBuffer k = matrix<F>(device_, count, config.key_heads * config.head_dim);
+  const TensorBuffer v = matrix<F>(device_, count, config.key_heads * config.head_dim);
+  const TensorBuffer mixed = matrix<F>(device_, count, config.heads * config.head_dim);
+  const TensorBuffer hidden = matrix<F>(device_, count, config.hidden);
+
+  const auto add = [](Var<f32> sum, MatmulPosition at, Slice<const f32> old, Var<usize> width) {
+    return old[at.row * width + at.column] + sum;
+  };
+  const auto gate = [](Var<f32> sum, MatmulPosition at, Slice<const F> up, Var<usize> width) {
+    return sum / (1 + exp(-sum)) * cast<f32>(up[at.row * width + at.column]);
+  };
+  const auto by_heads = [&](const TensorBuffer<F>& rows) {
+    return TensorBuffer(rows.buffer(), {1, count, config.heads, config.head_dim})
+        .permuted({0, 2, 1, 3});
+  };
+
+  launch<embed>(device_, Grid::cover(x.size()), weights_.embeddings, tokens, x.buffer(), length_,
+                draws_);
+  for (std::size_t i = 0; i < config.layers; ++i) {
+    const Layer& layer = weights_.layers[i];
+    const Buffer<Cached> cache = caches_[i].as<Cached>();
+    const auto half = [&](std::size_t which) {
+      return TensorBuffer(cache.slice(which * cache.size() / 2, (which + 1) * cache.size() / 2),
+                          {1, config.key_heads, options_.context, config.head_dim});
+    };
+    rms_norm(device_, x, 1, normed.buffer(),
+             {.weight = layer.attention_norm, .epsilon = config.epsilon});
+    project(normed, layer.query, q);
+    project(normed, layer.key, k);
+    project(normed, layer.value, v);
+    launch<rotate<F, Cached>>(device_, {CubeCount{count}, CubeDim{config.head_dim / 2}}, q.buffer(),
+                              k.buffer(), v.buffer(), cache, rotations_.vectorized(2), length_,
+                              config.heads, config.key_heads, config.is_gguf);
+    attention(device_, by_heads(q), half(0), half(1), by_heads(mixed),
+              {.causal = true, .window = config.window, .key_lengths = length_});
+    project(mixed, layer.out, x, add, x.buffer(), config.width);
+
+    rms_norm(device_, x, 1, normed.buffer(),
+             {.weight = layer.feed_norm, .epsilon = config.epsilon});
+    project(normed, layer.up, hidden);
+    project(normed, layer.gate, hidden, gate, hidden.buffer(), config.hidden);
+    project(hidden, layer.down, x, add, x.buffer(), config.width);
+  }
+  return x.buffer();
+}
+
+Buffer<f32> Sequence::forward(const Buffer<u32>& tokens) const {
+  return dispatch<f16, bf16, f32>(activations_, [&]<class F>(F /*zero*/) {
+    return forward<F, std::conditional_t<sizeof(F) == 2, F, f16>>(tokens);
+  });
+}
+
+TensorBuffer<f32> Sequence::logits_of(const Buffer<f32>& states) const {
+  const Config& config = weights_.config;
+  const std::size_t count = states.size() / config.width;
+  TensorBuffer logits = matrix<f32>(device_, count, weights_.vocabulary());
+  dispatch<f16, bf16, f32>(activations_, [&]<class F>(F /*zero*/) {
+    const TensorBuffer normed = matrix<F>(device_, count, config.width);
+    rms_norm(device_, TensorBuffer(states, normed.shape()), 1, normed.buffer(),
+             {.weight = weights_.last_norm, .epsilon = config.epsilon});
+    project(normed, weights_.output, logits);
+  });
+  return logits;
+}
+
+void Sequence::draw(const Buffer<f32>& states) const {
+  const Buffer<f32> last = states.slice(states.size() - weights_.config.width, states.size());
+  sample(device_, logits_of(last), token_, {options_.seed, draws_}, options_.sampling);
+}
+
+void Sequence::grow(std::size_t count) {
+  if (count > options_.context - size_) {
+    throw Error("the context is full: " + std::to_string(size_ + count) + " tokens do not fit in " +
+                std::to_string(options_.context) + "; this model takes a --context of up to " +
+                std::to_string(weights_.config.context));
+  }
+  size_ += count;
+}
+
+void Sequence::append(std::span<const u32> tokens,
+                      const std::function<void(const Buffer<f32>&, std::size_t)>& use) {
+  if (tokens.empty()) throw Error("the prompt has no tokens");
+  if (const u32 last = std::ranges::max(tokens); last >= weights_.vocabulary())
+    throw Error("the model has no embedding for token " + std::to_string(last));
+  grow(tokens.size());
+  while (!tokens.empty()) {
+    const auto batch = tokens.first(std::min(tokens.size(), most_batch));
+    tokens = tokens.subspan(batch.size());
+    use(forward(device_.upload(batch)), tokens.size());
+  }
+}
+
+std::vector<f32> Sequence::logits(std::span<const u32> tokens, std::size_t wanted) {
+  std::vector<f32> all;
+  append(tokens, [&](const Buffer<f32>& states, std::size_t later) {
+    if (later >= wanted) return;
+    const std::size_t kept = std::min((wanted - later) * weights_.config.width, states.size());
+    const auto rows = logits_of(states.slice(states.size() - kept, states.size())).buffer().read();
+    all.insert(all.end(), rows.begin(), rows.end());
+  });
+  return all;
+}
+
+u32 Sequence::start(std::span<const u32> tokens) {
+  append(tokens, [&](const Buffer<f32>& states, std::size_t later) {
+    if (later == 0) draw(states);
+  });
+  return token_.read()[0];
+}
+
+u32 Sequence::next() {
+  grow(1);
+  if (!step_) step_ = device_.stream().capture([&] { draw(forward(token_)); });
+  device_.stream().replay(*step_);
+  return token_.read()[0];
+}
+
+void Sequence::clear() {
+  size_ = 0;
+  fill(device_, length_, 0);
+}
+
+} // namespace llm

@@ -1,0 +1,71 @@
+#pragma once
+
+// A sequence of tokens on its way through a model.
+
+#include "weights.hpp"
+
+#include <cube/random.hpp>
+
+namespace llm {
+
+using Tokens = std::vector<cube::u32>;
+
+struct Options {
+  /// The most tokens in the sequence.
+  std::size_t context = 0;
+  /// Whether activations are rounded to 8 bits, in blocks of 32.
+  bool rounds_activations = false;
+  cube::SampleOptions sampling = {};
+  cube::u64 seed = 0;
+};
+
+class Sequence {
+public:
+  /// The weights must outlive it.
+  Sequence(cube::Device device, const Weights& weights, const Options& options);
+
+  /// Appends tokens, and gives a row of logits for each of the last `wanted`.
+  std::vector<cube::f32> logits(std::span<const cube::u32> tokens, std::size_t wanted);
+  /// Appends tokens, and draws the next.
+  cube::u32 start(std::span<const cube::u32> tokens);
+  /// Appends the token that was drawn last, and draws another.
+  cube::u32 next();
+  void clear();
+
+  [[nodiscard]] bool is_full() const { return size_ == options_.context; }
+
+private:
+  /// Counts so many more tokens. Throws if they do not fit.
+  void grow(std::size_t count);
+  /// Calls `use` with the hidden states of each batch, and the number of tokens after it.
+  void append(std::span<const cube::u32> tokens,
+              const std::function<void(const cube::Buffer<cube::f32>&, std::size_t)>& use);
+  /// `output` is a tensor, and may go on with an epilogue and its arguments.
+  template <class F, class... Output>
+  void project(const cube::TensorBuffer<F>& input, const cube::WeightTensor& weights,
+               const Output&... output) const;
+  /// Through all layers, with activations of `F` and a cache of `Cached`.
+  template <class F, class Cached>
+  [[nodiscard]] cube::Buffer<cube::f32> forward(const cube::Buffer<cube::u32>& tokens) const;
+  [[nodiscard]] cube::Buffer<cube::f32> forward(const cube::Buffer<cube::u32>& tokens) const;
+  [[nodiscard]] cube::TensorBuffer<cube::f32>
+  logits_of(const cube::Buffer<cube::f32>& states) const;
+  void draw(const cube::Buffer<cube::f32>& states) const;
+
+  cube::Device device_;
+  const Weights& weights_;
+  Options options_;
+  cube::DType activations_;
+  /// For each layer, its keys and then its values: key heads x context x head dimension.
+  std::vector<cube::Buffer<cube::u16>> caches_;
+  /// A cosine and a sine for each position and each pair of a head.
+  cube::Buffer<cube::f32> rotations_;
+  std::size_t size_ = 0;
+  // A step reads these on the device, so that one graph serves all steps.
+  cube::Buffer<cube::u32> length_;
+  cube::Buffer<cube::u64> draws_;
+  cube::Buffer<cube::u32> token_;
+  std::optional<cube::Graph> step_;
+};
+
+} // namespace llm

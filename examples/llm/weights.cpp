@@ -1,0 +1,67 @@
+#include "weights.hpp"
+
+namespace llm {
+
+using namespace cube;
+
+namespace {
+
+std::string text_of(const Shape& shape) {
+  std::string text;
+  for (const std::size_t size : shape) text += (text.empty() ? "" : " x ") + std::to_string(size);
+  return text;
+}
+
+} // namespace
+
+Weights::Weights(const Device& device, const ModelFile& file,
+                 const std::optional<QuantScheme>& scheme,
+                 const std::function<void(std::size_t, std::size_t)>& progress)
+    : config(file) {
+  const auto checked = [](const WeightTensor& weights, const std::string& name,
+                          const Shape& shape) {
+    if (weights.shape() == shape) return weights;
+    throw Error(name + " is " + text_of(weights.shape()) + ", but the configuration makes it " +
+                text_of(shape));
+  };
+  const auto norm = [&](const std::string& name) {
+    return dequantize(device, checked(file.load(device, name), name, {config.width}));
+  };
+  const auto matrix = [&](const std::string& name, const Shape& shape) -> WeightTensor {
+    WeightTensor weights = checked(file.load(device, name), name, shape);
+    if (!scheme) return weights;
+    if (weights.size_bytes() < 2 * weights.size())
+      throw Error("--quantize takes dense weights, but " + name + " is " + weights.format_name());
+    return quantize(device, weights, *scheme);
+  };
+
+  progress(0, config.layers);
+  const std::string table = config.is_gguf ? "token_embd.weight" : "model.embed_tokens.weight";
+  embeddings = file.load(device, table);
+  checked(embeddings, table, {embeddings.shape().empty() ? 1 : vocabulary(), config.width});
+  const std::size_t queries = config.heads * config.head_dim;
+  const std::size_t keys = config.key_heads * config.head_dim;
+  for (std::size_t i = 0; i < config.layers; ++i) {
+    layers.push_back({
+        norm(config.name(i, "attn_norm", "input_layernorm")),
+        matrix(config.name(i, "attn_q", "self_attn.q_proj"), {queries, config.width}),
+        matrix(config.name(i, "attn_k", "self_attn.k_proj"), {keys, config.width}),
+        matrix(config.name(i, "attn_v", "self_attn.v_proj"), {keys, config.width}),
+        matrix(config.name(i, "attn_output", "self_attn.o_proj"), {config.width, queries}),
+        norm(config.name(i, "ffn_norm", "post_attention_layernorm")),
+        matrix(config.name(i, "ffn_gate", "mlp.gate_proj"), {config.hidden, config.width}),
+        matrix(config.name(i, "ffn_up", "mlp.up_proj"), {config.hidden, config.width}),
+        matrix(config.name(i, "ffn_down", "mlp.down_proj"), {config.width, config.hidden}),
+    });
+    progress(i + 1, config.layers);
+  }
+  last_norm = norm(config.is_gguf ? "output_norm.weight" : "model.norm.weight");
+  // Small models use their embeddings again.
+  const std::string head = config.is_gguf ? "output.weight" : "lm_head.weight";
+  const bool is_tied = file.metadata().contains("tie_word_embeddings")
+                           ? file.flag("tie_word_embeddings")
+                           : !file.has_weights(head);
+  output = is_tied ? embeddings : checked(file.load(device, head), head, embeddings.shape());
+}
+
+} // namespace llm
