@@ -24,9 +24,11 @@ find_package(Boost 1.75 REQUIRED)
 
 add_library(cube SHARED)
 add_library(cube::cube ALIAS cube)
-set_target_properties(cube PROPERTIES
-  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
-  LINK_DEPENDS ${PROJECT_SOURCE_DIR}/cmake/exports.map)
+set_target_properties(cube PROPERTIES LINK_DEPENDS ${PROJECT_SOURCE_DIR}/cmake/exports.map)
+# A wheel holds no links, so it would hold the library three times.
+if(NOT SKBUILD)
+  set_target_properties(cube PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+endif()
 target_compile_features(cube PUBLIC cxx_std_20)
 target_link_libraries(cube PUBLIC Boost::headers)
 # The disk cache tells builds apart by their id.
@@ -43,6 +45,8 @@ endif()
 foreach(layer ir dsl passes codegen runtime stdlib tools)
   add_subdirectory(${layer})
 endforeach()
+# The folder build/python is the tests' environment.
+add_subdirectory(python bindings)
 
 if(CUBE_BUILD_EXAMPLES OR CUBE_BUILD_TESTS)
   add_subdirectory(examples)
@@ -53,4 +57,5 @@ if(CUBE_BUILD_TESTS)
   add_subdirectory(tests)
 endif()
 
+include(cmake/notices.cmake)
 include(cmake/install.cmake)

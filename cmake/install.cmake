@@ -1,6 +1,6 @@
 # `cmake --install` gives the library, cube-info, find_package(cube) and cube.pc, and `cpack` packs
 # them. The component "bundle" adds the programs, and the shared libraries that a machine without
-# our packages lacks.
+# our packages lacks. A wheel has those as the component "carried".
 
 include(CMakePackageConfigHelpers)
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/cube)
@@ -20,10 +20,15 @@ configure_file(cmake/cube.pc.in cube.pc @ONLY)
 install(FILES ${PROJECT_BINARY_DIR}/cube.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig
         COMPONENT library)
 
-install(TARGETS cube RUNTIME_DEPENDENCY_SET carried LIBRARY COMPONENT bundle EXCLUDE_FROM_ALL)
+if(SKBUILD)
+  set(carrier carried)
+else()
+  set(carrier bundle)
+endif()
+install(TARGETS cube RUNTIME_DEPENDENCY_SET carried LIBRARY COMPONENT ${carrier} EXCLUDE_FROM_ALL)
 install(RUNTIME_DEPENDENCY_SET carried
         PRE_INCLUDE_REGEXES "^lib(tbb|sleef|zstd|z)\\.so" PRE_EXCLUDE_REGEXES ".*"
-        LIBRARY COMPONENT bundle EXCLUDE_FROM_ALL)
+        LIBRARY COMPONENT ${carrier} EXCLUDE_FROM_ALL)
 
 if(PROJECT_IS_TOP_LEVEL)
   set(CPACK_GENERATOR TGZ DEB)

@@ -1,8 +1,17 @@
+# NVIDIA's Python package nvidia-nvvm: `./dev` unpacks it here, and pip installs it for a wheel.
+set(nvvm_package ${PROJECT_BINARY_DIR}/nvvm)
+if(SKBUILD)
+  execute_process(COMMAND ${Python_EXECUTABLE} -c
+                  "import importlib.metadata as m; print(m.distribution('nvidia-nvvm').locate_file(''))"
+                  OUTPUT_VARIABLE nvvm_package OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+endif()
+set(CUBE_NVVM_PACKAGE ${nvvm_package} PARENT_SCOPE)
+
 find_file(CUBE_LIBDEVICE libdevice.10.bc
-  HINTS ${CUDAToolkit_ROOT} ENV CUDA_HOME ENV CUDA_PATH
+  HINTS ${CUDAToolkit_ROOT} ${nvvm_package}/nvidia/cu13 ENV CUDA_HOME ENV CUDA_PATH
   PATHS /usr/local/cuda /usr/lib/cuda /usr/lib/nvidia-cuda-toolkit /opt/cuda
   PATH_SUFFIXES nvvm/libdevice libdevice
-  DOC "NVIDIA's math library, from the CUDA toolkit")
+  DOC "NVIDIA's math library")
 
 find_package(SPIRV-Tools REQUIRED GLOBAL)
 
@@ -25,6 +34,6 @@ if(CUBE_LIBDEVICE)
     COMPILE_DEFINITIONS CUBE_LIBDEVICE="${CUBE_LIBDEVICE}" OBJECT_DEPENDS ${CUBE_LIBDEVICE}
     SKIP_PRECOMPILE_HEADERS ON)
 else()
-  message(NOTICE "cube: no CUDA toolkit found. Left out: exp, log, sin and the other library math "
+  message(NOTICE "cube: no libdevice found. Left out: exp, log, sin and the other library math "
                  "on NVIDIA GPUs. All else works there; set CUBE_LIBDEVICE to add them.")
 endif()

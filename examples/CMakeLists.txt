@@ -16,10 +16,13 @@ target_link_libraries(cube-demo PRIVATE CLI11::CLI11)
 
 find_path(CUBE_PCRE2_INCLUDE pcre2.h REQUIRED)
 find_library(CUBE_PCRE2 pcre2-8 REQUIRED)
-cube_program(cube-llm llm/config.cpp llm/main.cpp llm/measure.cpp llm/sequence.cpp llm/tokenizer.cpp
-             llm/vocabulary.cpp llm/weights.cpp)
-target_include_directories(cube-llm SYSTEM PRIVATE ${CUBE_PCRE2_INCLUDE})
-target_link_libraries(cube-llm PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json ${CUBE_PCRE2})
+add_library(cube_llm OBJECT llm/config.cpp llm/main.cpp llm/measure.cpp llm/sequence.cpp
+            llm/tokenizer.cpp llm/vocabulary.cpp llm/weights.cpp)
+target_include_directories(cube_llm SYSTEM PRIVATE ${CUBE_PCRE2_INCLUDE})
+target_link_libraries(cube_llm PUBLIC cube::cube cube_warnings ${CUBE_PCRE2}
+                      PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
+cube_program(cube-llm llm/ranks.cpp)
+target_link_libraries(cube-llm PRIVATE cube_llm)
 
 cube_program(cube-example-save ahead_of_time/save.cpp)
 find_package(CUDAToolkit QUIET GLOBAL)
@@ -36,13 +39,8 @@ find_package(MPI QUIET COMPONENTS CXX)
 if(MPI_FOUND)
   add_executable(cube-example-mpi mpi.cpp)
   target_link_libraries(cube-example-mpi PRIVATE cube::cube MPI::MPI_CXX cube_warnings)
+  # The bundle's cube-llm must run without MPI.
+  add_executable(cube-llm-mpi llm/ranks.cpp)
+  target_compile_definitions(cube-llm-mpi PRIVATE LLM_HAS_MPI)
+  target_link_libraries(cube-llm-mpi PRIVATE cube_llm MPI::MPI_CXX)
 endif()
-
-add_library(cube_ops MODULE pytorch/ops.cpp)
-target_link_libraries(cube_ops PRIVATE cube::cube cube_warnings)
-set_target_properties(cube_ops PROPERTIES INSTALL_RPATH "$ORIGIN")
-install(TARGETS cube_ops DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT bundle EXCLUDE_FROM_ALL)
-foreach(script cube_ops.py on_gpu.py)
-  configure_file(pytorch/${script} ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/${script} COPYONLY)
-  install(FILES pytorch/${script} TYPE LIB COMPONENT bundle EXCLUDE_FROM_ALL)
-endforeach()

@@ -1,5 +1,10 @@
 find_package(TBB REQUIRED)
-find_library(CUBE_SLEEF sleef REQUIRED)
+# Kernels find its functions by name at run time, and a static archive would lose them.
+find_library(CUBE_SLEEF libsleef.so)
+if(NOT CUBE_SLEEF)
+  message(FATAL_ERROR "cube needs SLEEF as a shared library (Debian: libsleef-dev); build it with "
+                      "-DBUILD_SHARED_LIBS=ON, or set CUBE_SLEEF")
+endif()
 find_path(CUBE_SLEEF_INCLUDE sleef.h REQUIRED)
 find_path(CUBE_DLPACK_INCLUDE dlpack/dlpack.h REQUIRED)
 find_path(CUBE_VOLK_INCLUDE volk.c REQUIRED)

@@ -6,6 +6,7 @@ cube_layer(cube_stdlib
   attention/attention.cpp attention/blocked.cpp attention/flash.cpp attention/planes.cpp
   checkpoints/bitsandbytes.cpp checkpoints/compressed_tensors.cpp checkpoints/gptq.cpp
   checkpoints/layer.cpp checkpoints/methods.cpp checkpoints/repack.cpp
+  collective/communicator.cpp collective/nccl.cpp
   convolution/convolve.cpp
   files/gguf.cpp files/model_file.cpp files/open.cpp files/safetensors.cpp files/saved.cpp
   matmul/arguments.cpp matmul/blocked.cpp matmul/codes.cpp matmul/columns.cpp
@@ -16,7 +17,7 @@ cube_layer(cube_stdlib
   reduce/line.cpp reduce/normalize.cpp reduce/reduce.cpp reduce/scan.cpp
   quant/blocks.cpp quant/calibrate.cpp quant/codec.cpp quant/dequantize.cpp quant/fused.cpp
   quant/gguf.cpp quant/interleave.cpp quant/layout.cpp quant/parts.cpp quant/quantize.cpp quant/reference.cpp
-  quant/reference_gguf.cpp quant/rules.cpp quant/scales.cpp quant/scheme.cpp quant/tensor.cpp
+  quant/reference_gguf.cpp quant/rows.cpp quant/rules.cpp quant/scales.cpp quant/scheme.cpp quant/tensor.cpp
   quant/weight_tensor.cpp
   random/fill.cpp random/philox.cpp random/sample.cpp
   sort/gather.cpp sort/radix.cpp sort/select.cpp sort/short.cpp sort/sort.cpp sort/top.cpp

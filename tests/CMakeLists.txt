@@ -182,9 +182,10 @@ cube_test(examples/block_format cube-example-block-format)
 set_tests_properties(examples/block_format PROPERTIES
   PASS_REGULAR_EXPRESSION "^-0.5 0 0.5 -0.5 ... -0.5\n$")
 cube_test(examples/attention cube-example-attention)
-cube_test(examples/pytorch ${scripts}/python.sh ${python} ${CMAKE_CURRENT_SOURCE_DIR}/peers/arrays.py)
-set_tests_properties(examples/pytorch PROPERTIES ENVIRONMENT PYTHONPATH=$<TARGET_FILE_DIR:cube_ops>)
-cube_test(examples/mpi ${scripts}/mpi.sh ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/cube-example-mpi)
+cube_test(python ${scripts}/python.sh ${python} ${CMAKE_CURRENT_SOURCE_DIR}/python/arrays.py)
+set_tests_properties(python PROPERTIES ENVIRONMENT PYTHONPATH=${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/python)
+cube_test(examples/mpi ${scripts}/mpi.sh ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/cube-example-mpi
+          $<TARGET_FILE:cube-llm> ${python})
 set(llm_tests ${scripts}/python.sh ${python} ${CMAKE_CURRENT_SOURCE_DIR}/llm/made_up.py
     $<TARGET_FILE:cube-llm>)
 cube_test(llm/files ${llm_tests} Once)

@@ -17,9 +17,9 @@ using namespace llm;
 
 void show_progress(std::size_t done, std::size_t all) {
   if (isatty(STDERR_FILENO) != 0) {
-    std::cerr << "\rLoading layer " << done << " of " << all << (done == all ? "\n" : "");
+    std::clog << "\rLoading layer " << done << " of " << all << (done == all ? "\n" : "");
   } else {
-    std::cerr << (done == 0 ? "Loading " : done == all ? ".\n" : ".");
+    std::clog << (done == 0 ? "Loading " : done == all ? ".\n" : ".");
   }
 }
 
@@ -37,11 +37,11 @@ void chat(Sequence& sequence, const Tokenizer& tokenizer, const Tokens& prompt, 
   }
   const double rest = watch.lap();
   std::cout << '\n' << std::flush;
-  std::cerr << std::fixed << std::setprecision(2) << prompt.size() << " tokens of prompt in "
+  std::clog << std::fixed << std::setprecision(2) << prompt.size() << " tokens of prompt in "
             << first << " s";
   if (steps > 1)
-    std::cerr << ", then " << static_cast<double>(steps - 1) / rest << " tokens a second";
-  std::cerr << '\n';
+    std::clog << ", then " << static_cast<double>(steps - 1) / rest << " tokens a second";
+  std::clog << '\n';
 }
 
 /// It refuses a sign, which would wrap.
@@ -110,16 +110,21 @@ int main(int argc, char** argv) try {
         *is_raw || *scores ? tokenizer->encode(prompt) : tokenizer->encode_chat(system, prompt);
   }
 
-  const Device device = device_name.empty() ? Device::open() : Device::open(device_name);
-  std::cerr << "On " << device.name() << " (" << device.model() << ")\n";
-  const Weights weights(device, file, schemes[scheme_name], show_progress);
-  Sequence sequence(device, weights, options);
+  const Ranks ranks(device_name);
+  std::cerr << "On " << ranks.device().name() << " (" << ranks.device().model() << ")\n";
+  const bool is_first = ranks.all().rank() == 0;
+  if (!is_first) {
+    std::cout.setstate(std::ios::failbit);
+    std::clog.setstate(std::ios::failbit);
+  }
+  const Weights weights(ranks, file, schemes[scheme_name], show_progress);
+  Sequence sequence(ranks, weights, options);
   if (!tokenizer) {
     print_speed(sequence, weights.vocabulary(), depth);
   } else if (*scores) {
     print_perplexity(sequence, tokens, tokenizer->first());
   } else if (!logits_path.empty()) {
-    write_logits(sequence, tokens, logits_path);
+    write_logits(sequence, tokens, is_first ? logits_path : "/dev/null");
   } else {
     chat(sequence, *tokenizer, tokens, most);
   }

@@ -76,14 +76,14 @@ TensorBuffer<T> matrix(const Device& device, std::size_t rows, std::size_t colum
 
 } // namespace
 
-Sequence::Sequence(Device device, const Weights& weights, const Options& options)
-    : device_(device), weights_(weights), options_(options),
-      activations_(activations_for(device, weights)), length_(device.zeros<u32>(1)),
-      draws_(device.zeros<u64>(1)), token_(device.zeros<u32>(1)) {
+Sequence::Sequence(const Ranks& ranks, const Weights& weights, const Options& options)
+    : device_(ranks.device()), all_(ranks.all()), weights_(weights), options_(options),
+      activations_(activations_for(device_, weights)), length_(device_.zeros<u32>(1)),
+      draws_(device_.zeros<u64>(1)), token_(device_.zeros<u32>(1)) {
   const Config& config = weights.config;
   const std::size_t each = 2 * config.key_heads * options.context * config.head_dim;
   try {
-    while (caches_.size() < config.layers) caches_.push_back(device.empty<u16>(each));
+    while (caches_.size() < config.layers) caches_.push_back(device_.empty<u16>(each));
   } catch (const Error& error) {
     throw Error("a context of " + std::to_string(options.context) + " tokens needs " +
                 std::to_string(config.layers * each * sizeof(u16) >> 20U) +
@@ -97,16 +97,31 @@ Sequence::Sequence(Device device, const Weights& weights, const Options& options
                        {static_cast<f32>(std::cos(angle)), static_cast<f32>(std::sin(angle))});
     }
   }
-  rotations_ = device.upload(rotations);
+  rotations_ = device_.upload(rotations);
 }
 
-template <class F, class... Output>
+template <class F, class C, class... Epilogue>
 void Sequence::project(const TensorBuffer<F>& input, const WeightTensor& weights,
-                       const Output&... output) const {
-  if (!options_.rounds_activations) return matmul(device_, input, transposed(weights), output...);
+                       const TensorBuffer<C>& output, const Epilogue&... epilogue) const {
+  // A rank computes the columns that it has weights for, and then gets those of the others.
+  const std::size_t rows = output.shape()[0];
+  const std::size_t width = output.shape()[1];
+  const std::size_t own = weights.shape()[0];
+  const Buffer<C> from = output.buffer().slice(own == width ? 0 : all_.rank() * own, output.size());
+  const TensorBuffer part(from, {rows, own}, output.strides());
+  const auto multiply = [&](const auto& left) {
+    if constexpr (sizeof...(Epilogue) == 0) {
+      matmul(device_, left, transposed(weights), part);
+    } else {
+      matmul(device_, left, transposed(weights), part, epilogue..., from, width);
+    }
+  };
   const auto bytes = QuantScheme{}.with_value(QuantValue::q8s).per_block({32});
-  matmul(device_, quantize(device_, input.buffer(), input.shape(), bytes), transposed(weights),
-         output...);
+  options_.rounds_activations ? multiply(quantize(device_, input, bytes)) : multiply(input);
+  if (own == width) return;
+  const TensorBuffer parts(device_.empty<C>(output.size()), {all_.ranks(), rows, own});
+  all_.all_gather(device_, into_contiguous(device_, part).buffer(), parts.buffer());
+  into_contiguous(device_, parts.permuted({1, 0, 2}), output.buffer());
 }
 
 template <class F, class Cached>
@@ -151,13 +166,13 @@ Buffer<f32> Sequence::forward(const Buffer<u32>& tokens) const {
                               config.heads, config.key_heads, config.is_gguf);
     attention(device_, by_heads(q), half(0), half(1), by_heads(mixed),
               {.causal = true, .window = config.window, .key_lengths = length_});
-    project(mixed, layer.out, x, add, x.buffer(), config.width);
+    project(mixed, layer.out, x, add);
 
     rms_norm(device_, x, 1, normed.buffer(),
              {.weight = layer.feed_norm, .epsilon = config.epsilon});
     project(normed, layer.up, hidden);
-    project(normed, layer.gate, hidden, gate, hidden.buffer(), config.hidden);
-    project(hidden, layer.down, x, add, x.buffer(), config.width);
+    project(normed, layer.gate, hidden, gate);
+    project(hidden, layer.down, x, add);
   }
   return x.buffer();
 }
@@ -184,6 +199,8 @@ TensorBuffer<f32> Sequence::logits_of(const Buffer<f32>& states) const {
 void Sequence::draw(const Buffer<f32>& states) const {
   const Buffer<f32> last = states.slice(states.size() - weights_.config.width, states.size());
   sample(device_, logits_of(last), token_, {options_.seed, draws_}, options_.sampling);
+  // Ranks on different hardware might draw different tokens.
+  all_.broadcast(device_, token_);
 }
 
 void Sequence::grow(std::size_t count) {
@@ -228,8 +245,10 @@ u32 Sequence::start(std::span<const u32> tokens) {
 
 u32 Sequence::next() {
   grow(1);
-  if (!step_) step_ = device_.stream().capture([&] { draw(forward(token_)); });
-  device_.stream().replay(*step_);
+  const auto step = [&] { draw(forward(token_)); };
+  // A graph cannot hold what goes between ranks.
+  if (!step_ && all_.ranks() == 1) step_ = device_.stream().capture(step);
+  step_ ? device_.stream().replay(*step_) : step();
   return token_.read()[0];
 }
 

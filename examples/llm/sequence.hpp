@@ -21,8 +21,8 @@ struct Options {
 
 class Sequence {
 public:
-  /// The weights must outlive it.
-  Sequence(cube::Device device, const Weights& weights, const Options& options);
+  /// The ranks and the weights must outlive it.
+  Sequence(const Ranks& ranks, const Weights& weights, const Options& options);
 
   /// Appends tokens, and gives a row of logits for each of the last `wanted`.
   std::vector<cube::f32> logits(std::span<const cube::u32> tokens, std::size_t wanted);
@@ -40,10 +40,10 @@ private:
   /// Calls `use` with the hidden states of each batch, and the number of tokens after it.
   void append(std::span<const cube::u32> tokens,
               const std::function<void(const cube::Buffer<cube::f32>&, std::size_t)>& use);
-  /// `output` is a tensor, and may go on with an epilogue and its arguments.
-  template <class F, class... Output>
+  /// `output = input * transposed(weights)`. An epilogue also gets the output's elements and width.
+  template <class F, class C, class... Epilogue>
   void project(const cube::TensorBuffer<F>& input, const cube::WeightTensor& weights,
-               const Output&... output) const;
+               const cube::TensorBuffer<C>& output, const Epilogue&... epilogue) const;
   /// Through all layers, with activations of `F` and a cache of `Cached`.
   template <class F, class Cached>
   [[nodiscard]] cube::Buffer<cube::f32> forward(const cube::Buffer<cube::u32>& tokens) const;
@@ -53,6 +53,7 @@ private:
   void draw(const cube::Buffer<cube::f32>& states) const;
 
   cube::Device device_;
+  const cube::Communicator& all_;
   const Weights& weights_;
   Options options_;
   cube::DType activations_;

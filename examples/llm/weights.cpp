@@ -14,10 +14,11 @@ std::string text_of(const Shape& shape) {
 
 } // namespace
 
-Weights::Weights(const Device& device, const ModelFile& file,
+Weights::Weights(const Ranks& ranks, const ModelFile& file,
                  const std::optional<QuantScheme>& scheme,
                  const std::function<void(std::size_t, std::size_t)>& progress)
     : config(file) {
+  const Device& device = ranks.device();
   const auto checked = [](const WeightTensor& weights, const std::string& name,
                           const Shape& shape) {
     if (weights.shape() == shape) return weights;
@@ -29,10 +30,16 @@ Weights::Weights(const Device& device, const ModelFile& file,
   };
   const auto matrix = [&](const std::string& name, const Shape& shape) -> WeightTensor {
     WeightTensor weights = checked(file.load(device, name), name, shape);
-    if (!scheme) return weights;
-    if (weights.size_bytes() < 2 * weights.size())
+    if (scheme && weights.size_bytes() < 2 * weights.size())
       throw Error("--quantize takes dense weights, but " + name + " is " + weights.format_name());
-    return quantize(device, weights, *scheme);
+    if (scheme) weights = quantize(device, weights, *scheme);
+    const Communicator& all = ranks.all();
+    if (all.ranks() == 1) return weights;
+    if (shape[0] % all.ranks() != 0)
+      throw Error("the ranks cannot share the " + std::to_string(shape[0]) + " rows of " + name +
+                  " equally");
+    const std::size_t each = shape[0] / all.ranks();
+    return copy_rows(device, weights, all.rank() * each, (all.rank() + 1) * each);
   };
 
   progress(0, config.layers);

@@ -1,10 +1,11 @@
 #pragma once
 
 #include "config.hpp"
+#include "ranks.hpp"
 
 namespace llm {
 
-/// Each matrix is outputs x inputs, in any format.
+/// Each matrix is outputs x inputs, in any format. Each rank has an equal run of its rows.
 struct Layer {
   cube::Buffer<cube::f32> attention_norm;
   cube::WeightTensor query;
@@ -19,7 +20,7 @@ struct Layer {
 
 struct Weights {
   /// With a `scheme`, the layers' matrices are quantized. It reports each layer to `progress`.
-  Weights(const cube::Device& device, const cube::ModelFile& file,
+  Weights(const Ranks& ranks, const cube::ModelFile& file,
           const std::optional<cube::QuantScheme>& scheme,
           const std::function<void(std::size_t done, std::size_t all)>& progress);
 

@@ -3,6 +3,7 @@
 
 #include <cube/algorithm.hpp>
 #include <cube/attention.hpp>
+#include <cube/collective.hpp>
 #include <cube/convolution.hpp>
 #include <cube/random.hpp>
 
@@ -41,6 +42,8 @@ extern const QuantizedTensor weights;
 namespace interop_md {
 void axpy(Var<f32> a, Slice<const f32> x, Slice<f32> y);
 extern f32* pointer;
+extern const Transport transport;
+extern const Buffer<f32> gradients;
 extern struct CUstream_st* cuda_stream;
 extern const std::size_t row_stride;
 extern DLManagedTensorVersioned* managed;

@@ -140,13 +140,14 @@ def relative_error(got: Array, wanted: Array) -> float:
 
 class LlmTest(unittest.TestCase):
     scratch: Path
+    command: tuple[str, ...] = (sys.argv[1],)
 
     @classmethod
     def setUpClass(cls) -> None:
         cls.scratch = Path(cls.enterClassContext(tempfile.TemporaryDirectory()))
 
     def start(self, *arguments: str | Path) -> "subprocess.CompletedProcess[str]":
-        command = [sys.argv[1], *arguments]
+        command = [*self.command, *arguments]
         done = subprocess.run(command, capture_output=True, errors="replace", check=False)
         if "is not present" in done.stderr:
             raise unittest.SkipTest(done.stderr)

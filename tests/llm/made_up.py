@@ -126,6 +126,16 @@ class OnEachDevice(MadeUp):
         self.assertEqual(answer, TOKENIZER.decode(tokens[-8:]) + "\n")
 
 
+class TwoRanks(MadeUp):
+    def test_they_give_the_logits_and_the_answer_of_one(self) -> None:
+        model = self.gguf(kind=gguf.GGMLQuantizationType.Q4_0)
+        results = []
+        for self.command in self.command, ("mpirun", "-n", "2", f"{self.command[0]}-mpi"):
+            results.append((self.logits(model, "Hi")[1], self.output(model, "Hi", "--tokens=5")))
+        np.testing.assert_array_equal(results[0][0], results[1][0])
+        self.assertEqual(results[0][1], results[1][1])
+
+
 class Once(MadeUp):
     def test_a_gguf_file_gives_the_logits_of_its_blocks(self) -> None:
         kind = gguf.GGMLQuantizationType.Q8_0

@@ -30,6 +30,7 @@ mv first installed
 builds found -DCMAKE_PREFIX_PATH="$scratch/installed"
 needs=$(ldd installed/lib*/libcube.so)
 if grep -Ei 'llvm|mlir|vulkan|spirv|cuda|not found' <<<"$needs"; then fail "the library needs too much"; fi
+[[ -s installed/share/doc/cube/notices/LLVM.txt ]] || fail "the install has no notices"
 installed/bin/cube-info cpu >/dev/null
 
 PKG_CONFIG_PATH=$(dirname "$(find installed -name cube.pc)")

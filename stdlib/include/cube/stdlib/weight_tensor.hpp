@@ -63,6 +63,11 @@ struct CUBE_API detail::WeightSource {
 CUBE_API WeightTensor interleave_rows(const Stream& stream, const WeightTensor& even,
                                       const WeightTensor& odd);
 
+/// A copy of a matrix's rows from `begin` up to `end`, in its format. Where rows share their
+/// scales, `begin` is the first of such rows.
+CUBE_API WeightTensor copy_rows(const Stream& stream, const WeightTensor& weights,
+                                std::size_t begin, std::size_t end);
+
 CUBE_API void dequantize(const Stream& stream, const WeightViewArgument& input,
                          const detail::Floats& output);
 
