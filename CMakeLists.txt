@@ -28,6 +28,10 @@ set_target_properties(cube PROPERTIES LINK_DEPENDS ${PROJECT_SOURCE_DIR}/cmake/e
 # A wheel holds no links, so it would hold the library three times.
 if(NOT SKBUILD)
   set_target_properties(cube PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+else()
+  # A RUNPATH would hide the newer libstdc++ that a Python from conda brings for other modules.
+  add_link_options(LINKER:--disable-new-dtags)
+  target_link_options(cube PRIVATE LINKER:--disable-new-dtags)
 endif()
 target_compile_features(cube PUBLIC cxx_std_20)
 target_link_libraries(cube PUBLIC Boost::headers)

@@ -14,7 +14,8 @@ namespace cube::ir {
 /// What a trace knows about one run-time argument.
 struct Parameter {
   DType type;
-  bool is_buffer = false;
+  /// 1 or 0. A `bool` would leave padding in the key.
+  u16 is_buffer = 0;
   u16 width = 1;
   /// Of a buffer's first byte.
   u16 alignment = 1;

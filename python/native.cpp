@@ -17,6 +17,8 @@ namespace nb = nanobind;
 
 using Array = const ImportedTensor&;
 using Optional = const std::optional<ImportedTensor>&;
+/// Only an array that is taken by value may be written.
+using Output = std::optional<ImportedTensor>;
 using Result = std::optional<python::AnyTensor>;
 
 template <class Use>
@@ -44,20 +46,31 @@ void check_shape(const char* name, Array array, const Shape& wanted) {
               detail::to_string(array.shape()));
 }
 
+template <class T>
+TensorBuffer<T> typed_as(const char* name, Array array) {
+  if (array.dtype() == dtype_of<T>) return array.as<T>();
+  throw Error(std::string(name) + " must hold " + std::string(name_of(dtype_of<T>)) + ", not " +
+              std::string(name_of(array.dtype())));
+}
+
 /// Calls `write` with the elements of a row-major result of `shape`.
 template <class T, class Write>
 Result written(const Stream& stream, Optional out, const Shape& shape, Write write) {
   if (!out) return detail::filled<T>(stream, shape, write);
   check_shape("out", *out, shape);
-  write(contiguous(out->as<T>()));
+  const TensorBuffer<T> tensor = typed_as<T>("out", *out);
+  if (!tensor.is_contiguous()) throw Error("out must be contiguous");
+  write(contiguous(tensor));
   return std::nullopt;
 }
 
 template <class T>
-std::optional<Buffer<T>> vector_of(const char* name, Optional array, std::size_t size) {
+std::optional<Buffer<T>> vector_of(const Stream& stream, const char* name, Optional array,
+                                   std::size_t size) {
   if (!array) return std::nullopt;
   check_shape(name, *array, {size});
-  return contiguous(array->as<T>());
+  const TensorBuffer<T> tensor = typed_as<T>(name, *array);
+  return contiguous(tensor.is_contiguous() ? tensor : into_contiguous(stream, tensor));
 }
 
 /// A negative axis counts from the last.
@@ -96,17 +109,17 @@ WeightTensor unpack(const Stream& stream, const Buffer<u8>& values, const Buffer
                          scheme_named(scheme));
 }
 
-void dequantize_into(const Stream& stream, const WeightTensor& weights, Array out) {
+void dequantize_into(const Stream& stream, const WeightTensor& weights, ImportedTensor out) {
   check_shape("out", out, weights.shape());
   with_floats(out, [&](const auto& typed) { dequantize(stream, weights, contiguous(typed)); });
 }
 
-Result multiply(const Stream& stream, Array a, Array b, Optional out) {
+Result multiply(const Stream& stream, Array a, Array b, Output out) {
   return dispatch<f16, bf16, f32, f64, i8, e4m3, e5m2>(
       a.dtype(), [&]<class T>(T /*zero*/) -> Result {
-        if (!out) return matmul(stream, a.as<T>(), b.as<T>());
+        if (!out) return matmul(stream, a.as<T>(), typed_as<T>("b", b));
         dispatch<f16, bf16, f32, f64, i32>(out->dtype(), [&]<class C>(C /*zero*/) {
-          matmul(stream, a.as<T>(), b.as<T>(), out->as<C>());
+          matmul(stream, a.as<T>(), typed_as<T>("b", b), out->as<C>());
         });
         return std::nullopt;
       });
@@ -123,7 +136,7 @@ TensorBuffer<T> as_rows(const Stream& stream, const TensorBuffer<T>& x) {
 }
 
 Result linear(const Stream& stream, Array x, const WeightTensor& weights, Optional bias,
-              Optional out) {
+              Output out) {
   Shape shape = x.shape();
   if (shape.empty() || weights.shape().size() != 2 || shape.back() != weights.shape()[1]) {
     throw Error("linear takes x of ... x K and weights of N x K, not " + detail::to_string(shape) +
@@ -137,7 +150,7 @@ Result linear(const Stream& stream, Array x, const WeightTensor& weights, Option
       const auto add = [](Var<f32> sum, MatmulPosition at, Slice<const T> terms) {
         return sum + cast<f32>(terms[at.column]);
       };
-      const auto terms = vector_of<T>("bias", bias, shape.back());
+      const auto terms = vector_of<T>(stream, "bias", bias, shape.back());
       terms ? matmul(stream, a, transposed(weights), c, add, *terms)
             : matmul(stream, a, transposed(weights), c);
     });
@@ -148,12 +161,14 @@ Result attend(const Stream& stream, Array q, Array k, Array v, bool causal,
               std::optional<f32> scale, std::size_t window,
               const std::optional<Buffer<i32>>& query_lengths,
               const std::optional<Buffer<i32>>& key_lengths,
-              const std::optional<TensorBuffer<i32>>& page_table, Optional out) {
+              const std::optional<TensorBuffer<i32>>& page_table, Output out) {
   const AttentionOptions options{scale, causal, window, query_lengths, key_lengths, page_table};
   // With a stated return type here, clang 22 leaves virtual functions undefined.
   return with_activations(q, [&]<class T>(const TensorBuffer<T>& typed) {
-    if (!out) return Result(attention(stream, typed, k.as<T>(), v.as<T>(), options));
-    attention(stream, typed, k.as<T>(), v.as<T>(), out->as<T>(), options);
+    if (!out)
+      return Result(attention(stream, typed, typed_as<T>("k", k), typed_as<T>("v", v), options));
+    attention(stream, typed, typed_as<T>("k", k), typed_as<T>("v", v), typed_as<T>("out", *out),
+              options);
     return Result();
   });
 }
@@ -166,7 +181,7 @@ Result moved(const Stream& stream, const TensorBuffer<T>& result, Optional out) 
                     [&](const Buffer<T>& to) { stream.copy(result.buffer(), to); });
 }
 
-Result reduce_along(const Stream& stream, Array x, ReduceKind kind, i64 given, Optional out) {
+Result reduce_along(const Stream& stream, Array x, ReduceKind kind, i64 given, Output out) {
   const std::size_t axis = axis_of(x, given);
   return with_numbers(x, [&]<class T>(const TensorBuffer<T>& typed) {
     if (std::is_integral_v<T> && kind == ReduceKind::sum)
@@ -176,7 +191,7 @@ Result reduce_along(const Stream& stream, Array x, ReduceKind kind, i64 given, O
   });
 }
 
-Result argmax_along(const Stream& stream, Array x, i64 given, Optional out) {
+Result argmax_along(const Stream& stream, Array x, i64 given, Output out) {
   const std::size_t axis = axis_of(x, given);
   return written<i64>(
       stream, out, detail::shape_without(x.shape(), axis), [&](const Buffer<i64>& to) {
@@ -184,7 +199,7 @@ Result argmax_along(const Stream& stream, Array x, i64 given, Optional out) {
       });
 }
 
-Result cumsum(const Stream& stream, Array x, i64 given, Optional out) {
+Result cumsum(const Stream& stream, Array x, i64 given, Output out) {
   const std::size_t axis = axis_of(x, given);
   return with_numbers(x, [&]<class T>(const TensorBuffer<T>& typed) {
     if (std::is_integral_v<T>) return moved(stream, scan(stream, typed, axis), out);
@@ -193,7 +208,7 @@ Result cumsum(const Stream& stream, Array x, i64 given, Optional out) {
   });
 }
 
-Result softmax_along(const Stream& stream, Array x, i64 axis, Optional out) {
+Result softmax_along(const Stream& stream, Array x, i64 axis, Output out) {
   return with_floats(x, [&]<class T>(const TensorBuffer<T>& typed) {
     return written<T>(stream, out, x.shape(),
                       [&](const auto& to) { softmax(stream, typed, axis_of(x, axis), to); });
@@ -201,11 +216,11 @@ Result softmax_along(const Stream& stream, Array x, i64 axis, Optional out) {
 }
 
 Result norm(const Stream& stream, Array x, bool centers, Optional weight, Optional bias,
-            f32 epsilon, Optional out) {
+            f32 epsilon, Output out) {
   const std::size_t axis = axis_of(x, -1);
   return with_floats(x, [&]<class T>(const TensorBuffer<T>& typed) {
-    const NormOptions<T> options{vector_of<T>("weight", weight, x.shape()[axis]),
-                                 vector_of<T>("bias", bias, x.shape()[axis]), epsilon};
+    const NormOptions<T> options{vector_of<T>(stream, "weight", weight, x.shape()[axis]),
+                                 vector_of<T>(stream, "bias", bias, x.shape()[axis]), epsilon};
     return written<T>(stream, out, x.shape(), [&](const auto& to) {
       centers ? layer_norm(stream, typed, axis, to, options)
               : rms_norm(stream, typed, axis, to, options);

@@ -111,7 +111,7 @@ int main(int argc, char** argv) try {
   }
 
   const Ranks ranks(device_name);
-  std::cerr << "On " << ranks.device().name() << " (" << ranks.device().model() << ")\n";
+  std::cerr << "On " + ranks.device().name() + " (" + ranks.device().model() + ")\n";
   const bool is_first = ranks.all().rank() == 0;
   if (!is_first) {
     std::cout.setstate(std::ios::failbit);

@@ -13,14 +13,16 @@ using namespace cube;
 using nlohmann::json;
 
 void write_logits(Sequence& sequence, const Tokens& tokens, const std::filesystem::path& path) {
-  std::ofstream file(path, std::ios::binary);
+  std::vector<f32> all;
   std::size_t done = 0;
   do {
     const std::size_t count = done == 0 ? (tokens.size() + 1) / 2 : 1;
     const std::vector<f32> rows = sequence.logits(std::span(tokens).subspan(done, count), count);
-    file.write(std::bit_cast<const char*>(rows.data()), std::ssize(std::as_bytes(std::span(rows))));
+    all.insert(all.end(), rows.begin(), rows.end());
     done += count;
   } while (done < tokens.size());
+  std::ofstream file(path, std::ios::binary);
+  file.write(std::bit_cast<const char*>(all.data()), std::ssize(std::as_bytes(std::span(all))));
   if (!file.flush()) throw Error("cannot write " + path.string());
   std::cout << json{{"tokens", tokens}} << '\n';
 }

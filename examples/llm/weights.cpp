@@ -12,6 +12,20 @@ std::string text_of(const Shape& shape) {
   return text;
 }
 
+/// This rank's rows; or all, if they cannot be shared equally.
+WeightTensor share_of(const Ranks& ranks, const WeightTensor& weights) {
+  const Communicator& all = ranks.all();
+  const std::size_t each = weights.shape()[0] / all.ranks();
+  if (all.ranks() == 1 || weights.shape()[0] % all.ranks() != 0) return weights;
+  try {
+    // Every rank tries the first cut, which may go through rows that share their scales.
+    (void)copy_rows(ranks.device(), weights, each, each + 1);
+  } catch (const Error&) {
+    return weights;
+  }
+  return copy_rows(ranks.device(), weights, all.rank() * each, (all.rank() + 1) * each);
+}
+
 } // namespace
 
 Weights::Weights(const Ranks& ranks, const ModelFile& file,
@@ -33,13 +47,7 @@ Weights::Weights(const Ranks& ranks, const ModelFile& file,
     if (scheme && weights.size_bytes() < 2 * weights.size())
       throw Error("--quantize takes dense weights, but " + name + " is " + weights.format_name());
     if (scheme) weights = quantize(device, weights, *scheme);
-    const Communicator& all = ranks.all();
-    if (all.ranks() == 1) return weights;
-    if (shape[0] % all.ranks() != 0)
-      throw Error("the ranks cannot share the " + std::to_string(shape[0]) + " rows of " + name +
-                  " equally");
-    const std::size_t each = shape[0] / all.ranks();
-    return copy_rows(device, weights, all.rank() * each, (all.rank() + 1) * each);
+    return share_of(ranks, weights);
   };
 
   progress(0, config.layers);

@@ -5,7 +5,7 @@
 
 namespace llm {
 
-/// Each matrix is outputs x inputs, in any format. Each rank has an equal run of its rows.
+/// Each matrix is outputs x inputs, in any format. Each rank has an equal run of its rows, or all.
 struct Layer {
   cube::Buffer<cube::f32> attention_norm;
   cube::WeightTensor query;

@@ -220,7 +220,7 @@ void Tracer::close() {
 std::pair<Parameter, unsigned> Tracer::next_parameter(DType type, bool is_buffer) {
   const std::vector<Parameter>& all = specialization_.parameters;
   if (parameters_ == all.size() || all[parameters_].type != type ||
-      all[parameters_].is_buffer != is_buffer) {
+      (all[parameters_].is_buffer != 0) != is_buffer) {
     refuse("a Parameter's declare() does not match its bind(); both must name the same parts in "
            "the same order");
   }

@@ -33,7 +33,7 @@ class Place:
     def __init__(self, arrays: list[Any]) -> None:
         first = next((array for array in arrays if array is not None), None)
         self.device = "cpu" if first is None else _device_of(first)
-        self.package = _package_of(first)
+        self.package = sys.modules.get("numpy") if first is None else _package_of(first)
         self.stream = 0
         self._knows_stream = False
         name = getattr(self.package, "__name__", "")
@@ -44,13 +44,17 @@ class Place:
             else:
                 self.stream = self.package.cuda.get_current_stream(first.device.id).ptr
 
-    def export(self, array: Any) -> Any:
+    def export(self, array: Any, writes: bool) -> Any:
         """A capsule, whose producer has made the stream wait for the array."""
         if (device := _device_of(array)) != self.device:
             raise Error(f"the arrays of a call are on one device, not on {self.device} and {device}")
         # PyTorch would export such a view without its sign.
         if getattr(array, "is_neg", bool)():
             raise Error("this tensor is negated lazily; pass its resolve_neg()")
+        torch = sys.modules.get("torch")
+        if writes and torch and torch.is_tensor(array) and not array.is_inference():
+            # Autograd then refuses a backward pass that needs the old values.
+            torch.autograd.graph.increment_version(array)
         stream = None
         if device != "cpu":
             is_there = self._knows_stream and _package_of(array) is self.package
@@ -62,7 +66,7 @@ class Place:
 
     def adopt(self, capsule: Any) -> Any:
         if self.package is None:
-            raise Error("the package of this array has no from_dlpack; pass an out")
+            raise Error("a new array needs a first array whose package has from_dlpack, or NumPy")
         return self.package.from_dlpack(_Result(capsule, self.device))
 
 

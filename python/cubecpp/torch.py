@@ -3,7 +3,7 @@
 # PyTorch is optional.
 # mypy: disable-error-code="import-not-found, misc"
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
@@ -169,12 +169,16 @@ class QuantizedLinear(nn.Module):
         for name, part in zip(("values", "scales", "factor"), parts, strict=True):
             # The name keeps a state of another scheme from loading.
             self.register_buffer(f"{scheme}_{name}", part.clone())
+        # Its shape keeps a state of another size from loading.
+        self.register_buffer("extents", parts[0].new_empty((*linear.weight.shape, 0)))
 
     def _parts(self) -> list[Tensor]:
         return [getattr(self, f"{self.scheme}_{name}") for name in ("values", "scales", "factor")]
 
     def forward(self, x: Tensor) -> Tensor:
-        """The result has the type of `x`."""
+        """The result has the type of `x`, or that of autocast."""
+        if torch.is_autocast_enabled(x.device.type):
+            x = x.to(torch.get_autocast_dtype(x.device.type))
         bias = None if self.bias is None else self.bias.to(x.dtype)
         return _linear(x, self._parts(), [self.out_features, self.in_features], self.scheme, bias)
 
@@ -189,22 +193,27 @@ class QuantizedLinear(nn.Module):
         return f"{self.in_features}, {self.out_features}, {self.scheme}"
 
 
-def quantize_linears(model: nn.Module, scheme: str = "int4", skip: Collection[str] = ()) -> list[str]:
+def quantize_linears(model: nn.Module, scheme: str = "int4", skip: Iterable[str] = ()) -> list[str]:
     """Swaps each `nn.Linear` inside the model for a `QuantizedLinear`, and gives their names.
 
-    It leaves subclasses, and those whose name is in `skip` or ends in a dot and one of them.
+    It leaves subclasses, and all in the modules whose names, or their last parts, are in `skip`.
     """
     if type(model) is nn.Linear or isinstance(skip, str):
         raise TypeError("pass a model that holds layers, and a list of names to skip")
-    names = [
-        name
-        for name, module in model.named_modules(remove_duplicate=False)
-        if type(module) is nn.Linear and not any(f".{name}".endswith(f".{end}") for end in skip)
-    ]
+    modules = dict(model.named_modules(remove_duplicate=False))
+    layers = {name: module for name, module in modules.items() if type(module) is nn.Linear}
+    for end in skip:
+        found = [name for name in modules if f".{name}".endswith(f".{end}")]
+        if not found:
+            raise ValueError(f"the model has no layer {end!r} to skip")
+        inside = tuple(f"{name}." for name in found)
+        layers = {name: m for name, m in layers.items() if not f"{name}.".startswith(inside)}
+    for name, layer in layers.items():
+        if layer._forward_hooks or layer._forward_pre_hooks or "forward" in vars(layer):
+            raise ValueError(f"{name} has hooks, which would be lost; add them later, or skip it")
     # An error leaves the model as it was, and a layer that is used twice stays one.
-    layers = {name: model.get_submodule(name) for name in names}
     made = {layer: QuantizedLinear(layer, scheme) for layer in set(layers.values())}
     for name, layer in layers.items():
         parent, _, own = name.rpartition(".")
         setattr(model.get_submodule(parent), own, made[layer].train(layer.training))
-    return names
+    return list(layers)

@@ -110,7 +110,7 @@ void Binder::add_scalar(DType type, detail::Number value) {
 void Binder::add_buffer(const detail::Memory& memory, DType type, u32 width, bool writable) {
   const auto alignment = static_cast<u16>(
       1U << static_cast<unsigned>(std::countr_zero(memory.address | widest_alignment)));
-  add_parameter(*arguments_, {type, true, static_cast<u16>(width), alignment});
+  add_parameter(*arguments_, {type, 1, static_cast<u16>(width), alignment});
   arguments_->slots.push_back(memory.address);
   arguments_->slots.push_back(memory.bytes / (size_of(type) * width));
   add_span(*arguments_, memory, writable);

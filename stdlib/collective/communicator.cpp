@@ -14,9 +14,10 @@ Communicator::Communicator(const Device& device, Transport transport, NcclUse us
   if (!nccl_ && use == NcclUse::always) throw Error("NCCL cannot be used: " + cause);
 }
 
-void Communicator::check_agreement(const char* call, std::size_t bytes, u32 root) const {
-  using Note = std::array<u8, 16>;
-  const auto own = std::bit_cast<Note>(std::array<u64, 2>{bytes, root});
+void Communicator::check_agreement(const char* call, const std::array<u64, 3>& numbers) const {
+  if (nccl_ || ranks() == 1) return;
+  using Note = std::array<u8, sizeof numbers>;
+  const auto own = std::bit_cast<Note>(numbers);
   std::vector<Note> all(ranks());
   transport_.all_gather(own, {all[0].data(), all.size() * sizeof(Note)});
   if (std::ranges::count(all, own) != ranks())
@@ -29,6 +30,7 @@ bool Communicator::sum_by_nccl(const Stream& stream, const Buffer<u8>& bytes, DT
 
 void Communicator::gather_bytes(const Stream& stream, const Buffer<u8>& own,
                                 const Buffer<u8>& all) const {
+  check_agreement("all_gather or all_reduce", {0, own.size(), all.size()});
   if (all.size() != ranks() * own.size())
     throw Error("all_gather needs an output " + std::to_string(ranks()) +
                 " times as long as its input");
@@ -36,19 +38,18 @@ void Communicator::gather_bytes(const Stream& stream, const Buffer<u8>& own,
   if (nccl_) return nccl_->all_gather(stream, own, all);
   if (ranks() == 1) return stream.copy(own, all);
   const std::vector<u8> sent = own.read();
-  check_agreement("all_gather or all_reduce", sent.size(), ranks());
   std::vector<u8> received(all.size());
   transport_.all_gather(sent, received);
   all.write(received);
 }
 
 void Communicator::broadcast_bytes(const Stream& stream, const Buffer<u8>& bytes, u32 root) const {
+  check_agreement("broadcast", {1, bytes.size(), root});
   if (root >= ranks())
     throw Error("there is no rank " + std::to_string(root) + " among " + std::to_string(ranks()));
   if (nccl_) return nccl_->broadcast(stream, bytes, root);
   if (ranks() == 1) return;
   std::vector<u8> held = rank() == root ? bytes.read() : std::vector<u8>(bytes.size());
-  check_agreement("broadcast", held.size(), root);
   transport_.broadcast(held, root);
   if (rank() != root) bytes.write(held);
 }

@@ -147,7 +147,7 @@ QuantScheme QuantScheme::per_block(const Shape& extents, ScaleType type) const {
 QuantScheme QuantScheme::per_tensor(ScaleType type) const {
   QuantScheme result = *this;
   result.tensor_scale_ = type;
-  result.has_tensor_scale_ = true;
+  result.has_tensor_scale_ = 1;
   return result;
 }
 
@@ -159,7 +159,7 @@ std::span<const f32> QuantScheme::table() const {
 Shape QuantScheme::block() const { return {block_.begin(), block_.begin() + block_rank_}; }
 
 std::optional<ScaleType> QuantScheme::global_type() const {
-  return block_rank_ != 0 && has_tensor_scale_ ? std::optional(tensor_scale_) : std::nullopt;
+  return block_rank_ != 0 && has_tensor_scale_ != 0 ? std::optional(tensor_scale_) : std::nullopt;
 }
 
 u32 QuantScheme::bits() const { return format_of(value_).bits; }

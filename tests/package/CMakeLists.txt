@@ -19,7 +19,8 @@ target_link_libraries(user PRIVATE cube::cube doctest::doctest)
 set_target_properties(user PROPERTIES NO_SYSTEM_FROM_IMPORTED ON)
 target_compile_options(user PRIVATE -Wall -Wextra -Wconversion -Wshadow -Werror)
 
+# With -Os, g++ passes arguments otherwise.
 add_executable(attention ../../examples/attention.cpp)
 target_link_libraries(attention PRIVATE cube::cube)
 set_target_properties(attention PROPERTIES NO_SYSTEM_FROM_IMPORTED ON)
-target_compile_options(attention PRIVATE -O1 -Wall -Wextra -Wconversion -Wshadow -Werror)
+target_compile_options(attention PRIVATE -Os -Wall -Wextra -Wconversion -Wshadow -Werror)

@@ -78,7 +78,7 @@ class Package(unittest.TestCase):
         self.assertEqual(cubecpp.sum(np.ones(3)), 3)
 
     def test_softmax_and_norms(self) -> None:
-        x, weight, bias = normal(3, 40), normal(40), normal(40)
+        x, weight, bias = normal(3, 40), normal(40), normal(80)[::2]
         wanted = (x - x.mean(1, keepdims=True)) / x.std(1, keepdims=True) * weight + bias
         assert_allclose(cubecpp.layer_norm(x, weight, bias, eps=0), wanted, atol=1e-5)
         assert_allclose(cubecpp.rms_norm(x, eps=1), x / np.sqrt((x * x).mean(1)[:, None] + 1), 1e-5)
@@ -98,6 +98,7 @@ class Package(unittest.TestCase):
             "has no axis 2": lambda: cubecpp.sum(x, 2),
             r"out must be \[2, 4\], not \[4, 2\]": lambda: cubecpp.softmax(x, out=normal(4, 2)),
             "must be contiguous": lambda: cubecpp.softmax(x, out=normal(4, 2).T),
+            "out must hold f32, not f64": lambda: cubecpp.softmax(x, out=np.empty((2, 4))),
             "read-only": lambda: cubecpp.softmax(x, out=fixed),
             "the schemes are nvfp4": lambda: cubecpp.quantize(x, "int3"),
             "weights of N x K": lambda: cubecpp.linear(x, cubecpp.quantize(x.T)),

@@ -52,6 +52,13 @@ class Operators(unittest.TestCase):
             ops.softmax(x).sum().backward()
         with self.assertRaisesRegex(BufferError, "detach"):
             cubecpp.softmax(x)
+        factor = torch.ones(3, 4)
+        loss = (x * factor).sum()
+        cubecpp.sum(factor)
+        loss.backward(retain_graph=True)
+        cubecpp.cumsum(torch.ones(3, 4), out=factor)
+        with self.assertRaisesRegex(RuntimeError, "modified by an inplace operation"):
+            loss.backward()
         negated = torch.randn(4, dtype=torch.complex64).conj().imag
         assert_close(ops.sum(negated), negated.sum())
         with self.assertRaisesRegex(cubecpp.Error, "resolve_neg"):
@@ -59,6 +66,20 @@ class Operators(unittest.TestCase):
 
 
 class Models(unittest.TestCase):
+    def test_a_swap_loses_nothing_silently(self) -> None:
+        wide, tall = (torch.nn.Sequential(torch.nn.Linear(k, n, False)) for k, n in ((256, 128), (128, 256)))
+        with self.assertRaisesRegex(ValueError, "no layer 'head'"):
+            ops.quantize_linears(wide, skip=["head"])
+        self.assertEqual(ops.quantize_linears(wide, skip=iter(["0"])), [])
+        with wide[0].register_forward_hook(print), self.assertRaisesRegex(ValueError, "hooks"):
+            ops.quantize_linears(wide)
+        for model in wide, tall:
+            ops.quantize_linears(model)
+        with self.assertRaisesRegex(RuntimeError, "size mismatch"):
+            wide.load_state_dict(tall.state_dict())
+        with torch.autocast("cuda" if ON_GPU else "cpu", torch.bfloat16):
+            self.assertEqual(tall(torch.ones(128)).dtype, torch.bfloat16)
+
     @torch.no_grad()  # type: ignore[untyped-decorator]
     def test_a_quantized_model_is_one_with_those_weights(self) -> None:
         tokens = torch.randint(300, (2, 9))

@@ -79,6 +79,21 @@ TEST_CASE("a collective that makes no sense is refused on every rank") {
     return refusal([&] { all.all_reduce(device(), device().zeros<f32>(1 + all.rank() / 2)); });
   };
   for (const std::string& said : on_ranks(uneven)) CHECK_CONTAINS(said, "the same size");
+  const auto one_is_wrong = [](const Communicator& all) {
+    return refusal([&] {
+      all.all_gather(device(), device().zeros<f32>(1 + all.rank() / 2), device().zeros<f32>(ranks));
+    });
+  };
+  for (const std::string& said : on_ranks(one_is_wrong)) CHECK_CONTAINS(said, "the same size");
+  const auto wraps = [](const Communicator& all) {
+    const Stream stream = device().create_stream();
+    const Buffer<i8> own = device().upload(std::vector<i8>{42});
+    all.all_reduce(stream, own);
+    if (own.read()[0] != 126) return std::string("the sum is wrong");
+    all.all_reduce(stream, own);
+    return refusal([&] { stream.sync(); });
+  };
+  for (const std::string& said : on_ranks(wraps)) CHECK_CONTAINS(said, "does not fit its type");
   const Buffer<f32> two = device().zeros<f32>(2);
   CHECK_REFUSED("no rank 1 among 1", Communicator().broadcast(device(), two, 1));
   CHECK_REFUSED("1 times as long", Communicator().all_gather(device(), two.slice(0, 1), two));

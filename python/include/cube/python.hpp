@@ -69,14 +69,16 @@ public:
 
   [[nodiscard]] const Stream& stream() const { return stream_; }
 
-  [[nodiscard]] ImportedTensor take(nb::handle array) const {
-    const nb::object capsule = place_.attr("export")(array);
+  [[nodiscard]] ImportedTensor take(nb::handle array, bool writes) const {
+    const nb::object capsule = place_.attr("export")(array, writes);
     const bool has_version = PyCapsule_IsValid(capsule.ptr(), versioned) != 0;
     void* pointer = PyCapsule_GetPointer(capsule.ptr(), has_version ? versioned : "dltensor");
     if (pointer == nullptr) throw nb::python_error();
     PyCapsule_SetName(capsule.ptr(), has_version ? "used_dltensor_versioned" : "used_dltensor");
-    return has_version ? from_dlpack(static_cast<DLManagedTensorVersioned*>(pointer))
-                       : from_dlpack(static_cast<DLManagedTensor*>(pointer));
+    const ImportedTensor tensor = has_version
+                                      ? from_dlpack(static_cast<DLManagedTensorVersioned*>(pointer))
+                                      : from_dlpack(static_cast<DLManagedTensor*>(pointer));
+    return writes ? tensor : tensor.read_only();
   }
 
   template <class R>
@@ -111,26 +113,30 @@ private:
 template <class P>
 struct Passed {
   using Given = const P&;
-  static const P& get(const Call& /*call*/, const P& value) { return value; }
+  static const P& get(const Call& /*call*/, const P& value, bool /*writes*/) { return value; }
 };
 
 template <>
 struct Passed<ImportedTensor> {
   using Given = nb::handle;
-  static ImportedTensor get(const Call& call, Given array) { return call.take(array); }
+  static ImportedTensor get(const Call& call, Given array, bool writes) {
+    return call.take(array, writes);
+  }
 };
 
 template <class T>
 struct Passed<TensorBuffer<T>> {
   using Given = nb::handle;
-  static TensorBuffer<T> get(const Call& call, Given array) { return call.take(array).as<T>(); }
+  static TensorBuffer<T> get(const Call& call, Given array, bool writes) {
+    return call.take(array, writes).as<T>();
+  }
 };
 
 template <class T>
 struct Passed<Buffer<T>> {
   using Given = nb::handle;
-  static Buffer<T> get(const Call& call, Given array) {
-    return contiguous(call.take(array).as<T>());
+  static Buffer<T> get(const Call& call, Given array, bool writes) {
+    return contiguous(call.take(array, writes).as<T>());
   }
 };
 
@@ -138,8 +144,8 @@ template <class P>
   requires std::same_as<typename Passed<P>::Given, nb::handle>
 struct Passed<std::optional<P>> {
   using Given = nb::handle;
-  static std::optional<P> get(const Call& call, Given array) {
-    return array.is_none() ? std::nullopt : std::optional(Passed<P>::get(call, array));
+  static std::optional<P> get(const Call& call, Given array, bool writes) {
+    return array.is_none() ? std::nullopt : std::optional(Passed<P>::get(call, array, writes));
   }
 };
 
@@ -152,7 +158,8 @@ auto bound(R (*function)(const Stream&, Ps...)) {
     };
     (note(given), ...);
     const Call call(arrays);
-    const std::tuple arguments{call.stream(), Passed<std::remove_cvref_t<Ps>>::get(call, given)...};
+    const std::tuple arguments{call.stream(), Passed<std::remove_cvref_t<Ps>>::get(
+                                                  call, given, !std::is_reference_v<Ps>)...};
     std::optional<nb::gil_scoped_release> others_go_on(std::in_place);
     // The CPU has finished, so a failed assertion can be this call's exception.
     const auto finish = [&] {
@@ -175,9 +182,10 @@ auto bound(R (*function)(const Stream&, Ps...)) {
 
 /// Adds a function, or a lambda without captures, whose first parameter is a `const Stream&`: the
 /// caller's, on the device of its arrays. Parameters of `TensorBuffer<T>`, `Buffer<T>` or
-/// `ImportedTensor`, or optionals of those, take any DLPack array without a copy. Results of the
-/// first two or of `AnyTensor`, also in an optional or a tuple, become arrays of the first array's
-/// package. All else is nanobind's, as are the `extras`, such as names and a docstring.
+/// `ImportedTensor`, or optionals of those, take any DLPack array without a copy. Only those taken
+/// by value may be written. Results of the first two or of `AnyTensor`, also in an optional or a
+/// tuple, become arrays of the first array's package. All else is nanobind's, as are the `extras`,
+/// such as names and a docstring.
 template <class Function, class... Extras>
 void def(nanobind::module_& module, const char* name, Function function, const Extras&... extras) {
   module.def(name, detail::bound(+function), extras...);

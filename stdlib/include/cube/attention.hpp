@@ -11,6 +11,7 @@ struct SequenceLengths {
   SequenceLengths(const Buffer<u32>& lengths) : numbers(lengths) {}
   SequenceLengths(const Buffer<i32>& lengths) : numbers(lengths.as<u32>()) {}
 
+  /// The same memory, read as `u32`.
   Buffer<u32> numbers;
 };
 
@@ -20,6 +21,7 @@ struct PageTable {
   PageTable(const TensorBuffer<i32>& table)
       : pages(table.buffer().as<u32>(), table.shape(), table.strides()) {}
 
+  /// The same memory, read as `u32`.
   TensorBuffer<u32> pages;
 };
 
@@ -33,6 +35,7 @@ struct AttentionOptions {
   std::size_t window = 0;
   /// Only so many of each sequence exist. The rest may hold anything.
   std::optional<SequenceLengths> query_lengths = {};
+  /// The same for keys and values.
   std::optional<SequenceLengths> key_lengths = {};
   /// With this, the first axis of `k` and `v` counts pages.
   std::optional<PageTable> page_table = {};
@@ -42,10 +45,13 @@ struct AttentionOptions {
 
 /// Where a score lies.
 struct AttentionPosition {
+  /// The sequence's number.
   Var<usize> batch;
   /// That of the query.
   Var<usize> head;
+  /// The query's place among its sequence's queries.
   Var<usize> query;
+  /// The key's place in its sequence.
   Var<usize> key;
   /// How many tokens the key lies before the query.
   Var<i32> distance;

@@ -7,6 +7,16 @@
 namespace cube {
 namespace detail {
 class Nccl;
+
+template <class T>
+void narrow_sums(Slice<const ReducedOf<T>> sums, Slice<T> output) {
+  cube_if (absolute_pos() >= output.len()) cube_terminate;
+  const Var<ReducedOf<T>> sum = sums[absolute_pos()];
+  const Var<T> narrow = cast<T>(sum);
+  cube_assert(cast<ReducedOf<T>>(narrow) == sum, "a sum of all_reduce does not fit its type");
+  output[absolute_pos()] = narrow;
+}
+
 } // namespace detail
 
 /// How ranks exchange the host's memory. All ranks make the same calls in the same order, and each
@@ -23,7 +33,7 @@ struct Transport {
 };
 
 /// Whether a `Communicator` uses NCCL.
-enum class NcclUse : u8 {
+enum class NcclUse : u32 {
   /// If there are several ranks, each with a CUDA device of its own, and all can load it.
   automatic,
   never,
@@ -56,7 +66,13 @@ public:
       return;
     const Buffer<T> all = stream.empty<T>(ranks() * buffer.size());
     all_gather(stream, buffer, all);
-    reduce(stream, kind, TensorBuffer(all, {ranks(), buffer.size()}), 0, buffer);
+    const TensorBuffer rows(all, {ranks(), buffer.size()});
+    if constexpr (std::is_integral_v<T>) {
+      if (kind == ReduceKind::sum)
+        return launch<detail::narrow_sums<T>>(stream, detail::grid_for(stream, buffer.size()),
+                                              reduce(stream, kind, rows, 0).buffer(), buffer);
+    }
+    reduce(stream, kind, rows, 0, buffer);
   }
 
   /// `all` gets each rank's `own`, in the order of the ranks. The two do not overlap.
@@ -75,8 +91,8 @@ private:
   [[nodiscard]] bool sum_by_nccl(const Stream& stream, const Buffer<u8>& bytes, DType type) const;
   void gather_bytes(const Stream& stream, const Buffer<u8>& own, const Buffer<u8>& all) const;
   void broadcast_bytes(const Stream& stream, const Buffer<u8>& bytes, u32 root) const;
-  /// Throws on all ranks unless they agree on these.
-  void check_agreement(const char* call, std::size_t bytes, u32 root) const;
+  /// Without NCCL, it throws on all ranks unless they agree on these.
+  void check_agreement(const char* call, const std::array<u64, 3>& numbers) const;
 
   Transport transport_;
   std::shared_ptr<const detail::Nccl> nccl_;

@@ -8,15 +8,19 @@ namespace cube {
 
 /// A `Shape` here has a number for each spatial axis, or one for all.
 struct ConvolutionOptions {
+  /// The step between the filter's positions in the input.
   Shape stride = {1};
   /// Zeros before the first element, and after the last unless there is `end_padding`.
   Shape padding = {0};
+  /// With it, `padding` is only at the start of each axis.
   std::optional<Shape> end_padding = {};
+  /// The step between the filter's taps.
   Shape dilation = {1};
   /// The input's and the output's channels are cut into so many parts, which do not mix.
   std::size_t groups = 1;
   /// Lets the tensor cores take `f32`, as in `MatmulOptions`.
   bool tf32 = false;
+  /// Chooses the kernel with `autotune`.
   bool tune = false;
 };
 

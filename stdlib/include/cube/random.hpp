@@ -44,10 +44,13 @@ struct Seed {
   Seed(u64 given_key, const Buffer<u64>& given_sequence)
       : key(given_key), sequence(given_sequence) {}
 
+  /// Philox's key.
   u64 key;
+  /// The high half of Philox's counter, or a buffer that holds it.
   std::variant<u64, Buffer<u64>> sequence;
 };
 
+/// How `sample` changes the probabilities, in the order of the members.
 struct SampleOptions {
   /// The logits are divided by it. 0 takes the first of the greatest.
   f32 temperature = 1;
@@ -96,6 +99,7 @@ void fill_uniform(const Stream& stream, const Buffer<T>& output, const Seed& see
                         static_cast<u64>(high) - static_cast<u64>(low));
 }
 
+/// Floats from a normal distribution.
 template <detail::RandomFloat T>
 void fill_normal(const Stream& stream, const Buffer<T>& output, const Seed& seed, f64 mean = 0,
                  f64 deviation = 1) {

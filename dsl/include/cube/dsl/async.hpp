@@ -99,9 +99,11 @@ class TensorMap {
 public:
   explicit TensorMap(const detail::MapBytes& bytes) : bytes_(bytes) {}
 
+  /// The number of axes.
   [[nodiscard]] u32 rank() const { return bytes_.rank; }
   /// The shape of one copy.
   [[nodiscard]] u32 rows() const { return bytes_.rows; }
+  /// The columns of a tile.
   [[nodiscard]] u32 columns() const { return bytes_.columns; }
 
 private:

@@ -21,9 +21,11 @@ public:
   Atomic& operator=(const Atomic&) = delete;
   ~Atomic() = default;
 
+  /// Reads the value.
   [[nodiscard]] Var<T> load(Where where = Where::current()) const {
     return update(detail::Update::load, 0, where);
   }
+  /// Writes the value.
   void store(const Var<T>& value, Where where = Where::current()) {
     update(detail::Update::store, value, where);
   }
@@ -43,13 +45,21 @@ public:
     return update(detail::Update::kind, value, where);                                             \
   }
 
+  /// Writes the value, and gives the old one.
   CUBE_DETAIL_UPDATE(swap, swap)
+  /// Adds, and gives the old value.
   CUBE_DETAIL_UPDATE(fetch_add, add)
+  /// Subtracts, and gives the old value.
   CUBE_DETAIL_UPDATE(fetch_sub, sub)
+  /// Keeps the lesser, and gives the old value.
   CUBE_DETAIL_UPDATE(fetch_min, min)
+  /// Keeps the greater, and gives the old value.
   CUBE_DETAIL_UPDATE(fetch_max, max)
+  /// Applies `&`, and gives the old value.
   CUBE_DETAIL_UPDATE(fetch_and, bit_and)
+  /// Applies a bitwise or, and gives the old value.
   CUBE_DETAIL_UPDATE(fetch_or, bit_or)
+  /// Applies `^`, and gives the old value.
   CUBE_DETAIL_UPDATE(fetch_xor, bit_xor)
 #undef CUBE_DETAIL_UPDATE
 

@@ -31,7 +31,9 @@ public:
   Var(const X& re) : Var(Real(re), 0) {}
   explicit Var(const detail::Maker& make) : Base(make) {}
 
+  /// The real part of a complex number.
   [[nodiscard]] Real real() const { return this->held_[0]; }
+  /// Its imaginary part.
   [[nodiscard]] Real imag() const { return this->held_[1]; }
   void real(const Real& value) { this->held_[0] = value; }
   void imag(const Real& value) { this->held_[1] = value; }
@@ -107,6 +109,7 @@ private:
   friend Real arg(const Var& z) { return atan2(z.imag(), z.real()); }
 };
 
+/// The magnitude of a complex number.
 template <class F>
 Var<F> abs(const Var<std::complex<F>>& z, detail::Where where = detail::Where::current()) {
   return hypot(z.real(), z.imag(), where);
@@ -119,6 +122,7 @@ Var<std::complex<F>> polar(const R& radius, const Var<F>& angle,
   return {radius * cos(angle, where), radius * sin(angle, where)};
 }
 
+/// The exponential of a complex number.
 template <class F>
 Var<std::complex<F>> exp(const Var<std::complex<F>>& z,
                          detail::Where where = detail::Where::current()) {
@@ -137,6 +141,7 @@ Var<std::complex<F>> sqrt(const Var<std::complex<F>>& z,
   return {select(is_left, smaller, larger), copysign(select(is_left, larger, smaller), z.imag())};
 }
 
+/// Its principal logarithm.
 template <class F>
 Var<std::complex<F>> log(const Var<std::complex<F>>& z,
                          detail::Where where = detail::Where::current()) {

@@ -133,11 +133,17 @@ private:
   ::cube::detail::builder::exit_as_written(::cube::detail::Exit::kind, __COUNTER__,                \
                                            CUBE_DETAIL_HERE)
 
+/// A branch on a traced condition.
 #define cube_if(...) CUBE_DETAIL_IF(CUBE_DETAIL_NAME(__COUNTER__), if_body, __VA_ARGS__)
+/// The other side of a `cube_if`.
 #define cube_else else
+/// A loop on a traced condition.
 #define cube_while(...) CUBE_DETAIL_WHILE(CUBE_DETAIL_NAME(__COUNTER__), __VA_ARGS__)
+/// A traced loop over a `range`.
 #define cube_for(name, ...) CUBE_DETAIL_FOR(CUBE_DETAIL_NAME(__COUNTER__), name, __VA_ARGS__)
+/// Ends this iteration of the innermost traced loop.
 #define cube_continue CUBE_DETAIL_EXIT(iteration)
+/// Leaves the innermost traced loop.
 #define cube_break CUBE_DETAIL_EXIT(loop)
 /// Ends the kernel for this unit.
 #define cube_terminate ::cube::detail::builder::exit(::cube::detail::Exit::kernel, CUBE_DETAIL_HERE)

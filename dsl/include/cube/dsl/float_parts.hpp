@@ -34,12 +34,14 @@ auto power_of_two(const Var<I>& n) {
 
 } // namespace detail
 
+/// As in `<cmath>`.
 template <class T>
 auto isnormal(const Var<T>& x, detail::Where where = detail::Where::current()) {
   const Var<T> magnitude = abs(x, where);
   return isfinite(magnitude) & (magnitude >= detail::FloatBits<T>::least_normal);
 }
 
+/// As in `<cmath>`.
 template <class A, class B>
   requires detail::TracedOperands<A, B>
 auto fdim(const A& a, const B& b, detail::Where where = detail::Where::current()) {
@@ -61,6 +63,7 @@ auto ilogb(const Var<T>& x, detail::Where where = detail::Where::current()) {
                 select(isnan(value) | (doubled == 0), INT32_MIN, exponent));
 }
 
+/// As in `<cmath>`.
 template <class T>
 Var<T> logb(const Var<T>& x, detail::Where where = detail::Where::current()) {
   const Var<T> value(x, where);
@@ -86,6 +89,7 @@ Var<T> ldexp(const Var<T>& x, const N& exponent, detail::Where where = detail::W
   return cast<Lane<T>>(mul_exact(value, detail::power_of_two<T>(clamp(left, least, most))));
 }
 
+/// As in `<cmath>`.
 template <class T, detail::Numeric N>
 Var<T> scalbn(const Var<T>& x, const N& exponent, detail::Where where = detail::Where::current()) {
   return ldexp(x, exponent, where);
@@ -109,6 +113,7 @@ Var<T> modf(const Var<T>& x, Var<T>* whole, detail::Where where = detail::Where:
   return copysign(select(isinf(value), 0, value - trunc(value)), value);
 }
 
+/// As in `<cmath>`.
 template <class A, class B>
   requires detail::TracedOperands<A, B>
 auto nextafter(const A& from, const B& toward, detail::Where where = detail::Where::current()) {
@@ -122,12 +127,13 @@ auto nextafter(const A& from, const B& toward, detail::Where where = detail::Whe
   return select(isnan(x) | isnan(y), x + y, select(x == y, y, select(x == 0, least, stepped)));
 }
 
-// These round as their names say, and then saturate as `cast` does.
+/// `round`, and then a `cast`, which saturates.
 template <class T>
 auto lround(const Var<T>& x, detail::Where where = detail::Where::current()) {
   return cast<i64>(round(x, where));
 }
 
+/// `rint`, and then a `cast`, which saturates.
 template <class T>
 auto lrint(const Var<T>& x, detail::Where where = detail::Where::current()) {
   return cast<i64>(round_even(x, where));

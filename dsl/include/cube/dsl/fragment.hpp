@@ -63,7 +63,7 @@ struct ElementBits {
 
 struct CUBE_API Fragment {
   using Position = std::pair<Var<u32>, Var<u32>>;
-  enum class Along : u8 { rows, columns };
+  enum class Along : u32 { rows, columns };
 
   /// Zeros.
   Fragment(DType element, MatrixUse part, Count height, Count width, Where where);

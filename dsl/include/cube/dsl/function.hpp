@@ -76,4 +76,5 @@ public:
 #define cube_function(...) CUBE_DETAIL_FUNCTION(false, __VA_ARGS__)
 /// The same, for a function that is called even where inlining would cost little.
 #define cube_noinline_function(...) CUBE_DETAIL_FUNCTION(true, __VA_ARGS__)
+/// Leaves the `cube_function`, with its result if it has one.
 #define cube_return(...) CUBE_DETAIL_FRAME.give(CUBE_DETAIL_HERE __VA_OPT__(, ) __VA_ARGS__)

@@ -47,59 +47,106 @@ auto call(Where where, const Xs&... operands) {
   }
 
 // clang-format off
+/// The magnitude.
 CUBE_DETAIL_UNARY(abs, abs)
+/// As in `<cmath>`.
 CUBE_DETAIL_UNARY(fabs, abs)
+/// As in `<cmath>`.
 CUBE_DETAIL_UNARY(floor, floor)
+/// As in `<cmath>`.
 CUBE_DETAIL_UNARY(ceil, ceil)
+/// As in `<cmath>`.
 CUBE_DETAIL_UNARY(trunc, trunc)
 /// Ties go away from zero.
 CUBE_DETAIL_UNARY(round, round)
 /// Ties go to the even neighbour.
 CUBE_DETAIL_UNARY(round_even, round_even)
+/// As in `<cmath>`.
 CUBE_DETAIL_UNARY(isnan, isnan)
+/// As in `<cmath>`.
 CUBE_DETAIL_UNARY(isinf, isinf)
+/// As in `<cmath>`.
 CUBE_DETAIL_UNARY(isfinite, isfinite)
+/// As in `<cmath>`.
 CUBE_DETAIL_UNARY(signbit, signbit)
+/// As in `<cmath>`.
 CUBE_DETAIL_UNARY(sqrt, sqrt)
+/// As in `<cmath>`.
 CUBE_DETAIL_UNARY(exp, exp)
+/// As in `<cmath>`.
 CUBE_DETAIL_UNARY(exp2, exp2)
+/// As in `<cmath>`.
 CUBE_DETAIL_UNARY(log, log)
+/// As in `<cmath>`.
 CUBE_DETAIL_UNARY(log2, log2)
+/// As in `<cmath>`.
 CUBE_DETAIL_UNARY(log10, log10)
+/// As in `<cmath>`.
 CUBE_DETAIL_UNARY(sin, sin)
+/// As in `<cmath>`.
 CUBE_DETAIL_UNARY(cos, cos)
+/// As in `<cmath>`.
 CUBE_DETAIL_UNARY(tan, tan)
+/// As in `<cmath>`.
 CUBE_DETAIL_UNARY(tanh, tanh)
+/// As in `<cmath>`.
 CUBE_DETAIL_UNARY(erf, erf)
+/// As in `<cmath>`.
 CUBE_DETAIL_UNARY(erfc, erfc)
+/// `1 / sqrt(x)`.
 CUBE_DETAIL_UNARY(rsqrt, rsqrt)
+/// As in `<cmath>`.
 CUBE_DETAIL_UNARY(cbrt, cbrt)
+/// As in `<cmath>`.
 CUBE_DETAIL_UNARY(expm1, expm1)
+/// As in `<cmath>`.
 CUBE_DETAIL_UNARY(log1p, log1p)
+/// As in `<cmath>`.
 CUBE_DETAIL_UNARY(asin, asin)
+/// As in `<cmath>`.
 CUBE_DETAIL_UNARY(acos, acos)
+/// As in `<cmath>`.
 CUBE_DETAIL_UNARY(atan, atan)
+/// As in `<cmath>`.
 CUBE_DETAIL_UNARY(sinh, sinh)
+/// As in `<cmath>`.
 CUBE_DETAIL_UNARY(cosh, cosh)
+/// As in `<cmath>`.
 CUBE_DETAIL_UNARY(asinh, asinh)
+/// As in `<cmath>`.
 CUBE_DETAIL_UNARY(acosh, acosh)
+/// As in `<cmath>`.
 CUBE_DETAIL_UNARY(atanh, atanh)
+/// As in `<cmath>`.
 CUBE_DETAIL_UNARY(tgamma, tgamma)
+/// As in `<cmath>`.
 CUBE_DETAIL_UNARY(lgamma, lgamma)
+/// The bits in the opposite order.
 CUBE_DETAIL_UNARY(reverse_bits, reverse_bits)
+/// `round_even`.
 CUBE_DETAIL_UNARY(rint, round_even)
+/// `round_even`.
 CUBE_DETAIL_UNARY(nearbyint, round_even)
 
 /// Ignores a NaN operand, and takes -0 as less than +0. So does `max`.
 CUBE_DETAIL_BINARY(min, min)
+/// The greater, as `min` gives the lesser.
 CUBE_DETAIL_BINARY(max, max)
+/// `min`.
 CUBE_DETAIL_BINARY(fmin, min)
+/// `max`.
 CUBE_DETAIL_BINARY(fmax, max)
+/// As in `<cmath>`.
 CUBE_DETAIL_BINARY(fmod, rem)
+/// As in `<cmath>`.
 CUBE_DETAIL_BINARY(copysign, copysign)
+/// As in `<cmath>`.
 CUBE_DETAIL_BINARY(pow, pow)
+/// As in `<cmath>`.
 CUBE_DETAIL_BINARY(atan2, atan2)
+/// As in `<cmath>`.
 CUBE_DETAIL_BINARY(hypot, hypot)
+/// As in `<cmath>`.
 CUBE_DETAIL_BINARY(remainder, remainder)
 /// `a / b`, correctly rounded on every device and under `FastMath` too.
 CUBE_DETAIL_BINARY(div_exact, div_exact)
@@ -107,9 +154,12 @@ CUBE_DETAIL_BINARY(div_exact, div_exact)
 CUBE_DETAIL_BINARY(mul_exact, mul_exact)
 /// The upper half of the product at twice the width.
 CUBE_DETAIL_BINARY(mul_hi, mul_hi)
+/// A sum that is clamped to the type's range.
 CUBE_DETAIL_BINARY(saturating_add, add_sat)
+/// A difference that is clamped to the type's range.
 CUBE_DETAIL_BINARY(saturating_sub, sub_sat)
 
+/// As in `<cmath>`.
 CUBE_DETAIL_TERNARY(fma, fma)
 /// `clamp(x, low, high)`. NaN stays NaN.
 CUBE_DETAIL_TERNARY(clamp, clamp)
@@ -136,8 +186,11 @@ void sincos(const Var<T>& x, Var<T>* sine, Var<T>* cosine,
     return cast<u32>(static_cast<const Var<T>&>(count), where);                                    \
   }
 
+/// The number of bits that are set.
 CUBE_DETAIL_COUNT(count_ones)
+/// The number of zeros above the highest bit that is set.
 CUBE_DETAIL_COUNT(leading_zeros)
+/// The number of zeros below the lowest bit that is set.
 CUBE_DETAIL_COUNT(trailing_zeros)
 #undef CUBE_DETAIL_COUNT
 

@@ -7,11 +7,14 @@
 
 namespace cube {
 
-enum class MatrixOrder : u8 { row_major, column_major };
+/// Whether a matrix's rows or its columns are contiguous in memory.
+enum class MatrixOrder : u32 { row_major, column_major };
 
 /// The rows and columns that memory has from a matrix's first element on, at the edge of a tensor.
 struct MatrixExtent {
+  /// So many rows exist.
   Var<usize> rows;
+  /// So many columns exist.
   Var<usize> columns;
 };
 
@@ -42,7 +45,9 @@ public:
   /// Takes the elements of a matrix of the same use and shape.
   Matrix& operator=(const Matrix& other) & = default;
 
+  /// The number of rows.
   [[nodiscard]] u32 rows() const { return own_.rows; }
+  /// The number of columns.
   [[nodiscard]] u32 columns() const { return own_.columns; }
 
   /// The number of elements that each unit holds.
@@ -51,10 +56,12 @@ public:
   [[nodiscard]] Var<u32> row(u32 i, Where where = Where::current()) const {
     return own_.position(own_.cursor(i, where), where).first;
   }
+  /// The column of one of this unit's elements.
   [[nodiscard]] Var<u32> column(u32 i, Where where = Where::current()) const {
     return own_.position(own_.cursor(i, where), where).second;
   }
 
+  /// One of this unit's elements.
   [[nodiscard]] Var<T> get(u32 i, Where where = Where::current()) const {
     return own_.bits(own_.cursor(i, where)).template get<T>();
   }
@@ -83,6 +90,7 @@ public:
       set(first, concat(lanes), where);
     }
   }
+  /// Sets every element.
   void fill(const Var<T>& value, Where where = Where::current()) {
     take([&](const Var<u32>& /*row*/, const Var<u32>& /*column*/) { return value; }, where);
   }

@@ -15,11 +15,13 @@ Var<u64> plane_ballot(const C& vote, detail::Where where = detail::Where::curren
   return Var<u64>(detail::builder::ballot(detail::condition(vote), where));
 }
 
+/// Whether it holds for any active unit of the plane.
 template <detail::Numeric C>
 Var<bool> plane_any(const C& vote, detail::Where where = detail::Where::current()) {
   return plane_ballot(vote, where) != 0;
 }
 
+/// Whether it holds for all of them.
 template <detail::Numeric C>
 Var<bool> plane_all(const C& vote, detail::Where where = detail::Where::current()) {
   return plane_ballot(!vote, where) == 0;
@@ -116,13 +118,21 @@ Var<T> plane_broadcast(const Var<T>& value, detail::Index source) {
     return detail::plane_reduce<detail::Scan::scan, detail::Reduction::reduction>(value, where);   \
   }
 
+/// The sum over the plane's active units.
 CUBE_DETAIL_PLANE(plane_sum, total, sum)
+/// The product over them.
 CUBE_DETAIL_PLANE(plane_product, total, product)
+/// The least of their values.
 CUBE_DETAIL_PLANE(plane_min, total, min)
+/// The greatest of their values.
 CUBE_DETAIL_PLANE(plane_max, total, max)
+/// The sum over the active units up to this one.
 CUBE_DETAIL_PLANE(plane_inclusive_sum, inclusive, sum)
+/// The sum over those before this one.
 CUBE_DETAIL_PLANE(plane_exclusive_sum, exclusive, sum)
+/// The product over the active units up to this one.
 CUBE_DETAIL_PLANE(plane_inclusive_product, inclusive, product)
+/// The product over those before this one.
 CUBE_DETAIL_PLANE(plane_exclusive_product, exclusive, product)
 #undef CUBE_DETAIL_PLANE
 

@@ -74,4 +74,5 @@ inline void sync_cluster(detail::Where where = detail::Where::current()) {
 // NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is a name
 #define CUBE_DETAIL_ROLE(body, ...)                                                                \
   for (::cube::detail::RoleBody body(__VA_ARGS__); body.more(); body.next())
+/// Gives the next planes of the cube a block of their own.
 #define cube_role(...) CUBE_DETAIL_ROLE(CUBE_DETAIL_NAME(__COUNTER__), __VA_ARGS__)

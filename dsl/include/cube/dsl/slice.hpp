@@ -138,6 +138,7 @@ public:
         detail::builder::reinterpret(slots_, detail::Stored<U>::dtype, width.value, where));
   }
 
+  /// The same elements, read-only.
   [[nodiscard]] Slice<const Value> as_const(Where where = Where::current()) const {
     return {*this, where};
   }
@@ -219,7 +220,9 @@ public:
     return Slice<T>(detail::builder::row(slots_of(all_), row.value, rows(), columns(), row.where));
   }
 
+  /// The number of rows.
   [[nodiscard]] u32 rows() const { return static_cast<u32>(rows_); }
+  /// The number of columns.
   [[nodiscard]] u32 columns() const { return static_cast<u32>(columns_); }
   /// All rows as one slice.
   [[nodiscard]] Slice<T> flat(Where where = Where::current()) const { return {all_, where}; }

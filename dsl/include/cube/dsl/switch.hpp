@@ -84,10 +84,13 @@ private:
 // NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is a name
 #define CUBE_DETAIL_SWITCH(body, ...)                                                              \
   for (::cube::detail::SwitchBody body(__VA_ARGS__); body.more(); body.next())
+/// Chooses a case by a traced value. No case falls through.
 #define cube_switch(...) CUBE_DETAIL_SWITCH(CUBE_DETAIL_NAME(__COUNTER__), __VA_ARGS__)
+/// A block for these comptime values.
 #define cube_case(...)                                                                             \
   CUBE_DETAIL_IF(CUBE_DETAIL_NAME(__COUNTER__), case_body,                                         \
                  ::cube::detail::SwitchBody::is_case(CUBE_DETAIL_HERE, __VA_ARGS__))
+/// The block for all other values.
 #define cube_default                                                                               \
   CUBE_DETAIL_IF(CUBE_DETAIL_NAME(__COUNTER__), default_body,                                      \
                  ::cube::detail::SwitchBody::is_default())

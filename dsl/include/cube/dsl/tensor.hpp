@@ -15,9 +15,11 @@ public:
   Tensor(const Slice<T>& memory, std::vector<Var<usize>> shape, std::vector<Var<usize>> strides)
       : Slice<T>(memory), shape_(std::move(shape)), strides_(std::move(strides)) {}
 
+  /// The number of axes.
   [[nodiscard]] u32 rank() const { return static_cast<u32>(shape_.size()); }
   /// A traced axis past the rank gives zero.
   [[nodiscard]] Var<usize> shape(detail::Index axis) const { return pick(shape_, axis); }
+  /// The scalars between neighbours along an axis.
   [[nodiscard]] Var<usize> stride(detail::Index axis) const { return pick(strides_, axis); }
 
   /// The number of elements in the shape; of vectors, if the elements are vectors.

@@ -58,10 +58,13 @@ public:
   /// Its shape is settled while tracing, so a traced branch could not change it.
   Tile& operator=(const Tile&) = delete;
 
+  /// The number of rows.
   [[nodiscard]] u32 rows() const { return bytes_.is_transposed ? stored_columns() : bytes_.rows; }
+  /// The number of columns.
   [[nodiscard]] u32 columns() const {
     return bytes_.is_transposed ? bytes_.rows : stored_columns();
   }
+  /// The bytes of all its elements.
   [[nodiscard]] u32 size_bytes() const { return bytes_.rows * bytes_.row_bytes; }
 
   /// An element's place, guarded as a slice's is.

@@ -8,12 +8,15 @@
 namespace cube {
 
 #define CUBE_DETAIL_AXIS(suffix, axis)                                                             \
+  /** The unit's number in its cube. A suffix names one axis. */                                   \
   inline Var<u32> unit_pos##suffix(detail::Where where = detail::Where::current()) {               \
     return Var<u32>(detail::builder::position(detail::Position::unit, axis, where));               \
   }                                                                                                \
+  /** The cube's number in the grid. A suffix names one axis. */                                   \
   inline Var<usize> cube_pos##suffix(detail::Where where = detail::Where::current()) {             \
     return Var<usize>(detail::builder::position(detail::Position::cube, axis, where));             \
   }                                                                                                \
+  /** The cubes in the grid, or along one axis. */                                                 \
   inline Var<usize> cube_count##suffix(detail::Where where = detail::Where::current()) {           \
     return Var<usize>(detail::builder::position(detail::Position::cube_count, axis, where));       \
   }                                                                                                \
@@ -21,6 +24,7 @@ namespace cube {
   inline Var<usize> absolute_pos##suffix(detail::Where where = detail::Where::current()) {         \
     return Var<usize>(detail::builder::position(detail::Position::absolute, axis, where));         \
   }                                                                                                \
+  /** The units in a cube, or along one axis. */                                                   \
   inline u32 cube_dim##suffix(detail::Where where = detail::Where::current()) {                    \
     return detail::builder::cube_dim(axis, where);                                                 \
   }

@@ -59,8 +59,11 @@ class Var : public detail::Operators<T, Var<T>>,
   using Where = detail::Where;
 
 public:
+  /// Internal.
   using traced_element = T;
+  /// Internal.
   using traced_value = Var;
+  /// Internal.
   static constexpr DType cpp_dtype = dtype_of<T>;
 
   /// Zero.
@@ -123,12 +126,14 @@ public:
                                        lane.where);
   }
 
+  /// Internal.
   explicit operator bool() const {
     static_assert(detail::never<T>,
                   "a traced value has no truth while tracing; write cube_if (c) or "
                   "cube_while (c), select(c, a, b) for c ? a : b, and min and max without std::");
     return false;
   }
+  /// Internal.
   template <class Host>
     requires(std::is_arithmetic_v<Host> && !std::is_same_v<Host, bool>)
   explicit operator Host() const {
@@ -198,6 +203,7 @@ void assign_first(V& result, const V& value) {
 
 } // namespace detail
 
+/// Exchanges the values.
 template <class T>
 void swap(Var<T>& a, Var<T>& b) { // NOLINT(*-noexcept-swap): tracing can refuse it
   const Var<T> old = a;

@@ -66,7 +66,9 @@ public:
     });
   }
 
+  /// The number of the alternative that a variant holds.
   [[nodiscard]] u32 index() const { return words_[0]; }
+  /// Whether it holds this alternative.
   template <detail::OneOf<Ts...> T>
   [[nodiscard]] bool holds() const {
     return index() == detail::place_among<T, Ts...>;
@@ -103,7 +105,9 @@ public:
       detail::pack_scalar(slot, type, start + offset, &this->held_[0]);
   }
 
+  /// The number of the alternative that a variant holds.
   [[nodiscard]] Var<u32> index() const { return this->held_[0]; }
+  /// Whether it holds this alternative.
   template <detail::OneOf<Ts...> T>
   [[nodiscard]] Var<bool> holds() const {
     return index() == detail::place_among<T, Ts...>;

@@ -61,11 +61,17 @@ Var<Lane<T>> reduce(const Var<T>& vector, Where where) {
     return detail::reduce<detail::Reduction::kind>(v, where);                                      \
   }
 
+/// The sum of a vector's lanes.
 CUBE_DETAIL_REDUCTION(reduce_sum, sum)
+/// Their product.
 CUBE_DETAIL_REDUCTION(reduce_product, product)
+/// The least of them.
 CUBE_DETAIL_REDUCTION(reduce_min, min)
+/// The greatest of them.
 CUBE_DETAIL_REDUCTION(reduce_max, max)
+/// Whether all lanes are true.
 CUBE_DETAIL_REDUCTION(all, all)
+/// Whether any lane is true.
 CUBE_DETAIL_REDUCTION(any, any)
 #undef CUBE_DETAIL_REDUCTION
 

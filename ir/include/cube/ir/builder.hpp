@@ -13,7 +13,7 @@
 namespace cube {
 
 /// A matrix's part in `sums += left * right`: an operand, or the accumulator.
-enum class MatrixUse : u8 { left, right, sums };
+enum class MatrixUse : u32 { left, right, sums };
 
 } // namespace cube
 
@@ -46,7 +46,7 @@ struct SliceSlots {
 };
 
 // clang-format off
-enum class Op : u8 {
+enum class Op : u32 {
   add, sub, mul, div, rem, bit_and, bit_or, bit_xor, shift_left, shift_right,
   equal, not_equal, less, less_equal, greater, greater_equal,
   negate, invert, min, max, clamp, abs,
@@ -61,17 +61,17 @@ enum class Op : u8 {
 };
 
 // These have the order of their counterparts in the dialect, which mirrored_enums.cpp checks.
-enum class Reduction : u8 { sum, product, min, max, all, any };
-enum class Axis : u8 { x, y, z, all };
-enum class Exit : u8 { iteration, loop, kernel, function };
-enum class Sync : u8 { plane, cube, storage };
-enum class Scan : u8 { total, inclusive, exclusive };
-enum class Update : u8 {
+enum class Reduction : u32 { sum, product, min, max, all, any };
+enum class Axis : u32 { x, y, z, all };
+enum class Exit : u32 { iteration, loop, kernel, function };
+enum class Sync : u32 { plane, cube, storage };
+enum class Scan : u32 { total, inclusive, exclusive };
+enum class Update : u32 {
   load, store, swap, compare_exchange, add, sub, min, max, bit_and, bit_or, bit_xor,
 };
 
-enum class Position : u8 { unit, cube, cube_count, absolute };
-enum class Construct : u8 {
+enum class Position : u32 { unit, cube, cube_count, absolute };
+enum class Construct : u32 {
   if_body, else_body, switch_body, case_body, default_body, while_body, for_body, role_body,
   function_body, callback_body,
 };

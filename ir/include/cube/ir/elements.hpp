@@ -10,15 +10,25 @@
 
 namespace cube {
 
+/// A signed integer of 8 bits.
 using i8 = std::int8_t;
+/// A signed integer of 16 bits.
 using i16 = std::int16_t;
+/// A signed integer of 32 bits.
 using i32 = std::int32_t;
+/// A signed integer of 64 bits.
 using i64 = std::int64_t;
+/// An unsigned integer of 8 bits.
 using u8 = std::uint8_t;
+/// An unsigned integer of 16 bits.
 using u16 = std::uint16_t;
+/// An unsigned integer of 32 bits.
 using u32 = std::uint32_t;
+/// An unsigned integer of 64 bits.
 using u64 = std::uint64_t;
+/// IEEE's binary32.
 using f32 = float;
+/// IEEE's binary64.
 using f64 = double;
 
 /// The type of indices and lengths. It computes as a `std::size_t` of 64 bits.
@@ -27,6 +37,7 @@ public:
   constexpr usize() = default;
   template <std::integral T>
   constexpr usize(T value) : value_(static_cast<std::size_t>(value)) {}
+  /// Its value on the host.
   constexpr operator std::size_t() const { return value_; }
 
 private:
@@ -46,7 +57,7 @@ class Atomic;
 #pragma GCC diagnostic ignored "-Wshadow"
 // clang-format off
 /// Names an element at run time.
-enum class DType : u8 {
+enum class DType : u32 {
   boolean, i8, i16, i32, i64, u8, u16, u32, u64, usize, f16, bf16, f32, f64,
   e4m3, e5m2, e2m1, ue8m0, e2m1x2, e2m3, e3m2,
 };
@@ -150,6 +161,7 @@ template <class T> struct LaneOf<Vector<T>> { using type = T; };
 template <class T>
 using Lane = typename detail::LaneOf<std::remove_cv_t<T>>::type;
 
+/// Whether `T` is a `Vector`.
 template <class T>
 inline constexpr bool is_vector = !std::is_same_v<Lane<T>, std::remove_cv_t<T>>;
 
@@ -161,6 +173,7 @@ concept Element = requires { detail::Describe<Lane<T>>::dtype; };
 template <Element T>
 inline constexpr DType dtype_of = detail::Describe<Lane<T>>::dtype;
 
+/// As in the source, such as `f32`.
 constexpr std::string_view name_of(DType type) { return detail::info(type).name; }
 
 /// Bytes in one lane.

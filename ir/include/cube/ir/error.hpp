@@ -3,6 +3,8 @@
 #include <stdexcept>
 
 /// Marks what libcube exports.
+// An enum that an exported function takes has 32 bits. g++ may leave a narrower one's upper bits
+// unset, where clang relies on them.
 #define CUBE_API __attribute__((visibility("default")))
 
 namespace cube {

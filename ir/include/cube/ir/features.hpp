@@ -44,11 +44,15 @@ struct Features {
 
   /// Whether `mma` has hardware for these operands. Those of `f32` are rounded to tf32.
   bool mma_f16 = false;
+  /// The same for `bf16`.
   bool mma_bf16 = false;
+  /// The same for `f32`.
   bool mma_tf32 = false;
+  /// The same for `i8`.
   bool mma_i8 = false;
   /// Also for `u8` with `i8`.
   bool mma_u8 = false;
+  /// Whether `mma` has hardware for `f64`.
   bool mma_f64 = false;
   /// Without it, `load_async` copies at once.
   bool async_loads = false;

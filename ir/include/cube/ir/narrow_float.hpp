@@ -190,9 +190,13 @@ public:
   constexpr e2m1x2(e2m1 first, e2m1 second)
       : bits_(static_cast<std::uint8_t>((first.bits() & 0xFU) | unsigned{second.bits()} << 4U)) {}
 
+  /// The pair that a byte holds.
   static constexpr e2m1x2 from_bits(std::uint8_t bits) { return std::bit_cast<e2m1x2>(bits); }
+  /// Its byte.
   [[nodiscard]] constexpr std::uint8_t bits() const { return bits_; }
+  /// The value in the low four bits.
   [[nodiscard]] constexpr e2m1 first() const { return e2m1::from_bits(bits_ & 0xFU); }
+  /// The value in the high four bits.
   [[nodiscard]] constexpr e2m1 second() const { return e2m1::from_bits(bits_ >> 4U); }
 
   bool operator==(const e2m1x2&) const = default;

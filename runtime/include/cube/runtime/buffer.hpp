@@ -71,6 +71,7 @@ public:
 
   /// The number of elements; of vectors, if the elements are vectors.
   [[nodiscard]] std::size_t size() const { return memory_.bytes / element_bytes(); }
+  /// The bytes of all its elements.
   [[nodiscard]] std::size_t size_bytes() const { return memory_.bytes; }
   /// Lanes in one element.
   [[nodiscard]] u32 width() const { return width_; }
@@ -136,6 +137,7 @@ public:
       : layout_({nullptr, nullptr, 0, size * sizeof(Lane<T>)}) {}
   explicit BufferDescription(Buffer<T> layout) : layout_(std::move(layout)) {}
 
+  /// The same as vectors of `width` lanes.
   [[nodiscard]] BufferDescription<Vector<Lane<T>>> vectorized(std::integral auto width) const {
     return BufferDescription<Vector<Lane<T>>>(layout_.vectorized(width));
   }

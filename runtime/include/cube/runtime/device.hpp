@@ -37,6 +37,7 @@ CUBE_API std::string_view version();
 
 /// The kind of machine that code is generated for: `"host"`, `"sm_90a"`, `"spirv"`, ...
 struct Target {
+  /// Such as `sm_90a` or `spirv`.
   std::string name;
 };
 
@@ -99,6 +100,7 @@ private:
 /// bytes that the other uses: then the later one waits.
 class CUBE_API Stream {
 public:
+  /// The device that it runs on.
   [[nodiscard]] Device device() const;
   /// Waits for the stream's work. Throws if an assertion has failed in it, or in what it waited
   /// for.
@@ -172,13 +174,16 @@ public:
   [[nodiscard]] const std::string& name() const;
   /// The hardware's own name.
   [[nodiscard]] const std::string& model() const;
+  /// What its kernels are compiled for.
   [[nodiscard]] Target target() const;
   /// A kernel reads the same with `features()`.
   [[nodiscard]] const Features& features() const;
 
   /// The default stream. A device stands for it wherever a stream is asked for.
   [[nodiscard]] const Stream& stream() const;
+  /// The default stream.
   operator const Stream&() const { return stream(); }
+  /// A new stream, whose work may overlap that of the others.
   [[nodiscard]] Stream create_stream() const;
   /// The caller's `cudaStream_t`, which must outlive the result, and which the caller may capture.
   /// Dropping the last copy waits for its work, so keep one.
@@ -192,12 +197,14 @@ public:
     return stream().empty<T>(size);
   }
 
+  /// `size` zeros.
   template <class T>
   [[nodiscard]] Buffer<T> zeros(std::size_t size) const {
     static_assert(!is_vector<T>, "allocate scalars, then call vectorized(width)");
     return Buffer<T>(allocate(size, sizeof(T), nullptr));
   }
 
+  /// A new buffer with a copy of these values.
   template <class R, class T = std::iter_value_t<decltype(std::begin(std::declval<const R&>()))>>
   [[nodiscard]] Buffer<T> upload(const R& values) const {
     return detail::with_contiguous<T>(values, [&](const void* data, std::size_t count) {

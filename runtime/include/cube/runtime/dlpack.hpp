@@ -28,7 +28,9 @@ CUBE_API void wrap(Exported tensor, DLManagedTensor*& result);
 /// Another library's tensor, whose type is known at run time; see `from_dlpack`.
 class CUBE_API ImportedTensor {
 public:
+  /// The type of its elements.
   [[nodiscard]] DType dtype() const { return type_; }
+  /// The extents, outermost first.
   [[nodiscard]] const Shape& shape() const { return shape_; }
   /// The CPU, or the GPU that holds it.
   [[nodiscard]] Device device() const { return Device::open(device_); }
@@ -43,6 +45,13 @@ public:
   [[nodiscard]] TensorBuffer<T> as(const Device& on) const {
     check_type(dtype_of<T>);
     return on.borrow<T>(first_, shape_, strides_, owner_);
+  }
+
+  /// The same tensor, which no kernel may write.
+  [[nodiscard]] ImportedTensor read_only() const {
+    ImportedTensor result = *this;
+    result.first_.is_const = true;
+    return result;
   }
 
 private:

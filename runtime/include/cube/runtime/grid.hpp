@@ -50,7 +50,9 @@ using ClusterDim = detail::Box<detail::ClusterTag>;
 
 /// The units that run a kernel. Each `dim` gets its own compiled kernel; `count` is free.
 struct CUBE_API Grid {
+  /// The cubes along each axis.
   CubeCount count;
+  /// The units of a cube along each axis.
   CubeDim dim;
   /// These cubes run at once and reach each other's barriers and tiles. A number counts along x.
   ClusterDim cluster = {};

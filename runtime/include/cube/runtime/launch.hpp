@@ -19,7 +19,9 @@ struct Inspected;
 struct IndirectGrid {
   explicit IndirectGrid(Buffer<u32> cubes, CubeDim units) : count(std::move(cubes)), dim(units) {}
 
+  /// Holds the number of cubes when the launch runs.
   Buffer<u32> count;
+  /// The units of a cube along each axis.
   CubeDim dim;
 };
 
@@ -189,6 +191,7 @@ Inspection inspect(const detail::Site<Target>& target, const Grid& grid,
   return detail::bind_and<Kernel, detail::inspect>(target, grid, true, arguments...);
 }
 
+/// Shows what `launch_unchecked` compiles.
 template <auto Kernel, class... Arguments>
 Inspection inspect_unchecked(const detail::Site<Target>& target, const Grid& grid,
                              const Arguments&... arguments) {

@@ -44,8 +44,11 @@ public:
       : TensorBuffer(buffer,
                      detail::Strided(std::move(shape), std::move(strides), scalars(buffer))) {}
 
+  /// The memory, from the first element on.
   [[nodiscard]] const Buffer<T>& buffer() const { return buffer_; }
+  /// The extents, outermost first.
   [[nodiscard]] const Shape& shape() const { return layout_.shape; }
+  /// The scalars between neighbours along each axis.
   [[nodiscard]] const Shape& strides() const { return layout_.strides; }
   /// The number of elements in the shape; of vectors, if the elements are vectors.
   [[nodiscard]] std::size_t size() const { return layout_.size / buffer_.width(); }

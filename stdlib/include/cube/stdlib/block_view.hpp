@@ -14,6 +14,7 @@ public:
 
   explicit BlockBytes(Read read) : read_(std::move(read)) {}
 
+  /// Element `index` of a field.
   template <class T>
   [[nodiscard]] Var<T> scalar(u32 field, const Var<u32>& index = 0) const {
     return vector<T>(field, index, 1)[0];
@@ -33,13 +34,19 @@ struct BlockCodes { // NOLINT(bugprone-exception-escape): assigning a Var traces
                     // noexcept
   /// Four signed bytes in each. Codes that are masked to 7 bits or fewer are the fastest.
   Var<Vector<i32>> words;
+  /// It is subtracted from each code.
   i8 zero;
+  /// It multiplies the difference.
   Var<f32> scale;
+  /// It is subtracted last.
   std::optional<Var<f32>> minimum = {};
 };
 
+/// How a run of values is stored in a fixed number of bytes.
 struct BlockFormat {
+  /// The values in a block.
   u32 values;
+  /// The bytes of a block.
   u32 bytes;
   /// `decode` is asked for a number of lanes that divides this, which divides `values`.
   u32 run;
@@ -52,11 +59,12 @@ struct BlockFormat {
 
 // clang-format off
 /// The numbers are not those of a GGUF file.
-enum class GgufType : u8 {
+enum class GgufType : u32 {
   q8_0, q4_0, q4_k, q6_k, mxfp4, q4_1, q5_0, q5_1, q2_k, q3_k, q5_k, iq4_nl, iq4_xs, nvfp4,
 };
 // clang-format on
 
+/// The blocks of a GGUF type.
 CUBE_API BlockFormat gguf_format(GgufType type);
 
 /// Every type, by the name that GGUF gives it, such as `"Q4_K"`.
@@ -84,6 +92,7 @@ using BlockViewArgument = ViewArgument<detail::BlockSource>;
 CUBE_API BlockViewArgument block_view(const Buffer<u8>& bytes, const Shape& shape,
                                       const BlockFormat& format);
 
+/// `block_view` for a GGUF type.
 inline BlockViewArgument gguf_view(const Buffer<u8>& bytes, const Shape& shape, GgufType type) {
   return block_view(bytes, shape, gguf_format(type));
 }

@@ -69,7 +69,9 @@ class WeightDecoder {
 public:
   explicit WeightDecoder(detail::DeclaredDecoder declared) : own_(std::move(declared)) {}
 
+  /// The number of rows.
   [[nodiscard]] Var<usize> rows() const { return own_.rows; }
+  /// The number of columns.
   [[nodiscard]] Var<usize> columns() const { return own_.columns; }
 
   /// A whole plane loads 16, 32, 48 or 64 `rows`, at the `step`th 128 of K. What lies outside the

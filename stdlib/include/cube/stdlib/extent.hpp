@@ -9,6 +9,7 @@ struct ExtentArgument {
   ExtentArgument(std::size_t size, std::size_t largest = INT64_MAX, std::size_t lanes = 16)
       : value(size), largest_dividend(largest), width(lanes) {}
 
+  /// The number itself.
   std::size_t value;
   /// Under 2^31, dividing takes only 32 bits.
   std::size_t largest_dividend;
@@ -28,12 +29,14 @@ public:
   template <class T>
   Extent(const Var<T>& size, std::size_t multiple = 1) : value_(size), multiple_(multiple) {}
 
+  /// The number itself.
   [[nodiscard]] const Var<usize>& value() const { return value_; }
   /// The greatest divisor of `width` that is known to divide it.
   [[nodiscard]] u32 shared_factor(u32 width) const;
   /// Whether it is known to be `size`.
   [[nodiscard]] bool is(std::size_t size) const { return is_known_ && multiple_ == size; }
 
+  /// The product, with what is known of both.
   [[nodiscard]] Extent operator*(const Extent& other) const;
   friend Var<usize> operator/(const Var<usize>& dividend, const Extent& divisor) {
     return divisor.divide(dividend);

@@ -104,6 +104,7 @@ TensorBuffer<T> reduce_with(const Stream& stream, const TensorBuffer<T>& input, 
                            });
 }
 
+/// The running results along an axis. `output` may overlap `input`.
 template <class T, class Combine>
 void scan_with(const Stream& stream, const TensorBuffer<T>& input, std::size_t axis,
                const std::type_identity_t<T>& identity, const Combine& /*combine*/,

@@ -201,6 +201,7 @@ PerRow<T> reduce_rows(const Matrix<T>& matrix, Combine combine,
                       detail::Where where = detail::Where::current()) {
   return detail::reduce_lines<detail::Along::rows>(matrix, combine, where);
 }
+/// The same along each column.
 template <class T, class Combine>
 PerColumn<T> reduce_columns(const Matrix<T>& matrix, Combine combine,
                             detail::Where where = detail::Where::current()) {
@@ -213,11 +214,17 @@ PerColumn<T> reduce_columns(const Matrix<T>& matrix, Combine combine,
     return reduce(matrix, [](const Var<T>& a, const Var<T>& b) { return combined; }, where);       \
   }
 
+/// The sum of each row.
 CUBE_DETAIL_LINES(row_sum, reduce_rows, a + b)
+/// The greatest of each row.
 CUBE_DETAIL_LINES(row_max, reduce_rows, max(a, b))
+/// The least of each row.
 CUBE_DETAIL_LINES(row_min, reduce_rows, min(a, b))
+/// The sum of each column.
 CUBE_DETAIL_LINES(column_sum, reduce_columns, a + b)
+/// The greatest of each column.
 CUBE_DETAIL_LINES(column_max, reduce_columns, max(a, b))
+/// The least of each column.
 CUBE_DETAIL_LINES(column_min, reduce_columns, min(a, b))
 #undef CUBE_DETAIL_LINES
 

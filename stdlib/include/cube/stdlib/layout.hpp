@@ -15,10 +15,12 @@ struct LaneRun {
   bool repeats = false;
 };
 
+/// Maps a view's positions to those of its source.
 class CUBE_API Layout {
 public:
   virtual ~Layout() = default;
 
+  /// The extents, outermost first.
   [[nodiscard]] virtual Extents shape() const = 0;
   /// The source's coordinates for a `point` within the bounds.
   [[nodiscard]] virtual Coordinates map(const Coordinates& point) const = 0;
@@ -28,6 +30,7 @@ public:
   [[nodiscard]] virtual LaneRun run(u32 /*width*/) const { return {}; }
 };
 
+/// A layout that several views may hold.
 using SharedLayout = std::shared_ptr<const Layout>;
 
 /// `point` lies at the sum of its coordinates times the strides.
@@ -47,8 +50,11 @@ CUBE_API SharedLayout tiled_layout(const Extents& shape, const Shape& tile);
 
 /// An index has its `bits` bits from `base` on flipped by those that lie `shift` places higher.
 struct Swizzle {
+  /// So many bits of an index are changed.
   u32 bits;
+  /// The lowest of them.
   u32 base;
+  /// They are combined by xor with the bits so many places higher.
   u32 shift;
 };
 

@@ -11,7 +11,7 @@
 
 namespace cube {
 
-enum class MatmulKernel : u32 { // NOLINT(performance-enum-size): a config has no padding
+enum class MatmulKernel : u32 {
   /// Sums in a fixed order with `fma`, so it gives the same bits on every device.
   plain,
   /// `mma` on tiles in shared memory.
@@ -30,10 +30,13 @@ enum class MatmulKernel : u32 { // NOLINT(performance-enum-size): a config has n
   streamed,
 };
 
+/// A kernel of `matmul`, and its sizes. `matmul_configs` gives those that suit a call.
 struct MatmulConfig {
+  /// It decides what the other members mean.
   MatmulKernel kernel = MatmulKernel::plain;
   /// One cube's part of the output.
   u32 rows = 64;
+  /// The columns of that part.
   u32 columns = 64;
   /// The units that compute it, in thirty-twos.
   u32 planes = 8;
@@ -49,6 +52,7 @@ struct MatmulConfig {
   bool operator==(const MatmulConfig&) const = default;
 };
 
+/// How `matmul` chooses its kernel.
 struct MatmulOptions {
   /// Lets the tensor cores take `f32` operands, which rounds them to 11 digits.
   bool tf32 = false;

@@ -15,6 +15,7 @@ struct ModelState;
 
 /// A tensor as its file holds it.
 struct StoredTensor {
+  /// As the file has it.
   std::string name;
   /// As the format names it, such as `"BF16"` or `"Q4_K"`.
   std::string type;
@@ -24,8 +25,10 @@ struct StoredTensor {
   std::span<const u8> bytes;
 };
 
+/// A value of a model's metadata.
 using MetadataValue = std::variant<bool, i64, f64, std::string, std::vector<i64>, std::vector<f64>,
                                    std::vector<std::string>>;
+/// A model's metadata, by key.
 using Metadata = std::map<std::string, MetadataValue, std::less<>>;
 
 /// A model's tensors and metadata. The files are mapped, and must not change while they are open.
@@ -37,12 +40,14 @@ public:
 
   /// The names for `load`: those of tensors of floats, and one for each quantized layer.
   [[nodiscard]] const std::vector<std::string>& weight_names() const&;
+  /// Whether `weight_names` has this one.
   [[nodiscard]] bool has_weights(std::string_view name) const;
   /// Copies weights to the device, as the model's configuration says that they are stored.
   [[nodiscard]] WeightTensor load(const Device& device, std::string_view name) const;
 
   /// In the order of the files.
   [[nodiscard]] const std::vector<StoredTensor>& tensors() const&;
+  /// One of them. Throws if there is none of this name.
   [[nodiscard]] const StoredTensor& tensor(std::string_view name) const&;
   /// The elements of a stored tensor of `T` from `begin` up to `end`, or to its own end.
   template <class T>
@@ -58,9 +63,13 @@ public:
   /// Nested keys are joined by dots.
   [[nodiscard]] const Metadata& metadata() const&;
   // Each throws if the key is missing, or holds another kind of value. An integer is a number too.
+  /// An integer of the metadata.
   [[nodiscard]] i64 integer(std::string_view key) const;
+  /// A number of the metadata.
   [[nodiscard]] f64 number(std::string_view key) const;
+  /// A flag of the metadata.
   [[nodiscard]] bool flag(std::string_view key) const;
+  /// A text of the metadata.
   [[nodiscard]] std::string text(std::string_view key) const;
 
   // A temporary is gone before a loop over its result starts. It gives copies, and no mapped bytes.

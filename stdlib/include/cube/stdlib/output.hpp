@@ -27,8 +27,11 @@ struct MatmulOutputArgument {
     return {tensor, epilogue, ends_of(schedule)};
   }
 
+  /// Internal.
   detail::AnyMatrix tensor;
+  /// Internal.
   std::shared_ptr<const detail::AnyEpilogue> epilogue = {};
+  /// Internal.
   std::optional<Buffer<u32>> ends = {};
 };
 
@@ -66,8 +69,11 @@ public:
   explicit MatmulOutput(std::shared_ptr<const detail::Output> output)
       : output_(std::move(output)) {}
 
+  /// The number of matrices.
   [[nodiscard]] Var<usize> batches() const;
+  /// The number of rows.
   [[nodiscard]] Var<usize> rows() const;
+  /// The number of columns.
   [[nodiscard]] Var<usize> columns() const;
 
   /// An accumulator whose first element goes to `first`.

@@ -8,6 +8,7 @@
 
 namespace cube {
 
+/// How a `TilePipeline` uses shared memory and registers.
 struct PipelineOptions {
   /// The steps that shared memory has room for, up to 8.
   u32 stages = 2;
@@ -86,7 +87,9 @@ public:
     template <detail::Numeric X>
     Steps(const X& steps, Where at = Where::current()) : count(cast<u32>(steps, at)), where(at) {}
 
+    /// Internal.
     Var<u32> count;
+    /// Internal.
     Where where;
   };
 

@@ -72,6 +72,7 @@ QuantizedTensor quantize(const Stream& stream, const TensorBuffer<F>& input,
   return quantize(stream, rows.buffer().slice(0, rows.size()), rows.shape(), scheme, calibration);
 }
 
+/// Decodes every element, row-major.
 CUBE_API void dequantize(const Stream& stream, const BlockViewArgument& input,
                          const detail::Floats& output);
 

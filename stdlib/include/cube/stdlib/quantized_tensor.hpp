@@ -20,7 +20,9 @@ struct QuantizedData {
   bool operator==(const QuantizedData&) const = default;
 };
 
+/// The stored parts on a device.
 using QuantizedBuffers = QuantizedData<Buffer<u8>>;
+/// The stored parts on the host.
 using QuantizedBytes = QuantizedData<std::vector<u8>>;
 
 namespace detail {
@@ -40,20 +42,26 @@ public:
   /// A tensor of stored data, whose sizes must be those that the shape and the scheme give.
   QuantizedTensor(const Stream& stream, const QuantizedBuffers& buffers, const Shape& shape,
                   const QuantScheme& scheme);
+  /// The same from the host's memory.
   static QuantizedTensor upload(const Device& device, const QuantizedBytes& bytes,
                                 const Shape& shape, const QuantScheme& scheme);
 
+  /// How it is quantized.
   [[nodiscard]] const QuantScheme& scheme() const;
   /// The shape before quantization.
   [[nodiscard]] const Shape& shape() const;
   /// The number of elements.
   [[nodiscard]] std::size_t size() const;
 
+  /// All that it stores.
   [[nodiscard]] const QuantizedBuffers& buffers() const;
+  /// The bytes of the packed values.
   [[nodiscard]] const Buffer<u8>& values() const { return buffers().values; }
+  /// The bytes of the scales.
   [[nodiscard]] const Buffer<u8>& scales() const { return buffers().scales; }
   /// In words or bytes. The last one along the packed axis is padded with zeros.
   [[nodiscard]] const Shape& values_shape() const;
+  /// The number of blocks along each axis.
   [[nodiscard]] const Shape& scales_shape() const;
   /// Waits for the device, and gives all that it stores.
   [[nodiscard]] QuantizedBytes read() const;

@@ -11,6 +11,7 @@ namespace cube {
 ///
 /// It is a parameter too, whose argument is a `QuantizedTensor`; a kernel may then change a part.
 struct QuantizedParts {
+  /// How it is quantized.
   QuantScheme scheme;
   /// The values' bits, unsigned; see `packed_fields`.
   View<const u32> fields;

@@ -8,11 +8,12 @@
 namespace cube {
 
 /// `min` and `max` ignore NaN, unless there is nothing else.
-enum class ReduceKind : u8 { sum, mean, min, max };
+enum class ReduceKind : u32 { sum, mean, min, max };
 
 /// Whether a running sum includes the element that it stands at.
-enum class ScanKind : u8 { inclusive, exclusive };
+enum class ScanKind : u32 { inclusive, exclusive };
 
+/// For `rms_norm` and `layer_norm`.
 template <class T>
 struct NormOptions {
   /// A factor for each position of the axis.
@@ -50,7 +51,7 @@ struct AnyAxis {
   std::size_t axis;
 };
 
-enum class Normalization : u8 { softmax, rms, layer };
+enum class Normalization : u32 { softmax, rms, layer };
 
 /// Throws if there is no such axis.
 CUBE_API Shape shape_without(const Shape& shape, std::size_t axis);
@@ -133,6 +134,7 @@ TensorBuffer<ReducedOf<T>> scan(const Stream& stream, const TensorBuffer<T>& inp
   return result;
 }
 
+/// `exp(x)` over its sum along the axis.
 template <class T, class U>
 void softmax(const Stream& stream, const TensorBuffer<T>& input, std::size_t axis,
              const Buffer<U>& output) {

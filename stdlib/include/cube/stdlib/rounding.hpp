@@ -8,7 +8,7 @@ namespace cube {
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wshadow"
 /// How a quantized tensor stores its scales. `ue4m3` is an `e4m3` that is never negative.
-enum class ScaleType : u8 { f32, f16, bf16, ue4m3, ue8m0 };
+enum class ScaleType : u32 { f32, f16, bf16, ue4m3, ue8m0 };
 #pragma GCC diagnostic pop
 
 /// The least value of `type` that is not below `|scale|`, or the type's largest. A block that is

@@ -9,8 +9,11 @@ namespace cube {
 
 /// Where an element of the output lies. `batch` counts through all leading axes, row-major.
 struct MatmulPosition {
+  /// The matrix's number; with groups, the expert's.
   Var<usize> batch;
+  /// The row of the output.
   Var<usize> row;
+  /// The column of the output.
   Var<usize> column;
 };
 
@@ -22,6 +25,7 @@ struct GroupEnds {
   GroupEnds(const Buffer<u32>& ends) : rows(ends) {}
   GroupEnds(const Buffer<i32>& ends) : rows(ends.as<u32>()) {}
 
+  /// The same memory, read as `u32`.
   Buffer<u32> rows;
 };
 
@@ -68,9 +72,12 @@ class CUBE_API TileScheduler {
   using Where = detail::Where;
 
 public:
+  /// The rows of a tile.
   [[nodiscard]] u32 rows() const { return rows_; }
+  /// The columns of a tile.
   [[nodiscard]] u32 columns() const { return columns_; }
 
+  /// The number of this cube's tiles.
   [[nodiscard]] Var<u32> count() const;
   /// From `count()` on, a tile lies outside the output.
   [[nodiscard]] MatmulPosition operator[](const Var<u32>& number) const;

@@ -7,16 +7,22 @@
 
 namespace cube {
 
-enum class SortOrder : u8 { ascending, descending };
+/// Whether the least or the greatest key comes first.
+enum class SortOrder : u32 { ascending, descending };
 
+/// What `sort_pairs` gives.
 template <class K, class V>
 struct SortedPairs {
+  /// In their sorted order.
   TensorBuffer<K> keys;
+  /// In the order of their keys.
   TensorBuffer<V> values;
 };
 
+/// What `top_k` gives.
 template <class T>
 struct TopK {
+  /// The first `k` of each sorted line.
   TensorBuffer<T> values;
   /// Their positions along the axis.
   TensorBuffer<i64> indices;
@@ -49,6 +55,7 @@ auto bits_of(const Buffer<V>& values) {
 
 } // namespace detail
 
+/// The keys of each line, in order.
 template <class K>
 void sort(const Stream& stream, const TensorBuffer<K>& keys, std::size_t axis,
           const Buffer<K>& output, SortOrder order = SortOrder::ascending) {

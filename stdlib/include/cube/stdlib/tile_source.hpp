@@ -61,6 +61,7 @@ public:
 
   /// The shape of a tile.
   [[nodiscard]] u32 rows() const { return source_.form.rows; }
+  /// The columns of a tile.
   [[nodiscard]] u32 columns() const { return source_.form.columns; }
   /// An extent of the tensor, in elements.
   [[nodiscard]] Var<usize> shape(u32 axis, detail::Where where = detail::Where::current()) const {

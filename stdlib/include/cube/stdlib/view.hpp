@@ -21,6 +21,7 @@ class View {
   using LikeThis = std::conditional_t<std::is_const_v<T>, const U, U>;
 
 public:
+  /// An index, or a coordinate for each axis.
   using Position = std::conditional_t<is_flat, Var<usize>, Coordinates>;
 
   /// A `Position`. Making one moves the trace to the caller's line, which errors then name.
@@ -33,6 +34,7 @@ public:
       requires(!is_flat)
         : At(Position(given), where) {}
 
+    /// Internal.
     Position position;
   };
 
@@ -61,8 +63,11 @@ public:
   /// Which view this is gets settled while tracing, so a traced branch could not change it.
   View& operator=(const View&) = delete;
 
+  /// What it reads and writes.
   [[nodiscard]] const SharedSource<F>& source() const { return source_; }
+  /// The lanes in one element.
   [[nodiscard]] u32 width() const { return width_; }
+  /// The number of axes.
   [[nodiscard]] u32 rank() const { return static_cast<u32>(source_->shape().size()); }
 
   /// The end of the positions on each axis.
@@ -76,11 +81,13 @@ public:
       return ends;
     }
   }
+  /// The number of elements; of vectors, if the elements are vectors.
   [[nodiscard]] Var<usize> len() const
     requires is_flat
   {
     return shape();
   }
+  /// Whether an element lies at this position.
   [[nodiscard]] Var<bool> contains(const At& at) const {
     return source_->contains(point_of(at.position), width_);
   }
@@ -127,19 +134,24 @@ public:
   }
 
   // Shapes and starts count scalars.
+  /// The same elements in row-major order, in another shape.
   [[nodiscard]] View<T, Coordinates> reshaped(const Extents& to) const {
     return View<T>(*this).through(plain_layout(to));
   }
+  /// Axis `i` of the result is axis `axes[i]` of this.
   [[nodiscard]] View<T, Coordinates> permuted(const Shape& axes) const {
     return through(permuted_layout(source_->shape(), axes));
   }
+  /// Repeats the axes of extent 1, and adds leading ones.
   [[nodiscard]] View<T, Coordinates> broadcast_to(const Extents& to) const {
     return through(broadcast_layout(source_->shape(), to));
   }
+  /// A box of it, by its start and its extents.
   [[nodiscard]] View sliced(const Extents& start, const Extents& size) const {
     return through(slice_layout(start, size));
   }
 
+  /// The same with vectors along the last axis.
   [[nodiscard]] View<LikeThis<Vector<F>>, Coords> vectorized(u32 lanes) const {
     return View<LikeThis<Vector<F>>, Coords>(source_, lanes);
   }

@@ -88,22 +88,28 @@ public:
   ViewArgument(Source source, detail::ViewPlan plan)
       : source_(std::move(source)), plan_(std::move(plan)) {}
 
+  /// The extents, outermost first.
   [[nodiscard]] const Shape& shape() const { return plan_.shape(); }
+  /// The lanes in one element.
   [[nodiscard]] u32 width() const { return plan_.width(); }
 
   /// At launch, the width must divide the last extent, or for an index the number of elements.
   [[nodiscard]] ViewArgument vectorized(u32 lanes) const {
     return with(&detail::ViewPlan::vectorize, lanes);
   }
+  /// The same elements in row-major order, in another shape.
   [[nodiscard]] ViewArgument reshaped(const Shape& to) const {
     return with(&detail::ViewPlan::reshape, to);
   }
+  /// Axis `i` of the result is axis `axes[i]` of this.
   [[nodiscard]] ViewArgument permuted(const Shape& axes) const {
     return with(&detail::ViewPlan::permute, axes);
   }
+  /// Repeats the axes of extent 1, and adds leading ones.
   [[nodiscard]] ViewArgument broadcast_to(const Shape& to) const {
     return with(&detail::ViewPlan::broadcast, to);
   }
+  /// A box of it, by its start and its extents.
   [[nodiscard]] ViewArgument sliced(const Shape& start, const Shape& size) const {
     return with(&detail::ViewPlan::slice, start, size);
   }
@@ -111,6 +117,7 @@ public:
   [[nodiscard]] ViewArgument tiled(const Shape& to, const Shape& tile) const {
     return with(&detail::ViewPlan::untile, to, tile);
   }
+  /// Reads its source at indices that a `Swizzle` has changed.
   [[nodiscard]] ViewArgument swizzled(Swizzle swizzle) const {
     return with(&detail::ViewPlan::swizzle, swizzle);
   }
@@ -137,6 +144,7 @@ private:
   detail::ViewPlan plan_;
 };
 
+/// The argument for a `View` of this memory.
 template <class T>
 ViewArgument<Buffer<Lane<T>>> view_of(const Buffer<T>& buffer) {
   return {buffer.template as<Lane<T>>(),

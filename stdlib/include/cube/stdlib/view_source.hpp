@@ -5,7 +5,7 @@
 namespace cube {
 
 /// Whether an access keeps the guards of the launch.
-enum class Guards : u8 { kept, dropped };
+enum class Guards : u32 { kept, dropped };
 
 /// What a `View` of `F`s reads from. It is called while tracing, so its virtual calls cost nothing
 /// at run time. The last coordinate of a point counts vectors of `width`, which may be any number.
@@ -16,18 +16,21 @@ public:
 
   /// In scalars.
   [[nodiscard]] virtual Extents shape() const = 0;
+  /// Whether an element lies at this position.
   [[nodiscard]] virtual Var<bool> contains(const Coordinates& point, u32 width) const {
     return detail::is_inside(point, shape(), width);
   }
   /// With its guards kept, it gives zero out of bounds.
   [[nodiscard]] virtual Var<Vector<F>> read(const Coordinates& point, u32 width,
                                             Guards guards) const = 0;
+  /// Stores a vector, if the source can be written.
   virtual void write(const Coordinates& /*point*/, const Var<Vector<F>>& /*value*/,
                      Guards /*guards*/) const {
     throw Error("this view cannot be written; take it as a View<const T>");
   }
 };
 
+/// A source that several views may hold.
 template <class F>
 using SharedSource = std::shared_ptr<const ViewSource<F>>;
 

@@ -31,6 +31,7 @@ public:
   [[nodiscard]] WeightTensor with_column_order(const Device& device,
                                                const std::vector<u32>& order) const;
 
+  /// The extents, outermost first.
   [[nodiscard]] const Shape& shape() const&;
   [[nodiscard]] Shape shape() const&& { return shape(); }
   /// The number of elements.
@@ -71,6 +72,7 @@ CUBE_API WeightTensor copy_rows(const Stream& stream, const WeightTensor& weight
 CUBE_API void dequantize(const Stream& stream, const WeightViewArgument& input,
                          const detail::Floats& output);
 
+/// Decodes every element, row-major.
 inline void dequantize(const Stream& stream, const WeightTensor& input,
                        const detail::Floats& output) {
   dequantize(stream, input.view(), output);
