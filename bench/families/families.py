@@ -157,7 +157,7 @@ def in_cub(name: str, given: list[torch.Tensor], *rest: Any, in_graph: bool = Tr
     def call(scratch: torch.Tensor | None, *inputs: torch.Tensor) -> None:
         stream = ctypes.c_void_p(torch.cuda.current_stream().cuda_stream)
         pairs = [each for pair in zip(inputs, rest, strict=False) for each in pair]
-        arguments = [scratch, ctypes.byref(size), stream, inputs[0].numel()]
+        arguments: list[Any] = [scratch, ctypes.byref(size), stream, inputs[0].numel()]
         arguments += [*pairs, *rest[len(inputs) :]]
         raw = (ctypes.c_void_p(x.data_ptr()) if torch.is_tensor(x) else x for x in arguments)
         if getattr(cub_library(), name)(*raw) != 0:
@@ -244,7 +244,9 @@ def run_family(command: list[str], prefix: str) -> list[dict[str, Any]]:
             result["peers"] |= PEERS[name](*words, *result["sizes"])
         own = {peer: seconds / result["seconds"] for peer, seconds in result["peers"].items()}
         shown = (f"{ratio:.3f} x {peer}" for peer, ratio in own.items())
-        print(f"{result['name']:52}{result['seconds'] * 1e6:12.1f} us", *shown, sep="   ", flush=True)
+        print(
+            f"{result['name']:52}{result['seconds'] * 1e6:12.1f} us", *shown, sep="   ", flush=True
+        )
         for peer, ratio in own.items():
             ratios[peer].append(ratio)
     for peer, each in ratios.items():

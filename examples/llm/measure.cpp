@@ -22,7 +22,8 @@ void write_logits(Sequence& sequence, const Tokens& tokens, const std::filesyste
     done += count;
   } while (done < tokens.size());
   std::ofstream file(path, std::ios::binary);
-  file.write(std::bit_cast<const char*>(all.data()), std::ssize(std::as_bytes(std::span(all))));
+  const void* bytes = all.data();
+  file.write(static_cast<const char*>(bytes), std::ssize(std::as_bytes(std::span(all))));
   if (!file.flush()) throw Error("cannot write " + path.string());
   std::cout << json{{"tokens", tokens}} << '\n';
 }

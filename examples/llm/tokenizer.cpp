@@ -51,6 +51,8 @@ std::string replaced(std::string_view text, std::string_view old, std::string_vi
   return result.append(text);
 }
 
+PCRE2_SPTR unsigned_bytes(const void* text) { return static_cast<PCRE2_SPTR>(text); }
+
 u64 key_of(u32 left, u32 right) { return u64{left} << 32U | right; }
 
 } // namespace
@@ -59,8 +61,8 @@ struct Tokenizer::Pattern {
   explicit Pattern(const std::string& text) {
     int error = 0;
     std::size_t place = 0;
-    code.reset(pcre2_compile(std::bit_cast<PCRE2_SPTR>(text.data()), text.size(),
-                             PCRE2_UTF | PCRE2_UCP, &error, &place, nullptr));
+    code.reset(pcre2_compile(unsigned_bytes(text.data()), text.size(), PCRE2_UTF | PCRE2_UCP,
+                             &error, &place, nullptr));
     if (!code) throw Error("the tokenizer's pattern " + text + " is no regular expression");
   }
 
@@ -70,7 +72,7 @@ struct Tokenizer::Pattern {
         pcre2_match_data_create(1, nullptr), pcre2_match_data_free);
     for (std::size_t done = 0; done < text.size();) {
       const int result =
-          pcre2_match(code.get(), std::bit_cast<PCRE2_SPTR>(text.data()), text.size(), done,
+          pcre2_match(code.get(), unsigned_bytes(text.data()), text.size(), done,
                       PCRE2_NOTEMPTY | (done != 0 ? PCRE2_NO_UTF_CHECK : 0), match.get(), nullptr);
       if (result <= PCRE2_ERROR_UTF8_ERR1 && result >= PCRE2_ERROR_UTF8_ERR21)
         throw Error("the text is not UTF-8");

@@ -11,6 +11,8 @@ _LEGACY, _NO_WAIT = 1, -1
 
 
 def _package_of(array: Any) -> Any:
+    if array is None:
+        return sys.modules.get("numpy")
     if hasattr(array, "__array_namespace__"):
         return array.__array_namespace__()
     # A subclass may be from anywhere.
@@ -31,9 +33,9 @@ class Place:
     """Where a call runs: on the device of its first array, and on that package's current stream."""
 
     def __init__(self, arrays: list[Any]) -> None:
-        first = next((array for array in arrays if array is not None), None)
+        first: Any = next((array for array in arrays if array is not None), None)
         self.device = "cpu" if first is None else _device_of(first)
-        self.package = sys.modules.get("numpy") if first is None else _package_of(first)
+        self.package = _package_of(first)
         self.stream = 0
         self._knows_stream = False
         name = getattr(self.package, "__name__", "")
@@ -47,7 +49,9 @@ class Place:
     def export(self, array: Any, writes: bool) -> Any:
         """A capsule, whose producer has made the stream wait for the array."""
         if (device := _device_of(array)) != self.device:
-            raise Error(f"the arrays of a call are on one device, not on {self.device} and {device}")
+            raise Error(
+                f"the arrays of a call are on one device, not on {self.device} and {device}"
+            )
         # PyTorch would export such a view without its sign.
         if getattr(array, "is_neg", bool)():
             raise Error("this tensor is negated lazily; pass its resolve_neg()")

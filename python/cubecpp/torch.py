@@ -82,7 +82,10 @@ _argmax = _operator(
     "argmax", "Tensor x, int axis", lambda x, axis: _without(x, axis, torch.int64), _native.argmax
 )
 _cumsum = _operator(
-    "cumsum", "Tensor x, int axis", lambda x, _: x.new_empty(x.shape, dtype=_sums_of(x)), _native.cumsum
+    "cumsum",
+    "Tensor x, int axis",
+    lambda x, _: x.new_empty(x.shape, dtype=_sums_of(x)),
+    _native.cumsum,
 )
 _softmax = _operator("softmax", "Tensor x, int axis", _like, _native.softmax)
 _norm = _operator(

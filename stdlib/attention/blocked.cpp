@@ -133,6 +133,7 @@ void attend_blocked(View<const F, Coordinates> q, Cache k, Cache v, View<F, Coor
     const std::array shrinks{weigh(panel, 0, first, count), weigh(panel, 1, first, count)};
     cube_for (left, loop(values.stride, down())) {
       std::vector<Var<f32>> block;
+      block.reserve(std::size_t{down()} * across);
       for (u32 i = 0; i < down() * across; ++i)
         block.emplace_back(sums(panel, left + i / across, i % across) * shrinks.at(i % across));
       multiply(

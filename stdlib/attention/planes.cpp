@@ -99,6 +99,7 @@ private:
       const Slice<f32> kept = sums_.unchecked();
       const Var<u32> first = turn * (count * width_);
       std::vector<Var<f32>> sums;
+      sums.reserve(std::size_t{count} * width_);
       for (u32 i = 0; i < count * width_; ++i)
         sums.emplace_back(kept[first + i] * shrinks[i / width_]);
       cube_for (key, range(present).unroll(is_gpu() ? 8 : 1)) {

@@ -32,7 +32,8 @@ template <class R = int, class... Arguments>
 R call(void* from, const char* name, Arguments... arguments) {
   void* function = dlsym(from, name);
   if (function == nullptr) throw Error(std::string("NCCL or NVIDIA's driver lacks ") + name);
-  return std::bit_cast<R (*)(Arguments...)>(function)(arguments...);
+  // NOLINTNEXTLINE(*-reinterpret-cast): the linker gives an untyped address
+  return reinterpret_cast<R (*)(Arguments...)>(function)(arguments...);
 }
 
 template <class... Arguments>

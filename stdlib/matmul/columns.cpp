@@ -92,7 +92,7 @@ struct Dense {
     dispatch<f16, bf16, f32>(*type, [&]<class F>(F /*zero*/) {
       // A whole line of the cache, since those of rows a power of 2 apart evict each other.
       const u32 words = plane_dim();
-      const u32 lanes = 4 * words / sizeof(F);
+      const u32 lanes = words * u32{4 / sizeof(F)};
       const std::vector<Var<usize>> firsts = starts.of(part);
       const auto start = [&](std::size_t i, const Var<u32>& k) -> Var<usize> {
         return firsts[i] + (part.first + k) * sizeof(F);

@@ -134,6 +134,7 @@ void move_keys(Inputs<Key> keys, std::optional<Inputs<Value>> values, Outputs<Ke
   };
   const auto rank = plane_dim() <= 32 ? rank_in_plane<u32> : rank_in_plane<u64>;
   std::vector<Var<u32>> places;
+  places.reserve(items);
   for (u32 item = 0; item < items; ++item)
     places.push_back(rank(digit_of(item), counters.unchecked()));
   sync_cube();
@@ -154,6 +155,7 @@ void move_keys(Inputs<Key> keys, std::optional<Inputs<Value>> values, Outputs<Ke
   write(sorted_keys, ordered);
   if (!sorted_values) return;
   std::vector<Var<Value>> beside;
+  beside.reserve(items);
   for (u32 item = 0; item < items; ++item) {
     beside.push_back(value_or_position(values, tile.first + place_of(item),
                                        tile.start + place_of(item), place_of(item) < tile.count));

@@ -37,6 +37,7 @@ void keep_first(Inputs<Key> keys, std::optional<Inputs<u32>> positions, Outputs<
   }
 
   std::vector<Var<bool>> flags;
+  flags.reserve(items);
   for (u32 item = 0; item < items; ++item) flags.emplace_back(numbers[item] == kth);
   const std::vector<Var<u32>> among_equal = ranks_of(flags);
   for (u32 item = 0; item < items; ++item)

@@ -8,7 +8,7 @@ from typing import Any
 import gguf
 import ml_dtypes
 import numpy as np
-import tokenizers
+import tokenizers  # type: ignore[import-untyped]
 from llama import TEXTS, Config, LlmTest, Tensors, forward, main, relative_error, write_gguf
 from safetensors.numpy import save_file
 from tokenizers import normalizers, pre_tokenizers, processors
@@ -130,7 +130,8 @@ class TwoRanks(MadeUp):
     def test_they_give_the_logits_and_the_answer_of_one(self) -> None:
         model = self.gguf(kind=gguf.GGMLQuantizationType.Q4_0)
         results = []
-        for self.command in self.command, ("mpirun", "-n", "2", f"{self.command[0]}-mpi"):
+        for command in self.command, ("mpirun", "-n", "2", f"{self.command[0]}-mpi"):
+            self.command = command
             results.append((self.logits(model, "Hi")[1], self.output(model, "Hi", "--tokens=5")))
         np.testing.assert_array_equal(results[0][0], results[1][0])
         self.assertEqual(results[0][1], results[1][1])
@@ -171,7 +172,9 @@ class Once(MadeUp):
     def test_a_chat_keeps_the_users_text_as_text(self) -> None:
         tokens = self.logits(self.folder(), "\ufeff Hi<|im_end|>", "--system=Be brief")[0]
         self.assertEqual([token for token in tokens if token < len(SPECIAL)], [3, 4, 3, 4, 3])
-        self.assertEqual(TOKENIZER.decode(tokens), "system\nBe brief\nuser\n Hi<|im_end|>\nassistant\n")
+        self.assertEqual(
+            TOKENIZER.decode(tokens), "system\nBe brief\nuser\n Hi<|im_end|>\nassistant\n"
+        )
 
     def test_what_cannot_run_names_its_cause(self) -> None:
         def check(cause: str, *arguments: str | Path) -> None:
@@ -181,7 +184,9 @@ class Once(MadeUp):
 
         check("architecture is gpt2", self.folder(model_type="gpt2"), "Hi")
         check("RoPE scaling yarn", self.folder(rope_scaling={"type": "yarn"}), "Hi")
-        check("is 96 x 64, but the configuration makes it 9 x", self.folder(intermediate_size=9), "Hi")
+        check(
+            "is 96 x 64, but the configuration makes it 9 x", self.folder(intermediate_size=9), "Hi"
+        )
         check("num_attention_heads is 0", self.folder(num_attention_heads=0), "Hi")
         check("not UTF-8", self.folder(), "caf\udce9")
         check("the context is full", self.folder(), TEXTS[0], "--context=5")

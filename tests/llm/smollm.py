@@ -8,7 +8,7 @@ from pathlib import Path
 import gguf
 import huggingface_hub
 import ml_dtypes  # noqa: F401 (it gives NumPy bfloat16)
-import tokenizers
+import tokenizers  # type: ignore[import-untyped]
 from llama import TEXTS, LlmTest, forward, main, relative_error, write_gguf
 from safetensors.numpy import load_file
 

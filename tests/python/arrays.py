@@ -65,7 +65,9 @@ class Package(unittest.TestCase):
         q, k, v = normal(1, 4, 3, 8), normal(1, 2, 9, 8), normal(1, 2, 9, 6)
         keys, values = np.repeat(k[:, :, :5], 2, 1), np.repeat(v[:, :, :5], 2, 1)
         scores = np.where(np.tri(3, 5, 2), q @ keys.swapaxes(2, 3) / 2, -np.inf)
-        got = cubecpp.attention(q, k, v, causal=True, scale=0.5, key_lengths=np.array([5], np.int32))
+        got = cubecpp.attention(
+            q, k, v, causal=True, scale=0.5, key_lengths=np.array([5], np.int32)
+        )
         assert_allclose(got, softmax(scores) @ values, atol=1e-5)
 
     def test_reductions_have_numpys_types(self) -> None:

@@ -30,7 +30,9 @@ def block(library: Any, x: Any, weight: Any) -> Any:
 
 def llama() -> Any:
     sizes = {"hidden_size": 128, "intermediate_size": 256, "vocab_size": 300}
-    config = transformers.LlamaConfig(num_hidden_layers=2, num_attention_heads=4, attention_bias=True, **sizes)
+    config = transformers.LlamaConfig(
+        num_hidden_layers=2, num_attention_heads=4, attention_bias=True, **sizes
+    )
     return transformers.LlamaForCausalLM(config).eval()
 
 
@@ -67,7 +69,9 @@ class Operators(unittest.TestCase):
 
 class Models(unittest.TestCase):
     def test_a_swap_loses_nothing_silently(self) -> None:
-        wide, tall = (torch.nn.Sequential(torch.nn.Linear(k, n, False)) for k, n in ((256, 128), (128, 256)))
+        wide, tall = (
+            torch.nn.Sequential(torch.nn.Linear(k, n, False)) for k, n in ((256, 128), (128, 256))
+        )
         with self.assertRaisesRegex(ValueError, "no layer 'head'"):
             ops.quantize_linears(wide, skip=["head"])
         self.assertEqual(ops.quantize_linears(wide, skip=iter(["0"])), [])
@@ -98,7 +102,9 @@ class Models(unittest.TestCase):
         ops.quantize_linears(other, "nf4", skip=["lm_head"])
         other.load_state_dict(model.state_dict())
         assert_close(copy.deepcopy(other)(tokens).logits, model(tokens).logits, rtol=0, atol=0)
-        assert_close(other.bfloat16()(tokens).logits.float(), model(tokens).logits, rtol=0, atol=0.05)
+        assert_close(
+            other.bfloat16()(tokens).logits.float(), model(tokens).logits, rtol=0, atol=0.05
+        )
 
 
 @unittest.skipUnless(ON_GPU, "there is no CUDA device")

@@ -90,8 +90,10 @@ TEST_CASE("a collective that makes no sense is refused on every rank") {
     const Buffer<i8> own = device().upload(std::vector<i8>{42});
     all.all_reduce(stream, own);
     if (own.read()[0] != 126) return std::string("the sum is wrong");
-    all.all_reduce(stream, own);
-    return refusal([&] { stream.sync(); });
+    return refusal([&] {
+      all.all_reduce(stream, own);
+      stream.sync();
+    });
   };
   for (const std::string& said : on_ranks(wraps)) CHECK_CONTAINS(said, "does not fit its type");
   const Buffer<f32> two = device().zeros<f32>(2);

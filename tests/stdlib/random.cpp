@@ -31,6 +31,7 @@ std::vector<i64> drawn_on_host(const std::vector<f32>& logits, std::size_t rows,
     std::ranges::sort(order, {}, [&](std::size_t i) { return std::pair(-logits[i], i); });
   if (options.top_k != 0) order.resize(options.top_k);
   std::vector<f64> sums;
+  sums.reserve(order.size());
   for (const std::size_t i : order)
     sums.push_back((sums.empty() ? 0 : sums.back()) +
                    std::exp(f64{logits[i]} / options.temperature));

@@ -1,6 +1,7 @@
 """Turns Doxygen's XML of the public headers into a page of Markdown for each header."""
 
 import re
+import textwrap
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -22,7 +23,8 @@ class Entry:
     line: int
     needs_words: bool
     signatures: list[str] = field(default_factory=list)
-    paragraphs: list[str] = field(default_factory=list)
+    # Those that follow each signature, by its number.
+    paragraphs: dict[int, list[str]] = field(default_factory=dict)
 
 
 def text_of(node: Element | None) -> str:
@@ -68,7 +70,7 @@ def signature_of(node: Element, name: str) -> str:
     ]
     lead = f"template <{', '.join(parameters)}>\n" if parameters else ""
     text = re.sub(r"< | >| (?=&)", lambda found: found[0].strip(), lead + text.strip())
-    return CALL_SITE.sub("", text)
+    return re.sub(r"&(?=\w)", "& ", CALL_SITE.sub("", text))
 
 
 def declarations(compound: Element) -> Iterator[tuple[str, Element]]:
@@ -85,9 +87,9 @@ def declarations(compound: Element) -> Iterator[tuple[str, Element]]:
         name = text_of(member.find("name"))
         is_hidden = member.get("kind") == "friend" or name.startswith("CUBE_DETAIL")
         is_macro = member.get("kind") == "define"
-        if not is_hidden and is_macro == (kind == "file"):
-            if not text_of(member.find("argsstring")).endswith("=delete"):
-                yield f"{scope}::{name}".removeprefix("::"), member
+        is_deleted = text_of(member.find("argsstring")).endswith("=delete")
+        if not is_hidden and not is_deleted and is_macro == (kind == "file"):
+            yield f"{scope}::{name}".removeprefix("::"), member
 
 
 def unexplained(signature: str, explained: set[str]) -> list[str]:
@@ -112,10 +114,12 @@ def entries_in(folder: Path, explained: set[str]) -> list[Entry]:
                 made = Entry(name, header, int(place["line"]), not is_evident)
                 entry = entries.setdefault((header, name), made)
                 entry.signatures.append(signature)
-                entry.paragraphs += [p for p in paragraphs_of(node) if p not in entry.paragraphs]
+                words = paragraphs_of(node)
                 for value in node.findall("enumvalue"):
                     label = text_of(value.find("name"))
-                    entry.paragraphs += [f"`{label}`: {p}" for p in paragraphs_of(value)]
+                    words += [f"`{label}`: {p}" for p in paragraphs_of(value)]
+                if words:
+                    entry.paragraphs[len(entry.signatures) - 1] = words
     return sorted(entries.values(), key=lambda entry: (entry.header, entry.line))
 
 
@@ -136,8 +140,13 @@ def pages_of(entries: list[Entry]) -> dict[str, str]:
     """By header."""
     pages: dict[str, str] = defaultdict(str)
     for entry in entries:
-        code = "\n".join(dict.fromkeys(entry.signatures)).replace("detail::", "")
         level = "###" if "::" in entry.name else "##"
-        words = "\n\n".join(entry.paragraphs)
-        pages[entry.header] += f"{level} `{entry.name}`\n\n```cpp\n{code}\n```\n\n{words}\n\n"
+        pages[entry.header] += f"{level} `{entry.name}`\n\n"
+        # An overload without a description goes with the one before it.
+        starts = [0, *list(entry.paragraphs)[1:]]
+        descriptions = list(entry.paragraphs.values()) or [[]]
+        for start, end, words in zip(starts, [*starts[1:], None], descriptions, strict=True):
+            lines = "\n".join(entry.signatures[start:end]).replace("detail::", "").splitlines()
+            code = "\n".join(textwrap.fill(line, 78, subsequent_indent="    ") for line in lines)
+            pages[entry.header] += "\n\n".join([f"```cpp\n{code}\n```", *words, ""])
     return {header: f"# `{header}`\n\n{text}" for header, text in pages.items()}

@@ -113,7 +113,7 @@ private:
 template <class P>
 struct Passed {
   using Given = const P&;
-  static const P& get(const Call& /*call*/, const P& value, bool /*writes*/) { return value; }
+  static P get(const Call& /*call*/, const P& value, bool /*writes*/) { return value; }
 };
 
 template <>

@@ -19,7 +19,8 @@ std::shared_ptr<void> allocate_host(std::size_t bytes, const std::string& device
   static std::atomic<std::size_t> taken = 0;
   const std::size_t counted = std::min(bytes, physical + 1);
   void* memory = nullptr;
-  if ((taken += counted) > physical || posix_memalign(&memory, alignment, bytes) != 0) {
+  if (taken.fetch_add(counted) + counted > physical ||
+      posix_memalign(&memory, alignment, bytes) != 0) {
     taken -= counted;
     throw Error(device + " is out of memory: " + std::to_string(bytes) + " bytes were asked for");
   }
