@@ -123,6 +123,7 @@ void move_keys(Inputs<Key> keys, std::optional<Inputs<Value>> values, Outputs<Ke
   const Shared<u32> moves(digits);
   const auto place_of = [&](u32 item) { return place_in_tile(item, items); };
   std::vector<Var<Key>> held;
+  held.reserve(items);
   for (u32 item = 0; item < items; ++item)
     held.push_back(keys.read(tile.first + place_of(item), 1, place_of(item) < tile.count)[0]);
   cube_for (i, range(unit_pos(), counters.len(), cube_dim())) counters[i] = 0;
