@@ -129,7 +129,7 @@ struct Parameter<detail::MatmulOperand<T>> {
               }};
     }
     if (sizeof(T) < 4 && width * sizeof(T) % 4 == 0)
-      return {operand.runs_along, width, 1, reader<u32>(operand, width * sizeof(T) / 4)};
+      return {operand.runs_along, width, 1, reader<u32>(operand, width * u32{sizeof(T)} / 4)};
     return {operand.runs_along, width, 0, reader<T>(operand, width)};
   }
 

@@ -77,10 +77,10 @@ inline auto patches_of(const Lines& lines, u32 width) {
     return argument;
   };
   using Size = std::size_t;
-  using Axis = std::tuple<ExtentArgument, Size, Size, Size, Size, Size>;
-  std::optional<std::tuple<std::vector<Axis>, ExtentArgument, ExtentArgument>> result;
+  using AxisArgument = std::tuple<ExtentArgument, Size, Size, Size, Size, Size>;
+  std::optional<std::tuple<std::vector<AxisArgument>, ExtentArgument, ExtentArgument>> result;
   if (const Patches* patches = lines.patches) {
-    std::vector<Axis> axes;
+    std::vector<AxisArgument> axes;
     axes.reserve(patches->axes.size());
     for (const PatchAxis& axis : patches->axes) {
       axes.emplace_back(divisor(axis.positions), axis.size, axis.stride, axis.dilation,
