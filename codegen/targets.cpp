@@ -14,12 +14,15 @@ struct Gpu {
   /// The oldest PTX that has what we use, so that old drivers load it.
   unsigned ptx_version;
   unsigned shared_kilobytes;
+  /// Of a usual chip. A device is asked for its own.
+  unsigned processors;
 };
 
 // clang-format off
 constexpr auto gpus = std::to_array<Gpu>({
-    {75, 78, 64}, {80, 78, 163}, {86, 78, 99}, {87, 78, 163}, {89, 81, 99}, {90, 80, 227},
-    {100, 86, 227}, {103, 88, 227}, {110, 90, 227}, {120, 87, 99}, {121, 88, 99}});
+    {75, 78, 64, 40}, {80, 78, 163, 108}, {86, 78, 99, 82}, {87, 78, 163, 16}, {89, 81, 99, 128},
+    {90, 80, 227, 132}, {100, 86, 227, 148}, {103, 88, 227, 160}, {110, 90, 227, 20},
+    {120, 87, 99, 170}, {121, 88, 99, 48}});
 // clang-format on
 /// More than any GPU has, so that their kernels run on the CPU and on the check device.
 constexpr unsigned host_shared_bytes = 256 * 1024;
@@ -47,6 +50,7 @@ TargetInfo gpu_target(const Gpu& gpu, const std::string& name) {
   target.max_cube_count = {INT32_MAX, UINT16_MAX, UINT16_MAX};
   target.features.max_shared_bytes = gpu.shared_kilobytes * 1024;
   target.features.compute_capability = gpu.capability;
+  target.features.processors = gpu.processors;
   target.features.inline_ptx = target.loads_matrices = true;
   target.features.f16_arithmetic = target.f16_casts = true;
   target.features.bf16_arithmetic = target.bf16_casts = gpu.capability >= 80;

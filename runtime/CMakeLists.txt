@@ -12,7 +12,7 @@ find_path(CUBE_VOLK_INCLUDE volk.c REQUIRED)
 cube_public_headers()
 cube_layer(cube_runtime
   cache/binary_cache.cpp cache/disk.cpp
-  devices/backend.cpp devices/device.cpp
+  devices/absent.cpp devices/backend.cpp devices/device.cpp
   devices/check/async.cpp devices/check/clocks.cpp devices/check/collective.cpp
   devices/check/device.cpp devices/check/evaluate.cpp devices/check/interpreter.cpp
   devices/check/loads.cpp devices/check/mbarrier.cpp devices/check/memory.cpp devices/check/races.cpp

@@ -74,14 +74,17 @@ add_test(NAME ptxas/stdlib CONFIGURATIONS Slow
                  $<TARGET_FILE:cube-opt> language)
 set_tests_properties(ptxas/stdlib PROPERTIES SKIP_RETURN_CODE 77 ENVIRONMENT CUBE_CACHE=off)
 
-# The library's tuned kernels must suit ptxas. A driver that runs nothing lets them be compiled.
+# The library's tuned kernels must suit ptxas.
 
-add_library(cube_idle_driver MODULE support/idle_driver.cpp)
-target_link_libraries(cube_idle_driver PRIVATE cube_warnings)
 add_executable(cube-tuned-kernels support/tuned_kernels.cpp)
 target_link_libraries(cube-tuned-kernels PRIVATE cube::cube cube_example_attention cube_warnings)
-cube_test(ptxas/tuned ${scripts}/tuned.sh ${CUBE_PTXAS} ${CUBE_LIBDEVICE}
-          $<TARGET_FILE:cube-tuned-kernels> $<TARGET_FILE:cube_idle_driver>)
+set(tuned ${scripts}/tuned.sh ${CUBE_PTXAS} ${CUBE_LIBDEVICE} $<TARGET_FILE:cube-tuned-kernels>)
+cube_test(ptxas/tuned ${tuned} sm_90a 0)
+foreach(target 75 80 86 87 89 90 100 100a 103 103a 110 110a 120 120a 121 121a)
+  cube_test(ptxas/tuned-sm_${target} ${tuned} sm_${target} 24 CONFIGURATIONS Slow)
+endforeach()
+add_library(cube_idle_driver MODULE support/idle_driver.cpp)
+target_link_libraries(cube_idle_driver PRIVATE cube_warnings)
 add_executable(cube-register-operands support/register_operands.cpp)
 target_link_libraries(cube-register-operands PRIVATE cube::cube cube_warnings)
 cube_test(ptxas/in-flight ${scripts}/in_flight.sh ${CUBE_PTXAS} ${python}
@@ -99,6 +102,12 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   cube_test(fuzz/avx512 cube-fuzz --target sapphirerapids --count 0 --also 20364 20466 21019 21401)
 endif()
 cube_test(fuzz/aarch64 cube-fuzz --target aarch64 --count 8)
+# The script builds this again for AArch64. Here it is for the warnings and the linter.
+add_library(cube_fuzz_runner OBJECT fuzz/runner.cpp)
+target_link_libraries(cube_fuzz_runner PRIVATE cube_warnings)
+cube_test(fuzz/aarch64-qemu ${scripts}/aarch64.sh $<TARGET_FILE:cube-fuzz> ${CUBE_CLANG} 1000
+          CONFIGURATIONS Slow)
+set_tests_properties(fuzz/aarch64-qemu PROPERTIES TIMEOUT 7200)
 # Mesa's or NVIDIA's driver miscompiled these seeds.
 cube_test(fuzz/vulkan cube-fuzz --optional --device vulkan:0 --count 12
           --also 25 34 46 96 128 194 215 216 284 342 538 849 1445 3478 3653 3940)
@@ -118,13 +127,19 @@ set_tests_properties(fuzz/vulkan-minimal PROPERTIES ENVIRONMENT
   "CUBE_VULKAN_VALIDATE=1;CUBE_VULKAN_DISABLE=${emulated},shaderFloat64,shaderBufferInt64Atomics")
 
 find_library(CUBE_VULKAN_LOADER vulkan REQUIRED)
-add_library(cube_losing_loader MODULE support/losing_loader.cpp)
-target_compile_definitions(cube_losing_loader PRIVATE CUBE_REAL_LOADER="${CUBE_VULKAN_LOADER}")
-target_link_libraries(cube_losing_loader PRIVATE cube_warnings ${CMAKE_DL_LIBS})
+foreach(loader losing_loader idle_loader)
+  add_library(cube_${loader} MODULE support/${loader}.cpp)
+  target_compile_definitions(cube_${loader} PRIVATE CUBE_REAL_LOADER="${CUBE_VULKAN_LOADER}")
+  target_link_libraries(cube_${loader} PRIVATE cube_warnings ${CMAKE_DL_LIBS})
+endforeach()
 add_executable(cube-lost-device support/lost_device.cpp)
 target_link_libraries(cube-lost-device PRIVATE cube::cube cube_warnings)
 cube_test(vulkan ${scripts}/vulkan.sh $<TARGET_FILE:cube-lost-device>
           $<TARGET_FILE:cube_losing_loader> $<TARGET_FILE:cube-example-power>)
+foreach(family vega20 navi21 gfx1100)
+  cube_test(radv/${family} ${scripts}/radv.sh $<TARGET_FILE:cube-tuned-kernels>
+            $<TARGET_FILE:cube_idle_loader> ${family} CONFIGURATIONS Slow)
+endforeach()
 
 # Other implementations of the formats.
 

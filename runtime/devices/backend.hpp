@@ -16,6 +16,8 @@ struct Transcript;
 
 namespace cube::detail {
 
+struct Inspected;
+
 /// Labels with their values, for people.
 using Figures = std::vector<std::pair<std::string, std::string>>;
 
@@ -33,6 +35,8 @@ public:
   Figures resources;
   /// If this is kept, each launch traces the kernel again and compares.
   std::shared_ptr<const ir::Transcript> transcript;
+  /// An absent device's program is only this.
+  std::shared_ptr<const Inspected> inspected;
 };
 
 using QueueWork = std::function<void(Queue&)>;
@@ -69,6 +73,8 @@ public:
   std::string name;
   std::string model;
   ir::TargetInfo target;
+  /// Whether it only stands for its target, and runs nothing.
+  bool is_absent = false;
   /// All that `finish` depends on.
   std::string finisher;
   DeferredRelease releases{*this};
@@ -96,6 +102,9 @@ struct Handles {
 
 std::unique_ptr<Backend> open_cpu();
 std::unique_ptr<Backend> open_check(std::string_view target_name);
+std::unique_ptr<Backend> open_absent(const ir::TargetInfo& target);
+/// The one that stands for this target.
+Device absent_device(const ir::TargetInfo& target);
 
 /// The number of CUDA devices. If there is none, `reason` says why.
 int count_cuda_devices(std::string& reason);

@@ -69,6 +69,10 @@ std::string present_devices() {
 
 } // namespace
 
+Device detail::absent_device(const ir::TargetInfo& target) {
+  return opened("absent " + target.name, [&] { return open_absent(target); });
+}
+
 std::string_view version() { return CUBE_VERSION; }
 
 std::vector<std::string> Device::available() {

@@ -134,6 +134,7 @@ void prepare_export(Inspected& inspected, const Call& call, ir::KernelOp kernel,
 
 } // namespace detail
 
+std::string Inspection::name() const { return parts_->name; }
 std::string Inspection::ir() const { return parts_->ir; }
 std::string Inspection::optimized_ir() const { return parts_->optimized_ir; }
 std::string Inspection::code() const { return parts_->code; }

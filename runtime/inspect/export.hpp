@@ -9,6 +9,7 @@
 namespace cube::detail {
 
 struct Inspected {
+  std::string name;
   std::string ir;
   std::string optimized_ir;
   std::string code;

@@ -4,6 +4,7 @@
 #include "ir/errors.hpp"
 #include "ir/trace/trace.hpp"
 #include "runtime/graph/recording.hpp"
+#include "runtime/inspect/inspector.hpp"
 #include "runtime/inspect/log.hpp"
 #include "runtime/inspect/profile.hpp"
 #include "runtime/launch/arguments.hpp"
@@ -146,6 +147,16 @@ std::shared_ptr<const Program> program_for(Backend& device, const Call& call) {
   }
 }
 
+ir::TargetInfo info_of(const Target& target) {
+  // Each Vulkan device is a target of its own.
+  if (!target.name.starts_with("vulkan")) return ir::target_named(target.name);
+  return queue_of(Device::open(target.name).stream()).device.target;
+}
+
+Inspection inspection_of(const Call& call, const ir::TargetInfo& target) {
+  return build_inspection(call, specialization_of(call, facts_of(call, target), target), target);
+}
+
 } // namespace
 
 void launch(const Stream& stream, const Call& call) {
@@ -159,6 +170,7 @@ void launch(const Stream& stream, const Call& call) {
                      buffer.device->name + "; read it and upload it to this device");
   }
   const std::shared_ptr<const Program> program = program_for(queue.device, call);
+  Inspector::note(queue.device, program, [&] { return inspection_of(call, queue.device.target); });
   for (const auto& [slot, map] : arguments.tensor_maps)
     arguments.slots[slot] = std::bit_cast<u64>(&map);
   if (volume(call.grid.count) == 0) return;
@@ -196,11 +208,23 @@ void launch_indirect(const Stream& stream, const Call& call, const Buffer<u32>& 
 void compile(const Stream& stream, const Call& call) { program_for(queue_of(stream).device, call); }
 
 Inspection inspect(const Target& target, const Call& call) {
-  // Each Vulkan device is a target of its own.
-  const ir::TargetInfo info = target.name.starts_with("vulkan")
-                                  ? queue_of(Device::open(target.name).stream()).device.target
-                                  : ir::target_named(target.name);
-  return build_inspection(call, specialization_of(call, facts_of(call, info), info), info);
+  return inspection_of(call, info_of(target));
 }
 
 } // namespace cube::detail
+
+namespace cube {
+
+std::vector<Inspection> inspect(const Device& device, const std::function<void()>& work) {
+  detail::Inspector inspector(queue_of(device.stream()).device);
+  work();
+  return std::move(inspector.kernels);
+}
+
+std::vector<Inspection> inspect(const Target& target,
+                                const std::function<void(const Device&)>& work) {
+  const Device device = detail::absent_device(detail::info_of(target));
+  return inspect(device, [&] { work(device); });
+}
+
+} // namespace cube

@@ -23,10 +23,34 @@ ir::TargetInfo with_lines_if_wanted(ir::TargetInfo target, const Dump& dump) {
   return target;
 }
 
+/// A program that can be read, and not run.
+std::shared_ptr<const Program> only_compile(const Call& call,
+                                            const ir::Specialization& specialization,
+                                            const ir::TargetInfo& target) {
+  const DefaultFloatMode mode;
+  Dump dump;
+  const auto parts = std::make_shared<Inspected>();
+  const ir::Module module = trace(call, specialization);
+  const ir::Binary binary =
+      dump.compile(*module.kernel, with_lines_if_wanted(target, dump), [&](const ir::Stage& stage) {
+        if (stage.kind == ir::Stage::Kind::traced) parts->ir = stage.text();
+        if (stage.kind == ir::Stage::Kind::optimized) parts->optimized_ir = stage.text();
+        if (stage.kind == ir::Stage::Kind::code) parts->code = stage.text();
+      });
+  dump.finish({});
+  prepare_export(*parts, call, *module.kernel, binary, target);
+  const auto program = std::make_shared<Program>();
+  program->title = parts->name = specialization.title;
+  program->inspected = parts;
+  if (arguments_of(call.binder).is_partial) program->transcript = module.transcript;
+  return program;
+}
+
 } // namespace
 
 std::shared_ptr<const Program>
 build_program(const Call& call, const ir::Specialization& specialization, Backend& device) {
+  if (device.is_absent) return only_compile(call, specialization, device.target);
   using ir::Stopwatch;
   const DefaultFloatMode mode;
   std::optional<Stopwatch> watch;
@@ -79,19 +103,7 @@ build_program(const Call& call, const ir::Specialization& specialization, Backen
 
 Inspection build_inspection(const Call& call, const ir::Specialization& specialization,
                             const ir::TargetInfo& target) {
-  const DefaultFloatMode mode;
-  Dump dump;
-  const auto parts = std::make_shared<Inspected>();
-  const ir::Module module = trace(call, specialization);
-  const ir::Binary binary =
-      dump.compile(*module.kernel, with_lines_if_wanted(target, dump), [&](const ir::Stage& stage) {
-        if (stage.kind == ir::Stage::Kind::traced) parts->ir = stage.text();
-        if (stage.kind == ir::Stage::Kind::optimized) parts->optimized_ir = stage.text();
-        if (stage.kind == ir::Stage::Kind::code) parts->code = stage.text();
-      });
-  dump.finish({});
-  prepare_export(*parts, call, *module.kernel, binary, target);
-  return Inspection(parts);
+  return Inspection(only_compile(call, specialization, target)->inspected);
 }
 
 } // namespace cube::detail

@@ -158,6 +158,11 @@ std::size_t run_fastest(const Stream& stream, std::string_view name, const Shape
                         std::size_t count, const Run& run) {
   if (count == 0) throw Error("autotune was given no candidate for " + std::string(name));
   if (count == 1) return run(0), 0;
+  // There is nothing to time, and any candidate may win on a real device.
+  if (queue_of(stream).device.is_absent) {
+    time_all(stream, std::string(name), count, {}, run);
+    return 0;
+  }
   const Arguments& list = arguments_of(key);
   std::string entry = key_of(stream.device(), name, shape, key);
   if (list.is_partial && list.is_local) entry += std::to_string(number_list());

@@ -209,13 +209,14 @@ void attend_by_planes(const Stream& stream, const AttentionJob& job) {
   const bool is_gpu = features.plane_dim >= 32;
   const Shape& shape = job.out.shape;
   const std::size_t all_rows = shared_rows(job);
-  const std::size_t rows = std::min<std::size_t>(std::bit_ceil(all_rows), 8);
+  const auto columns = static_cast<u32>(shape[3]);
+  const u32 each = is_gpu ? std::bit_ceil((columns - 1) / features.plane_dim + 1) : 1;
+  // A unit holds `each` sums of a row. With 64 in all, RADV 22 never ends compiling for RDNA 3.
+  const std::size_t rows = std::min<std::size_t>(std::bit_ceil(all_rows), each > 4 ? 4 : 8);
   const std::size_t blocks = divide_up(all_rows, rows);
   const std::size_t cubes = shape[0] * job.k.shape[1] * blocks;
   const std::size_t splits = splits_for(job, cubes, features);
   const CacheArgument keys{job.k, std::gcd(static_cast<u32>(job.k.shape[3]), 8U)};
-  const auto columns = static_cast<u32>(shape[3]);
-  const u32 each = is_gpu ? std::bit_ceil((columns - 1) / features.plane_dim + 1) : 1;
   const CacheArgument values{job.v, std::gcd(columns, each)};
 
   const std::size_t outputs = volume(shape) / columns;

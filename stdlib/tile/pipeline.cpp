@@ -85,7 +85,7 @@ class AnyPipeline::State {
 public:
   State(const TileScheduler* scheduler, const Var<u32>& steps, const PipelineOptions& options,
         std::vector<AnyFeed> feeds, Where where)
-      : steps_(steps), options_(checked(options, where)), pchannels_(computing_planes(where)),
+      : steps_(steps), options_(checked(options, where)), planes_(computing_planes(where)),
         where_(where), left_(steps), taken_(options.held) {
     if (scheduler != nullptr) left_ *= scheduler_.emplace(*scheduler).count();
     channels_.reserve(feeds.size());
@@ -99,7 +99,7 @@ public:
       multicasts_ |= feed.source.map && form.cubes > 1;
       channels_.push_back({std::move(feed), first});
     }
-    if (tma_bytes_ != 0) ring_.emplace(options.stages, pchannels_, multicasts_, where);
+    if (tma_bytes_ != 0) ring_.emplace(options.stages, planes_, multicasts_, where);
   }
 
   void run(const std::function<void()>& body, Where where) {
@@ -112,7 +112,7 @@ public:
       if (multicasts_) sync_cluster(where);
       builder::end_role();
     }
-    builder::begin_consumers(pchannels_, many, where);
+    builder::begin_consumers(planes_, many, where);
     start_own_loads();
     is_running_ = true;
     body();
@@ -189,8 +189,8 @@ private:
   [[nodiscard]] std::pair<u32, u32> registers() const {
     const u32 few = scheduler_ && options_.resident == 1 ? 40 : 24;
     const u32 each = ir::starting_registers(cube_dim(), options_.resident);
-    if (!has_producer(features()) || pchannels_ % 4 != 0 || each <= few) return {0, 0};
-    return {few, std::min((each + (each - few) * producer_planes / pchannels_) / 8 * 8, 248U)};
+    if (!has_producer(features()) || planes_ % 4 != 0 || each <= few) return {0, 0};
+    return {few, std::min((each + (each - few) * producer_planes / planes_) / 8 * 8, 248U)};
   }
 
   void produce(StageRing& ring) const {
@@ -299,7 +299,7 @@ private:
   std::optional<TileScheduler> scheduler_;
   Var<u32> steps_;
   PipelineOptions options_;
-  u32 pchannels_;
+  u32 planes_;
   Where where_;
   std::vector<Channel> channels_;
   bool is_running_ = false;

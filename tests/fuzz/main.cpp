@@ -4,6 +4,7 @@
 
 #include <CLI/CLI.hpp>
 
+#include <fstream>
 #include <iostream>
 #include <random>
 
@@ -38,12 +39,15 @@ std::vector<u64> run(const Device& device, const Program& program) {
   return out.read();
 }
 
+Device check_like(const Features& features) {
+  return Device::open("check:" + std::to_string(features.plane_dim));
+}
+
 /// What is wrong with the program's run on `device`; empty if nothing is.
 std::string problem_with(const Device& device, const Program& program) try {
   Program sound = program;
   sound.planted = false;
-  const auto wanted =
-      run(Device::open("check:" + std::to_string(device.features().plane_dim)), sound);
+  const auto wanted = run(check_like(device.features()), sound);
   const auto got = run(device, program);
   const auto word = static_cast<std::size_t>(
       std::mismatch(got.begin(), got.end(), wanted.begin()).first - got.begin());
@@ -55,10 +59,25 @@ std::string problem_with(const Device& device, const Program& program) try {
   return error.what();
 }
 
-/// For a machine that is not here.
-void only_compile(const Target& target, Program program) {
-  const auto words = describe<u64>(1);
-  (void)inspect<fuzz::kernel>(target, program.grid, words, words, words, program);
+/// For a machine that is not here. With a folder, it leaves there what runner.cpp takes.
+void only_compile(const Target& target, Program program, const std::string& folder) {
+  const std::size_t own_words = program.units() * fuzz::words_per_unit;
+  const std::vector<u64> input = make_input(program.seed);
+  const auto kernels = inspect(target, [&](const Device& device) {
+    program.features = device.features();
+    const Buffer<u64> out = device.empty<u64>(own_words + fuzz::total_words);
+    launch<fuzz::kernel>(device, program.grid, out.slice(0, own_words), device.upload(input),
+                         out.slice(own_words, out.size()), program);
+  });
+  if (folder.empty()) return;
+  const std::string stem = folder + '/' + std::to_string(program.seed);
+  std::ofstream(stem + ".s") << kernels.at(0).code();
+  std::ofstream file(stem + ".case");
+  file << program.grid.count.x << ' ' << own_words << '\n';
+  for (const auto& words : {input, run(check_like(program.features), program)}) {
+    file << words.size() << '\n';
+    for (const u64 word : words) file << word << '\n';
+  }
 }
 
 void report(const Device& device, const Program& program) {
@@ -80,6 +99,7 @@ int main(int argc, char** argv) try {
                "that differs.");
   std::string device_name = "cpu";
   std::string target_name;
+  std::string folder;
   u64 first = 0;
   u64 count = 100;
   std::vector<u64> seeds;
@@ -88,6 +108,9 @@ int main(int argc, char** argv) try {
   bool shrinks = true;
   app.add_option("--device", device_name, "The device to test")->capture_default_str();
   app.add_option("--target", target_name, "Only compile, and for this target");
+  app.add_option("--save", folder, "Write that target's code and the right results there")
+      ->check(CLI::ExistingDirectory)
+      ->needs("--target");
   app.add_option("--seed", first,
                  "The first kernel's seed; its two low bits add kinds of statements")
       ->capture_default_str();
@@ -112,7 +135,7 @@ int main(int argc, char** argv) try {
     program.planted = planted;
     if (!target_name.empty()) {
       std::cout << "seed " << program.seed << '\n' << std::flush;
-      only_compile(Target{target_name}, program);
+      only_compile(Target{target_name}, program, folder);
       continue;
     }
     const std::string problem = problem_with(device, program);

@@ -161,3 +161,52 @@ TEST_CASE("CUBE_DUMP gets every stage of a kernel") {
   fs::remove_all(folder);
 }
 // NOLINTEND(concurrency-mt-unsafe)
+
+TEST_CASE("inspected work runs, and gives each of its kernels once") {
+  const Buffer<f32> x = device().upload({1.0F, 2.0F});
+  const Buffer<f32> y = device().zeros<f32>(2);
+  const auto add = [&] { launch<axpy<f32>>(device(), one_cube(2), x, y, 2); };
+  add();
+  std::vector<Inspection> inner;
+  f32 total = 0;
+  const auto kernels = inspect(device(), [&] {
+    add();
+    add();
+    inner = inspect(device(), [&] {
+      total = reduce(device(), ReduceKind::sum, TensorBuffer(y, {2}), 0).buffer().read()[0];
+    });
+  });
+  CHECK(total == 18);
+  REQUIRE(!inner.empty());
+  REQUIRE(kernels.size() == 1 + inner.size());
+  CHECK(kernels[0].name() == "axpy<f32>");
+  CHECK_CONTAINS(kernels[0].ir(), "math.fma");
+  CHECK(kernels[1].name() == inner[0].name());
+  CHECK(inspect(Device::open("check:2"), add).empty());
+}
+
+TEST_CASE("library calls can be inspected for a device that is not here") {
+  const auto multiply = [](const char* target, std::size_t side, bool tune = false) {
+    return inspect(Target{target}, [&](const Device& absent) {
+      const TensorBuffer a(absent.empty<bf16>(side * side), {side, side});
+      const TensorBuffer c(absent.empty<bf16>(side * side), {side, side});
+      matmul(absent, a, transposed(a), c, {.tune = tune});
+    });
+  };
+  // These take 64 GiB.
+  CHECK_CONTAINS(multiply("sm_90a", 1U << 17U).at(0).code(), "wgmma");
+  CHECK_CONTAINS(multiply("sm_80", 4096).at(0).code(), "mma.sync");
+  CHECK(multiply("sm_80", 4096, true).size() > multiply("sm_80", 4096).size());
+  // A copy to the cluster's memory would be a call into the driver there.
+  const std::string blackwell = multiply("sm_120a", 4096).at(0).code();
+  CHECK_CONTAINS(blackwell, "shared::cta.global");
+  CHECK(!contains(blackwell, "shared::cluster.global"));
+
+  const Target target{"sm_90a"};
+  CHECK_REFUSED("its buffers have no contents",
+                inspect(target, [](const Device& absent) { (void)absent.zeros<f32>(1).read(); }));
+  const Buffer<f32> real = device().zeros<f32>(2);
+  CHECK_REFUSED("was given a buffer of", inspect(target, [&](const Device& absent) {
+                  launch<axpy<f32>>(absent, Grid::cover(2), real, real, 2);
+                }));
+}

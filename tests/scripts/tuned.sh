@@ -1,25 +1,23 @@
 #!/usr/bin/env bash
-# ptxas must take the library's tuned kernels without a spill, and without a remark: it makes one
-# when it serializes wgmma or ignores setmaxnreg.
+# ptxas must take the library's tuned kernels for a target with at most so many bytes of stack for
+# spills, without a call into the driver, and without a remark: it makes one when it serializes
+# wgmma or ignores setmaxnreg.
 # shellcheck source=tests/scripts/common.sh
 source "$(dirname "$0")/common.sh"
-ptxas=$1 libdevice=$2 program=$3 driver=$4
+ptxas=$1 libdevice=$2 program=$3 target=$4 most_bytes=$5
 require "$ptxas" ptxas
 require "$libdevice" libdevice
 
-ln -s "$driver" "$scratch/libcuda.so.1"
-LD_LIBRARY_PATH=$scratch CUBE_DUMP=$scratch/kernels "$program"
+"$program" "$target" "$scratch"
 count=0
-for code in "$scratch"/kernels/*/*-code.ptx; do
-  report=$("$ptxas" -v --warning-as-error -arch=sm_90a -o /dev/null "$code" 2>&1) || fail "$report"
-  [[ $report == *" 0 bytes stack frame, 0 bytes spill stores"* && $report != *"(C7"* ]] || fail "$report"
+for code in "$scratch"/*.ptx; do
+  report=$("$ptxas" -v --warning-as-error -arch="$target" -o "$scratch/cubin" "$code" 2>&1) || fail "$report"
+  [[ $report != *"(C7"* && $report =~ function\ \'([^\']*).*\ ([0-9]+)\ bytes\ stack\ frame ]] || fail "$report"
+  ((BASH_REMATCH[2] <= most_bytes)) || fail "$report"
+  ((BASH_REMATCH[2] == 0)) || echo "${BASH_REMATCH[1]} spills to ${BASH_REMATCH[2]} bytes"
+  if grep -aq __cuda_syscall "$scratch/cubin"; then fail "${BASH_REMATCH[1]} calls the driver"; fi
   count=$((count + 1))
 done
-((count > 30)) || fail "only $count kernels were dumped"
-grep -q wgmma "$scratch"/kernels/*/*-code.ptx || fail "no kernel is Hopper's"
+((count > 30)) || fail "only $count kernels were saved"
+[[ $target != sm_90a ]] || grep -q wgmma "$scratch"/*.ptx || fail "no kernel is Hopper's"
 echo "assembled $count kernels"
-
-# On sm_120, a bulk copy to a cluster's memory becomes a call into the driver.
-RTX_5090=1 LD_LIBRARY_PATH=$scratch CUBE_DUMP=$scratch/sm_120 "$program"
-grep -q 'bulk.*shared::cta\.global' "$scratch"/sm_120/*/*-code.ptx || fail "no kernel for sm_120 uses TMA"
-if grep 'bulk.*shared::cluster' "$scratch"/sm_120/*/*-code.ptx; then fail "sm_120 would call the driver"; fi

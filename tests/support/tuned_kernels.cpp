@@ -1,6 +1,6 @@
 // Launches the library's kernels and the example's attention for large inputs, with each
-// configuration that tuning may choose. The buffers are never filled: tuned.sh looks only at the
-// code.
+// configuration that tuning may choose. The buffers are never filled, since only the code matters.
+// `cube-tuned-kernels TARGET FOLDER` saves them; `cube-tuned-kernels DEVICE` loads and names them.
 
 #include "attention.hpp"
 
@@ -56,10 +56,7 @@ void sort_and_convolve(const Device& device) {
            TensorBuffer(numbers, {128, 3, 3, 128}), {.padding = {1}});
 }
 
-} // namespace
-
-int main() try {
-  const Device device = Device::open("cuda");
+void use_library(const Device& device) {
   constexpr std::size_t n = 28672;
   multiply<bf16>(device, 8192, 8192, transposed(matrix<bf16>(device, 8192, 8192)), true);
   multiply<bf16>(device, 8192, 8192, matrix<bf16>(device, 8192, 8192), false);
@@ -100,9 +97,26 @@ int main() try {
   attend(device);
   sort_and_convolve(device);
 
+  // The example has no way but tensor cores.
+  if (!device.features().mma_bf16) return;
   const TensorBuffer heads(rows.buffer(), {64, 8192, 128});
   attention(device, heads, heads, heads,
             TensorBuffer(device.empty<bf16>(rows.buffer().size()), heads.shape()));
+}
+
+} // namespace
+
+int main(int argc, char** argv) try {
+  const std::vector<std::string> arguments(argv, argv + argc);
+  if (arguments.size() == 2) {
+    const Device device = Device::open(arguments[1]);
+    for (const Inspection& kernel : inspect(device, [&] { use_library(device); }))
+      std::cout << "loaded " << kernel.name() << '\n';
+    return 0;
+  }
+  std::size_t number = 0;
+  for (const Inspection& kernel : inspect(Target{arguments.at(1)}, use_library))
+    kernel.save(arguments.at(2) + '/' + std::to_string(++number));
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';
   return 1;

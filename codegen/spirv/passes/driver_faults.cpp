@@ -8,7 +8,7 @@ namespace cube::ir {
 
 namespace {
 
-bool misleads(mlir::OpOperand& operand, const VulkanFeatures& vulkan) {
+bool misleads(mlir::OpOperand& operand, const TargetInfo& target) {
   const Type type = element_of(operand.get());
   // NVIDIA 580 drops a rounding that is followed by a widening. Both it and Mesa 22.3 get sums and
   // comparisons of an i64 wrong when they know that it was widened, and NVIDIA converts a float to
@@ -28,7 +28,11 @@ bool misleads(mlir::OpOperand& operand, const VulkanFeatures& vulkan) {
   if (isa<arith::SelectOp>(operand.getOwner()) &&
       mlir::matchPattern(operand.get(), mlir::m_NegZeroFloat()))
     return true;
-  if (!vulkan.is_mesa_software) return false;
+  if (!target.vulkan.is_mesa_software) return false;
+  // With planes of 16, Mesa 26 overruns its stack when it joins the halves of an i64, as it does
+  // once it has split an operation with a constant.
+  if (target.features.plane_dim > 8 && type.isInteger(64) && constant_of(operand.get()))
+    return true;
   // Mesa's software driver takes `c ? -1 : 0` for `-f32(c)`, `x * 0` for 0 and `x + 0` for `x`.
   if (isa<arith::SelectOp>(operand.getOwner()))
     return is_float(type) && operand.getOperandNumber() == 1;
@@ -54,7 +58,7 @@ LogicalResult hide_values(KernelOp kernel, const TargetInfo& target) {
   for (Operation* op : collect(kernel)) {
     Builder ops(op);
     for (mlir::OpOperand& operand : op->getOpOperands()) {
-      if (misleads(operand, target.vulkan)) operand.set(opaque({ops, operand.get()}));
+      if (misleads(operand, target)) operand.set(opaque({ops, operand.get()}));
       if (may_saturate(operand)) operand.set(opaque({ops, operand.get()}));
     }
   }

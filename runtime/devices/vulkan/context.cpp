@@ -18,13 +18,15 @@ struct FeatureChain {
         listed<VkExtensionProperties>([&](uint32_t* count, VkExtensionProperties* all) {
           vkEnumerateDeviceExtensionProperties(device, nullptr, count, all);
         });
+    const auto has = [&](llvm::StringRef extension) {
+      return llvm::any_of(offered, [&](const VkExtensionProperties& other) {
+        return std::data(other.extensionName) == extension;
+      });
+    };
+    limits_buffers = has(VK_KHR_MAINTENANCE_4_EXTENSION_NAME);
     const auto link = [&](auto& structure, const char* extension) {
       if (extension != nullptr) {
-        if (llvm::none_of(offered, [&](const VkExtensionProperties& other) {
-              return llvm::StringRef(std::data(other.extensionName)) == extension;
-            })) {
-          return;
-        }
+        if (!has(extension)) return;
         extensions.push_back(extension);
       }
       structure.pNext = std::exchange(all.pNext, &structure);
@@ -55,6 +57,7 @@ struct FeatureChain {
   MatrixFeatures matrices;
   BfloatFeatures bfloats;
   std::vector<const char*> extensions;
+  bool limits_buffers = false;
 };
 
 /// Decides what to use of an adapter.
@@ -68,6 +71,9 @@ public:
     all.pNext = &v11_;
     v11_.pNext = &v12_;
     if (offered_.sizes.subgroupSizeControl != VK_FALSE) v12_.pNext = &sizes_;
+    buffers_.maxBufferSize = UINT64_MAX;
+    if (adapter.properties.apiVersion >= VK_API_VERSION_1_3 || offered_.limits_buffers)
+      buffers_.pNext = std::exchange(all.pNext, &buffers_);
     vkGetPhysicalDeviceProperties2(adapter.handle, &all);
 
     for (const llvm::StringRef word : llvm::split(disabled_text_, ','))
@@ -121,7 +127,8 @@ private:
     const bool in_buffers = CUBE_TAKE(v12, shaderBufferInt64Atomics);
     target.features.atomics_64 = CUBE_TAKE(v12, shaderSharedInt64Atomics) && in_buffers;
     target.features.max_shared_bytes = limits_.maxComputeSharedMemorySize;
-    target.features.max_buffer_bytes = v11_.maxMemoryAllocationSize / 256 * 256;
+    target.features.max_buffer_bytes =
+        std::min(v11_.maxMemoryAllocationSize, buffers_.maxBufferSize) / 256 * 256;
     target.vulkan.push_constant_bytes = limits_.maxPushConstantsSize;
     std::copy_n(std::begin(limits_.maxComputeWorkGroupCount), 3, target.max_cube_count.begin());
     target.vulkan.is_mesa_software = v12_.driverID == VK_DRIVER_ID_MESA_LLVMPIPE;
@@ -218,6 +225,8 @@ private:
       empty<decltype(v12_)>(VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_PROPERTIES);
   VkPhysicalDeviceSubgroupSizeControlProperties sizes_ =
       empty<decltype(sizes_)>(VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_SIZE_CONTROL_PROPERTIES);
+  VkPhysicalDeviceMaintenance4Properties buffers_ =
+      empty<decltype(buffers_)>(VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_4_PROPERTIES);
   std::string disabled_text_ = setting("CUBE_VULKAN_DISABLE");
   std::vector<llvm::StringRef> disabled_;
   std::vector<llvm::StringRef> optional_;

@@ -7,7 +7,9 @@
 #include <boost/hana/basic_tuple.hpp>
 #include <boost/hana/unpack.hpp>
 
+#include <functional>
 #include <typeinfo>
+#include <vector>
 
 namespace cube {
 namespace detail {
@@ -30,6 +32,8 @@ class CUBE_API Inspection {
 public:
   explicit Inspection(std::shared_ptr<const detail::Inspected> parts) : parts_(std::move(parts)) {}
 
+  /// The kernel's name in C++.
+  [[nodiscard]] std::string name() const;
   /// The kernel as it was traced.
   [[nodiscard]] std::string ir() const;
   /// The kernel after all passes.
@@ -197,6 +201,15 @@ Inspection inspect_unchecked(const detail::Site<Target>& target, const Grid& gri
                              const Arguments&... arguments) {
   return detail::bind_and<Kernel, detail::inspect>(target, grid, false, arguments...);
 }
+
+/// Runs `work`, such as a call of the library, and gives each kernel that this thread launches on
+/// the device meanwhile, once.
+CUBE_API std::vector<Inspection> inspect(const Device& device, const std::function<void()>& work);
+
+/// The same for a device that need not be present. `work` gets one that stands for it, whose
+/// buffers take no memory and cannot be read, and on which nothing runs.
+CUBE_API std::vector<Inspection> inspect(const Target& target,
+                                         const std::function<void(const Device&)>& work);
 
 /// A kernel that is ready to launch; see `compile`.
 template <auto Kernel>
