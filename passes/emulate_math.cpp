@@ -1,6 +1,8 @@
 #include "passes/library/library.hpp"
 #include "passes/passes.hpp"
 
+#include <numbers>
+
 namespace cube::ir {
 namespace {
 
@@ -49,6 +51,9 @@ LogicalResult emulate_math(KernelOp kernel, const TargetInfo& target) {
       return {};
     }
     if (!is_host && soft::may_guess(op) && has_fast_form(op)) return {};
+    // Near the least normal number, a product inside it is subnormal.
+    if (name == "erf" && !target.features.subnormals && !target.features.fused_fma)
+      return select(abs(x[0]) < 0x1p-100, x[0] * (2 * std::numbers::inv_sqrtpi), erf(x[0]));
     return x.size() == 1 ? unary.lookup(name)(x[0]) : binary.lookup(name)(x[0], x[1]);
   });
   return mlir::failure(refused);
