@@ -11,7 +11,7 @@
 namespace bench::user {
 namespace cuda {
 
-// NOLINTBEGIN(bugprone-reserved-identifier): they are CUDA's
+// NOLINTBEGIN(*-reserved-*): they are CUDA's
 #define __global__
 #define __device__
 #define __shared__ static
@@ -34,7 +34,7 @@ inline unsigned __brev(unsigned x) {
   for (unsigned bit = 0; bit < 32; ++bit) reversed |= (x >> bit & 1U) << (31 - bit);
   return reversed;
 }
-// NOLINTEND(bugprone-reserved-identifier)
+// NOLINTEND(*-reserved-*)
 inline float rsqrtf(float x) { return 1 / std::sqrt(x); }
 inline void atomicAdd(unsigned* place, unsigned x) { std::atomic_ref(*place) += x; }
 inline void atomicMin(int* place, int x) {

@@ -168,7 +168,10 @@ class QuantizedLinear(nn.Module):
         super().__init__()
         self.in_features, self.out_features = linear.in_features, linear.out_features
         self.scheme, self.bias = scheme, linear.bias
-        parts = _native.pack(linear.weight.detach(), scheme)
+        weight = linear.weight.detach()
+        if weight.is_meta:  # Only the sizes of the parts matter.
+            weight = weight.new_zeros((), device="cpu").expand(weight.shape)
+        parts = [part.to(linear.weight.device) for part in _native.pack(weight, scheme)]
         for name, part in zip(("values", "scales", "factor"), parts, strict=True):
             # The name keeps a state of another scheme from loading.
             self.register_buffer(f"{scheme}_{name}", part.clone())

@@ -10,7 +10,7 @@
 
 // The linker sends the library's calls of a function to its `__wrap_`, and `__real_` is the
 // original.
-// NOLINTBEGIN(bugprone-reserved-identifier)
+// NOLINTBEGIN(*-reserved-*)
 extern "C" {
 
 using Destructor = void(void*);
@@ -40,7 +40,7 @@ int __wrap___cxa_thread_atexit(Destructor* destroy, void* object, void* /*librar
       key, new Pending{destroy, object, static_cast<Pending*>(pthread_getspecific(key))});
 }
 }
-// NOLINTEND(bugprone-reserved-identifier)
+// NOLINTEND(*-reserved-*)
 
 namespace cube::detail {
 namespace {

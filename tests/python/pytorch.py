@@ -84,6 +84,17 @@ class Models(unittest.TestCase):
         with torch.autocast("cuda" if ON_GPU else "cpu", torch.bfloat16):
             self.assertEqual(tall(torch.ones(128)).dtype, torch.bfloat16)
 
+    def test_a_model_without_memory_is_swapped_and_then_filled(self) -> None:
+        real, empty = (
+            torch.nn.Sequential(torch.nn.Linear(256, 64, device=on)) for on in (None, "meta")
+        )
+        for model in real, empty:
+            ops.quantize_linears(model, "nvfp4")
+        self.assertTrue(all(part.is_meta for part in empty.buffers()))
+        empty.load_state_dict(real.state_dict(), assign=True)
+        x = torch.randn(3, 256)
+        assert_close(empty(x), real(x), rtol=0, atol=0)
+
     @torch.no_grad()  # type: ignore[untyped-decorator]
     def test_a_quantized_model_is_one_with_those_weights(self) -> None:
         tokens = torch.randint(300, (2, 9))

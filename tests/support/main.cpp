@@ -35,18 +35,18 @@ bool test::has(bool is_there, const std::string& feature, std::source_location w
 }
 
 /// LLVM's allocators poison memory where we compile them, and its own build never lifts that.
-extern "C" const char* __asan_default_options() { // NOLINT(bugprone-reserved-identifier)
+extern "C" const char* __asan_default_options() { // NOLINT(*-reserved-*)
   return "allow_user_poisoning=0";
 }
 
 /// Mesa 22.3 loses an empty allocation context of its own, 48 bytes, for some kernels. The
 /// validation layer 1.3.239 leaves cycles of its own records behind, a few KB each.
-extern "C" const char* __lsan_default_suppressions() { // NOLINT(bugprone-reserved-identifier)
+extern "C" const char* __lsan_default_suppressions() { // NOLINT(*-reserved-*)
   return "leak:libvulkan_lvp.so\nleak:libVkLayer_khronos_validation.so";
 }
 
 /// Null without LeakSanitizer.
-extern "C" [[gnu::weak]] void __lsan_do_leak_check(); // NOLINT(bugprone-reserved-identifier)
+extern "C" [[gnu::weak]] void __lsan_do_leak_check(); // NOLINT(*-reserved-*)
 
 int main(int argc, char** argv) try {
   // The tests leave the user's cache alone.

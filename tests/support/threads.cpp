@@ -51,7 +51,7 @@ bool work(u32 thread, const Buffer<u32>& launches) {
 } // namespace
 
 /// Mesa's software driver orders its own threads in ways that the sanitizer cannot see.
-extern "C" const char* __tsan_default_suppressions() { // NOLINT(bugprone-reserved-identifier)
+extern "C" const char* __tsan_default_suppressions() { // NOLINT(*-reserved-*)
   return "called_from_lib:libvulkan_lvp.so";
 }
 

@@ -16,10 +16,10 @@
 
 // ThreadSanitizer cannot see how oneTBB orders its threads. So this file is compiled without it,
 // and tells it the order if the program has it.
-// NOLINTBEGIN(bugprone-reserved-identifier)
+// NOLINTBEGIN(*-reserved-*)
 extern "C" [[gnu::weak, gnu::visibility("default")]] void __tsan_acquire(void* address);
 extern "C" [[gnu::weak, gnu::visibility("default")]] void __tsan_release(void* address);
-// NOLINTEND(bugprone-reserved-identifier)
+// NOLINTEND(*-reserved-*)
 
 namespace cube::detail {
 namespace {
