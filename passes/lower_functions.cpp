@@ -245,6 +245,7 @@ private:
       Builder before(site.body);
       words = to_words(before, value, is_size);
       arguments.append(words);
+      passed_.insert_range(words);
     }
     for (Value& word : words) word = ops.getBlock()->addArgument(word.getType(), ops.getLoc());
     return known = from_words(ops, words, given[0].getType());
@@ -261,7 +262,8 @@ private:
 
   bool is_result(size_t output) {
     return llvm::any_of(sites_, [&](Site& site) {
-      return llvm::any_of(site.outputs[output].getUsers(),
+      return passed_.contains(site.outputs[output]) ||
+             llvm::any_of(site.outputs[output].getUsers(),
                           [&](Operation* user) { return !site.body->isAncestor(user); });
     });
   }
@@ -282,6 +284,8 @@ private:
   llvm::MutableArrayRef<Site> sites_;
   unsigned number_;
   SmallVector<Values> arguments_;
+  /// All of those. The lane of a vector that another call builds may have no other use outside it.
+  llvm::DenseSet<Value> passed_;
   std::map<std::vector<const void*>, Value> parameters_;
 };
 

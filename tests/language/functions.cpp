@@ -240,3 +240,17 @@ TEST_CASE("what cannot leave a cube_function is refused") {
                  }),
                  "changes a host variable");
 }
+
+TEST_CASE("a call takes the vector that a call of the same function has built") {
+  const auto body = [](Slice<u32> out) {
+    const auto step = [](const Var<Vector<u32>>& pair) -> Var<Vector<u32>> {
+      cube_noinline_function (Vector<u32>) {
+        cube_return(Var<Vector<u32>>{pair[1] * 2, pair[0] + pair[1]});
+      }
+    };
+    Var<Vector<u32>> pair{unit_pos(), unit_pos() + 1};
+    for (int i = 0; i < 3; ++i) pair = step(pair);
+    out[unit_pos()] = 100 * pair[0] + pair[1];
+  };
+  CHECK_SAME(run_body<u32>(one_cube(2), 2, body), {605, 1413});
+}
