@@ -1,4 +1,5 @@
 #include "runtime/graph/recording.hpp"
+#include "runtime/inspect/inspector.hpp"
 #include "runtime/inspect/profile.hpp"
 #include "runtime/launch/indirect.hpp"
 #include "runtime/tune/snapshot.hpp"
@@ -101,6 +102,7 @@ void Recording::copy(const Memory& to, const Memory& from) {
 void Recording::replay(Queue& queue) const {
   if (&queue.device != &device_)
     throw Error("a Graph of " + device_.name + " cannot be replayed on " + queue.device.name);
+  Inspector::note_replay(device_, programs_);
   if (Recording* outer = active(queue)) {
     llvm::append_range(outer->buffers_, buffers_);
     llvm::append_range(outer->programs_, programs_);

@@ -26,6 +26,16 @@ public:
     }
   }
 
+  /// A graph keeps only its kernels' machine code.
+  static void note_replay(const Backend& device,
+                          std::span<const std::shared_ptr<const Program>> programs) {
+    for (const Inspector* each = open_; each != nullptr; each = each->outer_) {
+      const auto is_seen = [&](const auto& program) { return each->seen_.contains(program); };
+      if (&each->device_ == &device && !std::ranges::all_of(programs, is_seen))
+        throw Error("inspect cannot see into an earlier Graph; inspect the work that it captured");
+    }
+  }
+
   std::vector<Inspection> kernels;
 
 private:

@@ -183,6 +183,12 @@ TEST_CASE("inspected work runs, and gives each of its kernels once") {
   CHECK_CONTAINS(kernels[0].ir(), "math.fma");
   CHECK(kernels[1].name() == inner[0].name());
   CHECK(inspect(Device::open("check:2"), add).empty());
+
+  const Stream& stream = device().stream();
+  CHECK(inspect(device(), [&] { stream.replay(stream.capture(add)); }).size() == 1);
+  const Graph earlier = stream.capture(add);
+  CHECK_REFUSED("cannot see into an earlier Graph",
+                inspect(device(), [&] { stream.replay(earlier); }));
 }
 
 TEST_CASE("library calls can be inspected for a device that is not here") {
