@@ -72,9 +72,12 @@ bool watch_this_thread() noexcept {
 
 void at_exit(void (*handler)()) {
   using Handler = void (*)();
+  // No library has this address, so no `dlclose` runs the handler. With a null one, ThreadSanitizer
+  // would call it without its argument.
+  static char no_library = 0;
   __real___cxa_atexit(
       [](void* given) { (*std::unique_ptr<Handler>(static_cast<Handler*>(given)))(); },
-      static_cast<void*>(new Handler(handler)), nullptr);
+      static_cast<void*>(new Handler(handler)), &no_library);
 }
 
 void before_exit(std::function<void()> action) {
