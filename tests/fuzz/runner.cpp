@@ -58,8 +58,9 @@ int main(int argc, char** argv) try {
                     address(&out.at(own)), out.size() - own,
                     address(report.data())};
   constexpr std::size_t margin = 4;
-  std::bit_cast<Entry*>(entry)(slots.data(), count.data(), 0, count[0], scratch.data(),
-                               &shared[margin]);
+  // NOLINTNEXTLINE(*-reinterpret-cast): the loader gives an untyped address
+  reinterpret_cast<Entry*>(entry)(slots.data(), count.data(), 0, count[0], scratch.data(),
+                                  &shared[margin]);
   if (out != wanted || report[0] != 0) throw std::runtime_error(stem + " differs from check");
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';

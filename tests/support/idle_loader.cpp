@@ -3,7 +3,6 @@
 
 #include <vulkan/vulkan.h>
 
-#include <bit>
 #include <cstdlib>
 #include <dlfcn.h>
 #include <string_view>
@@ -40,11 +39,11 @@ VkResult map(VkDevice /*device*/, VkDeviceMemory /*memory*/, VkDeviceSize /*offs
 
 } // namespace
 
-// NOLINTNEXTLINE(readability-identifier-naming): Vulkan's own interface
+// NOLINTBEGIN(*-reinterpret-cast, readability-identifier-naming): Vulkan's own interface
 PFN_vkVoidFunction vkGetInstanceProcAddr(VkInstance instance, const char* pName) {
-  static const auto real = std::bit_cast<PFN_vkGetInstanceProcAddr>(
+  static const auto real = reinterpret_cast<PFN_vkGetInstanceProcAddr>(
       dlsym(dlopen(CUBE_REAL_LOADER, RTLD_NOW), "vkGetInstanceProcAddr"));
-  const auto as_any = [](auto* function) { return std::bit_cast<PFN_vkVoidFunction>(function); };
+  const auto as_any = [](auto* function) { return reinterpret_cast<PFN_vkVoidFunction>(function); };
   const std::string_view name = pName;
   if (name == "vkGetSemaphoreCounterValue") return as_any(count_all);
   if (name == "vkGetPhysicalDeviceMemoryProperties") return as_any(list_memory);
@@ -55,3 +54,4 @@ PFN_vkVoidFunction vkGetInstanceProcAddr(VkInstance instance, const char* pName)
     if (name.find(word) != std::string_view::npos) return as_any(succeed);
   return real(instance, pName);
 }
+// NOLINTEND(*-reinterpret-cast, readability-identifier-naming)
