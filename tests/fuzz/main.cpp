@@ -26,17 +26,22 @@ std::vector<u64> make_input(u64 seed) {
   return words;
 }
 
-std::vector<u64> run(const Device& device, const Program& program) {
+/// Launches the program, and gives its output.
+Buffer<u64> start(const Device& device, const Program& program, bool is_indirect) {
   const std::size_t own_words = program.units() * fuzz::words_per_unit;
-  const Buffer<u64> out = device.zeros<u64>(own_words + fuzz::total_words);
+  Buffer<u64> out = device.zeros<u64>(own_words + fuzz::total_words);
   const auto over = [&](const auto& grid) {
     launch<fuzz::kernel>(device, grid, out.slice(0, own_words),
                          device.upload(make_input(program.seed)), out.slice(own_words, out.size()),
                          program);
   };
-  program.is_indirect ? over(IndirectGrid(device.upload({program.grid.count.x}), program.grid.dim))
-                      : over(program.grid);
-  return out.read();
+  is_indirect ? over(IndirectGrid(device.upload({program.grid.count.x}), program.grid.dim))
+              : over(program.grid);
+  return out;
+}
+
+std::vector<u64> run(const Device& device, const Program& program) {
+  return start(device, program, program.is_indirect).read();
 }
 
 Device check_like(const Features& features) {
@@ -61,20 +66,16 @@ std::string problem_with(const Device& device, const Program& program) try {
 
 /// For a machine that is not here. With a folder, it leaves there what runner.cpp takes.
 void only_compile(const Target& target, Program program, const std::string& folder) {
-  const std::size_t own_words = program.units() * fuzz::words_per_unit;
-  const std::vector<u64> input = make_input(program.seed);
   const auto kernels = inspect(target, [&](const Device& device) {
     program.features = device.features();
-    const Buffer<u64> out = device.empty<u64>(own_words + fuzz::total_words);
-    launch<fuzz::kernel>(device, program.grid, out.slice(0, own_words), device.upload(input),
-                         out.slice(own_words, out.size()), program);
+    start(device, program, /*is_indirect=*/false);
   });
   if (folder.empty()) return;
   const std::string stem = folder + '/' + std::to_string(program.seed);
   std::ofstream(stem + ".s") << kernels.at(0).code();
   std::ofstream file(stem + ".case");
-  file << program.grid.count.x << ' ' << own_words << '\n';
-  for (const auto& words : {input, run(check_like(program.features), program)}) {
+  file << program.grid.count.x << ' ' << program.units() * fuzz::words_per_unit << '\n';
+  for (const auto& words : {make_input(program.seed), run(check_like(program.features), program)}) {
     file << words.size() << '\n';
     for (const u64 word : words) file << word << '\n';
   }

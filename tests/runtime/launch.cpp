@@ -130,12 +130,15 @@ TEST_CASE("a kernel is traced once for each specialization") {
 }
 
 TEST_CASE("a cached launch allocates nothing") {
+#ifdef CUBE_SANITIZED
+  // Here `malloc` counts too, which `check` calls when it traces again.
   if (!has(!on_check(), "launches that are not traced again")) return;
+#endif
   const auto data = device().zeros<i32>(4);
   launch<add_one>(device(), one_cube(4), data);
   const std::size_t before = allocations;
-  // Vulkan's drivers allocate to run a grid, so they are given an empty one.
-  const bool is_empty = on_vulkan();
+  // The interpreter and Vulkan's drivers allocate to run a grid, so they are given an empty one.
+  const bool is_empty = on_check() || on_vulkan();
   launch<add_one>(device(), {CubeCount{is_empty ? 0 : 1}, CubeDim{4}}, data);
   CHECK(allocations - before == 0);
   if (is_empty) launch<add_one>(device(), one_cube(4), data);

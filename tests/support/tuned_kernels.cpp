@@ -1,6 +1,6 @@
 // Launches the library's kernels and the example's attention for large inputs, with each
 // configuration that tuning may choose. The buffers are never filled, since only the code matters.
-// `cube-tuned-kernels TARGET FOLDER` saves them; `cube-tuned-kernels DEVICE` loads and names them.
+// `cube-tuned-kernels TARGET FOLDER` saves them; `cube-tuned-kernels DEVICE` loads them.
 
 #include "attention.hpp"
 
@@ -97,7 +97,7 @@ void use_library(const Device& device) {
   attend(device);
   sort_and_convolve(device);
 
-  // The example has no way but tensor cores.
+  // Without tensor cores, the example emulates them and spills kilobytes.
   if (!device.features().mma_bf16) return;
   const TensorBuffer heads(rows.buffer(), {64, 8192, 128});
   attention(device, heads, heads, heads,
@@ -109,9 +109,7 @@ void use_library(const Device& device) {
 int main(int argc, char** argv) try {
   const std::vector<std::string> arguments(argv, argv + argc);
   if (arguments.size() == 2) {
-    const Device device = Device::open(arguments[1]);
-    for (const Inspection& kernel : inspect(device, [&] { use_library(device); }))
-      std::cout << "loaded " << kernel.name() << '\n';
+    use_library(Device::open(arguments[1]));
     return 0;
   }
   std::size_t number = 0;
