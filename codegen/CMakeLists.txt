@@ -19,10 +19,11 @@ cube_layer(cube_codegen
   census.cpp compile.cpp listing.cpp pipeline.cpp stack.cpp targets.cpp
   llvm/effects.cpp llvm/fatal.cpp llvm/lines.cpp llvm/machine.cpp llvm/operations.cpp
   llvm/pieces.cpp llvm/sinking.cpp
-  ptx/accesses.cpp ptx/assembly.cpp ptx/emit.cpp ptx/libdevice.cpp ptx/operations.cpp ptx/hidden_operands.cpp
-  ptx/tiles.cpp ptx/wgmma_operands.cpp ptx/workarounds.cpp
+  ptx/accesses.cpp ptx/assembly.cpp ptx/dependent_launch.cpp ptx/emit.cpp ptx/libdevice.cpp
+  ptx/operations.cpp ptx/hidden_operands.cpp ptx/rematerialize.cpp ptx/tiles.cpp
+  ptx/wgmma_operands.cpp ptx/workarounds.cpp
   host/access.cpp host/bytes.cpp host/control.cpp host/cubes.cpp host/emit.cpp host/memory.cpp
-  host/operations.cpp host/phases.cpp host/take_turns.cpp host/walks.cpp
+  host/mma.cpp host/operations.cpp host/phases.cpp host/take_turns.cpp host/walks.cpp
   spirv/binary.cpp spirv/emit.cpp spirv/layout_probe.cpp spirv/matrices.cpp spirv/operations.cpp spirv/writer.cpp
   spirv/passes/driver_faults.cpp spirv/passes/emulate_exact.cpp spirv/passes/emulate_integers.cpp
   spirv/passes/hoist_integers.cpp spirv/passes/lower_accesses.cpp spirv/passes/lower_prints.cpp)

@@ -38,6 +38,7 @@ constexpr auto x86_levels = std::to_array<X86Level>({{"x86-64", 16},
                                                      {"x86-64-v2", 16},
                                                      {"x86-64-v3", 32},
                                                      {"x86-64-v4", 64},
+                                                     {"cooperlake", 64},
                                                      {"sapphirerapids", 64}});
 
 TargetInfo gpu_target(const Gpu& gpu, const std::string& name) {
@@ -60,7 +61,7 @@ TargetInfo gpu_target(const Gpu& gpu, const std::string& name) {
   features.mma_f16 = features.mma_i8 = features.mma_u8 = true;
   features.mma_bf16 = features.mma_tf32 = features.mma_f64 = features.async_loads =
       gpu.capability >= 80;
-  features.async_copies = features.clusters = gpu.capability >= 90;
+  features.async_copies = features.clusters = target.has_dependent_launch = gpu.capability >= 90;
   features.roles = name.ends_with('a');
   features.async_mma = name == "sm_90a";
   return target;
@@ -75,8 +76,9 @@ TargetInfo cpu_target(std::string_view name, unsigned vector_bytes, bool f16_cas
   target.features.plane_dim = vector_bytes / 4;
   target.max_access_bytes = vector_bytes;
   target.f16_casts = f16_casts;
-  target.has_byte_lanes = vector_bytes > 16;
-  target.has_vnni = name == "sapphirerapids";
+  target.has_byte_lanes = target.has_array_mma = vector_bytes > 16;
+  target.has_amx = name == "sapphirerapids";
+  target.has_vnni = target.has_bf16_dot = target.has_amx || name == "cooperlake";
   target.has_fma = vector_bytes > 16 || !llvm::Triple(target.triple).isX86();
   target.features.max_shared_bytes = host_shared_bytes;
   return target;
@@ -135,6 +137,8 @@ TargetInfo this_cpu() {
   TargetInfo target = cpu_target("host", vector_bytes, !is_x86() || features.lookup("f16c"));
   target.processor = llvm::sys::getHostCPUName();
   target.has_vnni = features.lookup(vector_bytes == 64 ? "avx512vnni" : "avxvnni");
+  target.has_bf16_dot = vector_bytes == 64 && features.lookup("avx512bf16");
+  target.has_amx = vector_bytes == 64 && features.lookup("amx-bf16") && features.lookup("amx-int8");
   std::vector<std::string> flags;
   for (const auto& [name, present] : features) flags.push_back((present ? "+" : "-") + name.str());
   llvm::sort(flags);

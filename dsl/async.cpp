@@ -29,8 +29,9 @@ std::vector<Var<i32>> coordinates(const MapBytes& map, std::span<const Index> co
                                   const TileBytes& tile, DType type, Where where) {
   require_copies(where);
   if (corner.size() != map.rank) {
-    builder::refuse("the tensor has " + std::to_string(map.rank) + " axes, and the corner " +
-                        std::to_string(corner.size()),
+    builder::refuse((map.rank == 6 ? "an im2col map takes 6 coordinates"
+                                   : "the tensor has " + std::to_string(map.rank) + " axes") +
+                        ", and the corner " + std::to_string(corner.size()),
                     where);
   }
   if (tile.is_transposed || tile.rows != map.rows ||
@@ -56,7 +57,7 @@ void check_operand(const TileBytes& tile, bool is_across_k, DType type, Where wh
         where);
   }
   if (is_across_k && size_of(type) != 2)
-    builder::refuse("8-bit operands are stored along K; store the right one as N x K and "
+    builder::refuse("f32 and 8-bit operands are stored along K; store the right one as N x K and "
                     "pass its transposed()",
                     where);
 }
@@ -68,9 +69,10 @@ std::pair<u32, u32> extents_of(const TileBytes& tile, DType type) {
 
 void check_matmul(DType type, const TileBytes* in_tile, const Fragment* in_registers,
                   const TileBytes& right, const Fragment& sums, Where where) {
-  if (!(size_of(type) == 2 ? is_real(type)
-                           : type == DType::i8 || type == DType::e4m3 || type == DType::e5m2))
-    builder::refuse("mma_async takes f16, bf16, e4m3, e5m2 or i8", where);
+  if (!(size_of(type) == 2 || size_of(type) == 4
+            ? is_real(type)
+            : type == DType::i8 || type == DType::e4m3 || type == DType::e5m2))
+    builder::refuse("mma_async takes f16, bf16, f32, e4m3, e5m2 or i8", where);
   const auto [k, columns] = extents_of(right, type);
   const bool left_fits = in_tile != nullptr
                              ? extents_of(*in_tile, type) == std::pair(64U, k)
@@ -90,6 +92,16 @@ void check_matmul(DType type, const TileBytes* in_tile, const Fragment* in_regis
   if (in_tile != nullptr) check_operand(*in_tile, in_tile->is_transposed, type, where);
 }
 
+/// wgmma ignores the last 13 bits of an `f32`, which `mma` would round.
+void multiply_truncated(const Fragment& left, const Fragment& right, Fragment& sums, Where where) {
+  if (left.type != DType::f32) return mma(left, right, sums, where);
+  const auto truncated = [&](Fragment operand) {
+    operand.each([&](Cursor at) { *operand.bits(at).low &= 0xFFFFE000; }, where);
+    return operand;
+  };
+  mma(truncated(left), truncated(right), sums, where);
+}
+
 template <class T>
 Matrix<T> loaded(MatrixUse use, const Tile<T>& tile, Where where) {
   Matrix<T> matrix(use, tile.rows(), tile.columns(), where);
@@ -101,13 +113,15 @@ Matrix<T> loaded(MatrixUse use, const Tile<T>& tile, Where where) {
 template <class T>
 void add_product(const Fragment& left, const Tile<T>& right, Fragment& sums, Where where) {
   if (!sums.is_unrolled())
-    return mma(left, fragment_of(loaded(MatrixUse::right, right, where)), sums, where);
+    return multiply_truncated(left, fragment_of(loaded(MatrixUse::right, right, where)), sums,
+                              where);
   const u32 columns = std::gcd(sums.columns, 16U);
   for (u32 x = 0; x < sums.columns / columns; ++x) {
     Fragment part(sums.type, MatrixUse::sums, sums.rows, columns, where);
     const auto first = sums.words.begin() + std::ptrdiff_t{x} * part.size;
     std::copy_n(first, part.size, part.words.begin());
-    mma(left, fragment_of(loaded(MatrixUse::right, right.part(right.rows(), columns, 0, x), where)),
+    multiply_truncated(
+        left, fragment_of(loaded(MatrixUse::right, right.part(right.rows(), columns, 0, x), where)),
         part, where);
     std::ranges::copy(part.words, first);
   }
@@ -118,7 +132,7 @@ void emulate_mma_async(DType type, const TileBytes* in_tile, const Fragment* in_
                        Where where) {
   sums.each([&](Cursor at) { sums.bits(at).set(Var<u32>(select(adds, *sums.bits(at).low, 0))); },
             where);
-  dispatch<f16, bf16, i8, e4m3, e5m2>(type, [&]<class T>(T /*zero*/) {
+  dispatch<f16, bf16, f32, i8, e4m3, e5m2>(type, [&]<class T>(T /*zero*/) {
     const Tile<T> right(right_bytes);
     const u32 k = sums.is_unrolled()        ? u32{32 / sizeof(T)}
                   : in_registers != nullptr ? right.rows()
@@ -188,6 +202,7 @@ void detail::copy_in(const MapBytes& map, std::span<const Index> corner, const T
 
 void detail::copy_out(const TileBytes& tile, DType type, const MapBytes& map, Corner corner,
                       Where where) {
+  if (map.rank == 6) builder::refuse("an im2col map is only copied from", where);
   const std::vector<Var<i32>> first = coordinates(map, corner, tile, type, where);
   builder::tensor_store(tile_operand(tile, type), slot_of(map.address), slots_of_all(first), where);
 }
@@ -217,6 +232,13 @@ void detail::copy_slice(const SliceSlots& from, const SliceSlots& to, const Barr
     const Var<u32> rest = all - bulk;
     builder::mbarrier_complete(*signal, slot_of(rest), where);
   }
+}
+
+void detail::prefetch(const SliceSlots& slice, Where where) {
+  if (!features(where).async_copies) return;
+  const Slice<u8> all(builder::reinterpret(builder::unchecked(slice, where), DType::u8, 1, where));
+  const Var<u32> bytes = cast<u32>(min(all.len(), 1U << 30U));
+  builder::prefetch(slot_of(all[{0, where}]), slot_of(bytes), where);
 }
 
 void copy_wait(Count pending, Where where) {

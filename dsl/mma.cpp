@@ -2,6 +2,7 @@
 
 #include "dsl/cooperative.hpp"
 #include "dsl/operands.hpp"
+#include "dsl/tf32.hpp"
 
 #include <cube/dsl/plane.hpp>
 
@@ -12,11 +13,6 @@ using Words = std::vector<Var<u32>>;
 
 /// The words of K in an atom, or its `f64`s.
 constexpr u32 atom_k = 8;
-
-/// To nearest, with ties away from zero.
-Var<u32> rounded_to_tf32(const Var<u32>& word) {
-  return select((word & 0x7FFFFFFF) > 0x7F800000, 0x7FC00000, (word + 0x1000) & 0xFFFFE000);
-}
 
 /// The numbers that `mma` takes one word, or the two of an `f64`, for.
 template <class Sum>
@@ -189,6 +185,14 @@ Fragment as_f16(const Fragment& narrow) {
   return wide;
 }
 
+void multiply_arrays(const Fragment& left, const Fragment& right, const Fragment& sums) {
+  const auto memory = [](const Fragment& one) {
+    return slots_of(one.array.value()).memory; // NOLINT(*-optional-access): a CPU's are arrays
+  };
+  builder::array_mma(left.type, right.type, {memory(left), memory(right), memory(sums)}, sums.rows,
+                     sums.columns, left.columns, Where());
+}
+
 } // namespace
 
 void mma(const Fragment& left, const Fragment& right, Fragment& sums, Where where) {
@@ -206,6 +210,10 @@ void mma(const Fragment& left, const Fragment& right, Fragment& sums, Where wher
     return multiply_cooperatively(*driver, as_f16(left), as_f16(right), sums);
   if (driver != nullptr && left.type == right.type)
     return multiply_cooperatively(*driver, left, right, sums);
+  if (builder::has_array_mma(where) && size_of(left.type) <= 2) {
+    return is_fp8 ? multiply_arrays(as_f16(left), as_f16(right), sums)
+                  : multiply_arrays(left, right, sums);
+  }
   dispatch<f32, f64, i32>(sums.type, [&]<class Sum>(Sum /*zero*/) {
     sums.is_unrolled() ? multiply_unrolled<Sum>(left, right, sums)
                        : multiply_in_loops<Sum>(left, right, sums);

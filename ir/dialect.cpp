@@ -142,7 +142,7 @@ bool is_async_store(Operation* op) {
 bool is_written(Value memory) {
   return llvm::any_of(memory.getUsers(), [&](Operation* user) {
     auto copy = dyn_cast<BulkLoadOp>(user);
-    return copy ? memory == copy.getShared() : !isa<LoadOp, AddressOp>(user);
+    return copy ? memory == copy.getShared() : !isa<LoadOp, AddressOp, PrefetchOp>(user);
   });
 }
 

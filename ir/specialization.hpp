@@ -34,6 +34,7 @@ struct Specialization {
   bool keep_guards = false;
   /// Whether the target has `cube.load_matrix`.
   bool loads_matrices = false;
+  bool has_array_mma = false;
   std::vector<CooperativeMma> cooperative_mmas;
   bool wide_index = false;
   bool unchecked = false;

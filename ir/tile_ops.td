@@ -125,6 +125,16 @@ def Cube_CooperativeMmaOp : Cube_Op<"cooperative_mma", [AttrSizedOperandSegments
   let extraClassDeclaration = "DType operand_type();";
 }
 
+def Cube_ArrayMmaOp : Cube_Op<"array_mma"> {
+  let summary = "A CPU's plane adds the product of two fragments to a third";
+  let description = "Each is a whole `cube.array`, with a word for each of a unit's elements.";
+  let arguments = (ins Cube_MmaType:$type, Cube_MemoryType:$left, Cube_MemoryType:$right,
+                       Cube_MemoryType:$accumulator, I32Attr:$rows, I32Attr:$columns,
+                       I32Attr:$depth);
+  let assemblyFormat = "$type operands attr-dict `:` type(operands)";
+  let hasVerifier = 1;
+}
+
 def Cube_MmaAsyncOp : Cube_FragmentOp<"mma_async", [AttrSizedOperandSegments]> {
   let summary = "A warpgroup, which is four planes, starts a matmul of 64 rows; PTX's wgmma";
   let description = [{
@@ -194,7 +204,8 @@ def Cube_TensorLoadOp : Cube_Op<"tensor_load", [AttrSizedOperandSegments]> {
   let summary = "Starts a copy to a tile, whose bytes an mbarrier counts";
   let description = [{
     What lies outside the tensor is zero. With `cubes`, it goes to the same tile and mbarrier of
-    each cube of the cluster that has a bit there.
+    each cube of the cluster that has a bit there. Six coordinates are those of an im2col map:
+    four of the first pixel, and the tap's two offsets.
   }];
   let arguments = (ins I64:$map, Variadic<I32>:$corner, Cube_TileType:$tile, I32:$barrier,
                        Optional<I32>:$cubes);
@@ -236,6 +247,13 @@ def Cube_BulkStoreOp : Cube_BulkOp<"bulk_store"> {
     $shared `[` $shared_offset `]` `to` $buffer `[` $buffer_offset `]` `bytes` $bytes attr-dict
     `:` qualified(type($shared)) `,` qualified(type($buffer))
   }];
+}
+
+def Cube_PrefetchOp : Cube_Op<"prefetch"> {
+  let summary = "Starts to bring `bytes` of a buffer from a byte offset on to the L2 cache";
+  let description = "It reads nothing, so it cannot race. It takes any address and any count.";
+  let arguments = (ins Cube_MemoryType:$buffer, I64:$offset, I32:$bytes);
+  let assemblyFormat = "$buffer `[` $offset `]` `bytes` $bytes attr-dict `:` qualified(type($buffer))";
 }
 
 def Cube_CopyWaitOp : Cube_Op<"copy_wait"> {

@@ -33,14 +33,15 @@ LogicalResult verify_accumulator(Operation* op, FragmentType type, ValueRange wo
 LogicalResult verify_wgmma_tile(Operation* op, TileType tile, FragmentUse use) {
   if (tile.getPanelBytes() < 32) return op->emitOpError("needs panels of 32 bytes or more");
   if (!is_k_major(tile, use) && tile.element_bytes() != 2)
-    return op->emitOpError("needs 8-bit tiles that are stored along K");
+    return op->emitOpError("needs f32 and 8-bit tiles that are stored along K");
   return success();
 }
 
 LogicalResult verify_copy(Operation* op, ValueRange corner, TileType tile) {
   auto kernel = op->getParentOfType<KernelOp>();
   if (!kernel || !kernel.getTensorMaps()) return op->emitOpError("needs a kernel with tensor_maps");
-  if (corner.size() < 2 || corner.size() > 5) return op->emitOpError("needs 2 to 5 coordinates");
+  if (corner.size() < 2 || corner.size() > (isa<TensorLoadOp>(op) ? 6 : 5))
+    return op->emitOpError("needs 2 to 5 coordinates, or 6 to load by im2col");
   if (tile.is_transposed() || tile.row_bytes() % tile.getPanelBytes() != 0)
     return op->emitOpError("needs a row_major tile of whole panels");
   return success();
@@ -130,12 +131,24 @@ LogicalResult CooperativeMmaOp::verify() {
   return success();
 }
 
+LogicalResult ArrayMmaOp::verify() {
+  if (getType() == MmaType::tf32 || getType() == MmaType::f64)
+    return emitOpError("takes numbers of 8 or 16 bits");
+  if (!llvm::all_of(getOperands(), [](Value x) { return x.getDefiningOp<ArrayOp>() != nullptr; }))
+    return emitOpError("takes arrays");
+  const unsigned atom = getType() == MmaType::f16 || getType() == MmaType::bf16 ? 16 : 32;
+  if (getRows() * getColumns() * getDepth() == 0 || getRows() % 16 != 0 || getColumns() % 8 != 0 ||
+      getDepth() % atom != 0)
+    return emitOpError("takes whole atoms");
+  return success();
+}
+
 LogicalResult MmaAsyncOp::verify() {
   const TileType right = getRight().getType();
   const Type element = right.getElement();
   const unsigned k_bytes = right.getRows() * right.element_bytes();
   if (failed(verify_accumulator(*this, getFragment(), getAccumulator()))) return mlir::failure();
-  if (!element.isF16() && !element.isBF16() && !element.isInteger(8) &&
+  if (!element.isF16() && !element.isBF16() && !element.isF32() && !element.isInteger(8) &&
       !isa<mlir::Float8E4M3FNType, mlir::Float8E5M2Type>(element))
     return emitOpError("does not multiply ") << element;
   if (getFragment().getElement().isInteger() != element.isInteger() ||

@@ -1,9 +1,10 @@
-// Which loops are unrolled though their author did not ask. `unroll` does the work.
+// Which loops are unrolled though their author did not ask. unroll.cpp does the work.
 
 #include "passes/cost.hpp"
 #include "passes/passes.hpp"
 #include "passes/ranges.hpp"
 #include "passes/regions.hpp"
+#include "passes/unroll.hpp"
 
 namespace cube::ir {
 namespace {
@@ -60,6 +61,18 @@ uint64_t promoted_cost(LoopOp loop, const llvm::DenseSet<Value>& arrays) {
   return cost;
 }
 
+/// Unrolls a `cube_while` whose condition follows from constants, as that of a tree's levels does.
+bool unroll_if_counted(LoopOp loop, Allowance& allowance) {
+  constexpr uint64_t most_cost = 4000;
+  constexpr uint64_t most_iterations = 33;
+  if (loop.has_range() || loop.getIsFinal() || loop.getIsFunction()) return false;
+  const auto iterations =
+      count_iterations(loop, std::min(most_cost / body_cost(loop), most_iterations));
+  if (!iterations || !allowance.take(*iterations * body_cost(loop))) return false;
+  unroll_counted(loop, *iterations);
+  return true;
+}
+
 } // namespace
 
 LogicalResult unroll_short_loops(KernelOp kernel, const TargetInfo& target) {
@@ -69,7 +82,12 @@ LogicalResult unroll_short_loops(KernelOp kernel, const TargetInfo& target) {
   Allowance allowance(kernel);
   for (bool chosen = true; std::exchange(chosen, false);) {
     const llvm::DenseSet<Value> arrays = promotable_arrays(kernel);
+    bool counted = false;
     for (LoopOp loop : innermost_loops(kernel)) {
+      if (unroll_if_counted(loop, allowance)) {
+        chosen = counted = true;
+        continue;
+      }
       const auto iterations = may_be_unrolled(loop) ? known_iterations(loop) : std::nullopt;
       if (!iterations) continue;
       const uint64_t saved = promoted_cost(loop, arrays);
@@ -80,6 +98,7 @@ LogicalResult unroll_short_loops(KernelOp kernel, const TargetInfo& target) {
       chosen = true;
     }
     if (chosen && failed(unroll(kernel, target))) return mlir::failure();
+    if (counted && failed(fold(kernel, target))) return mlir::failure();
   }
   return mlir::success();
 }
@@ -90,17 +109,20 @@ LogicalResult unroll_inner_loops(KernelOp kernel, const TargetInfo& target) {
   constexpr uint64_t largest_with_loads = 300;
   constexpr uint64_t largest_without = 40;
   Allowance allowance(kernel);
+  bool changed = false;
   for (LoopOp loop : innermost_loops(kernel)) {
     // Counting the iterations of another step takes a division.
     if (!may_be_unrolled(loop) || !constant_of(loop.step()) || has_break(loop) ||
         needs_other_units(loop) || contains<CallOp>(loop))
       continue;
     const uint64_t cost = body_cost(loop);
-    if (cost <= (contains<LoadOp>(loop) ? largest_with_loads : largest_without) &&
-        allowance.take(factor * (cost + own_cost(loop))))
-      loop.setUnroll(factor);
+    if (cost > (contains<LoadOp>(loop) ? largest_with_loads : largest_without) ||
+        !allowance.take(2 * factor * cost + own_cost(loop)))
+      continue;
+    unroll_by(loop, factor);
+    changed = true;
   }
-  return unroll(kernel, target);
+  return changed ? fold(kernel, target) : mlir::success();
 }
 
 } // namespace cube::ir

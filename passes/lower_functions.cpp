@@ -130,8 +130,9 @@ private:
 
   void scan(Operation* op) { // NOLINT(misc-no-recursion): the nesting is limited
     ++operations;
-    can_be_called &= !isa<BarrierOp, RetireOp, BallotOp, ShuffleOp, AddressOp, TileOp>(op) &&
-                     !is_intrinsic(op) && !is_async_store(op);
+    can_be_called &=
+        !isa<BarrierOp, RetireOp, BallotOp, ShuffleOp, AddressOp, TileOp, ArrayMmaOp>(op) &&
+        !is_intrinsic(op) && !is_async_store(op);
     add(op->getName());
     add(op->getAttrDictionary());
     for (mlir::OpOperand& use : op->getOpOperands()) scan(use);

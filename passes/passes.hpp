@@ -63,7 +63,8 @@ LogicalResult unroll_inner_loops(KernelOp kernel, const TargetInfo& target);
 /// Tests the guards of an innermost loop once, before it. Needs a kernel without `index`.
 LogicalResult hoist_guards(KernelOp kernel, const TargetInfo& target);
 
-/// Puts neighboring loads or stores that have one guard under one branch.
+/// Puts neighboring loads or stores that have one guard under one branch, and tests the guards of
+/// a run of elements at once.
 LogicalResult merge_guards(KernelOp kernel, const TargetInfo& target);
 
 /// Moves the test of a `cube_while` to the end of its body.

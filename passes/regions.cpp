@@ -39,7 +39,7 @@ SmallVector<LoopOp> innermost_loops(KernelOp kernel) {
 
 bool needs_other_units(Operation* root) {
   return any_operation(root, [](Operation* op) {
-    return isa<BallotOp, ShuffleOp, PlaneReduceOp, BarrierOp>(op) || is_intrinsic(op);
+    return isa<BallotOp, ShuffleOp, PlaneReduceOp, BarrierOp, ArrayMmaOp>(op) || is_intrinsic(op);
   });
 }
 

@@ -60,11 +60,18 @@ struct TargetInfo {
   /// Whether a CPU shuffles and multiplies bytes in whole registers, as with AVX2; and with VNNI.
   bool has_byte_lanes = false;
   bool has_vnni = false;
+  /// Whether it has AVX-512 BF16, and AMX for `bf16` and bytes.
+  bool has_bf16_dot = false;
+  bool has_amx = false;
+  /// Whether it has `cube.array_mma`.
+  bool has_array_mma = false;
   bool bf16_casts = false;
   /// Whether it converts `e2m1`, and rounds to `ue8m0`.
   bool microscaling_casts = false;
   /// Whether it has `cube.load_matrix`.
   bool loads_matrices = false;
+  /// Whether a kernel may start before the one before it has ended.
+  bool has_dependent_launch = false;
   /// With any of these, it has `cube.cooperative_mma` in place of `cube.mma`.
   std::vector<CooperativeMma> cooperative_mmas;
   /// Whether the code names the C++ line of each instruction.

@@ -1,3 +1,4 @@
+#include "passes/unroll.hpp"
 #include "passes/cost.hpp"
 #include "passes/passes.hpp"
 #include "passes/ranges.hpp"
@@ -5,6 +6,13 @@
 
 namespace cube::ir {
 namespace {
+
+/// Gives the operands of the copy's `cube.next`.
+Values copy_body(Builder& ops, LoopOp loop, mlir::IRMapping& mapping) {
+  for (Operation& op : loop.getBody()->without_terminator()) ops.clone(op, mapping);
+  return llvm::map_to_vector(loop.next()->getOperands(),
+                             [&](Value value) { return mapping.lookupOrDefault(value); });
+}
 
 /// Emits copies of a loop's body. The state between them is whether the loop goes on, followed by
 /// the carried values.
@@ -47,19 +55,17 @@ public:
     });
   }
 
-private:
   Values if_going(const Values& state, Builder::Branch body) {
     if (is_constant(state[0], 1)) return body();
     return ops_.branch(state[0], ValueRange(state).getTypes(), body, [&] { return state; });
   }
 
+private:
   Values copy(Value counter, ValueRange state) {
     mlir::IRMapping mapping;
     mapping.map(loop_.counter(), counter);
     mapping.map(loop_.carried(), state.drop_front());
-    for (Operation& op : loop_.getBody()->without_terminator()) ops_.clone(op, mapping);
-    return llvm::map_to_vector(loop_.next()->getOperands(),
-                               [&](Value value) { return mapping.lookupOrDefault(value); });
+    return copy_body(ops_, loop_, mapping);
   }
 
   Builder& ops_;
@@ -124,6 +130,38 @@ SmallVector<LoopOp> outermost_marked(KernelOp kernel) {
 }
 
 } // namespace
+
+void unroll_by(LoopOp loop, uint64_t factor) {
+  Builder ops(loop);
+  const Value iterations = trip_count(ops, loop);
+  Copier copier(ops, loop);
+  Values state{ops.boolean(true)};
+  llvm::append_range(state, loop.getInits());
+  state = copier.rounds(ops.zero(iterations.getType()),
+                        ops.shift_right(iterations, llvm::Log2_64(factor)), factor, state);
+  for (uint64_t count = factor / 2; count != 0; count /= 2) {
+    state[0] = ops.compare(Predicate::ne, ops.both(iterations, count), 0);
+    state = copier.if_going(state, [&] {
+      Values inner = state;
+      inner[0] = ops.boolean(true);
+      return copier.copies(copier.counter_after(ops.both(iterations, ~(2 * count - 1))), count,
+                           inner);
+    });
+  }
+  replace(loop, ValueRange(state).drop_front());
+}
+
+void unroll_counted(LoopOp loop, uint64_t iterations) {
+  Builder ops(loop);
+  Values carried(loop.getInits());
+  for (uint64_t i = 0; i < iterations; ++i) {
+    mlir::IRMapping mapping;
+    mapping.map(loop.carried(), carried);
+    carried = copy_body(ops, loop, mapping);
+    carried.erase(carried.begin());
+  }
+  replace(loop, carried);
+}
 
 LogicalResult unroll(KernelOp kernel, const TargetInfo& target) {
   const uint64_t cost = total_cost(kernel);

@@ -1,5 +1,6 @@
 #include "codegen/host/emitter.hpp"
 #include "codegen/host/host.hpp"
+#include "codegen/host/mma.hpp"
 #include "codegen/llvm/effects.hpp"
 #include "codegen/llvm/machine.hpp"
 #include "ir/errors.hpp"
@@ -18,7 +19,7 @@ unsigned units_at_once(KernelOp kernel, unsigned plane_dim) {
   constexpr unsigned most_carried = 5;
   unsigned size = 0;
   const auto rules_out = [&](Operation* op) {
-    return ++size > most_operations || isa<BallotOp, ShuffleOp>(op);
+    return ++size > most_operations || isa<BallotOp, ShuffleOp, ArrayMmaOp>(op);
   };
   if (kernel.units() % (2 * plane_dim) != 0 || any_operation(kernel, rules_out)) return plane_dim;
   const Uniformity one(kernel, plane_dim);
@@ -37,7 +38,7 @@ unsigned units_at_once(KernelOp kernel, unsigned plane_dim) {
 } // namespace
 
 HostEmitter::HostEmitter(KernelOp kernel, const TargetInfo& target, llvm::Module& module)
-    : kernel_(kernel), units_(units_at_once(kernel, target.features.plane_dim)),
+    : kernel_(kernel), target_(target), units_(units_at_once(kernel, target.features.plane_dim)),
       spreads_(kernel, units_), ir_(module.getContext()), operations_(ir_, target),
       function_(declare(module)), lines_(kernel, target, *function_),
       phases_(ir_, function_->getArg(scratch), llvm::divideCeil(kernel.units(), units_),
@@ -46,6 +47,10 @@ HostEmitter::HostEmitter(KernelOp kernel, const TargetInfo& target, llvm::Module
 
 uint64_t HostEmitter::emit() {
   ir_.SetInsertPoint(llvm::BasicBlock::Create(ir_.getContext(), "entry", function_));
+  uint64_t mma_bytes = 0;
+  kernel_.walk([&](ArrayMmaOp op) { mma_bytes = std::max(mma_bytes, mma_scratch_bytes(op)); });
+  mma_scratch_ =
+      phases_.reserve(llvm::divideCeil(mma_bytes, phases_.has_barriers() ? phases_.planes() : 1));
   load_arguments();
   emit_cubes();
   ir_.CreateRetVoid();
@@ -145,8 +150,8 @@ IrValues HostEmitter::emit(Operation* op) {
 IrValues HostEmitter::translate_any(Operation* op) {
   return llvm::TypeSwitch<Operation*, IrValues>(op)
       .Case<scf::IfOp, LoopOp, arith::ConstantOp, CubePosOp, CubeCountOp, ArrayOp, SharedOp,
-            BallotOp, ShuffleOp, BarrierOp, PrintOp, ConcatOp, SplatOp, ExtractOp, CallOp>(
-          [&](auto known) { return translate(known); })
+            BallotOp, ShuffleOp, BarrierOp, PrintOp, ConcatOp, SplatOp, ExtractOp, CallOp,
+            ArrayMmaOp>([&](auto known) { return translate(known); })
       .Case<RetireOp, FunctionOp>([](Operation* /*op*/) { return IrValues(); })
       .Case(
           [&](TableOp table) { return IrValues{declare_table(*function_->getParent(), table, 0)}; })

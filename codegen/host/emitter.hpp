@@ -107,6 +107,7 @@ private:
   // Memory; see memory.cpp
 
   IrValues translate(ArrayOp op);
+  IrValues translate(ArrayMmaOp op);
   IrValues translate_access(Operation* op);
   IrValues access_guarded(Operation* op, const Access& access);
   /// `failed` is in the mask too, and is known to leave some unit out.
@@ -140,6 +141,7 @@ private:
   std::optional<PlaneAccess::Rows> rows_of(Operation* op, const Access& access);
 
   KernelOp kernel_;
+  const TargetInfo& target_;
   bool cooperates_ = contains<SharedOp, BarrierOp, AtomicOp>(kernel_);
   unsigned units_;
   Uniformity spreads_;
@@ -160,6 +162,8 @@ private:
   llvm::DenseMap<std::pair<Operation*, unsigned>, llvm::Function*> callees_;
   /// The scratch memory, while a function is emitted.
   IrValue callee_scratch_ = nullptr;
+  /// Where all `mma`s work in the scratch memory, since no two run at once.
+  uint64_t mma_scratch_ = 0;
   IrValues counts_;
   /// For each `Axis`.
   IrValues cube_pos_;

@@ -2,6 +2,7 @@
 
 #include "codegen/host/emitter.hpp"
 #include "codegen/host/host.hpp"
+#include "codegen/host/mma.hpp"
 #include "codegen/llvm/effects.hpp"
 
 #include <llvm/Analysis/VectorUtils.h>
@@ -16,6 +17,8 @@ constexpr uint64_t array_alignment = 16;
 unsigned common_scalar_bytes(ArrayOp array) {
   unsigned bytes = 0;
   for (Operation* user : array->getUsers()) {
+    // A fragment is accessed only by words.
+    if (isa<ArrayMmaOp>(user)) return 4;
     const auto access = Access::of(user);
     if (!access) return 0;
     const unsigned size = bytes_of(element_of(access->type));
@@ -51,6 +54,13 @@ IrValues HostEmitter::translate(ArrayOp op) {
   if (callee_scratch_ != nullptr)
     return {ir_.CreatePtrAdd(callee_scratch_, ir_.getInt64(phases_.reserve(bytes)))};
   return {phases_.part(ir_, phases_.reserve(bytes), bytes, phases_.plane())};
+}
+
+IrValues HostEmitter::translate(ArrayMmaOp op) {
+  IrValues memory = gather(op.getOperands(), op.getOperands());
+  memory.push_back(ir_.CreatePtrAdd(function_->getArg(scratch), ir_.getInt64(mma_scratch_)));
+  emit_mma(ir_, target_, op, memory);
+  return {};
 }
 
 IrValues HostEmitter::translate(SharedOp op) {

@@ -8,7 +8,7 @@ namespace cube::ir {
 
 Offset split_offset(KernelOp kernel, Value offset) {
   const auto [rest, displacement] = split_displacement(offset);
-  const Offset whole{rest, 1, displacement};
+  const Offset whole{{rest}, 1, displacement};
   if (kernel.getIndexBits() != 32 || !rest.getType().isInteger(64)) return whole;
 
   // `scale_offsets` made this. Its index is far from wrapping, and so is that less a small
@@ -17,8 +17,16 @@ Offset split_offset(KernelOp kernel, Value offset) {
   auto cast = product ? product.getLhs().getDefiningOp<CastOp>() : CastOp();
   const auto scale = cast ? constant_of(product.getRhs()) : std::nullopt;
   if (!scale) return whole;
-  const auto [index, added] = split_constant(cast.getValue());
-  return {index, scale->getZExtValue(),
+  auto [index, added] = split_constant(cast.getValue());
+  SmallVector<Value, 2> terms{index};
+  // Unrolling leaves the constant in one term of a sum.
+  if (auto sum = index.getDefiningOp<arith::AddIOp>()) {
+    const auto [left, in_left] = split_constant(sum.getLhs());
+    const auto [right, in_right] = split_constant(sum.getRhs());
+    terms = {left, right};
+    added += in_left + in_right;
+  }
+  return {terms, scale->getZExtValue(),
           displacement + static_cast<uint64_t>(added) * scale->getZExtValue()};
 }
 
@@ -53,6 +61,18 @@ IrValue emit_predicated_load(llvm::IRBuilder<>& ir, llvm::Type* type, IrValue ad
   for (unsigned word = 0; word < words; ++word)
     all = ir.CreateInsertElement(all, ir.CreateExtractValue(call, word), word);
   return ir.CreateBitCast(all, type);
+}
+
+// The instruction takes whole runs of 16 bytes, so the ends are left out.
+void emit_prefetch(llvm::IRBuilder<>& ir, IrValue address, IrValue bytes) {
+  IrValue first = ir.CreatePtrToInt(address, ir.getInt64Ty());
+  IrValue skipped = ir.CreateAnd(ir.CreateNeg(first), 15);
+  IrValue rest = ir.CreateBinaryIntrinsic(llvm::Intrinsic::usub_sat, bytes,
+                                          ir.CreateTrunc(skipped, ir.getInt32Ty()));
+  Assembly ptx(ir);
+  const std::string start = ptx.name(ir.CreateAdd(first, skipped));
+  ptx.emit("{ .reg .pred some; setp.ne.u32 some, $1, 0; @some cp.async.bulk.prefetch.L2.global [" +
+           start + "], " + ptx.name(ir.CreateAnd(rest, ~15U)) + "; }");
 }
 
 } // namespace cube::ir

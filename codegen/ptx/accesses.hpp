@@ -6,9 +6,9 @@
 
 namespace cube::ir {
 
-/// `index * scale + displacement`, where `index` is signed.
+/// `index * scale + displacement`, where `index` is the sum of some terms, and is signed.
 struct Offset {
-  Value index;
+  SmallVector<Value, 2> terms;
   uint64_t scale;
   uint64_t displacement;
 };
@@ -22,5 +22,7 @@ bool suits_predicate(LoadOp load);
 /// Gives zero unless `guard`. Around a branch, LLVM would copy the value's users into both sides.
 IrValue emit_predicated_load(llvm::IRBuilder<>& ir, llvm::Type* type, IrValue address,
                              IrValue guard);
+
+void emit_prefetch(llvm::IRBuilder<>& ir, IrValue address, IrValue bytes);
 
 } // namespace cube::ir

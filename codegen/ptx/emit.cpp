@@ -8,10 +8,12 @@
 #include "codegen/llvm/pieces.hpp"
 #include "codegen/ptx/accesses.hpp"
 #include "codegen/ptx/assembly.hpp"
+#include "codegen/ptx/dependent_launch.hpp"
 #include "codegen/ptx/hidden_operands.hpp"
 #include "codegen/ptx/libdevice.hpp"
 #include "codegen/ptx/operations.hpp"
 #include "codegen/ptx/ptx.hpp"
+#include "codegen/ptx/rematerialize.hpp"
 #include "codegen/ptx/tiles.hpp"
 #include "codegen/ptx/wgmma_operands.hpp"
 #include "codegen/ptx/workarounds.hpp"
@@ -58,12 +60,12 @@ public:
         parameter->addAttr(llvm::Attribute::getWithAlignment(ir_.getContext(),
                                                              llvm::Align(memory.getAlignment())));
         if (!kernel_.getDisjoint()) continue;
-        const bool is_read_only = llvm::all_of(argument.getUsers(), llvm::IsaPred<LoadOp>);
+        const bool is_read_only =
+            llvm::all_of(argument.getUsers(), llvm::IsaPred<LoadOp, PrefetchOp>);
         if (!shares_writes || is_read_only) parameter->addAttr(llvm::Attribute::NoAlias);
-        if (!is_read_only || !predicates) continue;
         // LLVM cannot infer this through assembly.
-        parameter->addAttr(llvm::Attribute::ReadOnly);
-        predicated_.insert(argument);
+        if (is_read_only) parameter->addAttr(llvm::Attribute::ReadOnly);
+        if (is_read_only && predicates) predicated_.insert(argument);
       } else if (is_tensor_map(argument.getArgNumber())) {
         values_[argument] = tensor_map_address(parameter);
       } else if (argument.getType().isInteger(1)) {
@@ -77,7 +79,14 @@ public:
       members_ = ir_.CreateSelect(in_last, ir_.getInt32((1U << rest) - 1), members_);
     }
     whole_warp_ = members_;
-    emit(*kernel_.getBody());
+    SmallVector<Operation*> body(llvm::make_pointer_range(kernel_.getBody()->without_terminator()));
+    size_t early = 0;
+    if (target_.has_dependent_launch) {
+      early = pieces_.splits() ? 0 : count_before_buffers(body);
+      emit(ArrayRef(body).take_front(early));
+      wait_for_earlier_kernels(ir_);
+    }
+    emit(ArrayRef(body).drop_front(early));
     ir_.CreateRetVoid();
     pieces_.extract();
   }
@@ -134,18 +143,24 @@ private:
     for (auto [value, result] : llvm::zip_equal(values, emitted)) values_[value] = result;
   }
 
+  void define(Operation* op) {
+    set(op->getResults(), lines_.at(op, ir_, [&] { return emit(op); }));
+  }
+
+  void emit(ArrayRef<Operation*> operations) {
+    pieces_.emit(operations, [&](Operation* op) { define(op); });
+  }
+
   /// Emits a block, and gives its terminator's operands.
   IrValues emit(Block& block) {
-    pieces_.emit(block, [&](Operation* op) {
-      set(op->getResults(), lines_.at(op, ir_, [&] { return emit(op); }));
-    });
-    return &block == kernel_.getBody() ? IrValues() : get(block.getTerminator()->getOperands());
+    pieces_.emit(block, [&](Operation* op) { define(op); });
+    return get(block.getTerminator()->getOperands());
   }
 
   IrValues emit(Operation* op) {
     return llvm::TypeSwitch<Operation*, IrValues>(op)
         .Case<scf::IfOp, LoopOp, LoadOp, StoreOp, AtomicOp, BarrierOp, RetireOp, PrintOp,
-              InlinePtxOp, CallOp>([&](auto known) { return translate(known); })
+              PrefetchOp, InlinePtxOp, CallOp>([&](auto known) { return translate(known); })
         .Case([](FunctionOp /*op*/) { return IrValues(); })
         .Case([&](TableOp table) {
           return IrValues{declare_table(*function_->getParent(), table, constant_space)};
@@ -236,6 +251,12 @@ private:
     return {};
   }
 
+  IrValues translate(PrefetchOp op) {
+    emit_prefetch(ir_, ir_.CreatePtrAdd(values_[op.getBuffer()], values_[op.getOffset()]),
+                  values_[op.getBytes()]);
+    return {};
+  }
+
   IrValues translate(InlinePtxOp op) { return operations_.inline_ptx(op, get(op.getValues())); }
 
   IrValue translate(AddressOp op) {
@@ -271,8 +292,10 @@ private:
   }
 
   IrValue address(Value memory, Value offset) {
-    const auto [index, scale, displacement] = split_offset(kernel_, offset);
-    IrValue start = ir_.CreateSExt(values_[index], ir_.getInt64Ty());
+    const auto [terms, scale, displacement] = split_offset(kernel_, offset);
+    IrValue start = values_[terms[0]];
+    for (const Value term : llvm::drop_begin(terms)) start = ir_.CreateAdd(start, values_[term]);
+    start = ir_.CreateSExt(start, ir_.getInt64Ty());
     if (scale != 1) start = ir_.CreateMul(start, ir_.getInt64(scale));
     return ir_.CreatePtrAdd(ir_.CreatePtrAdd(values_[memory], start), ir_.getInt64(displacement));
   }
@@ -450,6 +473,7 @@ Binary emit_ptx(KernelOp kernel, const TargetInfo& target, Observer observe) {
   PtxEmitter(kernel, target, machine.module()).emit();
   link_libdevice(machine.module());
   machine.optimize(observe);
+  llvm::for_each(machine.module(), rematerialize);
   llvm::for_each(machine.module(), guard_wgmma_operands);
   binary.bytes = hide_operands(avoid_ptxas_faults(machine.assembly()));
   llvm::append_range(binary.tensor_maps, kernel.getTensorMaps().value_or(ArrayRef<int32_t>()));

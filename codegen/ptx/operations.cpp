@@ -64,6 +64,45 @@ IrValue kept_in_branch(llvm::IRBuilder<>& ir, Operation* op, ArrayRef<IrValue> x
                                             one + ',' + place, type, x);
 }
 
+/// Whether it is a sum with a constant, such as an epsilon, whose last digit is no subnormal.
+bool is_never_subnormal(IrValue value) {
+  using namespace llvm::PatternMatch;
+  const llvm::APFloat* constant = nullptr;
+  return value->getType()->isFloatTy() && (match(value, m_c_FAdd(m_Value(), m_APFloat(constant))) &&
+                                           std::abs(constant->convertToFloat()) >= 0x1p-100F);
+}
+
+bool has_sine_and_cosine(Operation* op) {
+  const auto has_beside = [&](auto is_kind) {
+    return llvm::any_of(op->getOperand(0).getUsers(), [&](Operation* user) {
+      return is_kind(user) && user->getBlock() == op->getBlock();
+    });
+  };
+  return isa<math::SinOp, math::CosOp>(op) && has_beside(llvm::IsaPred<math::SinOp>) &&
+         has_beside(llvm::IsaPred<math::CosOp>);
+}
+
+/// A pure function that gives both, so that LLVM joins its calls and reduces the angle once.
+llvm::Function* sine_and_cosine(llvm::Module& module, llvm::Type* type) {
+  const std::string symbol = type->isFloatTy() ? "sincosf" : "sincos";
+  if (llvm::Function* known = module.getFunction("cube_" + symbol)) return known;
+  llvm::Type* pair = llvm::ArrayType::get(type, 2);
+  auto* function =
+      llvm::Function::Create(llvm::FunctionType::get(pair, type, false),
+                             llvm::GlobalValue::InternalLinkage, "cube_" + symbol, module);
+  function->setDoesNotAccessMemory();
+  function->setDoesNotThrow();
+  function->setWillReturn();
+  function->addFnAttr(llvm::Attribute::InlineHint);
+  llvm::IRBuilder<> ir(llvm::BasicBlock::Create(module.getContext(), "", function));
+  IrValue both = ir.CreateAlloca(pair);
+  ir.CreateCall(module.getOrInsertFunction("__nv_" + symbol, ir.getVoidTy(), type, ir.getPtrTy(),
+                                           ir.getPtrTy()),
+                {function->getArg(0), both, ir.CreateConstGEP1_64(type, both, 1)});
+  ir.CreateRet(ir.CreateLoad(pair, both));
+  return function;
+}
+
 /// The kind of register that holds a `type` in inline PTX.
 char constraint_for(Type type) {
   if (type.isF32()) return 'f';
@@ -83,6 +122,10 @@ IrValue PtxOperations::call_library(Operation* op, StringRef name, ArrayRef<IrVa
                          "install the CUDA toolkit and build cube again"));
   }
   llvm::Type* type = x[0]->getType();
+  if (has_sine_and_cosine(op)) {
+    llvm::Function* both = sine_and_cosine(*ir_.GetInsertBlock()->getModule(), type);
+    return ir_.CreateExtractValue(ir_.CreateCall(both, x), isa<math::SinOp>(op) ? 0 : 1);
+  }
   const bool fast = type->isFloatTy() && ir_.getFastMathFlags().approxFunc() &&
                     llvm::is_contained(fast_functions, name);
   const std::string symbol =
@@ -172,6 +215,8 @@ IrValue PtxOperations::emit_native(Operation* op, ArrayRef<IrValue> x, unsigned 
   if (ir_.getFastMathFlags().approxFunc() && x[0]->getType()->isFloatTy()) {
     if (IrValue result = approximate(ir_, op, x)) return result;
   }
+  // The exact form differs only in how it scales a subnormal.
+  if (isa<math::RsqrtOp>(op) && is_never_subnormal(x[0])) return approximate(ir_, op, x);
   if (IrValue result = kept_in_branch(ir_, op, x)) return result;
   auto builtin = dyn_cast<BuiltinOp>(op);
   if (builtin && builtin.getFunction() == Builtin::dot4) {

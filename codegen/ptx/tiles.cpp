@@ -93,6 +93,7 @@ public:
   TileEmitter(llvm::IRBuilder<>& ir, const llvm::DenseMap<Value, IrValue>& values,
               const TargetInfo& target)
       : ir_(ir), values_(values), is_turing_(target.features.compute_capability < 80),
+        has_wide_f64_(target.features.compute_capability >= 90),
         own_shared_(target.features.compute_capability >= 100 ? "shared::cta" : "shared::cluster") {
   }
 
@@ -155,9 +156,10 @@ public:
     if (op.getLeftTile()) left.emplace(addresses(op.getLeftTile()));
     const Type element = right.type.getElement();
     const unsigned k = 32 / right.type.element_bytes();
-    const std::string instruction = llvm::formatv(
-        "wgmma.mma_async.sync.aligned.m64n{0}k{1}.{2}.{3}.{3} ", right.type.getColumns(), k,
-        name_in_ptx(op.getFragment().getElement()), name_in_ptx(element));
+    const std::string instruction =
+        llvm::formatv("wgmma.mma_async.sync.aligned.m64n{0}k{1}.{2}.{3}.{3} ",
+                      right.type.getColumns(), k, name_in_ptx(op.getFragment().getElement()),
+                      element.isF32() ? "tf32" : name_in_ptx(element));
     // The signs of the operands, and which of them are stored across K.
     std::string options = element.isInteger() ? "" : ", 1, 1";
     if (k == 16 && left) options += left->type.is_transposed() ? ", 1" : ", 0";
@@ -220,10 +222,15 @@ public:
 
   IrValues emit(TensorLoadOp op) {
     copy_panels(op, [&](Assembly& ptx, const std::string& panel, const std::string& place) {
-      std::string text = llvm::formatv("{0}.global.mbarrier::complete_tx::bytes{1} {2}, {3}, [{4}]",
-                                       op.getCubes() ? "shared::cluster" : own_shared_,
-                                       op.getCubes() ? ".multicast::cluster" : "", panel, place,
-                                       ptx.name(get(op.getBarrier())));
+      const bool is_im2col = op.getCorner().size() == 6;
+      std::string text = llvm::formatv(
+          "{0}.global{1}.mbarrier::complete_tx::bytes{2} {3}, {4}, [{5}]",
+          op.getCubes() ? "shared::cluster" : own_shared_, is_im2col ? ".im2col" : "",
+          op.getCubes() ? ".multicast::cluster" : "", panel, place, ptx.name(get(op.getBarrier())));
+      const auto offset = [&](unsigned i) {
+        return ir_.CreateTrunc(get(op.getCorner()[i]), ir_.getInt16Ty());
+      };
+      if (is_im2col) text += ", " + ptx.list({offset(5), offset(4)});
       if (!op.getCubes()) return text;
       const unsigned cluster = cubes_in_cluster(op->getParentOfType<KernelOp>());
       IrValue cubes = ir_.CreateAnd(get(op.getCubes()), llvm::maskTrailingOnes<uint32_t>(cluster));
@@ -371,18 +378,30 @@ private:
       IrValue low = ir_.CreateInsertElement(halves, words[2 * i], uint64_t{0});
       return ir_.CreateBitCast(ir_.CreateInsertElement(low, words[2 * i + 1], 1), real);
     };
+    IrValues sums{number(6), number(7), number(8), number(9)};
+    if (has_wide_f64_) {
+      const IrValues all = llvm::map_to_vector(llvm::seq<size_t>(10), number);
+      sums = emit_assembly(ir_,
+                           "mma.sync.aligned.m16n8k8.row.col.f64.f64.f64.f64 {$0, $1, $2, $3}, "
+                           "{$4, $5, $6, $7}, {$8, $9}, {$10, $11, $12, $13};",
+                           "=d,=d,=d,=d,d,d,d,d,d,d,d,d,d,d", {real, real, real, real}, all);
+    } else {
+      for (const size_t i : {0U, 1U, 2U, 3U}) {
+        const size_t row = i / 2;
+        const size_t k = i % 2;
+        llvm::copy(
+            emit_assembly(
+                ir_,
+                "mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {$0, $1}, {$2}, {$3}, {$4, $5};",
+                "=d,=d,d,d,d,d", {real, real},
+                {number(2 * k + row), number(4 + k), sums[2 * row], sums[2 * row + 1]}),
+            sums.begin() + 2 * row);
+      }
+    }
     IrValues results;
-    for (const size_t row : {0U, 1U}) {
-      IrValues sums{number(6 + 2 * row), number(7 + 2 * row)};
-      for (const size_t k : {0U, 1U}) {
-        sums = emit_assembly(
-            ir_, "mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {$0, $1}, {$2}, {$3}, {$4, $5};",
-            "=d,=d,d,d,d,d", {real, real}, {number(2 * k + row), number(4 + k), sums[0], sums[1]});
-      }
-      for (IrValue sum : sums) {
-        for (const uint64_t half : {0U, 1U})
-          results.push_back(ir_.CreateExtractElement(ir_.CreateBitCast(sum, halves), half));
-      }
+    for (IrValue sum : sums) {
+      for (const uint64_t half : {0U, 1U})
+        results.push_back(ir_.CreateExtractElement(ir_.CreateBitCast(sum, halves), half));
     }
     return results;
   }
@@ -411,6 +430,7 @@ private:
   void copy_panels(Op op, Rest rest) {
     const TileAddresses tile = addresses(op.getTile());
     IrValues inner_first = get(op.getCorner());
+    if (inner_first.size() == 6) inner_first.truncate(4);
     std::ranges::reverse(inner_first);
     for (unsigned byte = 0; byte < tile.type.row_bytes(); byte += tile.type.getPanelBytes()) {
       Assembly ptx(ir_);
@@ -426,6 +446,7 @@ private:
   llvm::IRBuilder<>& ir_;
   const llvm::DenseMap<Value, IrValue>& values_;
   bool is_turing_;
+  bool has_wide_f64_;
   /// Where a bulk copy to the cube's own memory goes. Hopper's PTX has only the cluster's form, for
   /// which sm_120 calls into the driver.
   std::string own_shared_;

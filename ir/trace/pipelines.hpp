@@ -28,4 +28,7 @@ void begin_producer(u32 planes, u32 registers, Where where);
 /// The rest of the kernel is the role of the first planes. They are all, if there is no producer.
 void begin_consumers(u32 planes, u32 registers, Where where);
 
+/// Refuses the first assertion or `cube_terminate` that has been traced.
+void require_no_end(const char* refusal, Where where);
+
 } // namespace cube::detail::builder

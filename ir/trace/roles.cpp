@@ -1,5 +1,6 @@
 // Roles, which are runs of planes that each do a job of their own, and clusters.
 
+#include "ir/errors.hpp"
 #include "ir/trace/pipelines.hpp"
 #include "ir/trace/record.hpp"
 
@@ -162,7 +163,8 @@ void freeze_reads(bool on, Where where) {
 void require_uniform(Slot value, Where where) {
   record({where, value}, [&](Tracer& tracer) {
     if (depends_on_unit({tracer.read(tracer.cell(value))}))
-      tracer.refuse("a Feed's TileIndex is the whole cube's, so it cannot depend on a unit's or "
+      tracer.refuse("a pipeline's steps and each Feed's TileIndex are the whole cube's, so they "
+                    "cannot depend on a unit's or "
                     "a plane's position");
   });
 }
@@ -179,6 +181,16 @@ void require_whole_cube(Where where) {
     if (depends_on_unit(conditions))
       tracer.refuse("a reduction or a scan over a cube needs all its units, but a cube_terminate "
                     "before it depends on the unit; give such units the identity instead");
+  });
+}
+
+void require_no_end(const char* refusal, Where where) {
+  record({where}, [&](Tracer& tracer) {
+    for_each_operation(tracer.kernel(), [&](Operation* op) {
+      auto exit = dyn_cast<ExitOp>(op);
+      if (isa<FailOp>(op) || (exit && exit.getKind() == ir::Exit::kernel))
+        throw Error(located(op, refusal));
+    });
   });
 }
 

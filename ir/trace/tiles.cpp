@@ -115,6 +115,17 @@ void cooperative_mma(DType operand, std::span<const Slot> left, std::span<const 
   });
 }
 
+bool has_array_mma(Where where) { return specialization_at(where).has_array_mma; }
+
+void array_mma(DType left_type, DType right_type, const std::array<Slot, 3>& arrays, u32 rows,
+               u32 columns, u32 depth, Where where) {
+  record({where, left_type, right_type, arrays, rows, columns, depth}, [&](Tracer& tracer) {
+    const auto memory = [&](size_t i) { return tracer.cell(arrays.at(i)).value; };
+    tracer.ops.make<ArrayMmaOp>(mma_type(left_type, right_type), memory(0), memory(1), memory(2),
+                                rows, columns, depth);
+  });
+}
+
 void mma_async(const std::optional<TileOperand>& left_tile, std::span<const Slot> left_words,
                const TileOperand& right, const FragmentOperand& accumulator, Slot adds,
                Where where) {
@@ -207,6 +218,17 @@ void bulk_copy(Slot from, Slot to, Slot bytes, std::optional<Slot> barrier, Wher
       ops.make<BulkLoadOp>(buffer.value, far, shared.value, near, count, read(tracer, barrier));
     else
       ops.make<BulkStoreOp>(buffer.value, far, shared.value, near, count);
+  });
+}
+
+void prefetch(Slot from, Slot bytes, Where where) {
+  record({where, from, bytes}, [&](Tracer& tracer) {
+    Builder& ops = tracer.ops;
+    const Cell buffer = tracer.cell(from);
+    if (llvm::cast<MemoryType>(buffer.value.getType()).getSpace() != Space::global)
+      tracer.refuse("prefetch takes a slice of a buffer; other memory is not in the L2 cache");
+    ops.make<PrefetchOp>(buffer.value, ops.convert(buffer.position, ops.getI64Type()),
+                         read(tracer, bytes));
   });
 }
 

@@ -44,6 +44,10 @@ void mma(DType left_type, DType right_type, std::span<const Slot> left, std::spa
 const ir::CooperativeMma* cooperative_mma_for(DType operand, Where where);
 void cooperative_mma(DType operand, std::span<const Slot> left, std::span<const Slot> right,
                      std::span<const Slot> accumulator, Where where);
+bool has_array_mma(Where where);
+/// The `arrays` are the memory of the left operand, the right one and the accumulator.
+void array_mma(DType left_type, DType right_type, const std::array<Slot, 3>& arrays, u32 rows,
+               u32 columns, u32 depth, Where where);
 /// The left operand is the tile if there is one, and else the words.
 void mma_async(const std::optional<TileOperand>& left_tile, std::span<const Slot> left_words,
                const TileOperand& right, const FragmentOperand& accumulator, Slot adds,
@@ -61,6 +65,8 @@ void tensor_load(Slot map, std::span<const Slot> corner, const TileOperand& to, 
 void tensor_store(const TileOperand& from, Slot map, std::span<const Slot> corner, Where where);
 /// Between the places of two elements: to shared memory if there is a `barrier`, else from it.
 void bulk_copy(Slot from, Slot to, Slot bytes, std::optional<Slot> barrier, Where where);
+/// From the place of an element on.
+void prefetch(Slot from, Slot bytes, Where where);
 void copy_wait(u32 pending, Where where);
 void proxy_fence(std::span<const Slot> memories, Where where);
 

@@ -22,13 +22,19 @@ json::Object describe_map(const MappedTensor& map) {
   const auto axes = [&](const auto& values, u32 count) {
     return json::Array(llvm::ArrayRef(values.data(), count));
   };
-  return json::Object{{"role", "tensor_map"},
-                      {"bytes", 128},
-                      {"element_bytes", map.element_bytes},
-                      {"shape", axes(map.shape, map.rank)},
-                      {"stride_bytes", axes(map.stride_bytes, map.rank - 1)},
-                      {"box", axes(map.box, map.rank)},
-                      {"swizzle_bytes", map.box[0] * map.element_bytes}};
+  json::Object slot{{"role", map.is_im2col() ? "im2col_map" : "tensor_map"},
+                    {"bytes", 128},
+                    {"element_bytes", map.element_bytes},
+                    {"shape", axes(map.shape, map.rank)},
+                    {"stride_bytes", axes(map.stride_bytes, map.rank - 1)},
+                    {"box", axes(map.box, map.rank)},
+                    {"swizzle_bytes", map.box[0] * map.element_bytes}};
+  if (map.is_im2col()) {
+    slot["lower_corner"] = axes(map.lower, 2);
+    slot["upper_corner"] = axes(map.upper, 2);
+    slot["steps"] = axes(map.steps, 2);
+  }
+  return slot;
 }
 
 /// One for each slot of the launch.

@@ -107,10 +107,10 @@ cube.kernel @k(%map: i64, %n: i32, %b: i1) attributes {cube_dim = array<i32: 128
 
 cube.kernel @k(%map: i64, %n: i32, %b: i1) attributes {cube_dim = array<i32: 128, 1, 1>, tensor_maps = array<i32: 0>} {
   %m = cube.shared 4096 : !cube.memory<shared, 1024>
-  %l = cube.tile %m[%n] skip %n : !cube.memory<shared, 1024> to !cube.tile<64 x 8 x f32, row_major, panel 32, stride 2048>
-  %r = cube.tile %m[%n] skip %n : !cube.memory<shared, 1024> to !cube.tile<8 x 8 x f32, column_major, panel 32, stride 256>
+  %l = cube.tile %m[%n] skip %n : !cube.memory<shared, 1024> to !cube.tile<64 x 4 x f64, row_major, panel 32, stride 2048>
+  %r = cube.tile %m[%n] skip %n : !cube.memory<shared, 1024> to !cube.tile<4 x 8 x f64, column_major, panel 32, stride 256>
   // expected-error @+1 {{does not multiply}}
-  %d:4 = cube.mma_async %l : !cube.tile<64 x 8 x f32, row_major, panel 32, stride 2048>, %r : !cube.tile<8 x 8 x f32, column_major, panel 32, stride 256>, (%n, %n, %n, %n) if %b : !cube.fragment<accumulator, 16 x 8 x f32>
+  %d:4 = cube.mma_async %l : !cube.tile<64 x 4 x f64, row_major, panel 32, stride 2048>, %r : !cube.tile<4 x 8 x f64, column_major, panel 32, stride 256>, (%n, %n, %n, %n) if %b : !cube.fragment<accumulator, 16 x 8 x f32>
 }
 
 // -----
@@ -213,4 +213,11 @@ cube.kernel @k(%buffer: !cube.memory<global, 16>, %at: i64, %n: i32) attributes 
 cube.kernel @k(%n: i32) attributes {cube_dim = array<i32: 32, 1, 1>} {
   // expected-error @+1 {{gives as many as the accumulator has}}
   %sums = cube.cooperative_mma f16 (%n), (%n), (%n, %n) : i32
+}
+
+// -----
+
+cube.kernel @k(%buffer: !cube.memory<global, 16>) attributes {cube_dim = array<i32: 8, 1, 1>} {
+  // expected-error @+1 {{takes arrays}}
+  cube.array_mma bf16 %buffer, %buffer, %buffer {rows = 16 : i32, columns = 8 : i32, depth = 16 : i32} : !cube.memory<global, 16>, !cube.memory<global, 16>, !cube.memory<global, 16>
 }

@@ -227,9 +227,38 @@ TEST_CASE("mma_async multiplies tiles in any order, and a matrix in registers") 
                           {64, 64, 0, 0, 1}})
     check_product<bf16>(form);
   check_product<f16>({64, 64, 1, 0, 0});
+  check_product<f32>({24, 32, 0, 0, 0});
+  check_product<f32>({8, 8, 0, 0, 1});
   check_product<e4m3>({16, 128, 0, 0, 0});
   check_product<e5m2>({16, 32, 0, 0, 1});
   check_product<i8>({48, 256, 0, 0, 0});
+}
+
+TEST_CASE("mma_async ignores the last 13 bits of an f32") {
+  const auto almost = device().upload(std::vector<f32>(512, 1 + 0x1.FFp-11F));
+  CHECK_SAME((run<product<f32>, f32>(one_cube(std::size_t{4} * device().features().plane_dim), 512,
+                                     almost, almost, Form{8, 8, 0, 0, 0})),
+             std::vector<f32>(512, 16));
+}
+
+TEST_CASE("an im2col copy gives a tap of each place, and check refuses another start") {
+  if (!HAS(async_copies)) return;
+  const auto kernel = [](Slice<i32> out, TensorMap<const i32> patches, Var<i32> first) {
+    const Tile<i32> tile(8, 4);
+    const Barrier full(1);
+    cube_if (unit_pos() == 0) {
+      full.expect_bytes(tile.size_bytes());
+      full.arrive();
+      copy_async(patches, {0, first, first, 0, 1, 0}, tile, full);
+    }
+    full.wait(0);
+    cube_if (unit_pos() < 8) out[unit_pos()] = tile(unit_pos(), 1);
+  };
+  const TensorBuffer images(device().upload(iota<i32>(128)), {2, 4, 4, 4});
+  const auto map = im2col_map(images, 8, 4, {1, 2, 2}, {1, 2, 2});
+  CHECK_SAME((run<kernel, i32>(one_cube(32), 8, map, -1)), {0, 5, 0, 37, 0, 69, 0, 101});
+  if (on_check())
+    CHECK_REFUSED("one of its map's places", (run<kernel, i32>(one_cube(32), 8, map, 0)));
 }
 
 TEST_CASE("a left operand in registers may change while its mma_async runs") {

@@ -76,6 +76,19 @@ TEST_CASE_TEMPLATE("mma adds the product of two matrices", T, f16, bf16, f32, f6
   check_product<T>(16, 2 * step, Way::tiles);
   check_product<T>(16, step, Way::transposed_tiles);
   if (sizeof(T) == 2) check_product<T>(24, step, Way::tiles);
+  if (!on_check()) check_product<T>(64, 4 * step, Way::slices);
+}
+
+TEST_CASE("products of bf16 are exact where a factor is subnormal") {
+  if (!HAS(subnormals)) return;
+  const std::vector<bf16> tiny(std::size_t{rows} * 16, bf16(0x1p-130F));
+  const std::vector<bf16> large(std::size_t{rows} * 16, bf16(0x1p126F));
+  for (const auto& [a, b] : {std::pair(tiny, large), std::pair(large, tiny)}) {
+    CHECK_SAME(
+        (run<product<bf16>, f32>(one_cube(device().features().plane_dim), rows * 8,
+                                 device().upload(a), device().upload(b), 8, 16, Way::slices)),
+        std::vector<f32>(std::size_t{rows} * 8, 2));
+  }
 }
 
 TEST_CASE("mma takes bytes of either sign on either side") {
@@ -114,6 +127,10 @@ TEST_CASE("mma is the hardware's own instruction where a target has one") {
   CHECK_CONTAINS(code("sm_80"), "ldmatrix");
   CHECK_CONTAINS(code("spirv-nvidia"), "CooperativeMatrixMulAdd");
   CHECK_FALSE(contains(code("sm_75"), "mma.sync"));
+#ifdef __x86_64__
+  CHECK_CONTAINS(code("sapphirerapids"), "tdpbf16ps");
+  CHECK_CONTAINS(code("cooperlake"), "vdpbf16ps");
+#endif
   const auto on_turing = []<class T>(T /*zero*/) {
     return inspect<product<T>>(Target{"sm_75"}, one_cube(32), describe<SumOf<T>>(1), describe<T>(1),
                                describe<T>(1), 8, 32, Way::tiles)

@@ -14,6 +14,17 @@ namespace {
   throw Error(located(call.op, message + ", in " + cube::detail::unit_name(call.cube, call.unit)));
 }
 
+/// To a tile's next row. The innermost axis comes first.
+void advance(llvm::MutableArrayRef<int64_t> corner, const cube::detail::MappedTensor& map) {
+  size_t axis = 1;
+  for (; map.is_im2col() && axis < 3; ++axis) {
+    corner[axis] += map.steps.at(axis - 1);
+    if (corner[axis] < static_cast<int64_t>(map.shape.at(axis)) + map.upper.at(axis - 1)) return;
+    corner[axis] = map.lower.at(axis - 1);
+  }
+  ++corner[axis];
+}
+
 } // namespace
 
 Mbarrier& Interpreter::mbarrier(Operation* op, uint32_t unit, uint32_t address) {
@@ -103,6 +114,19 @@ void Interpreter::for_each_piece(Op op, uint32_t unit, Visit visit) {
   SmallVector<int64_t> corner;
   for (const Value coordinate : llvm::reverse(op.getCorner()))
     corner.push_back(static_cast<int32_t>(word(coordinate, unit)));
+  std::array<int64_t, 4> offsets{};
+  if (map.is_im2col()) {
+    offsets = {0, corner[0], corner[1], 0};
+    corner.erase(corner.begin(), corner.begin() + 2);
+    for (const size_t axis : {1U, 2U}) {
+      if (static_cast<uint64_t>(offsets.at(axis)) > 255 || corner[axis] < map.lower.at(axis - 1) ||
+          (corner[axis] - map.lower.at(axis - 1)) % map.steps.at(axis - 1) != 0 ||
+          corner[axis] >= static_cast<int64_t>(map.shape.at(axis)) + map.upper.at(axis - 1))
+        fault(op, unit,
+              "out of bounds: an im2col copy starts at one of its map's places, each a multiple of "
+              "the stride less the padding, with offsets from 0 to 255");
+    }
+  }
   const int64_t first_byte = corner[0] * map.element_bytes;
   const auto row_end = static_cast<int64_t>(map.shape[0] * map.element_bytes);
   if (first_byte % piece_bytes != 0) {
@@ -116,12 +140,13 @@ void Interpreter::for_each_piece(Op op, uint32_t unit, Visit visit) {
   const bool may_race =
       !kernel_.getDisjoint() || llvm::any_of(op.getMap().getUsers(), llvm::IsaPred<TensorStoreOp>);
 
-  for (unsigned line = 0; line < tile.type.getRows(); ++line, ++corner[1]) {
+  for (unsigned line = 0; line < tile.type.getRows(); ++line, advance(corner, map)) {
     bool is_inside = true;
     uint64_t line_address = map.address;
     for (size_t axis = 1; axis < corner.size(); ++axis) {
-      is_inside &= static_cast<uint64_t>(corner[axis]) < map.shape.at(axis);
-      line_address += static_cast<uint64_t>(corner[axis]) * map.stride_bytes.at(axis - 1);
+      const auto place = static_cast<uint64_t>(corner[axis] + offsets.at(axis % 4));
+      is_inside &= place < map.shape.at(axis);
+      line_address += place * map.stride_bytes.at(axis - 1);
     }
     for (unsigned byte = 0; byte < tile.type.row_bytes(); byte += piece_bytes) {
       const int64_t column = first_byte + byte;

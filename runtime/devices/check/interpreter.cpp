@@ -166,7 +166,7 @@ void Interpreter::execute(Operation* op, Strand& strand) {
     check_accumulators(op, op->getOperands(), strand);
   llvm::TypeSwitch<Operation*>(op)
       .Case<arith::ConstantOp, UnitPosOp, PlanePosOp, SharedOp, TableOp, AddressOp, TileOp, RoleOp,
-            RoleBarrierOp, ClusterBarrierOp>([](Operation* /*done*/) {})
+            RoleBarrierOp, ClusterBarrierOp, PrefetchOp>([](Operation* /*done*/) {})
       .Case<scf::IfOp, LoopOp, ExitOp, MmaAsyncOp, MmaWaitOp>(
           [&](auto known) { enter(known, strand); })
       .Case<BitcastOp, ReduceOp, PrintOp, BarrierOp, BallotOp, ShuffleOp, LoadMatrixOp,

@@ -316,7 +316,7 @@ void Interpreter::enter(MmaAsyncOp op, Strand& strand) {
   const TileType right = op.getRight().getType();
   const FragmentType accumulator = op.getFragment();
   const unsigned rows = accumulator.getRows();
-  const Dense left =
+  Dense left =
       op.getLeftTile()
           ? read_tile(op, op.getLeftTile(), first, first / warp_units % 4 * rows, rows, event)
           : read_fragment(FragmentType::get(op.getContext(), FragmentUse::left, rows,
@@ -325,7 +325,12 @@ void Interpreter::enter(MmaAsyncOp op, Strand& strand) {
   Dense sums = word(op.getAdds(), first) != 0
                    ? read_fragment(accumulator, op.getAccumulator(), first)
                    : Dense(rows, accumulator.getColumns());
-  sums.accumulate(left, read_tile(op, op.getRight(), first, 0, right.getRows(), event));
+  Dense other = read_tile(op, op.getRight(), first, 0, right.getRows(), event);
+  if (right.getElement().isF32()) {
+    for (auto& value : llvm::concat<double>(left.values, other.values))
+      value = std::bit_cast<f32>(std::bit_cast<u32>(static_cast<f32>(value)) & 0xFFFFE000U);
+  }
+  sums.accumulate(left, other);
   write_fragment(accumulator, op.getWords(), first, sums, strand.mmas.started);
 }
 

@@ -77,7 +77,8 @@ ir::TargetInfo chosen_target() {
   const std::string name = setting("CUBE_CPU_TARGET");
   if (name.empty()) return best;
   ir::TargetInfo chosen = ir::target_named(name);
-  if (chosen.triple != best.triple || chosen.features.plane_dim > best.features.plane_dim) {
+  if (chosen.triple != best.triple || chosen.features.plane_dim > best.features.plane_dim ||
+      (chosen.has_bf16_dot && !best.has_bf16_dot) || (chosen.has_amx && !best.has_amx)) {
     throw Error("CUBE_CPU_TARGET is " + name + ", which this CPU cannot run");
   }
   return chosen;

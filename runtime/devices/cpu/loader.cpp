@@ -1,4 +1,5 @@
 #include "runtime/devices/cpu/loader.hpp"
+#include "codegen/host/mma.hpp"
 
 #include <cube/ir/error.hpp>
 
@@ -8,6 +9,8 @@
 
 #include <dlfcn.h>
 #include <sleef.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 namespace cube::detail {
 namespace {
@@ -22,6 +25,18 @@ template <class T>
 T checked(llvm::Expected<T> value) {
   check(value.takeError());
   return std::move(*value);
+}
+
+/// It is asked for only once a kernel needs it, since Linux then refuses small stacks for signals.
+bool request_amx() {
+#ifdef SYS_arch_prctl
+  constexpr int request_permission = 0x1023;
+  constexpr int tile_data = 18;
+  static const bool is_granted = syscall(SYS_arch_prctl, request_permission, tile_data) == 0;
+  return is_granted;
+#else
+  return false;
+#endif
 }
 
 /// Finds SLEEF's functions in the copy that cube is linked with, and all others in the process.
@@ -59,6 +74,9 @@ struct Linker {
             nullptr, std::make_unique<orc::InPlaceTaskDispatcher>()))),
         layer(session), libraries(session.createBareJITDylib("libraries")) {
     libraries.addGenerator(std::make_unique<LibrarySymbols>());
+    check(libraries.define(orc::absoluteSymbols(
+        {{session.intern(ir::amx_request),
+          {orc::ExecutorAddr::fromPtr(&request_amx), llvm::JITSymbolFlags::Exported}}})));
   }
 
   std::mutex mutex;

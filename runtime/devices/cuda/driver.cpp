@@ -27,6 +27,8 @@ Driver load() {
       api.problem = std::string("NVIDIA's driver is too old: it lacks ") + symbol;
   };
   find(api.TensorMapEncodeTiled, "cuTensorMapEncodeTiled");
+  find(api.TensorMapEncodeIm2col, "cuTensorMapEncodeIm2col");
+  find(api.LaunchKernelEx, "cuLaunchKernelEx");
   api.problem.clear();
 #define CUBE_FIND(name, version, ...) find(api.name, "cu" #name #version);
   CUBE_CUDA_FUNCTIONS(CUBE_FIND)
@@ -50,6 +52,8 @@ void leave(Driver& api) {
   CUBE_CUDA_FUNCTIONS(CUBE_REPLACE)
 #undef CUBE_REPLACE
   replace(api.TensorMapEncodeTiled);
+  replace(api.TensorMapEncodeIm2col);
+  replace(api.LaunchKernelEx);
 }
 
 } // namespace

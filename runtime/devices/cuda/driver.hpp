@@ -64,6 +64,23 @@ struct alignas(64) MapDescriptor {
   std::array<std::uint64_t, 16> opaque;
 };
 
+struct LaunchAttribute {
+  int id;
+  alignas(8) std::array<int, 16> value;
+};
+
+struct LaunchConfig {
+  std::array<unsigned, 3> cubes;
+  std::array<unsigned, 3> units;
+  unsigned shared_bytes;
+  StreamHandle stream;
+  const LaunchAttribute* attributes;
+  unsigned attribute_count;
+};
+
+/// Lets a kernel start before the one before it has ended.
+inline constexpr LaunchAttribute dependent_launch{6, {1}};
+
 // The name in the library, less `cu`; the suffix of the version that we call; the parameters.
 #define CUBE_CUDA_FUNCTIONS(X)                                                                     \
   X(GetErrorString, , Result, const char**)                                                        \
@@ -128,6 +145,11 @@ struct Driver {
   Result (*TensorMapEncodeTiled)(MapDescriptor*, int, unsigned, Address, const std::uint64_t*,
                                  const std::uint64_t*, const unsigned*, const unsigned*, int, int,
                                  int, int) = nullptr;
+  Result (*TensorMapEncodeIm2col)(MapDescriptor*, int, unsigned, Address, const std::uint64_t*,
+                                  const std::uint64_t*, const int*, const int*, unsigned, unsigned,
+                                  const unsigned*, int, int, int, int) = nullptr;
+  /// The same, for those which have dependent launch.
+  Result (*LaunchKernelEx)(const LaunchConfig*, Function, void**, void**) = nullptr;
 
   /// The library's real name, which has its release.
   std::string file;

@@ -114,9 +114,7 @@ public:
       for (u64& slot : part.slots) parameters.push_back(&slot);
       for (auto [slot, map] : llvm::zip(code.tensor_maps, maps))
         parameters[static_cast<size_t>(slot)] = &map;
-      gpu_.check(driver().LaunchKernel(code.function, part.cubes[0], part.cubes[1], part.cubes[2],
-                                       grid.dim.x * grid.dim.y * grid.dim.z, 1, 1,
-                                       code.shared_bytes, stream_, parameters.data(), nullptr),
+      gpu_.check(start(code, part.cubes, grid.dim.x * grid.dim.y * grid.dim.z, parameters.data()),
                  "launch a kernel");
     });
   }
@@ -151,6 +149,17 @@ private:
     GraphHandle graph;
   };
 
+  Result start(const CudaProgram& code, const std::array<unsigned, 3>& cubes, unsigned units,
+               void** parameters) const {
+    if (gpu_.target.has_dependent_launch && driver().LaunchKernelEx != nullptr) {
+      const LaunchConfig config{cubes,   {units, 1, 1},     code.shared_bytes,
+                                stream_, &dependent_launch, 1};
+      return driver().LaunchKernelEx(&config, code.function, parameters, nullptr);
+    }
+    return driver().LaunchKernel(code.function, cubes[0], cubes[1], cubes[2], units, 1, 1,
+                                 code.shared_bytes, stream_, parameters, nullptr);
+  }
+
   [[nodiscard]] Capture capture() const {
     const Current current(gpu_);
     int status = 0;
@@ -173,6 +182,21 @@ private:
     constexpr std::array<unsigned, MappedTensor::max_rank> dense{1, 1, 1, 1, 1};
     // The driver numbers the unsigned types 0, 1, 2 and 4, and the swizzles from 16 bytes up.
     const int swizzle = std::countr_zero(tensor.box[0] * tensor.element_bytes / 16);
+    if (tensor.is_im2col()) {
+      const std::array steps{1U, tensor.steps[0], tensor.steps[1], 1U};
+      gpu_.call(driver().TensorMapEncodeIm2col, "make an im2col map", &map,
+                static_cast<int>(tensor.element_bytes / 2), tensor.rank, tensor.address,
+                tensor.shape.data(), tensor.stride_bytes.data(), tensor.lower.data(),
+                tensor.upper.data(), tensor.box[0], tensor.box[1], steps.data(), 0, swizzle,
+                promote_to_256_bytes, 0);
+      // Drivers up to CUDA 13.1 set this bit for a tensor under 128 KiB too, whose copies then
+      // fault.
+      u64 reach = tensor.shape[0] * tensor.element_bytes;
+      for (u32 axis = 1; axis < tensor.rank; ++axis)
+        reach += (tensor.shape.at(axis) - 1) * tensor.stride_bytes.at(axis - 1);
+      if (reach < 128 * 1024) map.opaque[1] &= ~(u64{1} << 21U);
+      return;
+    }
     gpu_.call(driver().TensorMapEncodeTiled, "make a tensor map", &map,
               static_cast<int>(tensor.element_bytes / 2), tensor.rank, tensor.address,
               tensor.shape.data(), tensor.stride_bytes.data(), tensor.box.data(), dense.data(), 0,

@@ -25,6 +25,7 @@ CUBE_API void copy_in(const MapBytes& map, std::span<const Index> corner, const 
 CUBE_API void copy_out(const TileBytes& tile, DType type, const MapBytes& map, Corner corner,
                        Where where);
 
+CUBE_API void prefetch(const SliceSlots& slice, Where where);
 /// To shared memory if there is a `barrier`.
 CUBE_API void copy_slice(const SliceSlots& from, const SliceSlots& to, const Barrier* barrier,
                          Where where);
@@ -99,7 +100,7 @@ class TensorMap {
 public:
   explicit TensorMap(const detail::MapBytes& bytes) : bytes_(bytes) {}
 
-  /// The number of axes.
+  /// The number of axes, or 6 for an `im2col_map`.
   [[nodiscard]] u32 rank() const { return bytes_.rank; }
   /// The shape of one copy.
   [[nodiscard]] u32 rows() const { return bytes_.rows; }
@@ -156,6 +157,13 @@ void copy_async(const std::type_identity_t<Slice<const T>>& from, const Slice<T>
   detail::copy_slice(slots_of(from), slots_of(to), nullptr, where);
 }
 
+/// Starts to bring a slice of a buffer to the L2 cache. Each unit that calls it does so. It reads
+/// nothing, and without the feature `async_copies` it does nothing.
+template <class T>
+void prefetch(const Slice<T>& slice, detail::Where where = detail::Where::current()) {
+  detail::prefetch(slots_of(slice), where);
+}
+
 /// Waits until all but the last `pending` of this unit's copies from shared memory have read it.
 /// The kernel must not end before.
 CUBE_API void copy_wait(detail::Count pending = 0, detail::Where where = detail::Where::current());
@@ -167,8 +175,9 @@ CUBE_API void publish_tiles(detail::Where where = detail::Where::current());
 
 /// Starts `sums += left * right`, or `sums = left * right` unless it `adds`. A warpgroup, which is
 /// four planes from a multiple of 4 on, does this together: `left` has 64 rows, and each plane's
-/// `sums` are 16 of them. 8-bit operands are stored along K, so `right` is then a transposed tile.
-/// Without the feature `async_mma` it is an `mma`, which ends at once.
+/// `sums` are 16 of them. `f32` and 8-bit operands are stored along K, so `right` is then a
+/// transposed tile. The last 13 bits of an `f32` are ignored. Without the feature `async_mma` it is
+/// an `mma`, which ends at once.
 template <class T>
 void mma_async(const Tile<T>& left, const Tile<T>& right, Matrix<SumOf<T>>& sums,
                const Var<bool>& adds = true, detail::Where where = detail::Where::current()) {

@@ -40,6 +40,15 @@ struct MappedTensor {
   std::array<u64, max_rank> shape;
   std::array<u64, max_rank - 1> stride_bytes;
   std::array<u32, max_rank> box;
+  /// For im2col, across and down: the margins of the places that a copy goes through, and its
+  /// steps, which are otherwise 0.
+  std::array<i32, 2> lower = {};
+  std::array<i32, 2> upper = {};
+  std::array<u32, 2> steps = {};
+
+  [[nodiscard]] bool is_im2col() const { return steps[0] != 0; }
+  /// Of a copy's corner.
+  [[nodiscard]] u32 coordinates() const { return rank + (is_im2col() ? 2 : 0); }
 };
 
 /// A number that no other call has given.
