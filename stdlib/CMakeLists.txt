@@ -3,7 +3,8 @@ find_package(nlohmann_json REQUIRED)
 cube_public_headers()
 cube_layer(cube_stdlib
   contiguous.cpp overlap.cpp rounding.cpp
-  attention/attention.cpp attention/blocked.cpp attention/flash.cpp attention/planes.cpp
+  attention/attention.cpp attention/blocked.cpp attention/decoding.cpp attention/flash.cpp
+  attention/planes.cpp attention/splits.cpp
   checkpoints/bitsandbytes.cpp checkpoints/compressed_tensors.cpp checkpoints/gptq.cpp
   checkpoints/layer.cpp checkpoints/methods.cpp checkpoints/repack.cpp
   collective/communicator.cpp collective/nccl.cpp
@@ -12,7 +13,8 @@ cube_layer(cube_stdlib
   matmul/arguments.cpp matmul/blocked.cpp matmul/codes.cpp matmul/columns.cpp
   matmul/deep.cpp matmul/estimate.cpp
   matmul/few_rows.cpp matmul/hopper.cpp matmul/hopper_few_rows.cpp matmul/hopper_weights.cpp
-  matmul/matmul.cpp matmul/plain.cpp matmul/quantized.cpp matmul/streamed.cpp matmul/tiled.cpp
+  matmul/matmul.cpp matmul/normed.cpp matmul/plain.cpp matmul/quantized.cpp matmul/staged.cpp matmul/staged_configs.cpp
+  matmul/streamed.cpp matmul/tiled.cpp
   matmul/weight_tensor.cpp matmul/weights.cpp
   reduce/line.cpp reduce/normalize.cpp reduce/reduce.cpp reduce/scan.cpp
   quant/blocks.cpp quant/calibrate.cpp quant/codec.cpp quant/dequantize.cpp quant/fused.cpp
@@ -22,7 +24,7 @@ cube_layer(cube_stdlib
   random/fill.cpp random/philox.cpp random/sample.cpp
   sort/gather.cpp sort/radix.cpp sort/select.cpp sort/short.cpp sort/sort.cpp sort/top.cpp
   tile/block_reader.cpp tile/decoder.cpp tile/fragments.cpp tile/narrowing.cpp tile/output.cpp tile/pipeline.cpp
-  tile/scheduler.cpp tile/source.cpp tile/weights.cpp
+  tile/scheduler.cpp tile/scheme_reader.cpp tile/source.cpp tile/weights.cpp
   view/extent.cpp view/layouts.cpp view/pieces.cpp view/plan.cpp)
 target_precompile_headers(cube_stdlib PRIVATE <cube/core.hpp>)
 target_link_libraries(cube_stdlib PRIVATE nlohmann_json::nlohmann_json)

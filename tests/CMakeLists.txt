@@ -47,7 +47,7 @@ foreach(device cpu check cuda)
   cube_cases(device/${device} ARGUMENTS --device=${device})
 endforeach()
 cube_cases(device/check-sm_80 ARGUMENTS --device=check:sm_80
-           --source-file=*attention.cpp,*convolution.cpp,*fragments.cpp,*hopper.cpp,*loads.cpp,*pipeline.cpp,*toolkit.cpp)
+           --source-file=*attention.cpp,*convolution.cpp,*fragments.cpp,*hopper.cpp,*loads.cpp,*pipeline.cpp,*staged_matmul.cpp,*toolkit.cpp)
 cube_cases(device/check-sm_75 ARGUMENTS --device=check:sm_75 --source-file=*matrices.cpp)
 cube_cases(device/check-8 ARGUMENTS --device=check:8 --source-file=*/attention.cpp,*/sort.cpp)
 cube_cases(device/check-rdna3 ARGUMENTS --device=check:rdna3

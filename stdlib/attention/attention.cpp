@@ -88,6 +88,7 @@ void detail::attention(const Stream& stream, const AttentionJob& job) {
   check_overlap(job);
   if (suits_tensor_cores(job, stream.device().features()))
     return attend_on_tensor_cores(stream, job);
+  if (suits_decoding(job, stream.device().features())) return attend_for_decoding(stream, job);
   if (suits_blocks(job, stream.device().features())) return attend_in_blocks(stream, job);
   attend_by_planes(stream, job);
 }

@@ -2,62 +2,10 @@
 // the tiles of keys that any of its queries sees. Values come a step after their keys, so that on
 // Hopper the softmax of one tile overlaps the second matmul of the tile before.
 
-#include "stdlib/attention/sequence.hpp"
-
-#include <numbers>
+#include "stdlib/attention/softmax.hpp"
 
 namespace cube::detail {
 namespace {
-
-constexpr f32 log2e = std::numbers::log2e_v<f32>;
-
-Var<f32> fast_exp2(const Var<f32>& x) {
-  const FastMath fast;
-  return exp2(x);
-}
-
-/// The softmax of a plane's rows so far. Scores count in powers of 2.
-class RunningSoftmax {
-public:
-  /// Turns `scores * factor` into weights, for a positive factor. Gives what the earlier weights
-  /// must be multiplied by.
-  PerRow<f32> add(Matrix<f32>& scores, Var<f32> factor) {
-    const PerRow<f32> before = greatest_;
-    Var<bool> is_huge;
-    greatest_ = cube::elementwise(before, row_max(scores),
-                                  [&](auto old, auto now) { return max(old, now * factor); });
-    const PerRow<f32> origin = cube::elementwise(greatest_, [&](const Var<f32>& most) {
-      is_huge |= abs(origin_for(most)) > 0x1p20F;
-      return origin_for(most);
-    });
-    // The fused product below would lie far from the rounded one above.
-    cube_if (plane_any(is_huge)) {
-      scores = cube::elementwise(scores, [&](auto score) { return score * factor; });
-      factor = 1;
-    }
-    scores = cube::elementwise(
-        scores, origin, [&](auto score, auto most) { return fast_exp2(score * factor - most); });
-    PerRow<f32> shrink =
-        cube::elementwise(before, origin, [](auto old, auto now) { return fast_exp2(old - now); });
-    total_ = cube::elementwise(total_, shrink, row_sum(scores),
-                               [](auto old, auto by, auto more) { return old * by + more; });
-    return shrink;
-  }
-
-  [[nodiscard]] Matrix<f32> normalized(const Matrix<f32>& sums) const {
-    const PerRow<f32> share = cube::elementwise(total_, [](auto all) { return 1 / all; });
-    return cube::elementwise(sums, share,
-                             [](auto sum, auto by) { return select(isinf(by), 0, sum * by); });
-  }
-  [[nodiscard]] PerRow<f32> log_sums() const {
-    return cube::elementwise(greatest_, total_,
-                             [](auto most, auto all) { return most / log2e + log(all); });
-  }
-
-private:
-  PerRow<f32> greatest_{16, -INFINITY};
-  PerRow<f32> total_{16};
-};
 
 /// A weight of zero would not hide a NaN in the rows from `first` on.
 template <class F>
@@ -76,37 +24,55 @@ Slice<T> rows_from(const Tensor<T>& tensor, const Coordinates& at) {
       at[0] * tensor.stride(0) + at[1] * tensor.stride(1) + at[2] * tensor.stride(2), tensor.len());
 }
 
+/// A cube's queries, and the tiles of keys that they see.
+struct Work {
+  /// Later queries have more keys, so they start first. A cube that stays for many tiles gets early
+  /// and late ones in turn.
+  Work(const Batch& batch, const MatmulPosition& tile, const Var<u32>& tiles_down, u32 rows,
+       u32 keys, bool stays)
+      : own(cast<u32>(tile.batch)), number(own / batch.heads), head(own % batch.heads),
+        sequence(batch, number) {
+    const Var<u32> down = cast<u32>(tile.row) / rows;
+    top = cast<i32>((tiles_down - 1 - (stays ? Var<u32>((down + own) % tiles_down) : down)) * rows);
+    const Var<i32> bottom = min(top + cast<i32>(rows), sequence.queries()) - 1;
+    const auto size = static_cast<i32>(keys);
+    last_tile = max(sequence.end(bottom) - 1, 0) / size;
+    tiles = select(bottom < top, 1, max(last_tile + 1 - sequence.begin(top) / size, 1));
+  }
+
+  /// Among the heads of all sequences.
+  Var<u32> own;
+  Var<u32> number;
+  Var<u32> head;
+  Sequence sequence;
+  Var<i32> top;
+  Var<i32> last_tile;
+  Var<i32> tiles;
+};
+
 template <class F>
 void flash(Tensor<const F> q, TileSource<F> k, TileSource<F> v, Tensor<F> out, Batch batch,
-           Var<u32> tiles_down, Comptime<u32> planes, Comptime<u32> stages,
+           TileScheduler scheduler, Var<u32> tiles_down, Comptime<u32> stages, Comptime<bool> stays,
            Comptime<bool> scales_first) {
   const auto keys = static_cast<i32>(k.rows());
-  const auto rows = static_cast<i32>(16 * planes);
-  const Var<u32> own = cast<u32>(cube_pos());
-  const Var<u32> number = own / tiles_down / batch.heads;
-  const Var<u32> head = own / tiles_down % batch.heads;
-  // Later queries have more keys, so they start first.
-  const Var<i32> top = cast<i32>(tiles_down - 1 - own % tiles_down) * rows;
-  const Sequence sequence(batch, number);
-  const Var<i32> bottom = min(top + rows, sequence.queries()) - 1;
-  const Var<i32> last_tile = max(sequence.end(bottom) - 1, 0) / keys;
-  const Var<i32> tiles =
-      select(bottom < top, 1, max(last_tile + 1 - sequence.begin(top) / keys, 1));
-
-  const Var<u32> shared_head = head / batch.group;
+  const auto work_of = [&](const MatmulPosition& tile) {
+    return Work(batch, tile, tiles_down, scheduler.rows(), k.rows(), stays);
+  };
   const auto backwards = [&](i32 lag) {
-    return [&, lag](const Var<u32>& step) {
-      const Var<i32> back = cast<i32>(step) - lag;
-      // The step that needs no tile takes one outside the tensor.
-      return TileIndex{
-          number, shared_head,
-          select((back >= 0) & (back < tiles), cast<u32>(last_tile - back), batch.keys), 0};
+    return [&, lag](const MatmulPosition& tile, const Var<u32>& step) {
+      const Work work = work_of(tile);
+      // The step that needs no tile takes its neighbour's, as TMA is slow outside a tensor.
+      const Var<i32> back = clamp(cast<i32>(step) - lag, 0, work.tiles - 1);
+      return TileIndex{work.number, work.head / batch.group, cast<u32>(work.last_tile - back), 0};
     };
   };
-  TilePipeline pipeline(tiles + 1, {.stages = stages, .unchecked = true}, Feed{k, backwards(0)},
-                        Feed{v, backwards(1)});
+  TilePipeline pipeline(
+      scheduler, [&](const MatmulPosition& tile) { return cast<u32>(work_of(tile).tiles + 1); },
+      {.stages = stages, .unchecked = true}, Feed{k, backwards(0)}, Feed{v, backwards(1)});
 
-  pipeline.run([&] {
+  const auto attend = [&](const MatmulPosition& position) {
+    const Work work = work_of(position);
+    const auto& [own, number, head, sequence, top, last_tile, tiles] = work;
     const Var<i32> first_query = top + cast<i32>(plane_pos_role() * 16);
     const Var<u32> first_row = min(cast<u32>(first_query), batch.queries);
     const Var<u32> own_rows = batch.queries - first_row;
@@ -159,13 +125,19 @@ void flash(Tensor<const F> q, TileSource<F> k, TileSource<F> v, Tensor<F> out, B
     clear_padding(value_tile, tiles == 1);
     mma_async(weights, value_tile, sums);
     mma_wait(sums);
+    pipeline.release();
 
     softmax.normalized(sums).store(rows_from(out, corner), out.stride(2), {own_rows, out.shape(3)});
     if (batch.log_sums) {
-      const Var<usize> first = cast<usize>(own / tiles_down) * batch.queries + first_row;
+      const Var<usize> first = cast<usize>(own) * batch.queries + first_row;
       softmax.log_sums().store(batch.log_sums->slice(first, first + own_rows));
     }
-    sequence.assert_lengths();
+  };
+  pipeline.run([&] {
+    scheduler.for_each(attend);
+    if (batch.query_lengths || batch.key_lengths)
+      scheduler.for_each(
+          [&](const MatmulPosition& tile) { work_of(tile).sequence.assert_lengths(); });
   });
 }
 
@@ -196,14 +168,13 @@ void attend_on_tensor_cores(const Stream& stream, const AttentionJob& job) {
   const Shape& shape = job.q.shape;
   const u32 key_columns = columns_for(shape[3]);
   const u32 value_columns = columns_for(job.v.shape[3]);
-  const bool scales_first = job.score != nullptr || scale_of(job) < 0x1p-100F;
 
   // A unit holds its queries, its sums, and a tile's scores and weights. `mma` also needs registers
   // for its right operand, and loads that are not asynchronous need theirs.
   const u32 spare = (features.async_mma     ? 200
                      : features.async_loads ? 168
                                             : 128) -
-                    (scales_first ? 32 : 0);
+                    (scales_first(job) ? 32 : 0);
   const u32 fixed = key_columns / 4 + value_columns / 2;
   const u32 room = features.max_shared_bytes / bytes_of_key(job);
   const u32 keys = std::clamp(
@@ -213,13 +184,21 @@ void attend_on_tensor_cores(const Stream& stream, const AttentionJob& job) {
   const std::size_t tiles_down = divide_up(shape[2], std::size_t{16} * planes);
   const std::size_t cubes = shape[0] * shape[1] * tiles_down;
   if (cubes > INT32_MAX) throw Error("attention takes fewer than 2^31 tiles of queries");
+  const TileSchedule schedule({shape[0] * shape[1], shape[2], 1}, 16 * planes, 1);
+  // Cubes that stay take their tiles in turn, which is even only if those are alike, or many.
+  const AttentionOptions& options = job.options;
+  const bool stays = !options.query_lengths && !options.key_lengths &&
+                     (!options.causal || cubes >= 2 * tiles_down * features.processors);
+  const CubeDim dim = pipeline_dim(device, planes);
+  const Grid grid =
+      stays && features.roles ? schedule.persistent_grid(device, dim) : schedule.grid(dim);
   dispatch<f16, bf16>(job.q.type, [&]<class F>(F /*zero*/) {
     // NOLINTBEGIN(*-optional-access): `suits_tensor_cores`
-    launch<flash<F>>(stream, {CubeCount{cubes}, pipeline_dim(device, planes)}, typed<F>(job.q),
+    launch<flash<F>>(stream, grid, typed<F>(job.q),
                      tile_source(device, typed<F>(*job.k.tensor), keys, key_columns),
                      tile_source(device, typed<F>(*job.v.tensor), keys, value_columns),
-                     typed<F>(job.out), job, tiles_down, planes, std::min(3U, room / keys),
-                     scales_first);
+                     typed<F>(job.out), job, schedule, tiles_down, std::min(3U, room / keys),
+                     stays && options.causal, scales_first(job));
     // NOLINTEND(*-optional-access)
   });
 }

@@ -1,18 +1,10 @@
 // Attention in `f32` for a few rows, as in decoding. A cube is one plane. In each step a unit
-// scores one key, and then the units share the columns of those keys' values. A second kernel
-// merges the splits.
+// scores one key, and then the units share the columns of those keys' values.
 
-#include "stdlib/attention/rows.hpp"
-
-#include <cube/stdlib/select.hpp>
+#include "stdlib/attention/splits.hpp"
 
 namespace cube::detail {
 namespace {
-
-/// Each split's output, and its greatest score beside the total of its weights.
-struct Partial {
-  BOOST_HANA_DEFINE_STRUCT(Partial, (Slice<f32>, sums), (Slice<Vector<f32>>, statistics));
-};
 
 /// A cube's rows and their softmax so far.
 class Rows : public RowBlock {
@@ -66,19 +58,19 @@ public:
     sync_plane();
   }
 
-  /// Calls `write(row, column, output)` and, in one unit, `write_total(row, greatest, total)`.
-  template <class Write, class WriteTotal>
-  void finish(Write write, WriteTotal write_total) {
+  template <class F>
+  void finish(const RowResults<F>& results) {
     for (u32 row = 0; row < count; ++row) {
       const Var<f32> total = plane_sum(totals_[row]);
       cube_if (query(row) < batch.queries) {
-        cube_if (unit_pos() == 0) write_total(row, greatest_[row], total);
+        cube_if (unit_pos() == 0) results.write_total(row, greatest_[row], total, 1);
         cube_for (turn, each_turn()) {
           const Var<u32> vector = turn * plane_dim() + unit_pos();
           for (u32 lane = 0; lane < width_; ++lane) {
             const Var<f32> sum = sums_[(turn * count + row) * width_ + lane];
             cube_if (vector < values_.vectors)
-              write(row, vector * width_ + lane, Var<f32>(select(total == 0, 0, sum / total)));
+              results.write(row, vector * width_ + lane,
+                            Var<f32>(select(total == 0, 0, sum / total)));
           }
         }
       }
@@ -142,64 +134,7 @@ void attend(View<const F, Coordinates> q, Cache keys, Cache values, View<F, Coor
     rows.add(cast<i32>(key), present, page, slot);
   }
 
-  const auto index_of = [&](u32 row) -> Var<usize> {
-    return rows.index(row) * cubes.splits + rows.split;
-  };
-  rows.finish(
-      [&](u32 row, const Var<u32>& column, const Var<f32>& value) {
-        if (!partial) return out.write(rows.place(row, column), cast<F>(value));
-        partial->sums[index_of(row) * values.dimension() + column] = value;
-      },
-      [&](u32 row, const Var<f32>& greatest, const Var<f32>& total) {
-        if (partial) partial->statistics[index_of(row)] = Var<Vector<f32>>{greatest, total};
-        if (!partial && batch.log_sums) (*batch.log_sums)[index_of(row)] = greatest + log(total);
-      });
-}
-
-/// A cube has a plane's width of one row's columns, and its planes share the splits.
-template <class F>
-void merge(Partial partial, View<F> out, std::optional<Slice<f32>> log_sums, Var<u32> splits,
-           Var<u32> columns) {
-  const Var<u32> across = (columns + (plane_dim() - 1)) / plane_dim();
-  const Var<usize> row = cube_pos() / across;
-  const Var<u32> column = cast<u32>(cube_pos() % across) * plane_dim() + unit_pos_plane();
-  const u32 planes = cube_dim() / plane_dim();
-  const Var<usize> first = row * splits;
-  Var<f32> greatest = -INFINITY;
-  cube_for (split, range(unit_pos(), splits, cube_dim()))
-    greatest = max(greatest, partial.statistics[first + split][0]);
-  greatest = cube_reduce(greatest, [](const Var<f32>& a, const Var<f32>& b) { return max(a, b); });
-
-  Var<Vector<f32>> sum_and_total{0.0F, 0.0F};
-  cube_for (split, range(plane_pos(), splits, planes).unroll(4)) {
-    const Var<Vector<f32>> own = partial.statistics[first + split];
-    const Var<f32> value = partial.sums[(first + split) * columns + min(column, columns - 1)];
-    sum_and_total += Var<Vector<f32>>{value, 1.0F} * (own[1] * exp(own[0] - origin_for(greatest)));
-  }
-  const Shared<Vector<f32>> all(cube_dim(), 2);
-  all[unit_pos()] = sum_and_total;
-  sync_cube();
-  cube_if ((plane_pos() == 0) & (column < columns)) {
-    for (u32 plane = 1; plane < planes; ++plane)
-      sum_and_total += all[plane * plane_dim() + unit_pos()];
-    const Var<f32> total = sum_and_total[1];
-    out.write(row * columns + column, cast<F>(select(total == 0, 0, sum_and_total[0] / total)));
-    if (log_sums)
-      cube_if (column == 0) (*log_sums)[row] = greatest + log(total);
-  }
-}
-
-/// As many as fill the device, if each has enough keys to be worth its start.
-std::size_t splits_for(const AttentionJob& job, std::size_t cubes, const Features& features) {
-  constexpr std::size_t least_keys = 128;
-  constexpr std::size_t usual_gpu_processors = 64;
-  const std::size_t processors = features.compute_capability != 0 || features.plane_dim < 32
-                                     ? features.processors
-                                     : usual_gpu_processors;
-  const std::size_t wanted = processors * (features.plane_dim < 32 ? 4 : 16);
-  const std::size_t window = job.options.window;
-  const std::size_t keys = std::min(key_capacity(job), window == 0 ? SIZE_MAX : window);
-  return std::max<std::size_t>(std::min(wanted / cubes, keys / least_keys), 1);
+  rows.finish(RowResults<F>{rows, out, partial, cubes.splits, values.dimension()});
 }
 
 } // namespace
@@ -215,25 +150,16 @@ void attend_by_planes(const Stream& stream, const AttentionJob& job) {
   const std::size_t rows = std::min<std::size_t>(std::bit_ceil(all_rows), each > 4 ? 4 : 8);
   const std::size_t blocks = divide_up(all_rows, rows);
   const std::size_t cubes = shape[0] * job.k.shape[1] * blocks;
-  const std::size_t splits = splits_for(job, cubes, features);
+  const std::size_t splits = splits_for(job, cubes, is_gpu ? 16 : 4, 128, features);
   const CacheArgument keys{job.k, std::gcd(static_cast<u32>(job.k.shape[3]), 8U)};
   const CacheArgument values{job.v, std::gcd(columns, each)};
 
-  const std::size_t outputs = volume(shape) / columns;
-  std::optional<std::tuple<Buffer<f32>, Buffer<Vector<f32>>>> partial;
-  if (splits > 1) {
-    partial.emplace(stream.empty<f32>(outputs * splits * columns),
-                    stream.empty<f32>(outputs * splits * 2).vectorized(2));
-  }
-  dispatch<f16, bf16, f32>(job.q.type, [&]<class F>(F /*zero*/) {
-    launch<attend<F>>(stream, {CubeCount{cubes * splits}, CubeDim{features.plane_dim}},
-                      typed<F>(job.q), keys, values, typed<F>(job.out), job,
-                      std::tuple(static_cast<u32>(rows), blocks, splits), pages_of(job), partial);
-    if (!partial) return;
-    launch<merge<F>>(stream,
-                     {CubeCount{outputs * divide_up(columns, features.plane_dim)},
-                      CubeDim{tile_units(features)}},
-                     *partial, typed<F>(job.out), job.options.log_sums, splits, columns);
+  run_in_splits(stream, job, splits, 1, [&](const PartialArgument& partial) {
+    dispatch<f16, bf16, f32>(job.q.type, [&]<class F>(F /*zero*/) {
+      launch<attend<F>>(stream, {CubeCount{cubes * splits}, CubeDim{features.plane_dim}},
+                        typed<F>(job.q), keys, values, typed<F>(job.out), job,
+                        std::tuple(static_cast<u32>(rows), blocks, splits), pages_of(job), partial);
+    });
   });
 }
 

@@ -78,14 +78,21 @@ public:
     return {begin, select(last < first, begin, max(cast<u32>(sequence.end(last)), begin))};
   }
 
-  /// A key's position on the first and the third axis of `keys`. The whole plane calls it.
+  /// A key's position on the first and the third axis of the keys.
+  [[nodiscard]] std::pair<Var<usize>, Var<u32>>
+  place_of_key(const Var<usize>& key, const std::optional<Pages>& pages) const {
+    if (!pages) return {number, cast<u32>(key)};
+    return {pages->table.read_unchecked({number, key / pages->size}), cast<u32>(key % pages->size)};
+  }
+  /// The same, which the whole plane checks.
   [[nodiscard]] std::pair<Var<usize>, Var<u32>>
   locate(const Var<usize>& key, const std::optional<Pages>& pages, const Cache& keys) const {
-    if (!pages) return {number, cast<u32>(key)};
-    const Var<usize> page = pages->table.read_unchecked({number, key / pages->size});
-    cube_assert(plane_all(page < keys.view.shape()[0]),
-                "attention's page_table names a page that k does not have");
-    return {page, cast<u32>(key % pages->size)};
+    auto place = place_of_key(key, pages);
+    if (pages) assert_pages(plane_all(place.first < keys.view.shape()[0]));
+    return place;
+  }
+  static void assert_pages(const Var<bool>& exist) {
+    cube_assert(exist, "attention's page_table names a page that k does not have");
   }
 
   const Batch& batch;

@@ -98,6 +98,8 @@ inline Var<f32> origin_for(const Var<f32>& greatest) {
 
 bool suits_tensor_cores(const AttentionJob& job, const Features& features);
 void attend_on_tensor_cores(const Stream& stream, const AttentionJob& job);
+bool suits_decoding(const AttentionJob& job, const Features& features);
+void attend_for_decoding(const Stream& stream, const AttentionJob& job);
 bool suits_blocks(const AttentionJob& job, const Features& features);
 void attend_in_blocks(const Stream& stream, const AttentionJob& job);
 void attend_by_planes(const Stream& stream, const AttentionJob& job);

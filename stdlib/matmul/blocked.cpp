@@ -148,7 +148,7 @@ const char* obstacle(const Problem& /*problem*/, const MatmulConfig& config,
 std::vector<MatmulConfig> configs(const Problem& problem, const Features& features) {
   constexpr MatmulKernel kernel = MatmulKernel::blocked;
   return fastest_first({{kernel, 192, 256, 1}, {kernel, 96, 128, 1}, {kernel, 24, 64, 1}}, problem,
-                       problem.even_batches(), features);
+                       features);
 }
 
 void run(const Stream& stream, const Problem& problem, const MatmulConfig& config) {

@@ -2,7 +2,7 @@
 // where the output has too few tiles to fill the device. Each part's sums go to a buffer, and are
 // added from there in order: integers in 64 bits, and floats with what their rounding loses.
 
-#include "stdlib/matmul/problem.hpp"
+#include "stdlib/matmul/exact.hpp"
 #include "stdlib/running_sum.hpp"
 
 namespace cube::detail {
@@ -21,6 +21,7 @@ void add_sums(Slice<const Sum> part, Slice<Vector<Total>> totals, Comptime<bool>
 }
 
 AnySum as_sum(const Var<f32>& total, const Output& /*out*/) { return total; }
+AnySum as_sum(const Var<f64>& total, const Output& /*out*/) { return total; }
 
 AnySum as_sum(const Var<i64>& total, const Output& out) {
   if (!out.epilogue && out.type == DType::f64) return cast<f64>(total);
@@ -37,20 +38,33 @@ void write_totals(Slice<const Vector<Total>> totals, Output out) {
   out.write({as_sum(reduce_sum(totals[i]), out)}, out.position(i / out.columns, i % out.columns));
 }
 
-/// `parts` has `count` matrices for each batch of the output.
-template <class Sum, class Total>
-void write_split(Slice<const Sum> parts, Var<u32> count, Extent matrix, Extent columns,
-                 Output out) {
-  const Var<usize> i = absolute_pos();
-  cube_if (i >= out.batches * matrix.value()) cube_terminate;
-  const Var<usize> batch = i / matrix;
-  const Var<usize> place = i % matrix;
-  Var<Total> high;
-  Var<Total> rest;
-  cube_for (part, range(count).unroll(8))
-    rest +=
-        add_part<Total>(high, parts.unchecked()[(batch * count + part) * matrix.value() + place]);
-  out.write({as_sum(Var<Total>(high + rest), out)}, {batch, place / columns, place % columns});
+/// `parts` has `count` matrices for each batch of the output. A unit has a vector of each.
+template <class Sum, class Total, class F>
+void write_split(Slice<const Vector<Sum>> parts, Var<u32> count, Extent matrix, Extent across,
+                 Output out, std::optional<ExactSums<F>> exact) {
+  const u32 width = parts.width();
+  const Var<usize> size = out.batches * matrix.value();
+  const Var<usize> i = min(absolute_pos(), size - 1);
+  const auto position = [&](const Var<usize>& vector, u32 lane) -> MatmulPosition {
+    const Var<usize> place = vector % matrix;
+    return {vector / matrix, place / across, place % across * width + lane};
+  };
+  const Var<usize> first = i / matrix * count * matrix.value() + i % matrix;
+  Var<Vector<Total>> high = splat<Total>(0, width);
+  Var<Vector<Total>> rest = high;
+  cube_for (part, range(count).unroll(4))
+    rest += add_part(
+        high, Var<Vector<Total>>(cast<Total>(parts.unchecked()[first + part * matrix.value()])));
+  Run sums;
+  for (u32 lane = 0; lane < width; ++lane) {
+    Var<Total> sum = high[lane] + rest[lane];
+    if constexpr (std::is_same_v<Total, f32>) {
+      if (exact)
+        sum = exact->repaired(sum, i, [&](const Var<usize>& own) { return position(own, lane); });
+    }
+    sums.push_back(as_sum(sum, out));
+  }
+  cube_if (absolute_pos() < size) out.write(sums, position(i, 0));
 }
 
 /// Row-major matrices like `c`'s.
@@ -68,9 +82,21 @@ void split_as(const Stream& stream, const Problem& problem, std::size_t parts,
   const Buffer<Sum> sums = stream.empty<Sum>(parts * count);
   run_parts({problem.a, problem.b, matrices_in(sums, c, c.batches * parts), problem.weights,
              nullptr, 0, std::nullopt, parts});
-  launch<write_split<Sum, Total>>(stream, grid_for(stream, count), sums, parts,
-                                  ExtentArgument(c.count * c.length, count, 1),
-                                  ExtentArgument(c.length, count, 1), problem);
+  // A small output needs all its units, and the slow way to a sum is compiled for each lane.
+  constexpr std::size_t many = 65536;
+  const std::size_t width =
+      count < many ? 1 : std::gcd<std::size_t>(c.length, problem.weights.view ? 2 : 4);
+  const std::size_t vectors = count / width;
+  const auto add_up = [&]<class F>(F /*zero*/) {
+    launch<write_split<Sum, Total, F>>(
+        stream, grid_for(stream, vectors), sums.vectorized(width), parts,
+        ExtentArgument(c.count * c.length / width, vectors, 1),
+        ExtentArgument(c.length / width, vectors, 1), problem, exact_sums_of(problem));
+  };
+  if constexpr (std::is_same_v<Total, f32>) {
+    if (problem.weights.view && problem.a.type == DType::f16) return add_up(f16());
+  }
+  add_up(bf16());
 }
 
 Lines part_of(Lines lines, std::size_t first) {
@@ -107,6 +133,7 @@ void run_in_parts(const Stream& stream, const Problem& problem,
 void run_split(const Stream& stream, const Problem& problem, std::size_t parts,
                const std::function<void(const Problem&)>& run_parts) {
   if (problem.a.type == DType::i8) return split_as<i32, i64>(stream, problem, parts, run_parts);
+  if (problem.a.type == DType::f64) return split_as<f64, f64>(stream, problem, parts, run_parts);
   split_as<f32, f32>(stream, problem, parts, run_parts);
 }
 

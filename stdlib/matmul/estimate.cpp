@@ -1,97 +1,151 @@
-// Estimates the time of a matmul, to choose its tiles and to split K. The unit is one multiply-add
-// of 16-bit operands on one multiprocessor of an H100, which does 4,096 of them in a cycle.
+// Estimates the time of a matmul in microseconds, to choose its kernel and its tiles, and to split
+// K. The numbers are a fit to 2,900 timings on an H200 of the Hopper kernels' configurations, for
+// 48 to 2,048 rows by 13 matrices of real models. Other kernels only compare among themselves.
 
 #include "stdlib/matmul/problem.hpp"
+#include "stdlib/tile/weights.hpp"
+
+#include <cmath>
 
 namespace cube::detail {
 namespace {
 
-/// To bring one element of an operand to a tile.
-constexpr double tile_read = 48;
-/// To read a byte from memory at 3,000 GB/s, which takes three quarters of the multiprocessors.
-constexpr double memory_read = 2.3;
-constexpr double saturating_share = 0.75;
-/// The kernel that adds the parts takes 2 us to start, and waits for each part's sums in turn.
-constexpr double adding_start = 14e6;
-constexpr double adding_part = 4e5;
-/// To write one part's sum to the L2 cache, and to read it again.
-constexpr double adding_sum = 13;
+/// For 64 of K in 16 bits: to multiply 128 x 256, and to bring its operands.
+constexpr double multiplying = 0.60;
+constexpr double bringing = 0.37;
+/// To write 128 x 256 sums.
+constexpr double writing = 1.5;
+constexpr double bytes_per_microsecond = 3.4e6;
+/// The kernel that adds the parts, and each of their sums.
+constexpr double adding_start = 2;
+constexpr double adding_sum = 1.8e-6;
+constexpr double adding_part = 0.03;
 
-bool has_split(const MatmulConfig& config) {
-  return config.kernel == MatmulKernel::hopper || config.kernel == MatmulKernel::tiled;
+double real(std::size_t number) { return static_cast<double>(number); }
+
+/// Of two things that go on at once.
+double overlapped(double first, double second) {
+  return std::sqrt(std::hypot(first * first, second * second));
+}
+
+bool is_for_tensor_cores(const MatmulConfig& config) {
+  return config.kernel != MatmulKernel::plain && config.kernel != MatmulKernel::blocked;
 }
 
 /// Vulkan and `check` do not count their multiprocessors.
 std::size_t processors_for(const MatmulConfig& config, const Features& features) {
-  return features.compute_capability == 0 && has_split(config) ? 64 : features.processors;
+  return features.compute_capability == 0 && is_for_tensor_cores(config) ? 64 : features.processors;
 }
 
-bool can_split(const Problem& problem, const MatmulConfig& config) {
-  return has_split(config) && !problem.weights.view && !problem.weights.ends &&
-         !problem.step_scales;
+/// What `hopper_weights` takes to decode a step. Fields that are not aligned take many loads.
+double decoding(const AnyOperand& weights) {
+  const Reading reading = reading_for(weights);
+  if (reading == Reading::scheme) return 0.5;
+  const bool is_bulky = !weights.blocks || (weights.blocks->format.values > 64 &&
+                                            weights.blocks->format.bytes % 4 != 0);
+  return is_bulky ? 1.3 : 0.7;
 }
 
-struct Estimate {
-  double time;
-  std::size_t parts;
-};
+double tile_time(const Problem& problem, const MatmulConfig& config) {
+  const double area = config.rows * config.columns / 32768.0;
+  const double edges = (config.rows + config.columns) / 384.0;
+  const std::size_t k = divide_up(problem.k(), config.parts);
+  if (config.kernel == MatmulKernel::hopper_weights)
+    return real(divide_up(k, weight_step)) *
+               (0.73 * config.rows / 256 + decoding(problem.weights)) +
+           2.5 * area;
+  const double steps = real(std::max<std::size_t>(k, 1) * size_of(problem.a.type)) / 128;
+  if (config.kernel != MatmulKernel::hopper) return steps * (area + 0.56 * edges);
+  return std::ceil(steps) * overlapped(multiplying * area, bringing * edges) + 0.2 + writing * area;
+}
 
-Estimate estimate(const Problem& problem, const MatmulConfig& config,
-                  const std::pair<std::size_t, std::size_t>& batches_and_rows,
-                  const Features& features) {
-  const auto real = [](std::size_t number) { return static_cast<double>(number); };
-  const auto [batches, rows] = batches_and_rows;
-  const std::size_t columns = problem.c.length;
-  const std::size_t processors = processors_for(config, features);
+/// The batches, and the rows of each.
+std::pair<std::size_t, std::size_t> batches_for(const Problem& problem,
+                                                const MatmulConfig& config) {
+  if (config.kernel != MatmulKernel::hopper_weights || problem.weights.ends)
+    return problem.even_batches();
+  return {1, problem.all_rows()};
+}
+
+std::size_t tiles_of(const Problem& problem, const MatmulConfig& config) {
+  const auto [batches, rows] = batches_for(problem, config);
   const std::size_t cluster = config.kernel == MatmulKernel::hopper ? config.split : 1;
-  const std::size_t tiles = batches * divide_up(rows, config.rows * cluster) * cluster *
-                            divide_up(columns, config.columns);
-  const double line_bytes = real(std::max<std::size_t>(problem.k(), 1) * size_of(problem.a.type));
-  const double tile_time =
-      (config.rows * config.columns + tile_read * (config.rows + config.columns)) * line_bytes / 2;
-  const auto busiest = [&](std::size_t parts) {
-    return real(divide_up(tiles * parts, processors)) * tile_time / real(parts);
-  };
-  if (!can_split(problem, config)) return {busiest(1), 1};
+  return batches * divide_up(rows, config.rows * cluster) * cluster *
+         divide_up(problem.c.length, config.columns);
+}
 
-  const double operand_time = memory_read * real(batches * (rows + columns)) * line_bytes;
-  const double sums = real(batches * rows * columns);
-  const auto in = [&](std::size_t parts) -> Estimate {
-    const double idle = std::max(saturating_share * real(processors) / real(tiles * parts), 1.0);
-    const double adding =
-        parts == 1 ? 0 : adding_start + real(parts) * (adding_part + adding_sum * sums);
-    // Of those that wait for memory alike, the one with less to do is better.
-    return {std::max(busiest(parts), operand_time * idle) + busiest(parts) / 16 + adding, parts};
-  };
-  Estimate best = in(1);
-  for (std::size_t parts = processors / tiles; parts > 1; parts /= 2) {
-    const bool is_exact = problem.k() <= std::max(most_k_at_once, parts * part_k);
-    if (const Estimate split = in(parts); is_exact && split.time < best.time) best = split;
+double time_of(const Problem& problem, const MatmulConfig& config, const Features& features) {
+  const std::size_t waves =
+      divide_up(tiles_of(problem, config) * config.parts, processors_for(config, features));
+  const double busiest = real(waves) * tile_time(problem, config);
+  if (!is_for_tensor_cores(config)) return busiest;
+  const auto [batches, rows] = batches_for(problem, config);
+  const double left = real(batches * rows * problem.k());
+  const double right = real(problem.c.length * problem.k());
+  double time = 0;
+  if (config.kernel == MatmulKernel::hopper_weights) {
+    time = busiest + 0.3 + 0.6e-6 * left;
+  } else {
+    const double bytes = real(size_of(problem.a.type)) * (left + real(batches) * right);
+    time = overlapped(busiest, bytes / bytes_per_microsecond);
+    if (problem.weights.view) time += 0.9 + 0.9e-6 * right;
   }
-  return best;
+  if (config.parts == 1) return time;
+  return time + adding_start +
+         config.parts * (adding_part + adding_sum * real(batches * rows * problem.c.length));
+}
+
+/// Sets the best parts, and gives their time.
+double choose_parts(const Problem& problem, MatmulConfig& config, const Features& features) {
+  double least = time_of(problem, config, features);
+  const std::size_t tiles = std::max<std::size_t>(tiles_of(problem, config), 1);
+  const std::size_t filling = processors_for(config, features) / tiles;
+  MatmulConfig split = config;
+  for (const std::size_t parts : {filling / 4, filling / 2, filling - 1, filling,
+                                  2 * processors_for(config, features) / tiles}) {
+    split.parts = static_cast<u32>(parts);
+    if (parts < 2 || obstacle_to_parts(problem, split) != nullptr) continue;
+    if (const double time = time_of(problem, split, features); time < least) {
+      least = time;
+      config = split;
+    }
+  }
+  return least;
 }
 
 } // namespace
 
-std::vector<MatmulConfig> fastest_first(std::vector<MatmulConfig> configs, const Problem& problem,
-                                        const std::pair<std::size_t, std::size_t>& batches_and_rows,
-                                        const Features& features) {
+const char* obstacle_to_parts(const Problem& problem, const MatmulConfig& config) {
+  if (config.parts == 1) return nullptr;
+  const bool reads_weights = config.kernel == MatmulKernel::hopper_weights;
+  if (!reads_weights && config.kernel != MatmulKernel::hopper &&
+      (config.kernel != MatmulKernel::tiled || problem.weights.view))
+    return "only hopper, hopper_weights and staged have parts, and tiled for tensors";
+  if (problem.weights.ends || problem.step_scales || (reads_weights && problem.c.batches != 1))
+    return "it has no parts with groups or with scales along K, nor for batches by weights";
+  const std::size_t steps = divide_up(problem.k(), weight_step);
+  if (config.parts == 0 || config.parts > 1024 ||
+      (reads_weights && (config.parts - 1) * divide_up(steps, config.parts) >= steps))
+    return "it has 1 to 1024 parts, and for hopper_weights none of them empty";
+  if (problem.k() > std::max(most_k_at_once, config.parts * part_k))
+    return "past a K of 65536, its parts have up to 16384 each";
+  return nullptr;
+}
+
+std::vector<MatmulConfig> fastest_first(const std::vector<MatmulConfig>& configs,
+                                        const Problem& problem, const Features& features) {
   // Of equal ones, the larger cluster reads less.
   std::vector<std::pair<std::tuple<double, u32, u32>, MatmulConfig>> rated;
   rated.reserve(configs.size());
-  for (const MatmulConfig& config : configs) {
-    const double time = estimate(problem, config, batches_and_rows, features).time;
+  for (MatmulConfig config : configs) {
+    const double time = choose_parts(problem, config, features);
     rated.push_back({{time, ~config.split, config.rows}, config});
   }
   std::ranges::sort(rated, [](const auto& a, const auto& b) { return a.first < b.first; });
-  for (std::size_t i = 0; i < rated.size(); ++i) configs[i] = rated[i].second;
-  return configs;
-}
-
-std::size_t parts_for(const Problem& problem, const MatmulConfig& config,
-                      const Features& features) {
-  if (!can_split(problem, config)) return 1;
-  return estimate(problem, config, problem.even_batches(), features).parts;
+  std::vector<MatmulConfig> sorted;
+  sorted.reserve(rated.size());
+  for (const auto& each : rated) sorted.push_back(each.second);
+  return sorted;
 }
 
 } // namespace cube::detail

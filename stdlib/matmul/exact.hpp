@@ -33,6 +33,26 @@ struct ExactSums {
     }
   }
 
+  /// The same for some rows of one batch.
+  void write_tile(const Output& out, const MatmulPosition& first, u32 rows, u32 columns) const {
+    write(out, first.batch * out.rows + first.row, min(out.rows - min(first.row, out.rows), rows),
+          first.column, columns, 4);
+  }
+
+  /// The unit's `sum` of the element that it numbers `own`, which is computed again unless it is
+  /// finite. A whole plane calls it.
+  template <class Number, class Position>
+  [[nodiscard]] Var<f32> repaired(Var<f32> sum, const Var<Number>& own, Position position) const {
+    Var<u64> lost = plane_ballot(!isfinite(sum));
+    cube_while (lost != 0) {
+      const Var<u32> unit = trailing_zeros(lost);
+      const Var<f32> again = plane_broadcast(sums_at({position(plane_shuffle(own, unit))}), 0);
+      sum = select(unit_pos_plane() == unit, again, sum);
+      lost &= lost - 1;
+    }
+    return sum;
+  }
+
   /// The plane's `i`th unit gets the sum at the `i`th position. They have one column.
   [[nodiscard]] Var<f32> sums_at(const std::vector<MatmulPosition>& positions) const {
     const auto read = [](const MatmulOperand<T>& operand, const Var<usize>& batch,
@@ -57,6 +77,11 @@ struct ExactSums {
   MatmulOperand<T> b;
   Var<usize> k_size;
 };
+
+/// The argument for optional `ExactSums`: the problem, if its kernel gives whole sums of a view.
+inline std::optional<Problem> exact_sums_of(const Problem& problem) {
+  return problem.weights.view && problem.parts == 1 ? std::optional(problem) : std::nullopt;
+}
 
 /// Whether any of a plane's sums is not finite.
 inline Var<bool> any_is_lost(const Matrix<f32>& sums) {

@@ -9,7 +9,7 @@ namespace {
 template <class F>
 void few_rows(Slice<const u16> arranged, Weights<F> weights, ExactSums<F> exact, Output out,
               Var<u32> steps, Comptime<MatmulConfig> config, std::optional<TileScheduler> tiles) {
-  const auto [kernel, rows, columns, planes, stages, lookahead, split] = *config;
+  const auto [kernel, rows, columns, planes, stages, lookahead, split, parts] = *config;
   const u32 groups = planes / split;
   const u32 share = columns / groups;
   const Var<u32> group = plane_pos() % groups;
@@ -38,7 +38,12 @@ void few_rows(Slice<const u16> arranged, Weights<F> weights, ExactSums<F> exact,
                            8)[(Var<usize>(number) * vectors + i) * 32 + unit_pos_plane()]);
     mma(left, right, sums);
   });
-  write_partial_sums(sums, *weights, exact, out, config, first_column, std::identity());
+  sync_cube();
+  const PartialSums partial(config);
+  partial.store(sums, slice, group * share);
+  partial.write(
+      out, [&](const Var<u32>& i) -> Var<usize> { return first_column + i; }, std::nullopt,
+      finish_with(*weights, exact));
 }
 
 const char* obstacle(const Problem& problem, const MatmulConfig& config, const Features& features) {

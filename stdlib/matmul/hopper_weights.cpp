@@ -11,35 +11,27 @@ namespace {
 
 constexpr u32 stage_k = weight_step / 2;
 
-/// Small tiles do too little to hide the latency of one cube's loads. But weights that have no
-/// registers to look ahead have none for a second cube either.
-u32 resident_cubes(const MatmulConfig& config) {
-  return config.rows <= 64 && config.lookahead > 1 ? 2 : 1;
-}
-
 template <class F>
-void hopper_weights(TileSource<F> arranged, Weights<F> weights, ExactSums<F> exact, Output out,
-                    Var<u32> steps, Var<u32> tiles_down, Comptime<MatmulConfig> config,
-                    std::optional<TileScheduler> groups) {
+void hopper_weights(TileSource<F> arranged, Weights<F> weights, std::optional<ExactSums<F>> exact,
+                    Output out, Var<u32> steps, Var<u32> share, Var<u32> tiles_down,
+                    Comptime<MatmulConfig> config, std::optional<TileScheduler> groups) {
   std::optional<MatmulPosition> tile;
   if (groups) out.group.emplace(tile.emplace(group_tile(*groups)).batch);
-  const Var<usize> down = tile ? Var<usize>(tile->row / config->rows) : cube_pos() % tiles_down;
+  const Var<usize> down = tile ? Var<usize>(tile->row / config->rows) : cube_pos_x() % tiles_down;
+  const Var<u32> begin = cast<u32>(cube_pos_y()) * share;
+  const Var<u32> end = min(begin + share, steps);
   const Var<usize> top = down * config->rows;
   TilePipeline pipeline(
-      2 * steps,
-      {.stages = std::min(config->stages, 8U),
-       .held = 2,
-       .resident = resident_cubes(config),
-       .unchecked = true},
-      Feed{arranged, [&](const Var<u32>& number) { return TileIndex{down, number}; }});
+      2 * (end - begin), {.stages = std::min(config->stages, 8U), .held = 2, .unchecked = true},
+      Feed{arranged, [&](const Var<u32>& number) { return TileIndex{down, 2 * begin + number}; }});
   weights->prepare();
 
   pipeline.run([&] {
     // A unit's two rows of weights are neighbours, so that it can store their sums at once.
-    const Var<usize> column =
-        (tile ? tile->column : cube_pos() / tiles_down * config->columns) + unit_pos_role() / 4 * 2;
-    WeightQueue<F> queue(*weights, {weight_row(out, column), weight_row(out, column + 1)}, 0, steps,
-                         1, config->lookahead);
+    const Var<usize> column = (tile ? tile->column : cube_pos_x() / tiles_down * config->columns) +
+                              unit_pos_role() / 4 * 2;
+    WeightQueue<F> queue(*weights, {weight_row(out, column), weight_row(out, column + 1)}, begin,
+                         end, 1, config->lookahead);
     Matrix<f32> sums(MatrixUse::sums, 16, config->rows);
     queue.for_each([&](const Matrix<F>& left, const Var<u32>& /*number*/) {
       mma_async(left, std::get<0>(pipeline.take()).transposed(), sums);
@@ -47,15 +39,19 @@ void hopper_weights(TileSource<F> arranged, Weights<F> weights, ExactSums<F> exa
     });
     mma_wait(sums);
     for (u32 i = 0; i < sums.size(); ++i) sums.set(i, weights->scaled(sums.get(i)));
-    cube_if (any_is_lost(sums)) {
-      exact.write(out, top, config->rows, plane_broadcast(column, 0), 16, 4);
-    } cube_else {
+    const auto write = [&] {
       for (u32 i = 0; i < sums.size() / 2; ++i) {
         const u32 upper = i / 2 * 4 + i % 2;
+        const Var<usize> row = top + sums.column(upper);
         out.write({sums.get(upper), sums.get(upper + 2)},
-                  out.position(top + sums.column(upper), column));
+                  exact ? out.position(row, column) : MatmulPosition{cube_pos_y(), row, column});
       }
-    }
+    };
+    if (!exact) return write();
+    cube_if (any_is_lost(sums))
+      exact->write(out, top, config->rows, plane_broadcast(column, 0), 16, 4);
+    cube_else
+      write();
   });
 }
 
@@ -70,19 +66,20 @@ const char* obstacle(const Problem& problem, const MatmulConfig& config, const F
   return nullptr;
 }
 
-std::vector<MatmulConfig> configs(const Problem& problem, const Features& features) {
+std::vector<MatmulConfig> configs(const Problem& problem, const Features& /*features*/) {
   constexpr MatmulKernel kernel = MatmulKernel::hopper_weights;
-  const auto batches =
-      problem.weights.ends ? problem.even_batches() : std::pair(std::size_t{1}, problem.all_rows());
-  // A step of blocks takes several times the registers of one of nibbles.
-  const u32 lookahead = reading_for(problem.weights) == Reading::blocks ? 1 : 2;
   std::vector<MatmulConfig> all;
+  if (!problem.weights.view) return all;
+  const std::size_t height =
+      problem.weights.ends ? problem.even_batches().second : problem.all_rows();
+  // A step of blocks takes several times the registers of one of a scheme.
+  const u32 lookahead = reading_for(problem.weights) == Reading::scheme ? 2 : 1;
   for (const u32 rows : {256U, 128U, 64U}) {
-    if (rows > 64 && rows >= 2 * batches.second) continue;
+    if (rows > 64 && rows >= 2 * height) continue;
     all.push_back({kernel, rows, 128, 8, 6, lookahead});
     if (rows < 256) all.push_back({kernel, rows, 64, 4, 6, lookahead});
   }
-  return fastest_first(all, problem, batches, features);
+  return all;
 }
 
 void run(const Stream& stream, const Problem& problem, const MatmulConfig& config) {
@@ -91,14 +88,17 @@ void run(const Stream& stream, const Problem& problem, const MatmulConfig& confi
   const auto groups = group_schedule(stream, problem, config.rows, config.columns);
   const CubeDim dim = pipeline_dim(stream.device(), config.planes);
   const Grid grid =
-      groups ? groups->grid(dim)
-             : Grid{CubeCount{tiles_down * divide_up(problem.c.length, config.columns)}, dim};
+      groups
+          ? groups->grid(dim)
+          : Grid{CubeCount{tiles_down * divide_up(problem.c.length, config.columns), problem.parts},
+                 dim};
   dispatch<f16, bf16>(problem.a.type, [&]<class F>(F /*zero*/) {
     const TensorBuffer<F> rows(arranged(stream, problem, 0).as<F>(),
                                {problem.all_rows(), steps * weight_step});
     launch<hopper_weights<F>>(stream, grid,
                               tile_source(stream.device(), rows, config.rows, stage_k),
-                              problem.weights, problem, problem, steps, tiles_down, config, groups);
+                              problem.weights, exact_sums_of(problem), problem, steps,
+                              divide_up(steps, problem.parts), tiles_down, config, groups);
   });
 }
 

@@ -8,16 +8,17 @@ namespace {
 const Method& method_of(MatmulKernel kernel) {
   const std::array all{&plain_method,    &tiled_method,          &hopper_method,
                        &few_rows_method, &hopper_weights_method, &hopper_few_rows_method,
-                       &blocked_method,  &streamed_method};
+                       &blocked_method,  &streamed_method,       &staged_method};
   if (static_cast<std::size_t>(kernel) >= all.size())
     throw Error("this number is not a MatmulKernel");
   return *all.at(static_cast<std::size_t>(kernel));
 }
 
 bool has_tensor_cores(DType type, const Features& features, const MatmulOptions& options) {
+  if (type == DType::f64) return features.mma_f64;
   if (type == DType::f32) return features.mma_tf32 && options.tf32;
   if (type == DType::bf16) return features.mma_bf16;
-  return type == DType::i8 ? features.mma_i8 : type != DType::f64 && features.mma_f16;
+  return type == DType::i8 ? features.mma_i8 : features.mma_f16;
 }
 
 bool uses_tensor_cores(MatmulKernel kernel) {
@@ -27,6 +28,8 @@ bool uses_tensor_cores(MatmulKernel kernel) {
 
 /// Why no kernel for tensor cores may compute the problem; null if one may.
 const char* obstacle_to_tensor_cores(const Problem& problem) {
+  if (problem.a.type == DType::f64)
+    return problem.k() > most_k_at_once ? "tensor cores take f64 with a K of up to 65536" : nullptr;
   if (problem.has_wide_sums()) return "an output of f64 needs sums that tensor cores do not have";
   if (problem.weights.view && problem.k() > most_k_at_once)
     return "tensor cores take quantized weights and views with a K of up to 65536";
@@ -43,22 +46,33 @@ std::vector<MatmulConfig> configs_for(const Problem& problem, const Features& fe
       if (configs.size() < most && method.obstacle(problem, config, features) == nullptr)
         configs.push_back(config);
   };
+  const auto add_fastest = [&](std::initializer_list<const Method*> methods) {
+    if (configs.size() == most) return;
+    std::vector<MatmulConfig> all;
+    for (const Method* method : methods) {
+      for (const MatmulConfig& config : method->configs(problem, features))
+        if (method->obstacle(problem, config, features) == nullptr) all.push_back(config);
+    }
+    for (const MatmulConfig& config : fastest_first(all, problem, features))
+      if (configs.size() < most) configs.push_back(config);
+  };
   if (problem.step_scales) {
-    add(hopper_method);
+    add_fastest({&hopper_method});
     return configs;
   }
   if (has_tensor_cores(problem.a.type, features, options) &&
       obstacle_to_tensor_cores(problem) == nullptr) {
-    for (const Method* method : {&hopper_few_rows_method, &few_rows_method, &hopper_weights_method})
-      if (problem.weights.view) add(*method);
-    add(hopper_method);
-    if (configs.empty()) add(tiled_method);
+    if (problem.weights.view) add(hopper_few_rows_method);
+    add(staged_method);
+    if (problem.weights.view) add(few_rows_method);
+    add_fastest({&hopper_method, &hopper_weights_method});
+    if (configs.empty()) add_fastest({&tiled_method});
   }
   if (configs.empty()) {
     add(streamed_method);
     add(blocked_method);
   }
-  if (configs.empty()) add(plain_method);
+  if (configs.empty()) add_fastest({&plain_method});
   return configs;
 }
 
@@ -66,16 +80,21 @@ void check(const Problem& problem, const MatmulConfig& config, const Features& f
   const char* obstacle = method_of(config.kernel).obstacle(problem, config, features);
   if (obstacle == nullptr && uses_tensor_cores(config.kernel))
     obstacle = obstacle_to_tensor_cores(problem);
+  if (obstacle == nullptr && config.kernel != MatmulKernel::staged)
+    obstacle = obstacle_to_parts(problem, config);
   if (obstacle != nullptr)
-    throw Error(std::string("this MatmulConfig cannot compute this matmul: ") + obstacle +
-                "; see matmul_configs");
+    throw Error("the MatmulConfig " + to_string(config) +
+                " cannot compute this matmul. The rule is: " + obstacle + "; see matmul_configs");
 }
 
 void run(const Stream& stream, const Problem& problem, const MatmulConfig& config) {
   const Method& method = method_of(config.kernel);
-  if (const std::size_t parts = parts_for(problem, config, stream.device().features()); parts > 1)
-    return run_split(stream, problem, parts,
-                     [&](const Problem& split) { method.run(stream, split, config); });
+  if (config.parts > 1 && config.kernel != MatmulKernel::staged) {
+    MatmulConfig each = config;
+    each.parts = 1;
+    return run_split(stream, problem, config.parts,
+                     [&](const Problem& split) { method.run(stream, split, each); });
+  }
   const bool on_tensor_cores = uses_tensor_cores(config.kernel);
   if (problem.k() <= most_k_at_once || (!on_tensor_cores && problem.a.type != DType::i8))
     return method.run(stream, problem, config);
@@ -99,6 +118,13 @@ std::string tuning_name(const Problem& problem) {
 }
 
 } // namespace
+
+MatmulConfig first_config(const Problem& problem, const Features& features,
+                          const MatmulOptions& options) {
+  if (!options.config) return configs_for(problem, features, options, 1).at(0);
+  check(problem, *options.config, features);
+  return *options.config;
+}
 
 bool solve(const Stream& stream, const Problem& problem, const MatmulOptions& options) {
   const Features& features = stream.device().features();
@@ -143,3 +169,20 @@ void matmul(const Stream& stream, const AnyMatrix& a, const AnyOperand& b, const
 }
 
 } // namespace cube::detail
+
+std::string cube::to_string(const MatmulConfig& config) {
+  constexpr std::array kernels{"plain",    "tiled",          "hopper",
+                               "few_rows", "hopper_weights", "hopper_few_rows",
+                               "blocked",  "streamed",       "staged"};
+  const auto number = static_cast<std::size_t>(config.kernel);
+  std::string text = '{' + (number < kernels.size() ? kernels.at(number) : std::to_string(number));
+  for (const auto& [name, value] : {std::pair("rows", config.rows),
+                                    {"columns", config.columns},
+                                    {"planes", config.planes},
+                                    {"stages", config.stages},
+                                    {"lookahead", config.lookahead},
+                                    {"split", config.split},
+                                    {"parts", config.parts}})
+    text += ", " + std::string(name) + ' ' + std::to_string(value);
+  return text + '}';
+}

@@ -50,6 +50,22 @@ struct TracedPatches {
     Var<bool> exists;
   };
 
+  /// The corner for an `im2col_map` of all groups, where vectors have so many lanes.
+  [[nodiscard]] Coordinates corner_of(const Var<usize>& group, const Var<usize>& line,
+                                      const Var<usize>& k, u32 lanes) const {
+    const Var<usize> row = line / axes[1].positions;
+    const Var<usize> tap = k / channels;
+    const auto start = [&](std::size_t i, const Var<usize>& position) -> Var<usize> {
+      return cast<u32>(position) * axes[i].stride - axes[i].padding;
+    };
+    return {row / axes[0].positions,
+            start(0, row % axes[0].positions),
+            start(1, line % axes[1].positions),
+            (group * channels.value() + k % channels) * lanes,
+            tap / taps_across * axes[0].dilation,
+            tap % taps_across * axes[1].dilation};
+  }
+
   [[nodiscard]] Place place_of(const Var<usize>& line, const Var<usize>& k) const {
     const Var<usize> row = line / axes[1].positions;
     const Var<usize> tap = k / channels;
@@ -70,9 +86,9 @@ struct TracedPatches {
 
 /// The argument for `TracedPatches`, if the lines are patches.
 inline auto patches_of(const Lines& lines, u32 width) {
-  // Positions past the operand's end are not read, so their quotients may be wrong.
+  // A cluster's second tile may start past the operand's end.
   const auto divisor = [&](std::size_t size) {
-    ExtentArgument argument(size, std::max(lines.count, lines.length), 1);
+    ExtentArgument argument(size, std::max(lines.count + 256, lines.length), 1);
     argument.specializes_one = false;
     return argument;
   };

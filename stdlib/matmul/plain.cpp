@@ -7,7 +7,7 @@
 namespace cube::detail {
 namespace {
 
-constexpr u32 step = 16;
+constexpr u32 least_step = 16;
 /// The units of a cube stand in rows of so many.
 constexpr u32 across = 16;
 
@@ -51,8 +51,8 @@ private:
 template <class T, class Sum>
 class Staged {
 public:
-  Staged(const MatmulOperand<T>& operand, u32 lines)
-      : next(operand, lines, step), runs_along_(operand.runs_along), stride_(lines + 1),
+  Staged(const MatmulOperand<T>& operand, u32 lines, u32 step)
+      : next(operand, lines, step), runs_along_(operand.runs_along), stride_(lines + 4),
         values_(step * stride_) {}
 
   void take_next() const {
@@ -68,6 +68,11 @@ public:
     return values_[k * stride_ + line];
   }
 
+  /// The `index`th run of so many lines.
+  [[nodiscard]] Var<Vector<Sum>> run(const Var<u32>& index, u32 lines, const Var<u32>& k) const {
+    return values_.template as<Sum>(lines)[k * (stride_ / lines) + index];
+  }
+
   Fetched<T> next;
 
 private:
@@ -78,16 +83,21 @@ private:
 
 template <class T, class Sum>
 void plain(MatmulOperand<T> a, MatmulOperand<T> b, Output out, Var<usize> k_size,
-           Comptime<MatmulConfig> config, Comptime<bool> sums_in_parts,
+           Comptime<MatmulConfig> config, Comptime<u32> step, Comptime<bool> sums_in_parts,
            std::optional<TileScheduler> groups) {
   const MatmulPosition tile = tile_of_cube(out, config, groups);
   const u32 rows = config->rows / (cube_dim() / across);
   const u32 columns = config->columns / across;
+  // A unit reads its rows and its columns in runs, beside those of its neighbours.
+  const u32 row_run = std::min(rows, 4U);
+  const u32 column_run = std::min(columns, 4U);
   const auto row = [&](u32 i) -> Var<u32> { return unit_pos() / across * rows + i; };
-  const auto column = [&](u32 j) -> Var<u32> { return unit_pos() % across + j * across; };
+  const auto column = [&](u32 j) -> Var<u32> {
+    return (unit_pos() % across + j / column_run * across) * column_run + j % column_run;
+  };
 
-  Staged<T, Sum> left(a, config->rows);
-  Staged<T, Sum> right(b, config->columns);
+  Staged<T, Sum> left(a, config->rows, step);
+  Staged<T, Sum> right(b, config->columns, step);
   const auto fetch = [&](const Var<usize>& first) {
     left.next.fetch(tile.batch, tile.row, first);
     right.next.fetch(tile.batch, tile.column, first);
@@ -95,23 +105,29 @@ void plain(MatmulOperand<T> a, MatmulOperand<T> b, Output out, Var<usize> k_size
   std::vector<Var<Sum>> sums(std::size_t{rows} * columns);
   std::vector<Var<Sum>> highs(sums_in_parts ? sums.size() : 0);
   fetch(0);
-  cube_for (first, range(0, k_size, step)) {
+  cube_for (first, range(0, k_size, *step)) {
     left.take_next();
     right.take_next();
     sync_cube();
-    fetch(first + step);
-    cube_for (k, range<u32>(0, step).unroll()) {
-      for (u32 i = 0; i < sums.size(); ++i)
-        sums[i] += left.at(row(i / columns), k) * right.at(column(i % columns), k);
+    fetch(first + *step);
+    cube_for (k, range<u32>(0, *step).unroll(least_step)) {
+      std::vector<Var<Vector<Sum>>> runs;
+      for (u32 i = 0; i < rows; i += row_run)
+        runs.push_back(left.run(row(i) / row_run, row_run, k));
+      for (u32 j = 0; j < columns; j += column_run)
+        runs.push_back(right.run(column(j) / column_run, column_run, k));
+      const Var<Vector<Sum>> both = concat(runs);
+      for (u32 i = 0; i < sums.size(); ++i) sums[i] += both[i / columns] * both[rows + i % columns];
     }
     sync_cube();
     if (sums_in_parts) {
-      cube_if (((first + step) % (sum_part_bytes / sizeof(Sum)) == 0) | (first + step >= k_size))
+      cube_if (((first + *step) % (sum_part_bytes / sizeof(Sum)) == 0) | (first + *step >= k_size))
         for (u32 i = 0; i < sums.size(); ++i) sums[i] = add_part(highs[i], sums[i]);
     }
   }
-  for (u32 i = 0; i < sums.size(); ++i)
-    out.write({sums_in_parts ? highs[i] : sums[i]},
+  const auto& totals = sums_in_parts ? highs : sums;
+  for (u32 i = 0; i < totals.size(); i += column_run)
+    out.write({totals.begin() + i, totals.begin() + i + column_run},
               {tile.batch, tile.row + row(i / columns), tile.column + column(i % columns)});
 }
 
@@ -133,7 +149,7 @@ std::vector<MatmulConfig> configs(const Problem& problem, const Features& featur
   // Large blocks need a GPU's registers.
   if (features.compute_capability != 0 && problem.a.type != DType::f64 && !problem.has_wide_sums())
     all.push_back({MatmulKernel::plain, 128, 128, planes});
-  return fastest_first(all, problem, problem.even_batches(), features);
+  return all;
 }
 
 void run(const Stream& stream, const Problem& problem, const MatmulConfig& config) {
@@ -141,10 +157,16 @@ void run(const Stream& stream, const Problem& problem, const MatmulConfig& confi
   const auto groups = group_schedule(stream, problem, config.rows, config.columns);
   const Grid grid = grid_of_tiles(problem.c, config, groups, units);
   with_sum_type(problem, [&]<class T, class Sum>(T /*operand*/, Sum /*sum*/) {
+    // Small tiles do too little in a short step to hide its loads.
+    const bool is_small = config.rows + config.columns <= 80 && sizeof(Sum) == 4;
+    const u32 step =
+        is_small && problem.k() >= 256 && stream.device().features().compute_capability != 0
+            ? 64
+            : least_step;
     launch<plain<T, Sum>>(
         stream, grid, OperandArgument(problem.a, nullptr, config.rows * step / units),
         OperandArgument(problem.b, &problem.weights, config.columns * step / units), problem,
-        problem.k(), config, problem.sums_in_parts(), groups);
+        problem.k(), config, step, problem.sums_in_parts(), groups);
   });
 }
 

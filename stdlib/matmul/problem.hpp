@@ -24,15 +24,15 @@ struct Problem {
   std::size_t first_batch;
   /// Only `hopper` applies these. The sums are then `f32`.
   std::optional<StepScalesArgument> step_scales = {};
-  /// With several, `hopper` and `tiled` sum so many parts of K apart. Each batch of the operands
-  /// then has so many batches of `c`.
+  /// With several, a kernel sums so many parts of K apart. Each batch of the operands then has so
+  /// many batches of `c`.
   std::size_t parts = 1;
 
   /// A problem is the argument for its `Output`.
   operator OutputArgument() const { return {c, epilogue, first_batch, weights.ends}; }
 
   [[nodiscard]] std::size_t all_rows() const {
-    return weights.ends ? c.count : c.batches * c.count;
+    return weights.ends ? c.count : c.batches / parts * c.count;
   }
   /// For choosing tiles: the batches and the rows of each, if groups are taken to be even.
   [[nodiscard]] std::pair<std::size_t, std::size_t> even_batches() const {
@@ -108,7 +108,8 @@ struct Method {
   /// Why it cannot compute the problem, with this configuration; null if it can.
   const char* (*obstacle)(const Problem& problem, const MatmulConfig& config,
                           const Features& features);
-  /// Good configurations, the best guess first. Some may meet an obstacle.
+  /// Good configurations, the best guess first unless `fastest_first` rates them. Some may meet an
+  /// obstacle.
   std::vector<MatmulConfig> (*configs)(const Problem& problem, const Features& features);
   void (*run)(const Stream& stream, const Problem& problem, const MatmulConfig& config);
 };
@@ -121,6 +122,7 @@ extern const Method hopper_method;
 extern const Method few_rows_method;
 extern const Method hopper_weights_method;
 extern const Method hopper_few_rows_method;
+extern const Method staged_method;
 
 /// Chooses a kernel for the problem, and runs it. Gives false if none can apply its `step_scales`.
 bool solve(const Stream& stream, const Problem& problem, const MatmulOptions& options);
@@ -140,12 +142,26 @@ inline bool is_power_within(u32 number, u32 least, u32 most) {
   return std::has_single_bit(number) && least <= number && number <= most;
 }
 
-/// Sorts by an estimate of their time, for so many batches and rows in each.
-std::vector<MatmulConfig> fastest_first(std::vector<MatmulConfig> configs, const Problem& problem,
-                                        const std::pair<std::size_t, std::size_t>& batches_and_rows,
-                                        const Features& features);
+/// Sorts by an estimate of their time, and splits K where that is faster.
+std::vector<MatmulConfig> fastest_first(const std::vector<MatmulConfig>& configs,
+                                        const Problem& problem, const Features& features);
 
-/// The parts to split K into, where a configuration has too few tiles to fill the device; else 1.
-std::size_t parts_for(const Problem& problem, const MatmulConfig& config, const Features& features);
+/// Why K cannot be split into the configuration's parts by `run_split`; null if it can.
+const char* obstacle_to_parts(const Problem& problem, const MatmulConfig& config);
+
+/// The default configuration.
+MatmulConfig first_config(const Problem& problem, const Features& features,
+                          const MatmulOptions& options);
+
+/// Computes a problem whose left operand is still to be made from `normed`, which is row-major.
+/// Gives false if the configuration cannot.
+bool run_with_norm(const Stream& stream, const Problem& problem, const MatmulConfig& config,
+                   const AnyNormed& normed);
+
+/// The problem's weights, which are a transposed view, as a tensor of the left operand's type. They
+/// are `Narrowing::prepared`.
+Lines decoded(const Stream& stream, const Problem& problem);
+/// A copy of an operand of `f32`, rounded to tf32 and stored along K in whole vectors.
+Lines in_tf32(const Stream& stream, Lines lines);
 
 } // namespace cube::detail

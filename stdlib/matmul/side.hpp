@@ -33,14 +33,18 @@ inline auto steps_of(const Problem& problem, std::size_t step) {
                     problem.parts > 1 ? std::optional(parts) : std::nullopt);
 }
 
+/// Turns a tile's batch and its step into those of the operands.
+inline void leave_parts(const KSteps& steps, Var<usize>& batch, Var<u32>& step) {
+  if (!steps.parts) return;
+  step += cast<u32>(batch % *steps.parts) * steps.count;
+  batch = batch / *steps.parts;
+}
+
 /// Of the tile whose lines start at `line`. A tensor has one batch if all are the same.
 template <class T>
 TileIndex index_in(const TileSource<T>& source, bool runs_along, const KSteps& steps,
                    Var<usize> batch, const Var<usize>& line, Var<u32> step) {
-  if (steps.parts) {
-    step += cast<u32>(batch % *steps.parts) * steps.count;
-    batch = batch / *steps.parts;
-  }
+  leave_parts(steps, batch, step);
   if (!source_of(source).computed) batch = min(batch, source.shape(0) - 1);
   if (runs_along) return {batch, line / source.rows(), step};
   return {batch, step, line / source.columns()};

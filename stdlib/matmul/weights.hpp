@@ -53,44 +53,75 @@ private:
   std::vector<RowWords> slots_;
 };
 
-inline u32 partial_sums(const MatmulConfig& config) {
-  return config.split * config.rows * (config.columns + 4);
-}
-
-/// Adds up and writes the transposed `sums` of a cube's first `config.planes` planes, which are
-/// `config.split` sets that each cover its columns. The whole cube calls it.
-template <class F, class ColumnAt>
-void write_partial_sums(const Matrix<f32>& sums, const WeightReader<F>& weights,
-                        const ExactSums<F>& exact, const Output& out, const MatmulConfig& config,
-                        const Var<usize>& first_column, ColumnAt column_at) {
-  const u32 groups = config.planes / config.split;
-  const u32 stride = config.columns + 4;
-  sync_cube();
-  const Shared<f32> partial(partial_sums(config));
-  const Var<u32> start =
-      plane_pos() / groups * (config.rows * stride) + plane_pos() % groups * sums.rows();
-  cube_if (plane_pos() < config.planes)
-    sums.store(partial.slice(start, partial.len()), stride, MatrixOrder::column_major);
-  sync_cube();
-  const Var<u32> count = cast<u32>(out.all_rows()) * config.columns;
-  const auto position = [&](const Var<u32>& i) {
-    return out.position(i / config.columns, first_column + column_at(i % config.columns));
-  };
-  cube_for (first, range(plane_pos() * 32, count, cube_dim())) {
-    const Var<u32> i = min(first + unit_pos_plane(), count - 1);
-    Var<f32> sum;
-    for (u32 part = 0; part < config.split; ++part)
-      sum += partial[(part * config.rows + i / config.columns) * stride + i % config.columns];
-    sum = weights.scaled(sum);
-    Var<u64> lost = plane_ballot(!isfinite(sum));
-    cube_while (lost != 0) {
-      const Var<u32> unit = trailing_zeros(lost);
-      const Var<f32> again = plane_broadcast(exact.sums_at({position(plane_shuffle(i, unit))}), 0);
-      sum = select(unit_pos_plane() == unit, again, sum);
-      lost &= lost - 1;
-    }
-    cube_if (first + unit_pos_plane() < count) out.write({sum}, position(i));
+/// The transposed sums of a cube's planes, which are `config.split` sets that each cover its
+/// columns.
+class PartialSums {
+public:
+  /// In whole lines of 128 bytes.
+  static u32 size(const MatmulConfig& config) {
+    return static_cast<u32>(
+        divide_up(std::size_t{config.split} * config.rows * (config.columns + 4), 32) * 32);
   }
+
+  explicit PartialSums(const MatmulConfig& config) : config_(config), all_(size(config)) {}
+
+  void store(const Matrix<f32>& sums, const Var<u32>& set, const Var<u32>& first_column) const {
+    sums.for_each([&](const Var<u32>& column, const Var<u32>& row, const Var<f32>& sum) {
+      cube_if ((config_.rows >= 8) | (row < config_.rows))
+        at(set, row, first_column + column) = sum;
+    });
+  }
+
+  /// Adds them up and writes them. The cubes of a cluster add theirs through `shares`. All their
+  /// units call it. `finish(sum, i, position)` gets the sum at `position(i)`, and gives what is
+  /// written.
+  template <class ColumnAt, class Finish>
+  void write(const Output& out, ColumnAt column_at, const std::optional<Slice<f32>>& shares,
+             Finish finish) const {
+    const u32 columns = config_.columns;
+    const u32 parts = config_.parts;
+    sync_cube();
+    const Var<u32> count = cast<u32>(out.all_rows()) * columns;
+    const auto own_sum = [&](const Var<u32>& i) {
+      Var<f32> sum;
+      for (u32 set = 0; set < config_.split; ++set) sum += at(set, i / columns, i % columns);
+      return sum;
+    };
+    const Var<u32> part = cast<u32>(cube_pos()) % parts;
+    if (shares) {
+      cube_for (i, range(unit_pos(), count, cube_dim()))
+        (*shares)[cube_pos() * count + i] = own_sum(i);
+      sync_cluster();
+    }
+    const auto position = [&](const Var<u32>& i) {
+      return out.position(i / columns, column_at(i % columns));
+    };
+    cube_for (first, range((plane_pos() * parts + part) * 32, count, cube_dim() * parts)) {
+      const Var<u32> i = min(first + unit_pos_plane(), count - 1);
+      Var<f32> sum = shares ? Var<f32>() : own_sum(i);
+      for (u32 other = 0; shares && other < parts; ++other)
+        sum += (*shares)[(cube_pos() - part + other) * count + i];
+      sum = finish(sum, i, position);
+      cube_if (first + unit_pos_plane() < count) out.write({sum}, position(i));
+    }
+  }
+
+private:
+  [[nodiscard]] Var<f32>& at(const Var<u32>& set, const Var<u32>& row,
+                             const Var<u32>& column) const {
+    return all_.unchecked()[(set * config_.rows + row) * (config_.columns + 4) + column];
+  }
+
+  MatmulConfig config_;
+  Shared<f32> all_;
+};
+
+/// The `finish` for sums of what a reader has decoded.
+template <class F>
+auto finish_with(const WeightReader<F>& reader, const ExactSums<F>& exact) {
+  return [&](const Var<f32>& sum, const Var<u32>& i, const auto& position) {
+    return exact.repaired(reader.scaled(sum), i, position);
+  };
 }
 
 /// The row of the weights for a column of the output, or for its last one.

@@ -23,6 +23,21 @@ struct BlockRun {
   u32 count;
 };
 
+/// How tensor cores take a format's codes.
+struct FloatCodes {
+  /// `BlockFormat::codes` for 16 lanes, also of the GGUF types whose scales a CPU's integers cannot
+  /// take. It may be null.
+  decltype(BlockFormat::codes) of;
+  /// The codes that share a scale.
+  u32 reach = 16;
+  /// Whether they have 7 bits or fewer.
+  bool is_small = false;
+  /// With a minimum, the middle one.
+  f32 centre = 0;
+};
+
+FloatCodes codes_for_floats(const BlockFormat& format);
+
 /// `format.decode`, which must give so many lanes.
 Var<Vector<f32>> decode_block(const BlockFormat& format, const BlockBytes& block,
                               const Var<u32>& part, u32 lanes);

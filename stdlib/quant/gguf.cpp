@@ -1,9 +1,8 @@
 // GGUF's blocks. Each function gives `lanes` values from `part * lanes` on. No format's `run`
 // straddles two scales or two fields of a byte.
 
+#include "stdlib/quant/blocks.hpp"
 #include "stdlib/quant/codec.hpp"
-
-#include <cube/stdlib/block_view.hpp>
 
 namespace cube {
 namespace {
@@ -63,27 +62,49 @@ Codes five_bits(const BlockBytes& block, u32 field, const Var<u32>& part, u32 la
   return spread_fields(block, field + 4, 4, 16, part, lanes).with({concat(fifths), lanes}, 4);
 }
 
-/// A table's entries plus 128. Four words hold it, so that it needs no memory.
-Codes looked_up(const Codes& nibbles, const std::array<i8, 16>& table) {
-  const auto words = std::bit_cast<std::array<u32, 4>>(table);
-  std::vector<Var<u32>> entries;
-  for (u32 i = 0; i < nibbles.words.width(); ++i) {
-    const Var<u32> four = nibbles.words[i];
-    const Var<u32> selector = byte_permute(four | four >> 4, 0U, 0x4420);
-    const auto among = [&](std::size_t first) {
-      return byte_permute(words.at(first) ^ 128 * each_byte, words.at(first + 1) ^ 128 * each_byte,
-                          selector);
-    };
-    const Var<u32> is_upper = (four >> 3 & each_byte) * 255;
-    entries.emplace_back((among(0) & ~is_upper) | (among(2) & is_upper));
-  }
-  return {concat(entries), nibbles.lanes};
-}
+using Table = std::array<i8, 16>;
 
 /// GGUF has no negative zero.
-Floats e2m1_numbers(const Codes& nibbles) {
-  return numbers(looked_up(nibbles, {0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12}), 128,
-                 0.5F);
+constexpr Table doubled_e2m1{0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12};
+
+/// The entries plus 128 that four nibbles stand for, or at least their low three bits: of the
+/// table's first half, and of its second. Four words hold it, so that it needs no memory.
+std::array<Var<u32>, 2> entries_for(const Var<u32>& nibbles, const Table& table) {
+  const auto words = std::bit_cast<std::array<u32, 4>>(table);
+  const auto among = [&](std::size_t first) {
+    return byte_permute(words.at(first) ^ 128 * each_byte, words.at(first + 1) ^ 128 * each_byte,
+                        nibbles);
+  };
+  return {among(0), among(2)};
+}
+
+/// `spread_fields` of 4 bits, as their entries plus 128.
+Codes looked_up(const BlockBytes& block, u32 field, u32 span, const Var<u32>& part, u32 lanes,
+                const Table& table) {
+  std::vector<Var<u32>> entries;
+  if (plane_dim() < 32 || lanes < 8) {
+    const Codes nibbles = spread_fields(block, field, 4, span, part, lanes);
+    for (u32 i = 0; i < nibbles.words.width(); ++i) {
+      const Var<u32> four = nibbles.words[i];
+      const auto [low, high] = entries_for(byte_permute(four | four >> 4, 0U, 0x4420), table);
+      const Var<u32> is_upper = (four >> 3 & each_byte) * 255;
+      entries.emplace_back((low & ~is_upper) | (high & is_upper));
+    }
+    return {concat(entries), lanes};
+  }
+  // A GPU's unit needs both nibbles of each byte, and as they lie they are selectors already.
+  const u32 parts = span / lanes;
+  const Codes bytes = bytes_at(block, field, part / parts / 2 * parts + part % parts, lanes);
+  for (u32 i = 0; i < bytes.words.width(); ++i) {
+    const Var<u32> eight = bytes.words[i];
+    const Var<u32> halves = (eight >> 1 & 0x44444444) | 0x32103210;
+    const auto four = [&](u32 shift) {
+      const auto [low, high] = entries_for((eight & 0x77777777) >> shift, table);
+      return byte_permute(low, high, halves >> shift);
+    };
+    entries.push_back(byte_permute(four(0), four(16), 0x6420 + part / parts % 2 * 0x1111));
+  }
+  return {concat(entries), lanes};
 }
 
 /// `scale * (code - zero) - minimum`. With a minimum the product is exact, so fusing changes
@@ -137,30 +158,45 @@ Affine q5_1(const BlockBytes& block, const Var<u32>& part, u32 lanes) {
 }
 
 Affine iq4_nl(const BlockBytes& block, const Var<u32>& part, u32 lanes) {
-  return {looked_up(spread_fields(block, 2, 4, 16, part, lanes), detail::iq4_table), 128,
-          half_at(block, 0)};
+  return {looked_up(block, 2, 16, part, lanes, detail::iq4_table), 128, half_at(block, 0)};
 }
 
 Affine iq4_xs(const BlockBytes& block, const Var<u32>& part, u32 lanes) {
   const Var<u32> group = part / (32 / lanes);
   const Var<Vector<u32>> head = block.vector<u32>(0, 0, 2);
   const Var<u32> scale = (head[1] >> (4 * group) & 15) | (head[0] >> (16 + 2 * group) & 3) << 4;
-  return {looked_up(spread_fields(block, 8, 4, 16, part, lanes), detail::iq4_table), 128,
+  return {looked_up(block, 8, 16, part, lanes, detail::iq4_table), 128,
           Floats(bit_cast<f16>(head[0]))[0] * cast<f32>(cast<i32>(scale) - 32)};
 }
 
 /// GGUF ignores a scale's sign, and reads the code of NaN as zero.
-Floats nvfp4(const BlockBytes& block, const Var<u32>& part, u32 lanes) {
-  const Var<u32> byte = block.scalar<u8>(0, part / (16 / lanes));
+Var<f32> nvfp4_scale(const BlockBytes& block, const Var<u32>& group) {
+  const Var<u32> byte = block.scalar<u8>(0, group);
   const Var<u32> code = select(byte == 0x7F, 0, byte & 0x7F);
-  const Var<f32> scale =
-      select(code < 8, cast<f32>(code) * 0x1p-9F, bit_cast<f32>((code << 20) + (120U << 23U)));
-  return e2m1_numbers(spread_fields(block, 4, 4, 8, part, lanes)) * scale;
+  return select(code < 8, cast<f32>(code) * 0x1p-9F, bit_cast<f32>((code << 20) + (120U << 23U)));
+}
+
+Floats nvfp4(const BlockBytes& block, const Var<u32>& part, u32 lanes) {
+  return numbers(looked_up(block, 4, 8, part, lanes, doubled_e2m1), 128, 0.5F) *
+         nvfp4_scale(block, part / (16 / lanes));
+}
+
+/// For 16 lanes.
+Affine nvfp4_parts(const BlockBytes& block, const Var<u32>& part, u32 lanes) {
+  const auto eight = [&](u32 i) { return looked_up(block, 4, 8, 2 * part + i, 8, doubled_e2m1); };
+  return {{concat(std::vector{eight(0).words, eight(1).words}), lanes},
+          128,
+          nvfp4_scale(block, part) * 0.5F};
 }
 
 Floats mxfp4(const BlockBytes& block, const Var<u32>& part, u32 lanes) {
-  return detail::scaled(e2m1_numbers(spread_fields(block, 1, 4, 16, part, lanes)),
+  return detail::scaled(numbers(looked_up(block, 1, 16, part, lanes, doubled_e2m1), 128, 0.5F),
                         Var<f32>(block.scalar<ue8m0>(0)), 0.5F);
+}
+
+Affine mxfp4_parts(const BlockBytes& block, const Var<u32>& part, u32 lanes) {
+  return {looked_up(block, 1, 16, part, lanes, doubled_e2m1), 128,
+          mul_exact(Var<f32>(block.scalar<ue8m0>(0)), Var<f32>(0.5F))};
 }
 
 Affine q2_k(const BlockBytes& block, const Var<u32>& part, u32 lanes) {
@@ -188,11 +224,14 @@ Affine q3_k(const BlockBytes& block, const Var<u32>& part, u32 lanes) {
 Affine in_groups(const BlockBytes& block, const Var<u32>& part, const Codes& fields) {
   const Var<u32> group = part / (32 / fields.lanes);
   const Var<Vector<u32>> head = block.vector<u32>(0, 0, 4);
-  const Var<u32> place = group % 4 * 8;
   const auto six_bits = [&](u32 which) {
-    const Var<u32> byte = head[1 + which] >> place;
-    const Var<u32> low = head[3] >> (place + 4 * which) & 15;
-    return cast<f32>(cast<i32>(select(group < 4, byte & 63, low | (byte >> 2 & 0x30))));
+    const Var<u32> bytes = head[1 + which];
+    const Var<u32> later =
+        (head[3] >> (4 * which) & 15 * each_byte) | (bytes >> 2 & 0x30 * each_byte);
+    const Var<u32> four = select(group / 4 == 0, bytes & 63 * each_byte, later);
+    // A GPU's unit has several groups, and LLVM would take their common work apart again.
+    return cast<f32>(cast<i32>(plane_dim() >= 32 ? byte_permute(four, 0U, 0x4440 + group % 4)
+                                                 : Var<u32>(four >> (group % 4 * 8) & 255)));
   };
   const Floats factors = bit_cast<f16>(head[0]);
   const Var<f32> minimum = factors[1] * six_bits(1);
@@ -245,6 +284,24 @@ const std::vector<std::pair<std::string, GgufType>>& gguf_types() {
       {"Q5_0", GgufType::q5_0},     {"Q5_1", GgufType::q5_1},   {"Q5_K", GgufType::q5_k},
       {"Q6_K", GgufType::q6_k},     {"Q8_0", GgufType::q8_0}};
   return all;
+}
+
+detail::FloatCodes detail::codes_for_floats(const BlockFormat& format) {
+  const auto* entry = gguf_entry_of(format);
+  if (entry == nullptr) return {format.values % 16 == 0 ? format.codes : nullptr};
+  switch (entry->second) {
+  case GgufType::mxfp4: return {codes_of<mxfp4_parts>, 32};
+  case GgufType::nvfp4: return {codes_of<nvfp4_parts>};
+  case GgufType::q8_0:
+  case GgufType::iq4_nl:
+  case GgufType::iq4_xs: return {format.codes, 32};
+  case GgufType::q2_k: return {format.codes, 16, true, 2};
+  case GgufType::q3_k:
+  case GgufType::q6_k: return {format.codes, 16, true};
+  case GgufType::q5_1:
+  case GgufType::q5_k: return {format.codes, 32, true, 16};
+  default: return {format.codes, 32, true, 8};
+  }
 }
 
 const std::pair<std::string, GgufType>* detail::gguf_entry_of(const BlockFormat& format) {

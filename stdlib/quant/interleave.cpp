@@ -102,18 +102,6 @@ QuantizedTensor interleaved(const Stream& stream, const QuantizedTensor& even,
   return {stream, buffers, shape, own};
 }
 
-bool have_one_format(const WeightTensor& even, const WeightTensor& odd) {
-  const WeightState::Stored& first = state_of(even).stored;
-  const WeightState::Stored& second = state_of(odd).stored;
-  if (even.format_name() != odd.format_name()) return false;
-  if (const auto* blocks = std::get_if<BlockSource>(&first))
-    return blocks->format.decode == std::get<BlockSource>(second).format.decode;
-  const auto* quantized = std::get_if<QuantizedTensor>(&first);
-  return quantized == nullptr ||
-         std::ranges::equal(quantized->scheme().table(),
-                            std::get<QuantizedTensor>(second).scheme().table());
-}
-
 } // namespace
 
 WeightTensor interleave_rows(const Stream& stream, const WeightTensor& even,
@@ -127,11 +115,8 @@ WeightTensor interleave_rows(const Stream& stream, const WeightTensor& even,
     refuse("takes weights of one format, not " + even.format_name() + " and " + odd.format_name());
   const WeightState& first = state_of(even);
   const WeightState& second = state_of(odd);
-  const auto order_of = [](const WeightState& state) {
-    return state.order ? state.order->columns.read() : std::vector<u32>();
-  };
-  const std::vector<u32> order = order_of(first);
-  if (order != order_of(second)) refuse("takes weights with one order of columns");
+  const std::vector<u32> order = column_order_of(even);
+  if (order != column_order_of(odd)) refuse("takes weights with one order of columns");
 
   const Interleaver rows(stream, shape);
   shape.rbegin()[1] *= 2;

@@ -5,6 +5,111 @@ namespace cube {
 
 using namespace detail;
 
+bool detail::have_one_format(const WeightTensor& first, const WeightTensor& second) {
+  const WeightState::Stored& other = state_of(second).stored;
+  if (first.format_name() != second.format_name()) return false;
+  if (const auto* blocks = std::get_if<BlockSource>(&state_of(first).stored))
+    return blocks->format.decode == std::get<BlockSource>(other).format.decode;
+  const auto* quantized = std::get_if<QuantizedTensor>(&state_of(first).stored);
+  return quantized == nullptr ||
+         std::ranges::equal(quantized->scheme().table(),
+                            std::get<QuantizedTensor>(other).scheme().table());
+}
+
+std::vector<u32> detail::column_order_of(const WeightTensor& weights) {
+  const auto& order = state_of(weights).order;
+  return order ? order->columns.read() : std::vector<u32>();
+}
+
+namespace {
+
+[[noreturn]] void refuse_stack(const std::string& cause) { throw Error("stack_rows " + cause); }
+
+/// `part(matrix)` of each, one after the other.
+template <class Part>
+Buffer<u8> joined(const Stream& stream, const std::vector<WeightTensor>& matrices, Part part) {
+  std::size_t size = 0;
+  for (const WeightTensor& matrix : matrices) size += part(matrix).size();
+  Buffer<u8> all = stream.empty<u8>(size);
+  std::size_t start = 0;
+  for (const WeightTensor& matrix : matrices) {
+    const Buffer<u8> own = part(matrix);
+    stream.copy(own, all.slice(start, start + own.size()));
+    start += own.size();
+  }
+  return all;
+}
+
+QuantizedTensor stacked_schemes(const Stream& stream, const std::vector<WeightTensor>& matrices,
+                                const Shape& shape) {
+  const auto tensor_of = [](const WeightTensor& matrix) -> const QuantizedTensor& {
+    return std::get<QuantizedTensor>(state_of(matrix).stored);
+  };
+  const QuantizedTensor& first = tensor_of(matrices[0]);
+  const Shape block = first.scheme().block();
+  if (first.scheme().packed_axis() != 0) refuse_stack("takes values that are packed along rows");
+  if (block.empty())
+    refuse_stack("takes no scale for a whole tensor; stack them first, and then quantize");
+  for (const WeightTensor& matrix : matrices) {
+    if (tensor_of(matrix).scheme() != first.scheme()) refuse_stack("takes weights of one scheme");
+    if (block.size() == 2 && &matrix != &matrices.back() && matrix.shape()[0] % block[0] != 0)
+      refuse_stack("takes matrices of whole blocks of " + std::to_string(block[0]) + " rows");
+    if (tensor_of(matrix).buffers().global.read() != first.buffers().global.read())
+      refuse_stack("takes weights with one global factor; stack them first, and then quantize");
+  }
+  const auto all = [&](Buffer<u8> QuantizedBuffers::* part) {
+    return joined(stream, matrices,
+                  [&](const WeightTensor& matrix) { return tensor_of(matrix).buffers().*part; });
+  };
+  const Buffer<u8> global = stream.empty<u8>(first.buffers().global.size());
+  stream.copy(first.buffers().global, global);
+  return {stream,
+          {all(&QuantizedBuffers::values), all(&QuantizedBuffers::scales), global,
+           all(&QuantizedBuffers::zero_points)},
+          shape,
+          first.scheme()};
+}
+
+} // namespace
+
+WeightTensor stack_rows(const Stream& stream, const std::vector<WeightTensor>& matrices) {
+  if (matrices.empty()) refuse_stack("takes one matrix or more");
+  const WeightTensor& first = matrices[0];
+  const std::vector<u32> order = column_order_of(first);
+  Shape shape{0, 0};
+  for (const WeightTensor& matrix : matrices) {
+    const Shape& own = matrix.shape();
+    if (own.size() != 2) refuse_stack("takes matrices, not a tensor of shape " + to_string(own));
+    if (own[1] != first.shape()[1]) {
+      refuse_stack("takes matrices with one number of columns, not " + to_string(first.shape()) +
+                   " and " + to_string(own));
+    }
+    if (!have_one_format(first, matrix))
+      refuse_stack("takes weights of one format, not " + first.format_name() + " and " +
+                   matrix.format_name());
+    if (column_order_of(matrix) != order) refuse_stack("takes weights with one order of columns");
+    shape = {shape[0] + own[0], own[1]};
+  }
+  const WeightState::Stored& stored = state_of(first).stored;
+  WeightTensor result = [&]() -> WeightTensor {
+    if (std::holds_alternative<QuantizedTensor>(stored))
+      return stacked_schemes(stream, matrices, shape);
+    if (const auto* blocks = std::get_if<BlockSource>(&stored)) {
+      const auto bytes_of = [](const WeightTensor& matrix) {
+        return state_of(matrix).buffers()[0];
+      };
+      return {joined(stream, matrices, bytes_of), shape, blocks->format};
+    }
+    return std::get<Floats>(stored).visit([&]<class F>(const Buffer<F>& /*first*/) {
+      const Buffer<u8> bytes = joined(stream, matrices, [](const WeightTensor& matrix) {
+        return state_of(matrix).buffers()[0].slice(0, matrix.size() * sizeof(F));
+      });
+      return WeightTensor(TensorBuffer(bytes.as<F>(), shape));
+    });
+  }();
+  return order.empty() ? result : result.with_column_order(stream.device(), order);
+}
+
 WeightTensor copy_rows(const Stream& stream, const WeightTensor& weights, std::size_t begin,
                        std::size_t end) {
   const Shape& whole = weights.shape();

@@ -25,4 +25,8 @@ struct WeightState {
   std::optional<ColumnOrder> order = {};
 };
 
+bool have_one_format(const WeightTensor& first, const WeightTensor& second);
+/// `ColumnOrder::columns`; empty without one.
+std::vector<u32> column_order_of(const WeightTensor& weights);
+
 } // namespace cube::detail

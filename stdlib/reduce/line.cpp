@@ -84,17 +84,17 @@ LineShape LineShape::of(const Stream& stream, const AnyAxis& input, const Buffer
   return shape;
 }
 
-LinePlan LineShape::plan(const Stream& stream, u32 most_items) const {
-  constexpr std::size_t usual_turns = 4;
+LinePlan LineShape::plan(const Stream& stream, u32 most_items, u32 turns, u32 neighbours) const {
   constexpr std::size_t widest_read = 32;
   const std::size_t units = grid_for(stream, 1).dim.x;
   const std::size_t width =
       inner == 1 ? std::gcd(length, std::min<std::size_t>(16 / size_of(numbers.type), 8)) : 1;
   const std::size_t vectors = length / width;
   const std::size_t spacing = std::min(std::bit_ceil(inner), widest_read);
-  const std::size_t least_group = std::min(std::bit_ceil(vectors), widest_read / spacing);
+  const std::size_t least_group =
+      std::min(std::bit_ceil(vectors), std::max<std::size_t>(neighbours / spacing, 1));
   const std::size_t group =
-      std::clamp(std::bit_ceil(divide_up(vectors, usual_turns)), least_group, units / spacing);
+      std::clamp(std::bit_ceil(divide_up(vectors, turns)), least_group, units / spacing);
   const std::size_t items = std::clamp<std::size_t>(divide_up(vectors, group), 1, most_items);
   return {static_cast<u32>(width),
           static_cast<u32>(group),

@@ -91,7 +91,9 @@ struct LineShape {
                       bool may_be_in_place);
 
   [[nodiscard]] std::size_t lines() const { return outer * inner; }
-  [[nodiscard]] LinePlan plan(const Stream& stream, u32 most_items) const;
+  /// A unit takes about so many `turns` of a line, and so many `neighbours` read it together.
+  [[nodiscard]] LinePlan plan(const Stream& stream, u32 most_items, u32 turns = 4,
+                              u32 neighbours = 32) const;
   [[nodiscard]] std::size_t cubes(const LinePlan& plan) const {
     return divide_up(lines(), plan.units / plan.group);
   }

@@ -1,19 +1,12 @@
 // Running sums. A group goes through its line a tile at a time.
 //
-// A few long rows would leave the device idle, so there each tile gets a cube. It posts its
-// total, and adds up the totals before it: those of its own 256 tiles, and one for each earlier
-// 256. No total waits for more than one other, and their order is fixed, so the bits do not depend
-// on timing. Where cubes may not wait for each other, the three steps are three launches.
+// A few long rows would leave the device idle, so there each tile gets a cube; see posts.hpp.
 
 #include "stdlib/reduce/line.hpp"
-
-#include <cube/stdlib/tensor_ops.hpp>
+#include "stdlib/reduce/posts.hpp"
 
 namespace cube::detail {
 namespace {
-
-/// The tiles that are summed into one posted total.
-constexpr u32 tile_group = 256;
 
 /// The sum before each vector of a tile lies in shared memory. A unit's vectors are far apart,
 /// but there it adds up neighbours, so that the group has only one number each to exchange.
@@ -107,84 +100,22 @@ void scan_lines(Inputs<S> input, Outputs<S> output, LineSizes sizes, Comptime<Sc
   }
 }
 
-enum class Steps : u8 { all, tile_totals, group_totals, sums };
-
-/// Totals that cubes pass on. Each half of one lies in a word beside a bit that says it is there.
-template <class S>
-class Posts {
-  static constexpr u32 halves = sizeof(S) / 4;
-
-public:
-  Posts(const Slice<u64>& words, bool waits) : words_(words), waits_(waits) {}
-
-  void post(const Var<usize>& index, const Var<S>& total) const {
-    const Var<Vector<u32>> bits = bit_cast<u32>(splat(total, 1));
-    for (u32 i = 0; i < halves; ++i) {
-      const Var<u64> word = cast<u64>(bits[i]) | u64{1} << 32U;
-      if (waits_) words_.template as<Atomic<u64>>()[index * halves + i].store(word);
-      if (!waits_) words_[index * halves + i] = word;
-    }
-  }
-
-  /// The unit's share of the sum of so many from `first` on.
-  [[nodiscard]] Var<S> share(const Line& line, const Var<usize>& first,
-                             const Var<usize>& count) const {
-    Var<S> own;
-    cube_for (i, range(line.member, count, line.plan.group)) own += read(first + i);
-    return own;
-  }
-
-private:
-  [[nodiscard]] Var<S> read(const Var<usize>& index) const {
-    std::vector<Var<u64>> words(halves);
-    for (u32 i = 0; i < halves; ++i) {
-      if (!waits_) words[i] = words_[index * halves + i];
-      if (waits_)
-        cube_while (words[i] == 0)
-          words[i] = words_.template as<Atomic<u64>>()[index * halves + i].load();
-    }
-    return bit_cast<S>(cast<u32>(concat(words)))[0];
-  }
-
-  Slice<u64> words_;
-  bool waits_;
-};
-
-/// Cubes may start in any order, so the first of `state` counts those that have. A cube takes
-/// its tile from that, so it waits only for cubes that are running.
 template <class S>
 void scan_tiles(Inputs<S> input, Outputs<S> output, Slice<u64> state, LineSizes sizes,
-                Var<u32> tiles, Comptime<ScanKind> kind, Comptime<Steps> steps) {
+                Var<u32> tiles, Comptime<ScanKind> kind, Comptime<TileSteps> steps) {
   keep_resident(4);
-  Var<u32> own = cast<u32>(cube_pos());
-  if (steps == Steps::all) {
-    const Shared<u32> ticket(1);
-    cube_if (unit_pos() == 0) ticket[0] = state.as<Atomic<u32>>()[0].fetch_add(1);
-    own = uniform_load(ticket[0]);
-  }
+  const Var<u32> own = take_tile(state, steps);
   const Line line(sizes, own / tiles, sizeof(S));
   const Var<u32> number = own % tiles;
-  const bool is_all = steps == Steps::all;
-  const Posts<S> posts(state.slice(1, state.len()), is_all);
-  const Var<usize> group_slots = cube_count() + (own - number);
+  const Posts<S> posts(state, steps, own, number);
+  const auto add_up = [&](const Var<S>& x) { return line.total<S>(x, plus); };
 
-  const bool reads = steps != Steps::group_totals;
+  const bool reads = steps != TileSteps::group_totals;
   const auto tile = reads ? std::make_optional<ScanTile<S>>(line, input, number) : std::nullopt;
-  if (tile && steps != Steps::sums)
-    cube_if (unit_pos() == 0) posts.post(own, tile->total);
-  if (steps == Steps::tile_totals) return;
-  if (steps != Steps::sums) {
-    cube_if (number % tile_group == tile_group - 1) {
-      const Var<S> total =
-          line.total<S>(posts.share(line, own - (tile_group - 1), tile_group), plus);
-      cube_if (unit_pos() == 0) posts.post(group_slots + number / tile_group, total);
-    }
-  }
-  if (!tile) return;
+  posts.post_tile(tile ? tile->total : Var<S>(), add_up);
+  if (!tile || !posts.has_sums()) return;
   tile->spread();
-  const Var<S> farther = posts.share(line, group_slots, number / tile_group);
-  const Var<S> nearer = posts.share(line, own - number % tile_group, number % tile_group);
-  tile->write(output, line.total<S>(farther + nearer, plus), kind);
+  tile->write(output, add_up(posts.share_before()), kind);
 }
 
 } // namespace
@@ -206,16 +137,10 @@ void scan(const Stream& stream, ScanKind kind, const AnyAxis& input, const AnyNu
     plan = shape.plan(stream, held_bytes / u32{sizeof(S)} / std::max(plan.width, 4U));
     const std::size_t tiles = shape.tiles(plan);
     const std::size_t cubes = shape.lines() * tiles;
-    const Buffer<u64> state = stream.empty<u64>(1 + 2 * cubes * sizeof(S) / 4);
-    const auto run = [&](Steps steps) {
+    run_tile_steps<S>(stream, cubes, [&](const Buffer<u64>& state, TileSteps steps) {
       launch<scan_tiles<S>>(stream, {CubeCount{cubes}, CubeDim{plan.units}}, shape.numbers, output,
                             state, sizes_of(shape, plan), tiles, kind, steps);
-    };
-    if (stream.device().features().cubes_progress) {
-      fill(stream, state, 0);
-      return run(Steps::all);
-    }
-    for (const Steps steps : {Steps::tile_totals, Steps::group_totals, Steps::sums}) run(steps);
+    });
   });
 }
 

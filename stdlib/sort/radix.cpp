@@ -119,14 +119,21 @@ void move_keys(Inputs<Key> keys, std::optional<Inputs<Value>> values, Outputs<Ke
                std::optional<Outputs<Value>> sorted_values, Slice<const u32> offsets, Pass pass) {
   const KeyTile tile(pass);
   const u32 items = pass.items;
+  keep_resident(values ? 2 : 3);
   const Shared<u32> counters(cube_dim() / plane_dim() * digits);
   const Shared<u32> moves(digits);
   const auto place_of = [&](u32 item) { return place_in_tile(item, items); };
   std::vector<Var<Key>> held;
   held.reserve(items);
   for (u32 item = 0; item < items; ++item)
-    held.push_back(keys.read(tile.first + place_of(item), 1, place_of(item) < tile.count)[0]);
+    held.push_back(keys.read(tile.first + min(place_of(item), tile.count - 1), 1)[0]);
   cube_for (i, range(unit_pos(), counters.len(), cube_dim())) counters[i] = 0;
+  if (values) {
+    const std::size_t size = size_of(values->type);
+    cube_if (unit_pos() == 0)
+      prefetch(values->bytes.slice(tile.first * size,
+                                   (tile.first + min(tile.count, cube_dim() * items)) * size));
+  }
   sync_cube();
 
   // What lies past the row's end has the last digit, so it stays at the end of the tile.
@@ -158,8 +165,8 @@ void move_keys(Inputs<Key> keys, std::optional<Inputs<Value>> values, Outputs<Ke
   std::vector<Var<Value>> beside;
   beside.reserve(items);
   for (u32 item = 0; item < items; ++item) {
-    beside.push_back(value_or_position(values, tile.first + place_of(item),
-                                       tile.start + place_of(item), place_of(item) < tile.count));
+    const Var<u32> place = min(place_of(item), tile.count - 1);
+    beside.push_back(value_or_position(values, tile.first + place, tile.start + place));
   }
   sync_cube();
   write(*sorted_values, exchanged(beside, places));

@@ -38,6 +38,26 @@ struct KeyOrder {
   }
 };
 
+/// The sums of a count that each plane's units agree on. The whole cube makes it. In a loop,
+/// another barrier must follow.
+struct PlaneCounts { // NOLINT(bugprone-exception-escape): assigning a Var traces
+  explicit PlaneCounts(const Var<u32>& own) {
+    const u32 planes = cube_dim() / plane_dim();
+    const Shared<u32> all(planes);
+    cube_if (unit_pos_plane() == 0) all[plane_pos()] = own;
+    sync_cube();
+    for (u32 plane = 0; plane < planes; ++plane) {
+      const Var<u32> other = all[plane];
+      before += select(plane < plane_pos(), other, 0);
+      total += other;
+    }
+  }
+
+  /// Of the earlier planes, and of all.
+  Var<u32> before;
+  Var<u32> total;
+};
+
 /// The keys that a CPU's unit takes alone.
 inline constexpr u32 alone_tile = 32768;
 

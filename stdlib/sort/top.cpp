@@ -20,20 +20,29 @@ void keep_first(Inputs<Key> keys, std::optional<Inputs<u32>> positions, Outputs<
   const auto exists = [&](u32 item) { return place_in_tile(item, items) < length - start; };
   std::vector<Var<Key>> numbers;
   for (u32 item = 0; item < items; ++item) {
-    const Var<Key> key = keys.read(first + place_in_tile(item, items), 1, exists(item))[0];
+    const Var<Key> key =
+        keys.read(first + min(place_in_tile(item, items), length - start - 1), 1)[0];
     numbers.push_back(select(exists(item), (*order)(key), ~Key{0}));
   }
 
-  // The greatest number that has fewer than k below it.
+  // The greatest number that has fewer than k below it, or any that has just k.
   Var<Key> kth;
   Var<u32> below;
+  const u32 planes = cube_dim() / plane_dim();
+  const Shared<u32> counts(2 * planes);
   cube_for (i, range<u32>(0, order->bits()).unroll(1)) {
     const Var<Key> guess = kth | Var<Key>(1) << (order->bits() - 1 - i);
     Var<u32> own;
     for (const Var<Key>& other : numbers) own += cast<u32>(other < guess);
-    const Var<u32> count = cube_reduce(own, std::plus());
-    kth = select(count < k, guess, kth);
-    below = select(count < k, count, below);
+    own = plane_sum(own);
+    cube_if (unit_pos_plane() == 0) counts[i % 2 * planes + plane_pos()] = own;
+    sync_cube();
+    Var<u32> count;
+    for (u32 plane = 0; plane < planes; ++plane)
+      count += counts.unchecked()[i % 2 * planes + plane];
+    kth = select(count <= k, guess, kth);
+    below = select(count <= k, count, below);
+    cube_if (count == k) cube_break;
   }
 
   std::vector<Var<bool>> flags;

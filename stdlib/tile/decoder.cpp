@@ -106,8 +106,7 @@ void AnyWeightBlock::multiply(const TileBytes& right, Matrix<f32>& sums, Where w
     if (!reader) return slowly();
     Matrix<f32> part(MatrixUse::sums, rows_, sums.columns(), where);
     for (const u32 half : {0U, 1U})
-      cube::mma(reader->matrix(words_, step_, half), reader->partner_matrix(stored, 0, half), part,
-                where);
+      cube::mma(reader->matrix(words_, step_, half), partner_matrix(stored, 0, half), part, where);
     Var<bool> is_lost;
     for (u32 i = 0; i < part.size(); ++i) {
       const Var<f32> sum = reader->scaled(part.get(i));

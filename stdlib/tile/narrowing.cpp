@@ -53,6 +53,10 @@ Var<Vector<f32>> Narrowing::prepared(const Var<Vector<f32>>& weights) const {
   return concat(parts);
 }
 
+Var<f32> Narrowing::raised(const Var<f32>& factor) const {
+  return exponent == 0 ? factor : Var<f32>(factor * std::ldexp(1.0F, exponent));
+}
+
 Var<f32> Narrowing::restored(const Var<f32>& sum) const {
   return exponent == 0 ? sum : Var<f32>(sum * std::ldexp(1.0F, -exponent));
 }

@@ -17,6 +17,8 @@ struct Narrowing {
 
   /// The weights, ready to be cast. Their width is a multiple or a divisor of `group`.
   [[nodiscard]] Var<Vector<f32>> prepared(const Var<Vector<f32>>& weights) const;
+  /// A factor of the weights, multiplied as they are.
+  [[nodiscard]] Var<f32> raised(const Var<f32>& factor) const;
   /// A sum of their products, as it would be without that.
   [[nodiscard]] Var<f32> restored(const Var<f32>& sum) const;
 

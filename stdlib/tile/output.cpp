@@ -125,8 +125,16 @@ void Output::write(const Run& sums, const MatmulPosition& first, Where where) co
 void Output::write(const Run& sums, const MatmulPosition& first, const Tile<u8>& tile,
                    const Var<u32>& row, const Var<u32>& column) const {
   with_type(type, [&]<class C>(C /*zero*/) {
-    tile.as<C>().vector(row, column / sums.size(), sums.size()) =
-        finished<C>(*this, sums, first, false);
+    if (!takes_two) {
+      tile.as<C>().vector(row, column / sums.size(), sums.size()) =
+          finished<C>(*this, sums, first, false);
+      return;
+    }
+    Var<SumOf<C>> result;
+    cube_if (contains(*this, first))
+      result = std::get<Var<SumOf<C>>>(
+          epilogue(sums, {first_batch + first.batch, first.row, first.column / 2}));
+    tile.as<C>()(row, column / 2) = cast<C>(result);
   });
 }
 

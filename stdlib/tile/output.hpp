@@ -27,7 +27,7 @@ struct Output {
   /// The run starts at a multiple of its length. What lies outside the output is left out.
   /// An epilogue that takes two sums needs an even run, or else the other one in `partner`.
   void write(const Run& sums, const MatmulPosition& first, Where where = Where::current()) const;
-  /// The same, to a tile's `row` from `column` on.
+  /// The same, to a tile's `row` from `column` on. For an epilogue of two sums, the run is those.
   void write(const Run& sums, const MatmulPosition& first, const Tile<u8>& tile,
              const Var<u32>& row, const Var<u32>& column) const;
   /// For a row that is counted through all batches.

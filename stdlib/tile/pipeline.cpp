@@ -47,11 +47,13 @@ Var<u32> following(const Var<u32>& stage, u32 stages) {
 /// Goes through the steps, of one tile after the other if there is a scheduler.
 class StepCursor {
 public:
-  StepCursor(const std::optional<TileScheduler>& scheduler, const Var<u32>& steps)
-      : scheduler_(scheduler), steps_(steps) {
-    if (!scheduler) return;
-    tiles_ = scheduler->count();
-    tile_ = (*scheduler)[0];
+  StepCursor(const std::optional<TileScheduler>& scheduler, const StepsOfTile& steps)
+      : scheduler_(scheduler), steps_of_(steps) {
+    if (scheduler) {
+      tiles_ = scheduler->count();
+      tile_ = (*scheduler)[0];
+    }
+    count_steps();
   }
 
   /// Calls `visit(tile, step)` unless the steps are over, and goes on to the next.
@@ -65,14 +67,20 @@ public:
           step_ = 0;
           number_ += 1;
           tile_ = (*scheduler_)[number_];
+          count_steps();
         }
       }
     }
   }
 
 private:
+  void count_steps() {
+    cube_if (number_ < tiles_) steps_ = steps_of_(tile_);
+  }
+
   const std::optional<TileScheduler>& scheduler_;
-  const Var<u32>& steps_;
+  const StepsOfTile& steps_of_;
+  Var<u32> steps_;
   Var<u32> tiles_ = 1;
   Var<u32> number_;
   MatmulPosition tile_;
@@ -83,11 +91,11 @@ private:
 
 class AnyPipeline::State {
 public:
-  State(const TileScheduler* scheduler, const Var<u32>& steps, const PipelineOptions& options,
-        std::vector<AnyFeed> feeds, Where where)
-      : steps_(steps), options_(checked(options, where)), planes_(computing_planes(where)),
-        where_(where), left_(steps), taken_(options.held) {
-    if (scheduler != nullptr) left_ *= scheduler_.emplace(*scheduler).count();
+  State(const TileScheduler* scheduler, StepsOfTile steps, const Var<i64>& all_steps,
+        const PipelineOptions& options, std::vector<AnyFeed> feeds, Where where)
+      : steps_(std::move(steps)), options_(checked(options, where)),
+        planes_(computing_planes(where)), where_(where), left_(all_steps), taken_(options.held) {
+    if (scheduler != nullptr) scheduler_.emplace(*scheduler);
     channels_.reserve(feeds.size());
     for (AnyFeed& feed : feeds) {
       check(feed);
@@ -195,7 +203,7 @@ private:
 
   void produce(StageRing& ring) const {
     const auto bring = [&](const MatmulPosition& at) {
-      cube_for (step, range(steps_)) {
+      cube_for (step, range(steps_(at))) {
         const auto copy = [&](const Var<u32>& stage, const Barrier& full) {
           for (const Channel& channel : channels_)
             if (channel.feed.source.map)
@@ -293,11 +301,12 @@ private:
     // The steps that one tile leaves would go to the next.
     if (scheduler_)
       assert_that(where, "", untaken == 0,
-                  "a pipeline with a scheduler needs a take() for each step of each tile");
+                  "a pipeline with a scheduler needs a take() for each step of each tile, and a "
+                  "function gives each tile at least one step");
   }
 
   std::optional<TileScheduler> scheduler_;
-  Var<u32> steps_;
+  StepsOfTile steps_;
   PipelineOptions options_;
   u32 planes_;
   Where where_;
@@ -323,7 +332,30 @@ private:
 
 AnyPipeline::AnyPipeline(const TileScheduler* scheduler, const Var<u32>& steps,
                          const PipelineOptions& options, std::vector<AnyFeed> feeds, Where where)
-    : state_(std::make_unique<State>(scheduler, steps, options, std::move(feeds), where)) {}
+    : state_(std::make_unique<State>(
+          scheduler, [steps](const MatmulPosition& /*tile*/) { return steps; },
+          cast<i64>(steps) * (scheduler != nullptr ? scheduler->count() : Var<u32>(1)), options,
+          std::move(feeds), where)) {}
+
+AnyPipeline::AnyPipeline(const TileScheduler& scheduler, const StepsOfTile& steps,
+                         const PipelineOptions& options, std::vector<AnyFeed> feeds, Where where) {
+  const auto at_least_one = [steps](const MatmulPosition& tile) -> Var<u32> {
+    return max(steps(tile), 1U);
+  };
+  builder::begin_if(condition(scheduler.count() != 0), where);
+  builder::freeze_reads(true, where);
+  trace_function(where, [&] { builder::require_uniform(slot_of(steps(scheduler[0])), where); });
+  builder::freeze_reads(false, where);
+  builder::begin_else();
+  builder::end_if();
+  // Without its checks, a pipeline need only know whether there are any.
+  Var<i64> all = scheduler.count();
+  if (!options.unchecked) {
+    all = 0;
+    scheduler.for_each([&](const MatmulPosition& tile) { all += at_least_one(tile); }, where);
+  }
+  state_ = std::make_unique<State>(&scheduler, at_least_one, all, options, std::move(feeds), where);
+}
 
 AnyPipeline::~AnyPipeline() = default;
 

@@ -12,10 +12,13 @@ constexpr u32 vector_bytes = 16;
 std::vector<Var<usize>> corner_of(const AnySource& source, const TileIndex& index, Where where) {
   const SourceForm& form = source.form;
   if (index.size() != form.rank) {
-    builder::refuse("the tensor has " + std::to_string(form.rank) + " axes, and the TileIndex " +
-                        std::to_string(index.size()),
+    builder::refuse((source.map && form.rank == 6
+                         ? "an im2col map takes 6 coordinates"
+                         : "the tensor has " + std::to_string(form.rank) + " axes") +
+                        ", and the TileIndex " + std::to_string(index.size()),
                     where);
   }
+  if (source.shape.empty()) return index;
   std::vector<Var<usize>> corner;
   for (u32 axis = 0; axis < form.rank; ++axis) {
     const u32 size = axis + 1 == form.rank ? form.columns : axis + 2 == form.rank ? form.rows : 1;

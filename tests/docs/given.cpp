@@ -74,7 +74,8 @@ extern const QuantizedTensor weights;
 extern const WeightTensor gate, up, experts;
 extern const TensorBuffer<bf16> c;
 extern const Buffer<u32> counts, ends;
-extern const Buffer<f32> bias, in, out;
+extern const Buffer<f32> bias, gains, in, out;
+extern const TensorBuffer<f32> x;
 } // namespace kernels_md
 
 namespace algorithms_md {

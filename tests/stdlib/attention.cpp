@@ -57,6 +57,8 @@ TEST_CASE("decoding reads quantized pages, and a graph replays with new lengths"
     for (std::size_t i = 0; i < numbers.size(); ++i) numbers[i] = stored[place(i)];
     return cache.view().permuted({0, 2, 1, 3});
   };
+  // Tensor cores take the keys as `bf16`.
+  test.log_tolerance = 0x1p-8;
   const auto k = paged(test.keys);
   const auto v = paged(test.values);
   const Buffer<i32> numbers = device().upload(table);
@@ -78,6 +80,12 @@ TEST_CASE("decoding reads quantized pages, and a graph replays with new lengths"
   CHECK_REFUSED("more than k or its pages have", replay(page * pages + 1));
   fill(device(), numbers, pages);
   CHECK_REFUSED("a page that k does not have", replay(7));
+}
+
+TEST_CASE("a few queries take any head dimension, and any number of heads for each of keys") {
+  AttentionCase<bf16>({2, 7, 1, 1, 300, 64, 64}, {}, {}, {300, 41}).check();
+  AttentionCase<f16>({1, 6, 2, 4, 70, 80, 128}, {.causal = true, .window = 37}).check();
+  AttentionCase<bf16>({1, 9, 1, 1, 40, 256, 200}, {}).check();
 }
 
 TEST_CASE("an attention that makes no sense is refused") {

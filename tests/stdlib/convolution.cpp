@@ -17,6 +17,20 @@ TEST_CASE("convolve takes strides, padding, dilation and groups") {
   ConvolutionCase<f32>({0, 5, 4, 6}, {12, 3, 3, 6}, {}).check();
 }
 
+TEST_CASE("convolve takes patches of whole steps of channels, which TMA can bring") {
+  ConvolutionCase<bf16>({3, 5, 6, 64}, {8, 3, 2, 64}, {.padding = {1}}).check();
+  ConvolutionCase<f16>({2, 9, 8, 128}, {16, 2, 2, 64},
+                       {.stride = {2, 3},
+                        .padding = {0, 2},
+                        .end_padding = Shape{3, 0},
+                        .dilation = {3, 1},
+                        .groups = 2})
+      .check();
+  if (!on_check())
+    ConvolutionCase<bf16>({9, 14, 13, 128}, {40, 3, 3, 128}, {.stride = {2}, .padding = {1}})
+        .check();
+}
+
 TEST_CASE("a convolution along one axis has an epilogue that sees channels") {
   const ConvolutionCase<f16> test({2, 1, 11, 8}, {10, 1, 4, 4},
                                   {.padding = {0, 3}, .end_padding = Shape{0}, .groups = 2});

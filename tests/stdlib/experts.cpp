@@ -186,6 +186,7 @@ TEST_CASE("an epilogue combines the sums of two columns") {
   for (const MatmulOptions& options : choices())
     check_pairs<bf16>(37, random_tensor<bf16>({22, 64}, 2), options);
   check_pairs<bf16>(3, quantized({44, 256}, QuantScheme::int4()));
+  check_pairs<f32>(3, random_tensor<f32>({70, 8}, 2), {.config = MatmulConfig{}});
   // These weights are too large for `f16`, so tensor cores leave them to the exact sums.
   const WeightTensor large = quantized({6, 128}, QuantScheme::mxfp8(), 2, 1e6);
   check_pairs<f16>(2, large);

@@ -85,9 +85,7 @@ constexpr f64 tolerance_of = std::is_integral_v<T> ? 0
                                                    : 1e-5;
 
 std::string name_of(const std::optional<MatmulConfig>& config) {
-  if (!config) return "the default";
-  return "kernel " + show(static_cast<u32>(config->kernel)) + ' ' +
-         detail::to_string({config->rows, config->columns, config->planes, config->split});
+  return config ? to_string(*config) : "the default";
 }
 
 /// `turned` has a bit for each of `a`, `b` and `c` that is stored transposed.
@@ -273,10 +271,21 @@ TEST_CASE("every configuration of a large matmul gives its sums") {
   check_dense<bf16>({2600, 2056, 24}, 2);
 }
 
+TEST_CASE("Hopper multiplies f32 of any layout as tf32") {
+  if (!HAS(async_mma)) return;
+  MatmulOptions options{.tf32 = true, .config = MatmulConfig{MatmulKernel::hopper, 64, 32, 4, 2}};
+  check_dense<f32>({20, 35, 37}, 1, 1, options);
+  check_dense<f32>({70, 12, 64}, 2, 0, options);
+  options.config->parts = 2;
+  check_dense<f32>({3, 8, 300}, 0, 0, options);
+  if (!on_check()) check_dense<f32>({520, 410, 132}, 2, 0, {.tf32 = true});
+}
+
 TEST_CASE("a matmul with few tiles splits K, and has the same bits on each run") {
   if (!has_wide_planes()) return;
+  static constexpr MatmulConfig in_parts{MatmulKernel::tiled, 32, 32, 4, 1, 1, 1, 32};
   const auto configs = [](const auto& a, const auto& b, const auto& c) {
-    std::vector<MatmulOptions> all{{.config = small_tiles}};
+    std::vector<MatmulOptions> all{{.config = in_parts}};
     if (has_tensor_cores()) all.push_back({.config = matmul_configs(device(), a, b, c).at(0)});
     return all;
   };
@@ -298,7 +307,7 @@ TEST_CASE("a matmul with few tiles splits K, and has the same bits on each run")
                  return sums[2 * i] - sums[2 * i + 1] + (i < 15 ? 0.0F : 1.0F);
                }));
   }
-  check_dense<i8, i32>({2, 3, 30001}, 1, 0, {.config = small_tiles});
+  check_dense<i8, i32>({2, 3, 30001}, 1, 0, {.config = in_parts});
 }
 
 TEST_CASE("tuning a matmul leaves one result") {

@@ -199,6 +199,16 @@ TEST_CASE("softmax is accurate down to zero, and a NaN spoils its own line alone
              {test::nan, test::nan, test::nan, test::nan, test::nan, test::nan, 0.5, 0.5});
 }
 
+TEST_CASE("cubes share the softmax of a long row, of which whole parts may be masked") {
+  for (const std::size_t length : {20004U, on_check() ? 9001U : 2300001U}) {
+    std::vector<f32> scores = random_between<f32>(2 * length, -9, 9);
+    std::fill_n(scores.begin(), 8500, -infinity);
+    const Input<f32> input({2, length, 1}, scores);
+    softmax(device(), input.tensor, 1, input.tensor.buffer());
+    input.check(input.tensor.buffer(), softmax_of, 3e-6, 0x1p-126);
+  }
+}
+
 TEST_CASE("empty tensors give empty results, and what makes no sense is refused") {
   const TensorBuffer empty(device().empty<f32>(0), {2, 0});
   CHECK_SAME(reduce(device(), ReduceKind::sum, empty, 1).buffer().read(), {0, 0});

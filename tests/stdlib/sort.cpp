@@ -152,7 +152,7 @@ TEST_CASE("a sort that makes no sense is refused") {
 
 TEST_CASE("select_if keeps elements in their order") {
   const auto is_over = [](Var<f32> x, Var<f32> least) { return x > least; };
-  for (const std::size_t size : {0U, 4099U}) {
+  for (const std::size_t size : {0U, on_check() ? 8199U : 2200001U}) {
     const std::vector<f32> numbers = random_between<f32>(size, 0, 1);
     std::vector<f32> kept;
     std::vector<i64> positions;
@@ -172,6 +172,11 @@ TEST_CASE("select_if keeps elements in their order") {
       "than the output holds",
       (select_if(device(), maps, device().empty<Affine>(1), count, is_shift), count.read()));
   CHECK_REFUSED("lie apart", select_if(device(), maps, maps, count, is_shift));
+  const auto asserts = [](Var<u32> x) {
+    cube_assert(x != 1);
+    return x > 2;
+  };
+  CHECK_REFUSED("a predicate cannot assert", select_if(device(), count, asserts));
 }
 
 TEST_CASE("gather and scatter move along an axis, and the last of equal indices wins") {

@@ -178,6 +178,36 @@ TEST_CASE("a pipeline's steps that a tile leaves are reported") {
                                  tile_source(device(), table, 8, 4), TileSchedule({16, 4}, 8, 4)));
 }
 
+TEST_CASE("a pipeline takes steps that differ between tiles") {
+  // Tile `t` has `t + 1` steps. Row `r` of step `s` is vector `7 s + r`, or the last.
+  const auto kernel = [](Slice<i32> out, Slice<const Vector<i32>> vectors, TileSource<i32> table,
+                         TileScheduler tiles) {
+    const auto steps = [](const MatmulPosition& tile) { return cast<u32>(tile.row / 8 + 1); };
+    const auto source =
+        computed_source<i32>(32, 4, 4, [&](const TileIndex& at) -> Var<Vector<i32>> {
+          return vectors[min(at[0] / 32 * 7 + at[0] % 32, 19)];
+        });
+    const auto index = [](const Var<u32>& step) { return TileIndex{step, 0}; };
+    TilePipeline pipeline(tiles, steps, {.stages = 3}, Feed{source, index}, Feed{table, index});
+    pipeline.run([&] {
+      cube_if (unit_pos() == 0) prefetch(vectors.slice(1, 19));
+      tiles.for_each([&](const MatmulPosition& tile) {
+        Var<i32> sum;
+        cube_for (step, range(steps(tile))) {
+          const auto [gathered, tabled] = pipeline.take();
+          sum += gathered(9, 1) + tabled(0, 0);
+        }
+        cube_if (unit_pos() == 0) out[tile.row / 8] = sum;
+      });
+    });
+  };
+  const TensorBuffer table(device().upload(iota<i32>(128)), {32, 4});
+  CHECK_SAME((run<kernel, i32>({CubeCount{2}, pipeline_dim(device(), 1)}, 4,
+                               device().upload(iota<i32>(80)).vectorized(4),
+                               tile_source(device(), table, 8, 4), TileSchedule({32, 4}, 8, 4))),
+             {37, 37 + 65 + 32, 37 + 65 + 77 + 96, 37 + 65 + 2 * 77 + 192});
+}
+
 TEST_CASE("the cubes of a cluster share a source") {
   if (!HAS(clusters)) return;
   check_product(72, false, 2, {.stages = 2});

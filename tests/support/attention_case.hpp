@@ -44,7 +44,8 @@ struct AttentionCase {
     std::string wrong;
     for (std::size_t row = 0; row < logs.size() && wrong.empty(); ++row) {
       const auto [sums, log_sum] = answer(row, change);
-      if (logs[row] != log_sum && !(std::abs(logs[row] - log_sum) < 1e-4 * (1 + std::abs(log_sum))))
+      if (logs[row] != log_sum &&
+          !(std::abs(logs[row] - log_sum) < log_tolerance * (1 + std::abs(log_sum))))
         wrong = "log-sum " + show(row) + " is " + show(logs[row]) + ", not " + show(log_sum);
       for (std::size_t i = 0; i < sums.size(); ++i) {
         const auto own = static_cast<f32>(got[row * sums.size() + i]);
@@ -63,6 +64,7 @@ struct AttentionCase {
   std::vector<f32> queries, keys, values, unused;
   TensorBuffer<T> q, k, v, out;
   Buffer<f32> log_sums;
+  f64 log_tolerance = 1e-4;
 
 private:
   static TensorBuffer<T> tensor(std::vector<f32>& numbers, const Shape& shape,

@@ -62,6 +62,9 @@ void use_library(const Device& device) {
   multiply<bf16>(device, 8192, 8192, matrix<bf16>(device, 8192, 8192), false);
   multiply<bf16>(device, 16, 1024, transposed(matrix<bf16>(device, 1024, 8192)), false);
   multiply<e4m3>(device, 8192, 8192, transposed(matrix<e4m3>(device, 8192, 8192)), true);
+  if (device.features().async_mma)
+    matmul(device, matrix<f32>(device, 4096, 4096), matrix<f32>(device, 4096, 4096),
+           matrix<f32>(device, 4096, 4096), {.tf32 = true});
   for (const std::size_t m : {1U, 16U, 64U, 1024U})
     multiply<bf16>(device, m, n,
                    transposed(QuantizedTensor::empty(device, {n, 8192}, QuantScheme::int4())),

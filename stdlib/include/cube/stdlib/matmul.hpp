@@ -38,6 +38,20 @@ auto transposed(const detail::Grouped<Experts>& all) {
   return grouped(transposed(all.experts), all.ends);
 }
 
+/// The left operand that `rms_norm` of `rows` along their last axis gives, as an `F`. With a few
+/// rows the matmul computes it itself, which saves a launch.
+template <class F, class T>
+detail::Normed<F> rms_normed(const TensorBuffer<T>& rows,
+                             const NormOptions<std::type_identity_t<T>>& options = {}) {
+  static_assert(std::is_same_v<F, f16> || std::is_same_v<F, bf16> || std::is_same_v<F, f32>,
+                "rms_normed gives f16, bf16 or f32");
+  return {{{rows, rows.shape().size() - 1},
+           options.weight,
+           options.bias,
+           options.epsilon,
+           dtype_of<F>}};
+}
+
 /// `c = a * b`, for `a` of M x K, `b` of K x N and `c` of M x N, each with any strides. Leading
 /// axes are batches, and those of `a` and `b` are broadcast to `c`'s.
 ///
@@ -45,7 +59,8 @@ auto transposed(const detail::Grouped<Experts>& all) {
 /// which is decoded as it is read. Sums are `SumOf<T>`, or `f64` for such a `C`, and are converted
 /// as by `cast<C>`.
 ///
-/// `a` is a `TensorBuffer<T>` or a `QuantizedTensor`, whose `T` counts as `f32`.
+/// `a` is a `TensorBuffer<T>`, an `rms_normed<T>`, or a `QuantizedTensor`, whose `T` counts as
+/// `f32`.
 template <detail::LeftOperand A, class B, class C>
 void matmul(const Stream& stream, const A& a, const B& b, const TensorBuffer<C>& c,
             const MatmulOptions& options = {}) {

@@ -3,6 +3,7 @@
 // The options of `matmul`, and its arguments without their types. Its kernels are compiled into the
 // library, and call back for what only the caller's code knows.
 
+#include <cube/stdlib/reduce.hpp>
 #include <cube/stdlib/scheduler.hpp>
 #include <cube/stdlib/weight_tensor.hpp>
 
@@ -22,12 +23,14 @@ enum class MatmulKernel : u32 {
   few_rows,
   /// For transposed weights: `mma_async` on weights that go straight to registers.
   hopper_weights,
-  /// `few_rows` for weights of 4 bits, which `copy_async` brings.
+  /// `few_rows` for a scheme of 4 bits, which `copy_async` brings.
   hopper_few_rows,
   /// For a CPU's registers and caches, with the sums of `plain`.
   blocked,
   /// The same for a few rows, with weights that go straight to registers.
   streamed,
+  /// For transposed weights and up to 32 rows, which go to shared memory as they are stored.
+  staged,
 };
 
 /// A kernel of `matmul`, and its sizes. `matmul_configs` gives those that suit a call.
@@ -40,17 +43,22 @@ struct MatmulConfig {
   u32 columns = 64;
   /// The units that compute it, in thirty-twos.
   u32 planes = 8;
-  /// The steps of K in shared memory for the Hopper kernels and for `tiled`, which has at least 2;
-  /// and the cubes on a multiprocessor for `few_rows`.
+  /// The steps of K in shared memory for the Hopper kernels, `staged` and `tiled`, which has at
+  /// least 2; and the cubes on a multiprocessor for `few_rows`.
   u32 stages = 1;
   /// The steps of weights that are on their way to registers. For `hopper_few_rows`, those that a
   /// plane takes from each stage.
   u32 lookahead = 1;
   /// The cubes of a cluster for `hopper`, and the planes that share K for few rows.
   u32 split = 1;
+  /// The cubes that share K, for `hopper`, `hopper_weights`, `staged` and `tiled`.
+  u32 parts = 1;
 
   bool operator==(const MatmulConfig&) const = default;
 };
+
+/// Such as `{staged, rows 2, columns 32, planes 8, stages 2, lookahead 1, split 4, parts 1}`.
+CUBE_API std::string to_string(const MatmulConfig& config);
 
 /// How `matmul` chooses its kernel.
 struct MatmulOptions {
@@ -219,8 +227,22 @@ AnyOperand any_operand(const Grouped<Experts>& grouped) {
   return operand;
 }
 
+/// Rows that become a left operand of `type` by `rms_norm`.
+struct AnyNormed {
+  AnyAxis rows;
+  std::optional<AnyNumbers> weight;
+  std::optional<AnyNumbers> bias;
+  f32 epsilon;
+  DType type;
+};
+
+template <class F>
+struct Normed : AnyNormed {};
+
 template <class T>
 T element_of_left(const TensorBuffer<T>&);
+template <class F>
+F element_of_left(const Normed<F>&);
 f32 element_of_left(const std::derived_from<QuantizedTensor> auto&);
 
 /// The type that the right operand is read for, beside a left one of type `A`.
@@ -231,6 +253,7 @@ template <class A>
 concept LeftOperand = requires { typename LeftElement<A>; };
 
 inline QuantizedTensor any_matrix(const QuantizedTensor& tensor) { return tensor; }
+inline const AnyNormed& any_matrix(const AnyNormed& normed) { return normed; }
 
 /// The right operand for a left one of type `A`.
 template <class A, class B>
@@ -353,6 +376,8 @@ private:
 CUBE_API void matmul(const Stream& stream, const AnyMatrix& a, const AnyOperand& b,
                      const AnyMatrix& c, const AnyEpilogue* epilogue, const MatmulOptions& options);
 CUBE_API void matmul(const Stream& stream, const QuantizedTensor& a, const AnyOperand& b,
+                     const AnyMatrix& c, const AnyEpilogue* epilogue, const MatmulOptions& options);
+CUBE_API void matmul(const Stream& stream, const AnyNormed& a, const AnyOperand& b,
                      const AnyMatrix& c, const AnyEpilogue* epilogue, const MatmulOptions& options);
 CUBE_API std::vector<MatmulConfig> matmul_configs(const Device& device, const AnyMatrix& a,
                                                   const AnyOperand& b, const AnyMatrix& c,

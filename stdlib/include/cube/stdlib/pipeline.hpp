@@ -28,11 +28,15 @@ struct AnyFeed {
   bool takes_tile;
 };
 
+using StepsOfTile = std::function<Var<u32>(const MatmulPosition& tile)>;
+
 class CUBE_API AnyPipeline {
 public:
   /// `scheduler` may be null.
   AnyPipeline(const TileScheduler* scheduler, const Var<u32>& steps, const PipelineOptions& options,
               std::vector<AnyFeed> feeds, Where where);
+  AnyPipeline(const TileScheduler& scheduler, const StepsOfTile& steps,
+              const PipelineOptions& options, std::vector<AnyFeed> feeds, Where where);
   AnyPipeline(const AnyPipeline&) = delete;
   AnyPipeline& operator=(const AnyPipeline&) = delete;
   ~AnyPipeline();
@@ -82,6 +86,16 @@ class TilePipeline {
   using Where = detail::Where;
 
 public:
+  /// A scheduler, with the line that it is written on.
+  struct Scheduled {
+    Scheduled(const TileScheduler& own, Where at = Where::current()) : tiles(own), where(at) {}
+
+    /// Internal.
+    const TileScheduler& tiles;
+    /// Internal.
+    Where where;
+  };
+
   /// Like a `Var<u32>`, with the line that it is written on.
   struct Steps {
     template <detail::Numeric X>
@@ -99,6 +113,12 @@ public:
   TilePipeline(const TileScheduler& scheduler, const Steps& steps, const PipelineOptions& options,
                const Feed<Ts>&... feeds)
       : any_(&scheduler, steps.count, options, {feed_of(feeds)...}, steps.where) {}
+
+  /// The same with `steps(tile)` for each, which is at least 1. Like a feed's index, it runs ahead.
+  template <std::invocable<const MatmulPosition&> Count>
+  TilePipeline(const Scheduled& scheduler, Count steps, const PipelineOptions& options,
+               const Feed<Ts>&... feeds)
+      : any_(scheduler.tiles, steps, options, {feed_of(feeds)...}, scheduler.where) {}
 
   /// Runs `body`. From here on the cube is only the planes that compute, also for `cube_dim` and
   /// `sync_cube`.

@@ -1,13 +1,18 @@
 #pragma once
 
-// Keeps the elements that satisfy a predicate, in their order. One kernel marks and counts them in
-// each tile, the counts are scanned, and a second kernel moves them.
+// Keeps the elements that satisfy a predicate, in their order. A cube holds a tile, counts what it
+// keeps, and learns from the cubes before it where that goes.
 
 #include <cube/stdlib/cube_scan.hpp>
 #include <cube/stdlib/fold.hpp>
+#include <cube/stdlib/overlap.hpp>
 
 namespace cube {
 namespace detail {
+
+/// What a launch does of a scan over tiles. Where cubes may not wait for each other, each step is
+/// one.
+enum class TileSteps : u32 { all, tile_totals, group_totals, sums };
 
 /// A cube of 8 planes, or of as many as the device allows.
 CUBE_API u32 tile_units(const Features& features);
@@ -21,51 +26,61 @@ inline Var<u32> place_in_tile(u32 item, u32 items) {
 /// cube calls it.
 CUBE_API std::vector<Var<u32>> ranks_of(const std::vector<Var<bool>>& flags);
 
-/// The bits of a unit's mark.
-inline constexpr u32 select_items = 16;
-
-inline Var<usize> select_index(u32 item) {
-  return cube_pos() * (cube_dim() * select_items) + place_in_tile(item, select_items);
-}
-
-template <class T, class Keeps, class... Ps>
-void mark_selected(Slice<const T> input, Slice<u16> marks, Slice<u32> counts, Ps... parameters) {
-  Var<u32> mark;
-  for (u32 item = 0; item < select_items; ++item) {
-    const Var<usize> index = select_index(item);
-    cube_if (index < input.len()) {
-      const Var<bool> is_kept = Keeps{}(Var<T>(input[index]), parameters...);
-      mark |= cast<u32>(is_kept) << item;
-    }
-  }
-  marks[absolute_pos()] = cast<u16>(mark);
-  const Var<u32> count = cube_reduce(count_ones(mark), std::plus());
-  cube_if (unit_pos() == 0) counts[cube_pos()] = count;
-}
-
-/// Without `input`, it writes positions.
+/// The elements that a unit holds.
 template <class T>
-void move_selected(std::optional<Slice<const T>> input, Slice<const u16> marks,
-                   Slice<const u64> ends, Slice<T> output, Slice<u32> count) {
-  const Var<u32> mark = marks[absolute_pos()];
-  std::vector<Var<bool>> flags;
-  flags.reserve(select_items);
-  for (u32 item = 0; item < select_items; ++item) flags.emplace_back((mark >> item & 1) != 0);
-  const std::vector<Var<u32>> ranks = ranks_of(flags);
-  Var<usize> first;
-  cube_if (cube_pos() != 0) first = cast<usize>(ends[cube_pos() - 1]);
-  const Var<usize> total = cast<usize>(ends[cube_count() - 1]);
-  for (u32 item = 0; item < select_items; ++item) {
-    cube_if (flags[item] & (first + ranks[item] < output.len())) {
-      if (input) output[first + ranks[item]] = (*input)[select_index(item)];
-      if constexpr (std::is_same_v<T, i64>) {
-        if (!input) output[first + ranks[item]] = cast<i64>(select_index(item));
+inline constexpr u32 select_items = std::clamp<u32>(128 / sizeof(T), 1, 32);
+
+/// The tiles' counts, in a kernel.
+struct SelectCounts {
+  BOOST_HANA_DEFINE_STRUCT(SelectCounts, (Slice<u64>, state), (Slice<u32>, total),
+                           (Comptime<TileSteps>, steps));
+};
+
+/// The number of this cube's tile.
+CUBE_API Var<u32> own_tile(const SelectCounts& counts);
+/// Where the plane's elements go, of which this unit has `kept`; nothing if this launch only
+/// counts.
+CUBE_API std::optional<Var<u32>> start_of_plane(const SelectCounts& counts, const Var<u32>& tile,
+                                                const Var<u32>& kept, const Var<usize>& room);
+
+/// It writes positions unless it `Moves`.
+template <class T, class U, bool Moves, class Keeps, class... Ps>
+void select_tile(Slice<const T> input, Slice<U> output, SelectCounts counts, Ps... parameters) {
+  constexpr u32 items = select_items<T>;
+  const Var<u32> tile = own_tile(counts);
+  const Var<usize> first = cast<usize>(tile) * (cube_dim() * items);
+  std::vector<Var<T>> held(items);
+  Var<u32> marks;
+  const auto mark_all = [&](bool is_whole) {
+    const auto index = [&](u32 item) -> Var<usize> { return first + place_in_tile(item, items); };
+    for (u32 item = 0; item < items; ++item)
+      held[item] = input.unchecked()[is_whole ? index(item) : min(index(item), input.len() - 1)];
+    for (u32 item = 0; item < items; ++item) {
+      cube_if (is_whole | (index(item) < input.len())) {
+        const Var<bool> is_kept = Keeps{}(Var<T>(held[item]), parameters...);
+        marks |= cast<u32>(is_kept) << item;
       }
     }
-  }
-  cube_if (absolute_pos() == 0) {
-    count[0] = cast<u32>(total);
-    cube_assert(total <= output.len(), "more elements are selected than the output holds");
+  };
+  cube_if (first + cube_dim() * items <= input.len())
+    mark_all(true);
+  cube_else
+    mark_all(false);
+
+  std::optional<Var<u32>> next = start_of_plane(counts, tile, count_ones(marks), output.len());
+  if (!next) return;
+  const Var<u64> earlier = (Var<u64>(1) << unit_pos_plane()) - 1;
+  for (u32 item = 0; item < items; ++item) {
+    const Var<bool> is_kept = (marks >> item & 1) != 0;
+    const Var<u64> all = plane_ballot(is_kept);
+    const Var<u32> place = *next + count_ones(all & earlier);
+    cube_if (is_kept & (place < output.len())) {
+      if constexpr (Moves)
+        output.unchecked()[place] = held[item];
+      else
+        output.unchecked()[place] = cast<i64>(first + place_in_tile(item, items));
+    }
+    *next += count_ones(all);
   }
 }
 
@@ -84,32 +99,26 @@ auto predicate_parameters() {
     return Signature<>();
 }
 
-/// What the two kernels share.
-struct CUBE_API Selection {
-  /// Checks the buffers. `moved` is what the second kernel reads.
-  Selection(const Stream& stream, std::size_t size, const Region& moved, const Region& output,
-            const Buffer<u32>& count);
+/// Checks the buffers, and calls `run` for each launch. `read` is what the predicate's arguments
+/// hold.
+CUBE_API void
+run_selection(const Stream& stream, std::size_t size, u32 items, const Region& input,
+              const Binder& read, const Region& output, const Buffer<u32>& count,
+              const std::function<void(const Grid&, const Buffer<u64>&, TileSteps)>& run);
 
-  /// Where each tile's elements end in the output.
-  [[nodiscard]] Buffer<u64> ends(const Stream& stream) const;
-
-  Grid grid;
-  Buffer<u16> marks;
-  Buffer<u32> counts;
-};
-
-template <class Keeps, class T, class U, class... Ps, class... Arguments>
+template <class Keeps, bool Moves, class T, class U, class... Ps, class... Arguments>
 void select_into(Signature<Ps...> /*parameters*/, const Stream& stream, const Buffer<T>& input,
-                 const std::optional<Buffer<U>>& moved, const Buffer<U>& output,
-                 const Buffer<u32>& count, const Arguments&... arguments) {
+                 const Buffer<U>& output, const Buffer<u32>& count, const Arguments&... arguments) {
   static_assert(!is_vector<T>, "the elements to select are no Vectors; use a struct");
   static_assert(sizeof...(Ps) == sizeof...(Arguments),
                 "give one argument for each parameter of the predicate after the element");
-  const Selection selection(stream, input.size(), moved.value_or(Buffer<U>()), output, count);
-  launch<mark_selected<T, Keeps, Ps...>>(stream, selection.grid, input, selection.marks,
-                                         selection.counts, arguments...);
-  launch<move_selected<U>>(stream, selection.grid, moved, selection.marks, selection.ends(stream),
-                           output, count);
+  Binder read;
+  (read.bind<Ps>(arguments), ...);
+  run_selection(stream, input.size(), select_items<T>, input, read, output, count,
+                [&](const Grid& grid, const Buffer<u64>& state, TileSteps steps) {
+                  launch<select_tile<T, U, Moves, Keeps, Ps...>>(
+                      stream, grid, input, output, std::tuple(state, count, steps), arguments...);
+                });
 }
 
 } // namespace detail
@@ -120,16 +129,16 @@ void select_into(Signature<Ps...> /*parameters*/, const Stream& stream, const Bu
 template <class T, class Keeps, class... Arguments>
 void select_if(const Stream& stream, const Buffer<T>& input, const Buffer<T>& output,
                const Buffer<u32>& count, const Keeps& /*keeps*/, const Arguments&... arguments) {
-  detail::select_into<Keeps>(detail::predicate_parameters<Keeps, Arguments...>(), stream, input,
-                             std::optional(input), output, count, arguments...);
+  detail::select_into<Keeps, true>(detail::predicate_parameters<Keeps, Arguments...>(), stream,
+                                   input, output, count, arguments...);
 }
 
 /// The same for their positions.
 template <class T, class Keeps, class... Arguments>
 void positions_if(const Stream& stream, const Buffer<T>& input, const Buffer<i64>& output,
                   const Buffer<u32>& count, const Keeps& /*keeps*/, const Arguments&... arguments) {
-  detail::select_into<Keeps>(detail::predicate_parameters<Keeps, Arguments...>(), stream, input,
-                             std::optional<Buffer<i64>>(), output, count, arguments...);
+  detail::select_into<Keeps, false>(detail::predicate_parameters<Keeps, Arguments...>(), stream,
+                                    input, output, count, arguments...);
 }
 
 // These wait for the count, and give a buffer of that size.

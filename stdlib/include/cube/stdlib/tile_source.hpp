@@ -53,7 +53,7 @@ struct AnySource {
 } // namespace detail
 
 /// A tensor that a pipeline cuts into tiles along its last two axes. Its argument is a
-/// `tile_source`, or the kernel makes it with `computed_source`.
+/// `tile_source`, or the kernel makes it with `computed_source` or `mapped_source`.
 template <class T>
 class TileSource {
 public:
@@ -65,7 +65,8 @@ public:
   [[nodiscard]] u32 columns() const { return source_.form.columns; }
   /// An extent of the tensor, in elements.
   [[nodiscard]] Var<usize> shape(u32 axis, detail::Where where = detail::Where::current()) const {
-    if (source_.computed) detail::builder::refuse("a computed source has no shape", where);
+    if (source_.shape.empty())
+      detail::builder::refuse("a computed source has no shape, nor has a mapped one", where);
     if (axis < source_.form.rank) return {source_.shape[axis], where};
     detail::builder::refuse("a tensor of rank " + std::to_string(source_.form.rank) +
                                 " has no axis " + std::to_string(axis),
@@ -142,6 +143,17 @@ TileSource<T> computed_source(u32 rows, u32 columns, u32 width, Read read,
       }};
   return TileSource<T>(
       {dtype_of<T>, {rows, columns, 0, width}, {}, {}, {}, {}, std::move(vectors)});
+}
+
+/// The tiles of a map, such as an `im2col_map`. Its `TileIndex` is the corner of a copy, which
+/// counts elements. It needs the features `async_copies` and `roles`.
+template <class T>
+TileSource<T> mapped_source(const TensorMap<const T>& map,
+                            detail::Where where = detail::Where::current()) {
+  if (!detail::has_producer(features(where)))
+    detail::builder::refuse("a mapped_source needs the features async_copies and roles", where);
+  return TileSource<T>(
+      {dtype_of<T>, {map.rows(), map.columns(), map.rank(), 1}, {}, {}, {}, bytes_of(map)});
 }
 
 template <class T>

@@ -64,6 +64,10 @@ struct CUBE_API detail::WeightSource {
 CUBE_API WeightTensor interleave_rows(const Stream& stream, const WeightTensor& even,
                                       const WeightTensor& odd);
 
+/// A copy of matrices of one format and one number of columns, each below the one before, so that
+/// one matmul does the work of all. Nothing is quantized again, so global factors must be equal.
+CUBE_API WeightTensor stack_rows(const Stream& stream, const std::vector<WeightTensor>& matrices);
+
 /// A copy of a matrix's rows from `begin` up to `end`, in its format. Where rows share their
 /// scales, `begin` is the first of such rows.
 CUBE_API WeightTensor copy_rows(const Stream& stream, const WeightTensor& weights,
