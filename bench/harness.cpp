@@ -11,11 +11,7 @@ using namespace cube;
 
 namespace {
 
-constexpr std::size_t rounds = 9;
-/// A GPU slows down while the host checks a result, and takes a while to speed up again.
-constexpr std::size_t warm_up_rounds = 12;
-/// A batch lasts this long, so that waiting for its end does not count.
-constexpr double batch_seconds = 0.02;
+Pace pace;
 
 /// Another library's threads spin for a while after their work.
 void wait_until_idle() {
@@ -39,7 +35,7 @@ public:
   Timer(const Device& device, const Peer& peer) : peer_(peer) {
     if (!peer_.sync) peer_.sync = [device] { device.sync(); };
     peer_.work();
-    runs_ = static_cast<int>(std::ceil(batch_seconds / seconds_each(peer_, 2)));
+    runs_ = static_cast<int>(std::ceil(pace.batch_seconds / seconds_each(peer_, 2)));
   }
 
   void sample(bool shares_threads) {
@@ -51,7 +47,7 @@ public:
   }
 
   double median() {
-    samples_.erase(samples_.begin(), samples_.end() - rounds);
+    samples_.erase(samples_.begin(), samples_.end() - static_cast<std::ptrdiff_t>(pace.rounds));
     std::sort(samples_.begin(), samples_.end());
     return samples_[samples_.size() / 2];
   }
@@ -64,13 +60,15 @@ private:
 
 } // namespace
 
+void set_pace(const Pace& wanted) { pace = wanted; }
+
 Result compare(const Device& device, const Work& ours, const std::map<std::string, Peer>& peers) {
   Timer our_timer(device, {ours});
   std::map<std::string, Timer> peer_timers;
   for (const auto& [name, work] : peers) peer_timers.try_emplace(name, device, work);
   const bool is_cpu = device.name() == "cpu";
   const bool shares_threads = is_cpu && peers.size() > peers.count("copy");
-  for (std::size_t round = 0; round < (is_cpu ? 1 : warm_up_rounds) + rounds; ++round) {
+  for (std::size_t round = 0; round < (is_cpu ? 1 : pace.warm_up_rounds) + pace.rounds; ++round) {
     our_timer.sample(shares_threads);
     for (auto& [name, timer] : peer_timers) timer.sample(shares_threads);
   }

@@ -24,6 +24,17 @@ struct Settings {
   bool tunes;
 };
 
+/// How long `compare` takes.
+struct Pace {
+  /// A batch lasts this long, so that waiting for its end does not count.
+  double batch_seconds = 0.02;
+  /// A GPU slows down while the host checks a result, and takes a while to speed up again.
+  std::size_t warm_up_rounds = 12;
+  std::size_t rounds = 9;
+};
+
+void set_pace(const Pace& pace);
+
 /// Seconds for one run, of our kernel and of each peer.
 struct Result {
   double seconds = 0;

@@ -23,7 +23,7 @@ void flash_attention(Slice<const bf16> q, TileSource<bf16> k, TileSource<bf16> v
   // The last tile goes first, as only it needs a mask. Values come a step after their keys.
   const auto backwards = [&](u32 lead) {
     return [&, lead](const MatmulPosition& own, const Var<u32>& step) {
-      return TileIndex{own.batch, tiles - lead - step, 0};
+      return TileIndex{own.batch, min(max(tiles - step, lead) - lead, tiles - 1), 0};
     };
   };
   TilePipeline pipeline(scheduler, tiles + 1, {.stages = stages, .unchecked = true},

@@ -1,6 +1,6 @@
 """Runs families of cube-bench, and gives each problem to PyTorch or to CUB.
 
-usage: families.py PATH/TO/cube-bench PREFIX... [--device cpu] [--shrink N] [--json FILE]
+usage: families.py PATH/TO/cube-bench PREFIX... [--device cpu] [--shrink N] [--brief] [--json FILE]
 
 The peers rotate through as many buffers as cube-bench does, and on a GPU they run as a graph too.
 """
@@ -30,6 +30,8 @@ Work = Callable[[], Any]
 Times = dict[str, float]
 
 ROTATED_BYTES = 200 << 20
+# As in cube-bench.
+PACE = {"batch_seconds": 0.02, "warm_up_rounds": 12, "rounds": 9}
 TYPES = {
     "bf16": torch.bfloat16,
     "f16": torch.float16,
@@ -51,7 +53,7 @@ def random(*shape: int, kind: str = "bf16") -> torch.Tensor:
 
 def check(got: torch.Tensor, wanted: torch.Tensor) -> None:
     if not (got.double() - wanted.double()).abs().max() <= 0.02 * wanted.double().abs().max():
-        raise SystemExit("families.py: a peer's result is wrong")
+        raise RuntimeError("its result is wrong")
 
 
 def seconds_each(work: Work, runs: int) -> float:
@@ -65,7 +67,7 @@ def seconds_each(work: Work, runs: int) -> float:
 
 
 def timed(call: Callable[..., Any], *tensors: torch.Tensor, in_graph: bool = True) -> float:
-    """Of `call` on copies of the tensors: the median of nine batches of about 20 ms."""
+    """Of `call` on copies of the tensors: the median of some batches."""
     count = min(max(ROTATED_BYTES // sum(each.nbytes for each in tensors) + 1, 2), 256)
     sets = [[each.clone() for each in tensors] for _ in range(count if on_gpu() else 1)]
 
@@ -80,9 +82,10 @@ def timed(call: Callable[..., Any], *tensors: torch.Tensor, in_graph: bool = Tru
         with torch.cuda.graph(graph):
             work()
         work = graph.replay
-    runs = int(0.02 / seconds_each(work, 2)) + 1
-    samples = [seconds_each(work, runs) for _ in range(21 if on_gpu() else 10)]
-    return statistics.median(samples[-9:]) / len(sets)
+    runs = int(PACE["batch_seconds"] / seconds_each(work, 2)) + 1
+    warm_up = int(PACE["warm_up_rounds"]) if on_gpu() else 1
+    samples = [seconds_each(work, runs) for _ in range(warm_up + int(PACE["rounds"]))]
+    return statistics.median(samples[warm_up:]) / len(sets)
 
 
 def matmul(kind: str, batches: int, m: int, n: int, k: int, turned: int) -> Times:
@@ -161,7 +164,7 @@ def in_cub(name: str, given: list[torch.Tensor], *rest: Any, in_graph: bool = Tr
         arguments += [*pairs, *rest[len(inputs) :]]
         raw = (ctypes.c_void_p(x.data_ptr()) if torch.is_tensor(x) else x for x in arguments)
         if getattr(cub_library(), name)(*raw) != 0:
-            raise SystemExit(f"families.py: {name} failed")
+            raise RuntimeError(f"{name} failed")
 
     call(None, *given)
     scratch = torch.empty(size.value, dtype=torch.uint8)
@@ -231,17 +234,23 @@ PEERS: dict[str, Callable[..., Times]] = {
 }
 
 
-def run_family(command: list[str], prefix: str) -> list[dict[str, Any]]:
+def run_family(command: list[str], prefix: str, failures: list[str]) -> list[dict[str, Any]]:
     with tempfile.TemporaryDirectory() as folder:
         report = Path(folder, "results.json")
         command = [*command, "--filter", prefix, "--json", str(report)]
-        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-        results: list[dict[str, Any]] = json.loads(report.read_text())
+        ran = subprocess.run(command, check=False, stdout=subprocess.PIPE, text=True)
+        results: list[dict[str, Any]] = json.loads(report.read_text() or "[]")
+    failures.extend(line for line in ran.stdout.splitlines() if "FAILED" in line)
+    if ran.returncode not in (0, 1) or not results:
+        failures.append(f"{prefix}: cube-bench ended with {ran.returncode}")
     ratios = defaultdict(list)
     for result in results:
         if "problem" in result:
             name, *words = result["problem"].split()
-            result["peers"] |= PEERS[name](*words, *result["sizes"])
+            try:
+                result["peers"] |= PEERS[name](*words, *result["sizes"])
+            except RuntimeError as error:
+                failures.append(f"{result['name']}: its peer FAILED: {error}")
         own = {peer: seconds / result["seconds"] for peer, seconds in result["peers"].items()}
         shown = (f"{ratio:.3f} x {peer}" for peer, ratio in own.items())
         print(
@@ -261,15 +270,22 @@ def main() -> None:
     parser.add_argument("prefixes", nargs="+", help="the start of each family's names")
     parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
     parser.add_argument("--shrink", default="1", help="as in cube-bench")
+    parser.add_argument("--brief", action="store_true", help="as in cube-bench")
     parser.add_argument("--json", type=Path, help="a file for the results")
     arguments = parser.parse_args()
     torch.set_default_device(arguments.device)
     command = [arguments.bench, "--device", arguments.device, "--shrink", arguments.shrink]
+    if arguments.brief:
+        command.append("--brief")
+        PACE.update(batch_seconds=0.003, warm_up_rounds=2, rounds=5)
     results = []
+    failures: list[str] = []
     for prefix in arguments.prefixes:
-        results += run_family(command, prefix)
+        results += run_family(command, prefix, failures)
         if arguments.json:
             arguments.json.write_text(json.dumps(results, indent=2) + "\n")
+    if failures:
+        raise SystemExit("\n".join(failures))
 
 
 if __name__ == "__main__":

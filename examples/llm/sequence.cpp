@@ -25,47 +25,43 @@ void embed(View<const f32, Coordinates> table, Slice<const u32> tokens, Slice<f3
   }
 }
 
-/// RoPE. Turns each pair of the queries and the keys, and puts the keys and the values in the
-/// cache. A cube takes one token, and a unit one pair of each head. GGUF's pairs are neighbours,
-/// and Transformers' lie half a head apart.
+/// RoPE. A token's `rows` have its queries, keys and values. This turns each pair of the first two,
+/// and puts the last two in the cache. A cube takes one head of one token, and a unit one pair.
+/// GGUF's pairs are neighbours, and Transformers' lie half a head apart.
 template <class F, class Cached>
-void rotate(Slice<F> queries, Slice<const F> keys, Slice<const F> values, Slice<Cached> cache,
-            Slice<const Vector<f32>> rotations, Slice<const u32> length, Comptime<u32> heads,
-            Comptime<u32> key_heads, Comptime<bool> has_neighbours) {
+void rotate(Slice<F> rows, Slice<Cached> cache, Slice<const Vector<f32>> rotations,
+            Slice<const u32> length, Comptime<u32> heads, Comptime<u32> key_heads,
+            Comptime<bool> has_neighbours) {
   const u32 pairs = cube_dim();
-  const Var<usize> token = cube_pos();
-  const Var<usize> position = length[0] - cube_count() + token;
-  const Var<usize> context = rotations.len() / pairs;
-  const Var<Vector<f32>> turn = rotations[position * pairs + unit_pos()];
+  const Var<usize> head = cube_pos_x();
+  const Var<usize> position = length[0] - cube_count_y() + cube_pos_y();
   const Var<u32> first = unit_pos() * (has_neighbours ? 2U : 1U);
   const Var<u32> second = first + (has_neighbours ? 1 : pairs);
-  const auto turned = [&](const Slice<const F>& from, const Var<usize>& start) {
-    const Var<f32> a = from[start + first];
-    const Var<f32> b = from[start + second];
-    return std::array<Var<f32>, 2>{a * turn[0] - b * turn[1], a * turn[1] + b * turn[0]};
+  const Var<usize> start = cube_pos() * 2 * pairs;
+  const Var<f32> a = rows[start + first];
+  const Var<f32> b = rows[start + second];
+  const Var<Vector<f32>> turn = rotations[position * pairs + unit_pos()];
+  const Var<bool> is_value = head >= heads + key_heads;
+  const auto store = [&]<class T>(const Slice<T>& to, const Var<usize>& place) {
+    to[place + first] = cast<T>(select(is_value, a, a * turn[0] - b * turn[1]));
+    to[place + second] = cast<T>(select(is_value, b, a * turn[1] + b * turn[0]));
   };
-  cube_for (head, range<u32>(0, *heads)) {
-    const Var<usize> start = (token * *heads + head) * 2 * pairs;
-    const auto query = turned(queries, start);
-    queries[start + first] = cast<F>(query[0]);
-    queries[start + second] = cast<F>(query[1]);
-  }
-  cube_for (head, range<u32>(0, *key_heads)) {
-    const Var<usize> start = (token * *key_heads + head) * 2 * pairs;
-    const Var<usize> place = (head * context + position) * 2 * pairs;
-    const auto key = turned(keys, start);
-    cache[place + first] = cast<Cached>(key[0]);
-    cache[place + second] = cast<Cached>(key[1]);
-    for (const Var<u32>& element : {first, second})
-      cache[cache.len() / 2 + place + element] = cast<Cached>(values[start + element]);
-  }
+  cube_if (head < *heads)
+    store(rows, start);
+  cube_else
+    store(cache, ((head - *heads) * (rotations.len() / pairs) + position) * 2 * pairs);
+}
+
+template <class T>
+void place_parts(View<const T> parts, View<T> output) {
+  cube_if (absolute_pos() < parts.len()) output.write(absolute_pos(), parts[absolute_pos()]);
 }
 
 /// Tensor cores take 16 bits, and dense weights are fastest beside their own type.
 DType activations_for(const Device& device, const Weights& weights) {
   if (!device.features().mma_f16) return DType::f32;
   const bool takes_bf16 =
-      device.features().mma_bf16 && weights.layers[0].query.format_name() != "f16";
+      device.features().mma_bf16 && weights.layers[0].out.format_name() != "f16";
   return takes_bf16 ? DType::bf16 : DType::f16;
 }
 
@@ -100,14 +96,24 @@ Sequence::Sequence(const Ranks& ranks, const Weights& weights, const Options& op
   rotations_ = device_.upload(rotations);
 }
 
-template <class F, class C, class... Epilogue>
-void Sequence::project(const TensorBuffer<F>& input, const WeightTensor& weights,
-                       const TensorBuffer<C>& output, const Epilogue&... epilogue) const {
+template <class F>
+void Sequence::with_norm(const TensorBuffer<f32>& states, const Buffer<f32>& weight,
+                         auto use) const {
+  const NormOptions<f32> options{.weight = weight, .epsilon = weights_.config.epsilon};
+  if (!options_.rounds_activations) return use(rms_normed<F>(states, options));
+  use(rms_norm(device_, states, 1, options));
+}
+
+template <class Input, class C, class... Epilogue>
+void Sequence::project(const Input& input, const WeightTensor& weights,
+                       const TensorBuffer<C>& output, std::size_t sums_each,
+                       const Epilogue&... epilogue) const {
   // A rank computes the columns that it has weights for, and then gets those of the others.
   const std::size_t rows = output.shape()[0];
   const std::size_t width = output.shape()[1];
-  const std::size_t own = weights.shape()[0];
-  const Buffer<C> from = output.buffer().slice(own == width ? 0 : all_.rank() * own, output.size());
+  const std::size_t own = weights.shape()[0] / sums_each;
+  const Buffer<C> from =
+      output.buffer().slice(own == width ? 0 : all_.rank() * own, output.buffer().size());
   const TensorBuffer part(from, {rows, own}, output.strides());
   const auto multiply = [&](const auto& left) {
     if constexpr (sizeof...(Epilogue) == 0) {
@@ -116,12 +122,16 @@ void Sequence::project(const TensorBuffer<F>& input, const WeightTensor& weights
       matmul(device_, left, transposed(weights), part, epilogue..., from, width);
     }
   };
-  const auto bytes = QuantScheme{}.with_value(QuantValue::q8s).per_block({32});
-  options_.rounds_activations ? multiply(quantize(device_, input, bytes)) : multiply(input);
+  if constexpr (requires { input.buffer(); }) {
+    const auto bytes = QuantScheme{}.with_value(QuantValue::q8s).per_block({32});
+    options_.rounds_activations ? multiply(quantize(device_, input, bytes)) : multiply(input);
+  } else {
+    multiply(input);
+  }
   if (own == width) return;
   const TensorBuffer parts(device_.empty<C>(output.size()), {all_.ranks(), rows, own});
   all_.all_gather(device_, into_contiguous(device_, part).buffer(), parts.buffer());
-  into_contiguous(device_, parts.permuted({1, 0, 2}), output.buffer());
+  launch<place_parts<C>>(device_, Grid::cover(output.size()), parts.permuted({1, 0, 2}), output);
 }
 
 template <class F, class Cached>
@@ -129,10 +139,8 @@ Buffer<f32> Sequence::forward(const Buffer<u32>& tokens) const {
   const Config& config = weights_.config;
   const std::size_t count = tokens.size();
   const TensorBuffer x = matrix<f32>(device_, count, config.width);
-  const TensorBuffer normed = matrix<F>(device_, count, config.width);
-  const TensorBuffer q = matrix<F>(device_, count, config.heads * config.head_dim);
-  const TensorBuffer k = matrix<F>(device_, count, config.key_heads * config.head_dim);
-  const TensorBuffer v = matrix<F>(device_, count, config.key_heads * config.head_dim);
+  const std::size_t all_heads = config.heads + 2 * config.key_heads;
+  const TensorBuffer qkv = matrix<F>(device_, count, all_heads * config.head_dim);
   const TensorBuffer mixed = matrix<F>(device_, count, config.heads * config.head_dim);
   const TensorBuffer hidden = matrix<F>(device_, count, config.hidden);
 
@@ -142,9 +150,12 @@ Buffer<f32> Sequence::forward(const Buffer<u32>& tokens) const {
   const auto gate = [](Var<f32> sum, MatmulPosition at, Slice<const F> up, Var<usize> width) {
     return sum / (1 + exp(-sum)) * cast<f32>(up[at.row * width + at.column]);
   };
+  const auto gated = [](Var<f32> sum, Var<f32> up, MatmulPosition, Slice<const F>, Var<usize>) {
+    return sum / (1 + exp(-sum)) * up;
+  };
   const auto by_heads = [&](const TensorBuffer<F>& rows) {
-    return TensorBuffer(rows.buffer(), {1, count, config.heads, config.head_dim})
-        .permuted({0, 2, 1, 3});
+    return TensorBuffer(rows.buffer(), {1, config.heads, count, config.head_dim},
+                        {0, config.head_dim, rows.shape()[1], 1});
   };
 
   launch<embed>(device_, Grid::cover(x.size()), weights_.embeddings, tokens, x.buffer(), length_,
@@ -156,23 +167,27 @@ Buffer<f32> Sequence::forward(const Buffer<u32>& tokens) const {
       return TensorBuffer(cache.slice(which * cache.size() / 2, (which + 1) * cache.size() / 2),
                           {1, config.key_heads, options_.context, config.head_dim});
     };
-    rms_norm(device_, x, 1, normed.buffer(),
-             {.weight = layer.attention_norm, .epsilon = config.epsilon});
-    project(normed, layer.query, q);
-    project(normed, layer.key, k);
-    project(normed, layer.value, v);
-    launch<rotate<F, Cached>>(device_, {CubeCount{count}, CubeDim{config.head_dim / 2}}, q.buffer(),
-                              k.buffer(), v.buffer(), cache, rotations_.vectorized(2), length_,
-                              config.heads, config.key_heads, config.is_gguf);
-    attention(device_, by_heads(q), half(0), half(1), by_heads(mixed),
+    with_norm<F>(x, layer.attention_norm, [&](const auto& normed) {
+      std::size_t first = 0;
+      for (const auto& [part, columns] : layer.attention_input) {
+        const Buffer<F> from =
+            qkv.buffer().slice(std::exchange(first, first + columns), qkv.size());
+        project(normed, part, TensorBuffer(from, {count, columns}, qkv.strides()), 1);
+      }
+    });
+    launch<rotate<F, Cached>>(device_, {CubeCount{all_heads, count}, CubeDim{config.head_dim / 2}},
+                              qkv.buffer(), cache, rotations_.vectorized(2), length_, config.heads,
+                              config.key_heads, config.is_gguf);
+    attention(device_, by_heads(qkv), half(0), half(1), by_heads(mixed),
               {.causal = true, .window = config.window, .key_lengths = length_});
-    project(mixed, layer.out, x, add);
+    project(mixed, layer.out, x, 1, add);
 
-    rms_norm(device_, x, 1, normed.buffer(),
-             {.weight = layer.feed_norm, .epsilon = config.epsilon});
-    project(normed, layer.up, hidden);
-    project(normed, layer.gate, hidden, gate);
-    project(hidden, layer.down, x, add);
+    with_norm<F>(x, layer.feed_norm, [&](const auto& normed) {
+      if (!layer.up) return project(normed, layer.gate, hidden, 2, gated);
+      project(normed, *layer.up, hidden, 1);
+      project(normed, layer.gate, hidden, 1, gate);
+    });
+    project(hidden, layer.down, x, 1, add);
   }
   return x.buffer();
 }
@@ -188,10 +203,8 @@ TensorBuffer<f32> Sequence::logits_of(const Buffer<f32>& states) const {
   const std::size_t count = states.size() / config.width;
   TensorBuffer logits = matrix<f32>(device_, count, weights_.vocabulary());
   dispatch<f16, bf16, f32>(activations_, [&]<class F>(F /*zero*/) {
-    const TensorBuffer normed = matrix<F>(device_, count, config.width);
-    rms_norm(device_, TensorBuffer(states, normed.shape()), 1, normed.buffer(),
-             {.weight = weights_.last_norm, .epsilon = config.epsilon});
-    project(normed, weights_.output, logits);
+    with_norm<F>(TensorBuffer(states, {count, config.width}), weights_.last_norm,
+                 [&](const auto& normed) { project(normed, weights_.output, logits, 1); });
   });
   return logits;
 }

@@ -40,10 +40,16 @@ private:
   /// Calls `use` with the hidden states of each batch, and the number of tokens after it.
   void append(std::span<const cube::u32> tokens,
               const std::function<void(const cube::Buffer<cube::f32>&, std::size_t)>& use);
-  /// `output = input * transposed(weights)`. An epilogue also gets the output's elements and width.
-  template <class F, class C, class... Epilogue>
-  void project(const cube::TensorBuffer<F>& input, const cube::WeightTensor& weights,
-               const cube::TensorBuffer<C>& output, const Epilogue&... epilogue) const;
+  /// Calls `use` with the `rms_norm` of the states, as the input of `project`.
+  template <class F>
+  void with_norm(const cube::TensorBuffer<cube::f32>& states, const cube::Buffer<cube::f32>& weight,
+                 auto use) const;
+  /// `output = input * transposed(weights)`. An epilogue takes so many sums for each element, and
+  /// also gets the output's elements and width.
+  template <class Input, class C, class... Epilogue>
+  void project(const Input& input, const cube::WeightTensor& weights,
+               const cube::TensorBuffer<C>& output, std::size_t sums_each,
+               const Epilogue&... epilogue) const;
   /// Through all layers, with activations of `F` and a cache of `Cached`.
   template <class F, class Cached>
   [[nodiscard]] cube::Buffer<cube::f32> forward(const cube::Buffer<cube::u32>& tokens) const;

@@ -12,11 +12,11 @@ std::string text_of(const Shape& shape) {
   return text;
 }
 
-/// This rank's rows; or all, if they cannot be shared equally.
+/// This rank's rows; or all, if they cannot be shared equally, in pairs.
 WeightTensor share_of(const Ranks& ranks, const WeightTensor& weights) {
   const Communicator& all = ranks.all();
   const std::size_t each = weights.shape()[0] / all.ranks();
-  if (all.ranks() == 1 || weights.shape()[0] % all.ranks() != 0) return weights;
+  if (all.ranks() == 1 || weights.shape()[0] % (2 * all.ranks()) != 0) return weights;
   try {
     // Every rank tries the first cut, which may go through rows that share their scales.
     (void)copy_rows(ranks.device(), weights, each, each + 1);
@@ -24,6 +24,15 @@ WeightTensor share_of(const Ranks& ranks, const WeightTensor& weights) {
     return weights;
   }
   return copy_rows(ranks.device(), weights, all.rank() * each, (all.rank() + 1) * each);
+}
+
+/// What `join` gives; nothing if the formats of its matrices do not allow that.
+std::optional<WeightTensor> if_possible(const std::function<WeightTensor()>& join) {
+  try {
+    return join();
+  } catch (const Error&) {
+    return std::nullopt;
+  }
 }
 
 } // namespace
@@ -46,8 +55,22 @@ Weights::Weights(const Ranks& ranks, const ModelFile& file,
     WeightTensor weights = checked(file.load(device, name), name, shape);
     if (scheme && weights.size_bytes() < 2 * weights.size())
       throw Error("--quantize takes dense weights, but " + name + " is " + weights.format_name());
-    if (scheme) weights = quantize(device, weights, *scheme);
-    return share_of(ranks, weights);
+    return weights;
+  };
+  const auto finished = [&](const WeightTensor& weights) {
+    return share_of(ranks, scheme ? WeightTensor(quantize(device, weights, *scheme)) : weights);
+  };
+  const auto stacked = [&](const std::vector<WeightTensor>& matrices) {
+    std::vector<Part> parts;
+    for (const WeightTensor& next : matrices) {
+      const auto both = parts.empty() ? std::nullopt : if_possible([&] {
+        return stack_rows(device, {parts.back().weights, next});
+      });
+      if (both) parts.pop_back();
+      parts.push_back({both.value_or(next), both.value_or(next).shape()[0]});
+    }
+    for (Part& part : parts) part.weights = finished(part.weights);
+    return parts;
   };
 
   progress(0, config.layers);
@@ -57,16 +80,22 @@ Weights::Weights(const Ranks& ranks, const ModelFile& file,
   const std::size_t queries = config.heads * config.head_dim;
   const std::size_t keys = config.key_heads * config.head_dim;
   for (std::size_t i = 0; i < config.layers; ++i) {
+    const auto gate =
+        matrix(config.name(i, "ffn_gate", "mlp.gate_proj"), {config.hidden, config.width});
+    const auto up = matrix(config.name(i, "ffn_up", "mlp.up_proj"), {config.hidden, config.width});
+    const auto both = if_possible([&] { return interleave_rows(device, gate, up); });
     layers.push_back({
         norm(config.name(i, "attn_norm", "input_layernorm")),
-        matrix(config.name(i, "attn_q", "self_attn.q_proj"), {queries, config.width}),
-        matrix(config.name(i, "attn_k", "self_attn.k_proj"), {keys, config.width}),
-        matrix(config.name(i, "attn_v", "self_attn.v_proj"), {keys, config.width}),
-        matrix(config.name(i, "attn_output", "self_attn.o_proj"), {config.width, queries}),
+        stacked({matrix(config.name(i, "attn_q", "self_attn.q_proj"), {queries, config.width}),
+                 matrix(config.name(i, "attn_k", "self_attn.k_proj"), {keys, config.width}),
+                 matrix(config.name(i, "attn_v", "self_attn.v_proj"), {keys, config.width})}),
+        finished(
+            matrix(config.name(i, "attn_output", "self_attn.o_proj"), {config.width, queries})),
         norm(config.name(i, "ffn_norm", "post_attention_layernorm")),
-        matrix(config.name(i, "ffn_gate", "mlp.gate_proj"), {config.hidden, config.width}),
-        matrix(config.name(i, "ffn_up", "mlp.up_proj"), {config.hidden, config.width}),
-        matrix(config.name(i, "ffn_down", "mlp.down_proj"), {config.width, config.hidden}),
+        finished(both.value_or(gate)),
+        both ? std::nullopt : std::optional(finished(up)),
+        finished(
+            matrix(config.name(i, "ffn_down", "mlp.down_proj"), {config.width, config.hidden})),
     });
     progress(i + 1, config.layers);
   }

@@ -5,16 +5,22 @@
 
 namespace llm {
 
+/// Weights that give so many columns of an output.
+struct Part {
+  cube::WeightTensor weights;
+  std::size_t columns;
+};
+
 /// Each matrix is outputs x inputs, in any format. Each rank has an equal run of its rows, or all.
 struct Layer {
   cube::Buffer<cube::f32> attention_norm;
-  cube::WeightTensor query;
-  cube::WeightTensor key;
-  cube::WeightTensor value;
+  /// The rows for the queries, the keys and the values, in as few matrices as their formats allow.
+  std::vector<Part> attention_input;
   cube::WeightTensor out;
   cube::Buffer<cube::f32> feed_norm;
+  /// The rows of the gate and of `up` in turn; or only the gate, if their formats differ.
   cube::WeightTensor gate;
-  cube::WeightTensor up;
+  std::optional<cube::WeightTensor> up;
   cube::WeightTensor down;
 };
 
