@@ -53,7 +53,7 @@ class Staged {
 public:
   Staged(const MatmulOperand<T>& operand, u32 lines, u32 step)
       : next(operand, lines, step), runs_along_(operand.runs_along), stride_(lines + 4),
-        values_(step * stride_) {}
+        swizzle_(step > least_step ? 4 : 8), values_(step * stride_) {}
 
   void take_next() const {
     next.template for_each<Sum>(
@@ -65,19 +65,23 @@ public:
         });
   }
   [[nodiscard]] Var<Sum>& at(const Var<u32>& line, const Var<u32>& k) const {
-    return values_[k * stride_ + line];
+    return values_[k * stride_ + (line ^ key(k))];
   }
 
   /// The `index`th run of so many lines.
   [[nodiscard]] Var<Vector<Sum>> run(const Var<u32>& index, u32 lines, const Var<u32>& k) const {
-    return values_.template as<Sum>(lines)[k * (stride_ / lines) + index];
+    return values_.template as<Sum>(lines)[k * (stride_ / lines) + (index ^ key(k) / lines)];
   }
 
   Fetched<T> next;
 
 private:
+  /// Units that bring one line store its values to different banks.
+  [[nodiscard]] Var<u32> key(const Var<u32>& k) const { return k / 8 % 4 * swizzle_; }
+
   bool runs_along_;
   u32 stride_;
+  u32 swizzle_;
   Shared<Sum> values_;
 };
 

@@ -1,4 +1,4 @@
-#include "support/test.hpp"
+#include "support/seeds.hpp"
 
 #include <numeric>
 
@@ -227,11 +227,7 @@ TEST_CASE("a quotient beside a tie rounds as the reference's does") {
 }
 
 TEST_CASE("random schemes, shapes and awkward values give the reference's bytes") {
-  const char* wanted = std::getenv("CUBE_TEST_CASES"); // NOLINT(concurrency-mt-unsafe)
-  for (u64 seed = 0; seed < (wanted != nullptr ? std::stoul(wanted) : 60); ++seed) {
-    CAPTURE(seed);
-    RandomCase(seed).check();
-  }
+  for_each_seed(60, [](u64 seed) { RandomCase(seed).check(); });
 }
 
 TEST_CASE("format version 1 has these bytes for the other stores, modes and levels") {
