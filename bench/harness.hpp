@@ -33,7 +33,7 @@ struct Pace {
   std::size_t rounds = 9;
 };
 
-void set_pace(const Pace& pace);
+void set_pace(const Pace& wanted);
 
 /// Seconds for one run, of our kernel and of each peer.
 struct Result {

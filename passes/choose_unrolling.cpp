@@ -117,7 +117,7 @@ LogicalResult unroll_inner_loops(KernelOp kernel, const TargetInfo& target) {
       continue;
     const uint64_t cost = body_cost(loop);
     if (cost > (contains<LoadOp>(loop) ? largest_with_loads : largest_without) ||
-        !allowance.take(2 * factor * cost + own_cost(loop)))
+        !allowance.take(2 * cost * factor + own_cost(loop)))
       continue;
     unroll_by(loop, factor);
     changed = true;

@@ -8,7 +8,7 @@ namespace cube::ir {
 
 Offset split_offset(KernelOp kernel, Value offset) {
   const auto [rest, displacement] = split_displacement(offset);
-  const Offset whole{{rest}, 1, displacement};
+  Offset whole{{rest}, 1, displacement};
   if (kernel.getIndexBits() != 32 || !rest.getType().isInteger(64)) return whole;
 
   // `scale_offsets` made this. Its index is far from wrapping, and so is that less a small

@@ -16,7 +16,7 @@ std::string text_of(const Shape& shape) {
 WeightTensor share_of(const Ranks& ranks, const WeightTensor& weights) {
   const Communicator& all = ranks.all();
   const std::size_t each = weights.shape()[0] / all.ranks();
-  if (all.ranks() == 1 || weights.shape()[0] % (2 * all.ranks()) != 0) return weights;
+  if (all.ranks() == 1 || weights.shape()[0] % (std::size_t{2} * all.ranks()) != 0) return weights;
   try {
     // Every rank tries the first cut, which may go through rows that share their scales.
     (void)copy_rows(ranks.device(), weights, each, each + 1);

@@ -37,8 +37,8 @@ void merge(Partial partial, View<F> out, std::optional<Slice<f32>> log_sums, Var
     for (u32 i = 0; i < at_once; ++i) {
       const Var<usize> index = row * splits + min(first + i * planes, splits - 1);
       const Var<Vector<f32>> own = partial.statistics.unchecked()[index];
-      loaded.push_back(
-          {own[0], own[1], partial.sums.unchecked()[index * columns + min(column, columns - 1)]});
+      const Var<f32> sum = partial.sums.unchecked()[index * columns + min(column, columns - 1)];
+      loaded.push_back(concat(std::vector{own, splat(sum, 1)}));
     }
     for (u32 i = 0; i < at_once; ++i) {
       const Var<f32> greatest = select(first + i * planes < splits, loaded[i][0], -INFINITY);

@@ -243,10 +243,10 @@ auto left_argument(const Device& device, const Lines& a, u32 rows) {
   if (!has_im2col(a)) return Argument(OperandArgument(a, nullptr, 16));
   const auto [shape, strides] = images_of(a);
   const auto& [down, across] = a.patches->axes;
-  return Argument(Mapped(im2col_map(TensorBuffer(a.bytes.as<T>(), shape, strides), rows, step,
-                                    places_of(down), places_of(across)),
-                         patches_of(a, step).value(),
-                         a.length / step)); // NOLINT(*-optional-access)
+  const auto map = im2col_map(TensorBuffer(a.bytes.as<T>(), shape, strides), rows, step,
+                              places_of(down), places_of(across));
+  // NOLINTNEXTLINE(*-optional-access): it has patches
+  return Argument(Mapped(map, patches_of(a, step).value(), a.length / step));
 }
 
 u32 most_stages(u32 rows, u32 columns, const Features& features) {

@@ -85,7 +85,7 @@ TEST_CASE("products of bf16 are exact where a factor is subnormal") {
   const std::vector<bf16> large(std::size_t{rows} * 16, bf16(0x1p126F));
   for (const auto& [a, b] : {std::pair(tiny, large), std::pair(large, tiny)}) {
     CHECK_SAME(
-        (run<product<bf16>, f32>(one_cube(device().features().plane_dim), rows * 8,
+        (run<product<bf16>, f32>(one_cube(device().features().plane_dim), std::size_t{rows} * 8,
                                  device().upload(a), device().upload(b), 8, 16, Way::slices)),
         std::vector<f32>(std::size_t{rows} * 8, 2));
   }

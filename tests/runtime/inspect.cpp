@@ -55,6 +55,13 @@ TEST_CASE("PTX moves 16 bytes at a time and computes halves in pairs") {
   CHECK_CONTAINS(inspect_axpy<bf16>("sm_90a", 8).code(), "fma.rn.bf16x2");
 }
 
+TEST_CASE("from sm_90 on, a kernel waits for the one before it, and only then loads") {
+  const std::string code = inspect_axpy<f32>("sm_90a", 4).code();
+  // The return that is never taken keeps ptxas from lifting the loads.
+  CHECK(code.find("%dynamic_smem_size", code.find("griddepcontrol.wait")) < code.find("ld.global"));
+  CHECK_FALSE(contains(inspect_axpy<f32>("sm_80", 4).code(), "griddepcontrol"));
+}
+
 TEST_CASE("small floats use the instructions that a target has") {
   const auto kernel = [](Slice<Vector<f32>> a) {
     a[0] = cast<e4m3>(a[0]);

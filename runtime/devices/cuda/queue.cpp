@@ -194,7 +194,7 @@ private:
       u64 reach = tensor.shape[0] * tensor.element_bytes;
       for (u32 axis = 1; axis < tensor.rank; ++axis)
         reach += (tensor.shape.at(axis) - 1) * tensor.stride_bytes.at(axis - 1);
-      if (reach < 128 * 1024) map.opaque[1] &= ~(u64{1} << 21U);
+      if (reach < u64{128} << 10U) map.opaque[1] &= ~(u64{1} << 21U);
       return;
     }
     gpu_.call(driver().TensorMapEncodeTiled, "make a tensor map", &map,

@@ -253,7 +253,7 @@ template <class A>
 concept LeftOperand = requires { typename LeftElement<A>; };
 
 inline QuantizedTensor any_matrix(const QuantizedTensor& tensor) { return tensor; }
-inline const AnyNormed& any_matrix(const AnyNormed& normed) { return normed; }
+inline AnyNormed any_matrix(const AnyNormed& normed) { return normed; }
 
 /// The right operand for a left one of type `A`.
 template <class A, class B>
