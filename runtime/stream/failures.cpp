@@ -45,7 +45,8 @@ void Failures::spread(StreamId stream, const Progress& progress) {
 void Failures::remove(StreamId stream) {
   watches_.erase(stream);
   for (Failure& failure : failures_) {
-    if (failure.origin == stream && failure.is_open()) failure.is_owed = {{anyone, true}};
+    if (failure.origin == stream && failure.is_open() && !failure.is_overheard)
+      failure.is_owed = {{anyone, true}};
     if (failure.is_owed.contains(stream)) failure.is_owed[stream] = false;
     if (failure.origin != stream) continue;
     failure.origin = anyone;
@@ -61,22 +62,48 @@ void Failures::drop_told() {
   });
 }
 
-void Failures::tell(llvm::function_ref<bool(StreamId)> is_listening, const Progress* limit) {
-  for (Failure& failure : failures_) {
-    if (limit != nullptr && limit->of(failure.origin) < failure.work) continue;
-    bool is_news = false;
-    for (auto& [stream, is_owed] : failure.is_owed)
-      if (stream == anyone || is_listening(stream)) is_news |= std::exchange(is_owed, false);
-    if (!is_news) continue;
-    const std::string message = failure.message;
-    drop_told();
-    throw AssertionError(message);
-  }
+void Failures::tell_first(llvm::function_ref<bool(Failure&)> hear) {
+  const auto heard = std::ranges::find_if(failures_, hear);
+  const auto message = heard != failures_.end() ? std::optional(heard->message) : std::nullopt;
+  drop_told();
+  if (message) throw AssertionError(*message);
 }
 
-void Failures::tell_all() {
-  std::erase_if(failures_, [](const Failure& failure) { return !failure.is_open(); });
-  tell([](StreamId /*stream*/) { return true; });
+void Failures::tell(StreamId stream, const Progress& limit) {
+  tell_first([&](Failure& failure) {
+    if (limit.of(failure.origin) < failure.work) return false;
+    return failure.tell([&](StreamId owed) { return owed == stream; });
+  });
+}
+
+void Failures::tell_reader(const Progress& written, IsOwn is_own) {
+  tell_first([&](Failure& failure) {
+    if (failure.tell([&](StreamId stream) { return written.of(stream) != 0 && is_own(stream); }))
+      return true;
+    const bool is_spoiled = llvm::any_of(failure.is_owed, [&](const auto& entry) {
+      const auto& [stream, is_owed] = entry;
+      return is_owed && written.of(stream) >= (stream == failure.origin ? failure.work : 1);
+    });
+    return is_spoiled && !std::exchange(failure.is_overheard, true);
+  });
+}
+
+void Failures::tell_all(IsOwn is_own, bool overhears) {
+  tell_first([&](Failure& failure) {
+    const bool was_open = failure.is_open();
+    if (was_open && failure.origin != anyone && !is_own(failure.origin) &&
+        (!overhears || std::exchange(failure.is_overheard, true)))
+      return false;
+    failure.tell(is_own);
+    return was_open;
+  });
+}
+
+bool Failures::Failure::tell(llvm::function_ref<bool(StreamId)> is_listening) {
+  bool is_news = false;
+  for (auto& [stream, owed] : is_owed)
+    if (stream == anyone || is_listening(stream)) is_news |= std::exchange(owed, false);
+  return is_news;
 }
 
 } // namespace cube::detail

@@ -31,10 +31,16 @@ public:
 
   [[nodiscard]] bool any() const { return !failures_.empty(); }
 
-  /// Throws a failure that these streams have not heard of; with a `limit`, only one within that.
-  void tell(llvm::function_ref<bool(StreamId)> is_listening, const Progress* limit = nullptr);
-  /// Throws a failure that its own stream has not heard of, and counts all streams as told.
-  void tell_all();
+  /// Throws a failure within `limit` that `stream` has not heard of.
+  void tell(StreamId stream, const Progress& limit);
+
+  /// Whether a stream is the calling thread's. Another's stays owed a failure that is overheard.
+  using IsOwn = llvm::function_ref<bool(StreamId)>;
+  /// Throws a failure that has reached the streams that have `written` some memory.
+  void tell_reader(const Progress& written, IsOwn is_own);
+  /// Throws a failure that its own stream has not heard of, and counts the caller's streams as
+  /// told.
+  void tell_all(IsOwn is_own, bool overhears);
 
 private:
   /// The failure is in one of the works from `first` to `last`. It is idle if there is none.
@@ -50,12 +56,17 @@ private:
     Number work;
     /// Whether each stream that it has reached has yet to hear of it.
     std::map<StreamId, bool> is_owed;
+    bool is_overheard = false;
 
     /// Once its own stream has heard, it reaches no further one.
     [[nodiscard]] bool is_open() const { return is_owed.at(origin); }
+    /// Gives whether it is news to one of these.
+    bool tell(llvm::function_ref<bool(StreamId)> is_listening);
   };
 
   void drop_told();
+  /// Throws the first for which `hear`, which notes who has heard, gives true.
+  void tell_first(llvm::function_ref<bool(Failure&)> hear);
 
   std::map<StreamId, std::vector<Watch>> watches_;
   std::vector<Failure> failures_;

@@ -89,6 +89,7 @@ void Ordering::note_given(Queue& queue, const Work& work) {
   const std::scoped_lock lock(mutex_);
   Track& own = *queue.track;
   ++own.given;
+  own.thread = std::this_thread::get_id();
   for (const auto& [memory, writable] : work.buffers)
     if (memory.bytes != 0) (writable ? own.writes : own.reads).add(memory, own.given, own.finished);
   for (const std::shared_ptr<Report>& report : work.reports)
@@ -150,28 +151,40 @@ void Ordering::spread_failures() {
   for (const Track& track : tracks_) failures_.spread(track.id, track.awaited);
 }
 
+// All threads share the default stream, which is the first.
+bool Ordering::is_callers(Progress::StreamId stream) const {
+  const auto track = std::ranges::find(tracks_, stream, &Track::id);
+  return track == tracks_.begin() || track == tracks_.end() ||
+         track->thread == std::this_thread::get_id();
+}
+
 void Ordering::check(const Point& point) {
   const std::scoped_lock lock(mutex_);
   spread_failures();
-  failures_.tell([&](Progress::StreamId stream) { return stream == point.stream; },
-                 &point.progress);
+  failures_.tell(point.stream, point.progress);
 }
 
-// Memory that no stream has written concerns them all.
+// Memory that no stream has written concerns all of the caller's.
 void Ordering::check(const Memory& memory) {
   const std::scoped_lock lock(mutex_);
   if (!failures_.any()) return;
   spread_failures();
-  llvm::SmallVector<Progress::StreamId> writers;
-  for (const Track& track : tracks_)
-    if (track.writes.last_on(memory) != 0) writers.push_back(track.id);
-  if (writers.empty()) return failures_.tell_all();
-  failures_.tell([&](Progress::StreamId stream) { return llvm::is_contained(writers, stream); });
+  Progress written;
+  bool is_written = false;
+  for (const Track& track : tracks_) {
+    const Progress::Number last = track.writes.last_on(memory);
+    written.raise(track.id, last);
+    is_written |= last != 0;
+  }
+  const auto is_own = std::bind_front(&Ordering::is_callers, this);
+  is_written ? failures_.tell_reader(written, is_own)
+             : failures_.tell_all(is_own, /*overhears=*/false);
 }
 
 void Ordering::check_all() {
   const std::scoped_lock lock(mutex_);
-  failures_.tell_all();
+  spread_failures();
+  failures_.tell_all(std::bind_front(&Ordering::is_callers, this), /*overhears=*/true);
 }
 
 } // namespace cube::detail

@@ -12,6 +12,7 @@
 #include <list>
 #include <set>
 #include <span>
+#include <thread>
 
 namespace cube::detail {
 
@@ -36,6 +37,8 @@ struct Track {
   Progress awaited = {};
   Footprint reads = {};
   Footprint writes = {};
+  /// Who gave it work last.
+  std::thread::id thread = std::this_thread::get_id();
 };
 
 /// A point in a stream's work.
@@ -77,6 +80,7 @@ private:
   void note_given(Queue& queue, const Work& work);
   void note_captured(const Work& work);
   void spread_failures();
+  [[nodiscard]] bool is_callers(Progress::StreamId stream) const;
   void follow(Track& track, const Progress& progress);
 
   std::mutex mutex_;

@@ -3,6 +3,7 @@
 #include "support/test.hpp"
 
 #include <atomic>
+#include <thread>
 
 using namespace test;
 
@@ -136,6 +137,36 @@ TEST_CASE("a failed assertion reaches its own stream, and no other") {
   fail_on(streams[0], outs[0]);
   CHECK_REFUSED("no zeros", device().sync());
   streams[0].sync();
+}
+
+TEST_CASE("another thread does not take a failed assertion away from its stream") {
+  if (!fails_later()) return;
+  const Stream stream = device().create_stream();
+  const Buffer<u32> out = device().zeros<u32>(1);
+  std::array<u32, 1> unwritten{};
+  const auto elsewhere = [](const auto& work) {
+    std::string said;
+    std::jthread([&] { said = refusal(work); }).join();
+    return said;
+  };
+  const Buffer<u32> apart = device().empty<u32>(12345).slice(12344, 12345);
+  fail_on(stream, out);
+  CHECK_CONTAINS(elsewhere([&] { apart.write(unwritten); }), "nothing was refused");
+  CHECK_CONTAINS(elsewhere([] { device().sync(); }), "no zeros");
+  CHECK_CONTAINS(elsewhere([] { device().sync(); }), "nothing was refused");
+  CHECK_REFUSED("no zeros", stream.sync());
+  device().sync();
+
+  launch<checked_write>(stream, one_cube(), apart, 1);
+  stream.sync();
+  fail_on(stream, out);
+  CHECK_CONTAINS(elsewhere([&] { apart.write(unwritten); }), "nothing was refused");
+  CHECK_CONTAINS(elsewhere([&] { out.write(unwritten); }), "no zeros");
+  CHECK_REFUSED("no zeros", stream.sync());
+
+  std::jthread([&] { fail_on(device(), out); }).join();
+  CHECK_REFUSED("no zeros", device().sync());
+  CHECK_SAME(out.read(), {0});
 }
 
 TEST_CASE("a failed assertion reaches each stream that waits for it or uses its result") {
