@@ -475,6 +475,7 @@ Binary emit_ptx(KernelOp kernel, const TargetInfo& target, Observer observe) {
   machine.optimize(observe);
   llvm::for_each(machine.module(), rematerialize);
   llvm::for_each(machine.module(), guard_wgmma_operands);
+  llvm::for_each(machine.module(), keep_parameters_loaded);
   binary.bytes = hide_operands(avoid_ptxas_faults(machine.assembly()));
   llvm::append_range(binary.tensor_maps, kernel.getTensorMaps().value_or(ArrayRef<int32_t>()));
   if (observe)

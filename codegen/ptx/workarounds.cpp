@@ -2,6 +2,7 @@
 
 #include <llvm/ADT/StringExtras.h>
 #include <llvm/ADT/StringMap.h>
+#include <llvm/IR/IRBuilder.h>
 #include <llvm/Support/Regex.h>
 
 namespace cube::ir {
@@ -18,6 +19,10 @@ bool is_short_integer(StringRef type) {
 }
 
 bool is_integer(StringRef type) { return type.starts_with('u') || type.starts_with('s'); }
+
+std::string as_list(const Words& values) {
+  return values.size() == 1 ? values[0] : '{' + llvm::join(values, ", ") + '}';
+}
 
 /// `mul.lo.s16 %rs1, %rs2, 3;`, with the operands of a list in braces standing one by one.
 struct Instruction {
@@ -71,6 +76,9 @@ private:
     if (line.starts_with("\tst.")) return store(line);
     if (line.starts_with("\tselp.f32") && line.contains("0f80000000"))
       return emit("selp.b32", Instruction(line).operands);
+    if (line.starts_with("\tld.param.") && (line.contains(".s8") || line.contains(".s16")))
+      return load_signed_parameter(Instruction(line));
+    if (line.starts_with("\tbfe.s32") && permute_signed_bytes(Instruction(line).operands)) return;
     if (!line.contains("%rs") || line.starts_with("\t.loc") || line.starts_with("\t.file"))
       return keep(line);
 
@@ -88,6 +96,30 @@ private:
     } else {
       through_halves(line);
     }
+  }
+
+  void load_signed_parameter(Instruction op) {
+    const std::string type = op.opcode.back();
+    op.opcode.back().front() = 'u';
+    const std::string address = op.operands.pop_back_val();
+    emit(llvm::join(op.opcode, "."), {as_list(op.operands), address});
+    for (const std::string& to : op.operands)
+      emit_cut((StringRef(to).starts_with("%rd") ? "cvt.s64." : "cvt.s32.") + type, {to, to});
+  }
+
+  /// Gives false unless the field is one or two whole bytes.
+  bool permute_signed_bytes(const Words& operands) {
+    unsigned first = 0;
+    unsigned bits = 0;
+    if (!llvm::to_integer(operands[2], first) || !llvm::to_integer(operands[3], bits) ||
+        first % 8 != 0 || (bits != 8 && bits != 16) || first + bits > 32)
+      return false;
+    const unsigned last = (first + bits) / 8 - 1;
+    unsigned selector = 0;
+    for (unsigned byte = 0; byte < 4; ++byte)
+      selector |= (byte < bits / 8 ? first / 8 + byte : 8 | last) << 4 * byte;
+    emit("prmt.b32", {operands[0], operands[1], "0", "0x" + llvm::utohexstr(selector)});
+    return true;
   }
 
   /// The operand as a 32-bit number, read as a `type`.
@@ -208,8 +240,7 @@ private:
       const std::string whole = std::exchange(value, stored == 32 ? word() : half());
       emit((stored == 32 ? "cvt.u32.u" : "cvt.u16.u") + std::to_string(bits), {value, whole});
     }
-    emit(llvm::join(op.opcode, "."),
-         {op.operands[0], values.size() == 1 ? values[0] : '{' + llvm::join(values, ", ") + '}'});
+    emit(llvm::join(op.opcode, "."), {op.operands[0], as_list(values)});
   }
 
   /// Declares the new registers at the start of each function.
@@ -226,6 +257,14 @@ private:
 };
 
 } // namespace
+
+void keep_parameters_loaded(llvm::Function& function) {
+  if (function.isDeclaration() || function.getCallingConv() == llvm::CallingConv::PTX_Kernel)
+    return;
+  llvm::IRBuilder<> ir(&function.getEntryBlock(), function.getEntryBlock().getFirstInsertionPt());
+  for (llvm::Argument& parameter : function.args())
+    if (!parameter.use_empty()) ir.CreateIntrinsic(llvm::Intrinsic::fake_use, {}, {&parameter});
+}
 
 std::string avoid_ptxas_faults(StringRef ptx) { return Rewriter().rewrite(ptx); }
 

@@ -4,7 +4,15 @@
 
 #include <string>
 
+namespace llvm {
+class Function;
+} // namespace llvm
+
 namespace cube::ir {
+
+/// LLVM 22 turns a choice between two parameters into one `ld.param` from a chosen address, which
+/// PTX allows only in a kernel. It does not if they have another use, so this gives them one.
+void keep_parameters_loaded(llvm::Function& function);
 
 /// Rewrites LLVM's PTX so that it avoids what ptxas 13.0 gets wrong.
 ///
@@ -16,6 +24,7 @@ namespace cube::ir {
 /// - It miscounts the iterations of a loop that ends when its counter wraps, so it may not unroll.
 ///   LLVM has done that already.
 /// - It takes `selp.f32` of -1 and -0 for the conversion of an integer, which has no -0.
+/// - It converts a `u32` to a float as if it were signed, if `ld.param` or `bfe` extended its sign.
 std::string avoid_ptxas_faults(llvm::StringRef ptx);
 
 } // namespace cube::ir

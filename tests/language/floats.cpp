@@ -249,6 +249,25 @@ TEST_CASE("a choice between -1 and -0 keeps the zero's sign, also for ptxas") {
                        "selp.f32"));
 }
 
+TEST_CASE("a negative number becomes unsigned before it becomes a float, also to ptxas") {
+  const auto kernel = [](Slice<f64> out, Slice<const u32> in) {
+    const auto unsigned_of = [](Var<i16> x) -> Var<f64> {
+      cube_noinline_function (f64) {
+        cube_return(cast<f64>(cast<u32>(x)));
+      }
+    };
+    out[0] = unsigned_of(cast<i16>(in[0]));
+    out[1] = cast<f64>(cast<u32>(cast<i8>(in[1] >> 8)));
+    out[2] = unsigned_of(cast<i16>(in[1] >> 16));
+  };
+  const Buffer<u32> in = device().upload(std::vector<u32>{0xFFFE, 0x8000FD00});
+  CHECK_SAME((run<kernel, f64>(one_cube(), 3, in)), {0x1p32 - 2, 0x1p32 - 3, 0x1p32 - 0x8000});
+  const std::string code =
+      inspect<kernel>(Target{"sm_90a"}, one_cube(), describe<f64>(3), in).code();
+  CHECK_FALSE(contains(code, "ld.param.s"));
+  CHECK_FALSE(contains(code, "bfe.s32"));
+}
+
 TEST_CASE("FastMath stays close, and ends with its scope") {
   const auto x = random_between<f32>(1000, 0.5, 3);
   const auto loose = map_loaded<f32>(

@@ -1,5 +1,7 @@
 #include "support/test.hpp"
 
+#include <regex>
+
 using namespace test;
 
 namespace {
@@ -130,6 +132,23 @@ TEST_CASE("a large function is called once inlining would cost much") {
   CHECK(count_of(ir(2), "cube.call") == 0);
   CHECK(count_of(ir(20), "cube.call") == 20);
   CHECK(count_of(ir(20), "cube.function") == 1);
+}
+
+TEST_CASE("a called function chooses between its parameters, not between their addresses") {
+  const auto kernel = [](Slice<u64> out, Slice<const u64> in) {
+    const auto choose = [](Var<u64> key, Var<u64> a, Var<u64> b) -> Var<u64> {
+      cube_noinline_function (u64) {
+        cube_return(select(key > 5, a, b));
+      }
+    };
+    out[0] = choose(in[0], in[1], in[2]);
+    out[1] = choose(in[1], in[2], in[0]);
+  };
+  const Buffer<u64> in = device().upload(std::vector<u64>{3, 7, 9});
+  CHECK_SAME((run<kernel, u64>(one_cube(), 2, in)), {9, 9});
+  CHECK_FALSE(
+      std::regex_search(inspect<kernel>(Target{"sm_90a"}, one_cube(), describe<u64>(2), in).code(),
+                        std::regex(R"(mov\.b64\s+%rd\d+, \w+_param_)")));
 }
 
 TEST_CASE("a called function takes slices and references, and gives a struct") {
