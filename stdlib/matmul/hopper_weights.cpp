@@ -14,7 +14,8 @@ constexpr u32 stage_k = weight_step / 2;
 template <class F>
 void hopper_weights(TileSource<F> arranged, Weights<F> weights, std::optional<ExactSums<F>> exact,
                     Output out, Var<u32> steps, Var<u32> share, Var<u32> tiles_down,
-                    Comptime<MatmulConfig> config, std::optional<TileScheduler> groups) {
+                    Comptime<MatmulConfig> config, Comptime<u32> resident,
+                    std::optional<TileScheduler> groups) {
   std::optional<MatmulPosition> tile;
   if (groups) out.group.emplace(tile.emplace(group_tile(*groups)).batch);
   const Var<usize> down = tile ? Var<usize>(tile->row / config->rows) : cube_pos_x() % tiles_down;
@@ -22,7 +23,8 @@ void hopper_weights(TileSource<F> arranged, Weights<F> weights, std::optional<Ex
   const Var<u32> end = min(begin + share, steps);
   const Var<usize> top = down * config->rows;
   TilePipeline pipeline(
-      2 * (end - begin), {.stages = std::min(config->stages, 8U), .held = 2, .unchecked = true},
+      2 * (end - begin),
+      {.stages = std::min(config->stages, 8U), .held = 2, .resident = resident, .unchecked = true},
       Feed{arranged, [&](const Var<u32>& number) { return TileIndex{down, 2 * begin + number}; }});
   weights->prepare();
 
@@ -82,6 +84,16 @@ std::vector<MatmulConfig> configs(const Problem& problem, const Features& /*feat
   return all;
 }
 
+/// Two small tiles hide each other's latency, though each is slower with half of the registers.
+/// Only a scheme of up to 4 bits fits them.
+u32 resident_cubes(const Problem& problem, const MatmulConfig& config, const CubeCount& count,
+                   const Features& features) {
+  const AnyOperand& weights = problem.weights;
+  const bool fits = config.rows <= 64 && reading_for(weights) == Reading::scheme &&
+                    weights.tensor && weights.tensor->scheme().bits() <= 4;
+  return fits && std::size_t{count.x} * count.y > features.processors ? 2 : 1;
+}
+
 void run(const Stream& stream, const Problem& problem, const MatmulConfig& config) {
   const std::size_t steps = divide_up(problem.k(), weight_step);
   const std::size_t tiles_down = divide_up(problem.all_rows(), config.rows);
@@ -95,10 +107,10 @@ void run(const Stream& stream, const Problem& problem, const MatmulConfig& confi
   dispatch<f16, bf16>(problem.a.type, [&]<class F>(F /*zero*/) {
     const TensorBuffer<F> rows(arranged(stream, problem, 0).as<F>(),
                                {problem.all_rows(), steps * weight_step});
-    launch<hopper_weights<F>>(stream, grid,
-                              tile_source(stream.device(), rows, config.rows, stage_k),
-                              problem.weights, exact_sums_of(problem), problem, steps,
-                              divide_up(steps, problem.parts), tiles_down, config, groups);
+    launch<hopper_weights<F>>(
+        stream, grid, tile_source(stream.device(), rows, config.rows, stage_k), problem.weights,
+        exact_sums_of(problem), problem, steps, divide_up(steps, problem.parts), tiles_down, config,
+        resident_cubes(problem, config, grid.count, stream.device().features()), groups);
   });
 }
 

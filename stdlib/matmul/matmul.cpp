@@ -40,21 +40,24 @@ const char* obstacle_to_tensor_cores(const Problem& problem) {
 std::vector<MatmulConfig> configs_for(const Problem& problem, const Features& features,
                                       const MatmulOptions& options, std::size_t most = SIZE_MAX) {
   std::vector<MatmulConfig> configs;
-  const auto add = [&](const Method& method) {
-    if (configs.size() == most) return;
-    for (const MatmulConfig& config : method.configs(problem, features))
-      if (configs.size() < most && method.obstacle(problem, config, features) == nullptr)
+  const auto add_possible = [&](const std::vector<MatmulConfig>& all) {
+    for (const MatmulConfig& config : all) {
+      if (configs.size() < most &&
+          method_of(config.kernel).obstacle(problem, config, features) == nullptr)
         configs.push_back(config);
+    }
+  };
+  const auto add = [&](const Method& method) {
+    if (configs.size() < most) add_possible(method.configs(problem, features));
   };
   const auto add_fastest = [&](std::initializer_list<const Method*> methods) {
     if (configs.size() == most) return;
     std::vector<MatmulConfig> all;
     for (const Method* method : methods) {
-      for (const MatmulConfig& config : method->configs(problem, features))
-        if (method->obstacle(problem, config, features) == nullptr) all.push_back(config);
+      const std::vector<MatmulConfig> own = method->configs(problem, features);
+      all.insert(all.end(), own.begin(), own.end());
     }
-    for (const MatmulConfig& config : fastest_first(all, problem, features))
-      if (configs.size() < most) configs.push_back(config);
+    if (!all.empty()) add_possible(fastest_first(std::move(all), problem, features));
   };
   if (problem.step_scales) {
     add_fastest({&hopper_method});
@@ -81,7 +84,7 @@ void check(const Problem& problem, const MatmulConfig& config, const Features& f
   if (obstacle == nullptr && uses_tensor_cores(config.kernel))
     obstacle = obstacle_to_tensor_cores(problem);
   if (obstacle == nullptr && config.kernel != MatmulKernel::staged)
-    obstacle = obstacle_to_parts(problem, config);
+    obstacle = obstacle_to_parts(problem, config, features);
   if (obstacle != nullptr)
     throw Error("the MatmulConfig " + to_string(config) +
                 " cannot compute this matmul. The rule is: " + obstacle + "; see matmul_configs");

@@ -143,11 +143,12 @@ inline bool is_power_within(u32 number, u32 least, u32 most) {
 }
 
 /// Sorts by an estimate of their time, and splits K where that is faster.
-std::vector<MatmulConfig> fastest_first(const std::vector<MatmulConfig>& configs,
-                                        const Problem& problem, const Features& features);
+std::vector<MatmulConfig> fastest_first(std::vector<MatmulConfig> configs, const Problem& problem,
+                                        const Features& features);
 
 /// Why K cannot be split into the configuration's parts by `run_split`; null if it can.
-const char* obstacle_to_parts(const Problem& problem, const MatmulConfig& config);
+const char* obstacle_to_parts(const Problem& problem, const MatmulConfig& config,
+                              const Features& features);
 
 /// The default configuration.
 MatmulConfig first_config(const Problem& problem, const Features& features,

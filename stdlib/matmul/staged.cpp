@@ -177,7 +177,8 @@ void staged(Rows a, Rows b, Output out, Comptime<StagedForm> form, Comptime<Matm
             Comptime<u32> steps, std::optional<Weights<F>> weights,
             std::optional<ExactSums<F>> exact, std::optional<Slice<f32>> shares,
             std::optional<TileScheduler> tiles, std::optional<RowNorm> norm) {
-  const StagedLayout layout(config, form, std::size_t{steps} * 4 * form->span, features());
+  const StagedLayout layout(config, form, std::size_t{steps} * 4 * form->span,
+                            features().max_shared_bytes);
   const u32 stages = config->stages;
   keep_resident(1);
   Var<usize> first_column = cube_pos() / config->parts * config->columns;
@@ -319,7 +320,8 @@ bool run_with_norm(const Stream& stream, const Problem& problem, const MatmulCon
   const u32 units = 32 * config.planes;
   // Each cube computes all rows, which pays only for two turns of them or fewer.
   if (!std::has_single_bit(units) || units < plan.group || shape.lines() > 2 * units / plan.group ||
-      !StagedLayout(config, form, problem.k(), stream.device().features()).holds_left)
+      !StagedLayout(config, form, problem.k(), stream.device().features().max_shared_bytes)
+           .holds_left)
     return false;
   plan.units = static_cast<u16>(units);
   plan.is_exact = false;

@@ -14,7 +14,7 @@ inline constexpr u32 sector_bytes = 32;
 /// How a cube divides its work and its shared memory, whose sizes count vectors.
 struct StagedLayout {
   StagedLayout(const MatmulConfig& config, const StagedForm& form, std::size_t k,
-               const Features& features);
+               std::size_t most_bytes);
 
   [[nodiscard]] u32 left_step() const { return rows * 4 * span; }
   /// The stages of the left operand, and a span of zeros.

@@ -1,4 +1,5 @@
 #include "stdlib/matmul/staged.hpp"
+#include "stdlib/remembered.hpp"
 
 namespace cube::detail {
 namespace {
@@ -46,10 +47,76 @@ double cube_time(const MatmulConfig& config, const StagedLayout& layout, const S
          (config.parts > 1 ? 0.6 + 0.75 * sums : 0.3 * sums);
 }
 
+/// All that the choice depends on.
+struct Job {
+  bool operator==(const Job&) const = default;
+
+  u32 rows;
+  /// Of 16 columns, in each of the `matrices`.
+  std::size_t tiles;
+  std::size_t matrices;
+  std::size_t k;
+  StagedForm form;
+  bool decodes;
+  bool has_parts;
+  std::size_t processors;
+  std::size_t shared_bytes;
+};
+
+/// One cube stays on each multiprocessor, so that it sets itself up once and its loads never pause.
+std::vector<MatmulConfig> best_configs(const Job& job) {
+  const auto& [rows, tiles, matrices, k, form, decodes, has_parts, processors, shared_bytes] = job;
+  std::vector<std::pair<double, MatmulConfig>> rated;
+  for (const u32 parts : {1U, 2U, 4U, 8U}) {
+    if (parts > 1 && !has_parts) break;
+    // Clusters lie within groups of 16 or 18 multiprocessors.
+    const std::size_t room =
+        std::max<std::size_t>((parts > 2 ? processors * 10 / 11 : processors) / parts, 1);
+    const std::size_t most_tiles = std::min(most_columns, 4096 / rows) / 16;
+    const std::size_t each = std::min(
+        divide_up(tiles * matrices, divide_up(tiles * matrices, room * most_tiles) * room), tiles);
+    const std::size_t clusters = divide_up(tiles, each) * matrices;
+    // Lookups in a table take more registers than 16 planes have.
+    for (u32 planes = 4; planes <= (form.table_bytes != 0 ? 12 : 16); planes += 2) {
+      for (u32 split = 1; split <= planes; ++split) {
+        if (planes % split != 0 || (planes / split > each && split > 1)) continue;
+        for (const u32 stages : {decodes ? 2U : 3U, 1U}) {
+          const MatmulConfig config{MatmulKernel::staged,
+                                    rows,
+                                    static_cast<u32>(16 * each),
+                                    planes,
+                                    stages,
+                                    1,
+                                    split,
+                                    parts};
+          const StagedLayout layout(config, form, k, shared_bytes);
+          if (layout.shared_bytes > shared_bytes) continue;
+          const double time =
+              cube_time(config, layout, form, decodes, std::min(clusters, room) * parts);
+          // One stage overlaps nothing within a plane, and is for when no more fit.
+          rated.emplace_back(static_cast<double>(divide_up(clusters, room)) * time *
+                                 (stages == 1 ? 1.3 : 1),
+                             config);
+          break;
+        }
+      }
+    }
+  }
+  // Of equal ones, more planes wait less.
+  const auto order = [](const auto& one) {
+    return std::tuple(one.first, ~one.second.planes, one.second.split, one.second.parts);
+  };
+  std::ranges::sort(rated, {}, order);
+  std::vector<MatmulConfig> best;
+  for (std::size_t i = 0; i < std::min<std::size_t>(rated.size(), 6); ++i)
+    best.push_back(rated[i].second);
+  return best;
+}
+
 } // namespace
 
 StagedLayout::StagedLayout(const MatmulConfig& config, const StagedForm& form, std::size_t k,
-                           const Features& features)
+                           std::size_t most_bytes)
     : rows(config.rows), span(form.span / 8), groups(config.planes / config.split),
       turns(static_cast<u32>(divide_up(config.columns / 16, groups))),
       steps(static_cast<u32>(divide_up(k, std::size_t{4} * form.span))),
@@ -67,7 +134,7 @@ StagedLayout::StagedLayout(const MatmulConfig& config, const StagedForm& form, s
     return shared_bytes = (weights + left_size()) * vector_bytes +
                           PartialSums::size(config) * sizeof(f32) + form.table_bytes + small_arrays;
   };
-  holds_left = bytes_with(share) <= features.max_shared_bytes;
+  holds_left = bytes_with(share) <= most_bytes;
   if (!holds_left) bytes_with(config.stages * config.split);
 }
 
@@ -110,64 +177,26 @@ const char* staged_obstacle(const Problem& problem, const MatmulConfig& config,
   if (config.parts < 1 || config.parts > (features.clusters && !problem.weights.ends ? 8 : 1))
     return "it has 1 to 8 parts, and only 1 with groups or on a device without clusters";
   if (config.stages < 1 || config.stages > 8 ||
-      StagedLayout(config, b->form, problem.k(), features).shared_bytes > features.max_shared_bytes)
+      StagedLayout(config, b->form, problem.k(), features.max_shared_bytes).shared_bytes >
+          features.max_shared_bytes)
     return "it has 1 to 8 stages, which must fit shared memory";
   return nullptr;
 }
 
-/// One cube stays on each multiprocessor, so that it sets itself up once and its loads never pause.
 std::vector<MatmulConfig> staged_configs(const Problem& problem, const Features& features) {
   const std::optional<StagedRows> b =
       problem.all_rows() <= 32 ? staged_rows_of(problem) : std::nullopt;
   if (!b || !features.async_loads || problem.k() == 0 || problem.k() > most_k_at_once) return {};
-  const auto rows = static_cast<u32>(std::bit_ceil(problem.all_rows()));
-  const std::size_t tiles = divide_up(problem.c.length, 16);
-  const std::size_t matrices = problem.weights.ends ? problem.even_batches().first : 1;
-  std::vector<std::pair<double, MatmulConfig>> rated;
-  for (const u32 parts : {1U, 2U, 4U, 8U}) {
-    if (parts > 1 && (!features.clusters || problem.weights.ends)) break;
-    // Clusters lie within groups of 16 or 18 multiprocessors.
-    const std::size_t room = std::max<std::size_t>(
-        (parts > 2 ? features.processors * 10 / 11 : features.processors) / parts, 1);
-    const std::size_t most_tiles = std::min(most_columns, 4096 / rows) / 16;
-    const std::size_t each = std::min(
-        divide_up(tiles * matrices, divide_up(tiles * matrices, room * most_tiles) * room), tiles);
-    const std::size_t clusters = divide_up(tiles, each) * matrices;
-    // Lookups in a table take more registers than 16 planes have.
-    for (u32 planes = 4; planes <= (b->form.table_bytes != 0 ? 12 : 16); planes += 2) {
-      for (u32 split = 1; split <= planes; ++split) {
-        if (planes % split != 0 || (planes / split > each && split > 1)) continue;
-        for (const u32 stages : {problem.weights.view ? 2U : 3U, 1U}) {
-          const MatmulConfig config{MatmulKernel::staged,
-                                    rows,
-                                    static_cast<u32>(16 * each),
-                                    planes,
-                                    stages,
-                                    1,
-                                    split,
-                                    parts};
-          const StagedLayout layout(config, b->form, problem.k(), features);
-          if (layout.shared_bytes > features.max_shared_bytes) continue;
-          const double time = cube_time(config, layout, b->form, problem.weights.view != nullptr,
-                                        std::min(clusters, room) * parts);
-          // One stage overlaps nothing within a plane, and is for when no more fit.
-          rated.emplace_back(static_cast<double>(divide_up(clusters, room)) * time *
-                                 (stages == 1 ? 1.3 : 1),
-                             config);
-          break;
-        }
-      }
-    }
-  }
-  // Of equal ones, more planes wait less.
-  const auto order = [](const auto& one) {
-    return std::tuple(one.first, ~one.second.planes, one.second.split, one.second.parts);
-  };
-  std::ranges::sort(rated, {}, order);
-  std::vector<MatmulConfig> best;
-  for (std::size_t i = 0; i < std::min<std::size_t>(rated.size(), 6); ++i)
-    best.push_back(rated[i].second);
-  return best;
+  return remembered<best_configs>(
+      Job{.rows = static_cast<u32>(std::bit_ceil(problem.all_rows())),
+          .tiles = divide_up(problem.c.length, 16),
+          .matrices = problem.weights.ends ? problem.even_batches().first : 1,
+          .k = problem.k(),
+          .form = b->form,
+          .decodes = problem.weights.view != nullptr,
+          .has_parts = features.clusters && !problem.weights.ends,
+          .processors = features.processors,
+          .shared_bytes = features.max_shared_bytes});
 }
 
 } // namespace cube::detail

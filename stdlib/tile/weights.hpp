@@ -21,6 +21,7 @@ inline Var<u32> quarter() { return unit_pos_plane() % 4; }
 /// Weights whose rows go to shared memory as they are stored. There a unit takes a `span` of them,
 /// and a step has four of those.
 struct StagedForm {
+  bool operator==(const StagedForm&) const = default;
   [[nodiscard]] u32 step_bytes() const { return 4 * span / piece_values * piece_bytes; }
 
   u32 span;
