@@ -139,6 +139,8 @@ TargetInfo this_cpu() {
   target.has_vnni = features.lookup(vector_bytes == 64 ? "avx512vnni" : "avxvnni");
   target.has_bf16_dot = vector_bytes == 64 && features.lookup("avx512bf16");
   target.has_amx = vector_bytes == 64 && features.lookup("amx-bf16") && features.lookup("amx-int8");
+  // On Zen 3, a kernel that updates memory in place loses a quarter with a page.
+  if (target.processor.starts_with("znver") && vector_bytes == 32) target.prefetch_distance = 512;
   std::vector<std::string> flags;
   for (const auto& [name, present] : features) flags.push_back((present ? "+" : "-") + name.str());
   llvm::sort(flags);

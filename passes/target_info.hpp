@@ -63,6 +63,8 @@ struct TargetInfo {
   /// Whether it has AVX-512 BF16, and AMX for `bf16` and bytes.
   bool has_bf16_dot = false;
   bool has_amx = false;
+  /// How many bytes ahead a CPU prefetches what it streams.
+  unsigned prefetch_distance = 4096;
   /// Whether it has `cube.array_mma`.
   bool has_array_mma = false;
   bool bf16_casts = false;

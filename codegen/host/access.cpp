@@ -71,11 +71,10 @@ void PlaneAccess::for_live_units(llvm::function_ref<void(IrValue, IrValue)> move
 }
 
 void PlaneAccess::prefetch() {
-  constexpr uint64_t page = 4096;
   constexpr uint64_t line = 64;
   IrValue start = address(ir_.getInt64(0));
   for (uint64_t byte = 0; byte < unit_bytes() * shape_.units; byte += line)
-    emit_prefetch(ir_, ir_.CreatePtrAdd(start, ir_.getInt64(page + byte)), /*is_far=*/false);
+    emit_prefetch(ir_, ir_.CreatePtrAdd(start, ir_.getInt64(place_.ahead + byte)), /*is_far=*/false);
 }
 
 IrValue PlaneAccess::load_all() {
@@ -236,7 +235,7 @@ IrValue PlaneAccess::joined(ArrayRef<IrValue> registers) {
 
 IrValues PlaneAccess::load() {
   const auto all = [&] {
-    if (place_.is_streamed && is_adjacent()) prefetch();
+    if (place_.ahead != 0 && is_adjacent()) prefetch();
     return has_quads() ? load_quads() : split(load_all());
   };
   const bool moves_all = mask_ == nullptr || place_.is_private;

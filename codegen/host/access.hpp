@@ -41,8 +41,8 @@ public:
     /// Whether short code counts for more than speed: on the rare way of a guard, or in a large
     /// kernel.
     bool is_compact = false;
-    /// Whether the memory that follows will probably be read soon.
-    bool is_streamed = false;
+    /// The bytes to prefetch ahead, if the memory that follows will probably be read soon; else 0.
+    uint64_t ahead = 0;
     std::optional<Rows> rows = {};
   };
 
@@ -69,7 +69,7 @@ private:
   void store_quads(ArrayRef<IrValue> registers);
   IrValues split(IrValue scalars);
   IrValue joined(ArrayRef<IrValue> registers);
-  /// Asks for the same place in the next page, which a CPU's own prefetchers reach late.
+  /// A CPU's own prefetchers reach the next page late.
   void prefetch();
   IrValue load_all();
   IrValue load_live();

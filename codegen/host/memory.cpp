@@ -132,8 +132,8 @@ IrValues HostEmitter::access_any(Operation* op, const Access& access, Guard guar
                      place.stride == bytes_of(access.type) &&
                      bytes_of(access.type) * units_ <= shared_margin;
   // Outside loops, the planes and cubes that this thread runs next read on from here.
-  place.is_streamed =
-      access.space() == Space::global && !pieces_.splits() && !op->getParentOfType<LoopOp>();
+  if (access.space() == Space::global && !pieces_.splits() && !op->getParentOfType<LoopOp>())
+    place.ahead = target_.prefetch_distance;
   return access_plane(op, access, place, 0, width_of(access.type));
 }
 
