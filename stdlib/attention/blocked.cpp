@@ -70,56 +70,65 @@ private:
 };
 
 template <class F>
-void attend_blocked(View<const F, Coordinates> q, Cache k, Cache v, View<F, Coordinates> out,
-                    Batch batch, Cubes cubes, std::optional<Pages> pages) {
+void attend_blocked(View<const Vector<F>, Coordinates> q, Cache k, Cache v,
+                    View<Vector<F>, Coordinates> out, Batch batch, Cubes cubes,
+                    std::optional<Pages> pages) {
   const RowBlock rows(batch, cubes);
   const Sequence& sequence = rows.sequence;
-  const u32 panels = rows.count / panel_rows();
+  const u32 most_panels = rows.count / panel_rows();
+  const Var<u32> panels = min((rows.remaining() + (panel_rows() - 1)) / panel_rows(), most_panels);
   const Step keys(k);
   const Step values(v);
-  PerPanel queries(panels, k.dimension(), 0);
-  PerPanel sums(panels, values.stride, 0);
-  PerPanel greatest(panels, 1, -INFINITY);
-  PerPanel totals(panels, 1, 0);
+  PerPanel queries(most_panels, k.dimension(), 0);
+  PerPanel sums(most_panels, values.stride, 0);
+  PerPanel greatest(most_panels, 1, -INFINITY);
+  PerPanel totals(most_panels, 1, 0);
   PerPanel weights(1, step, 0);
   const auto loop = [](const Var<u32>& count, u32 by = 1) { return range(0, count, by).unroll(1); };
   cube_for (panel, loop(panels)) {
     for (u32 part = 0; part < across; ++part) {
       Coordinates at = rows.place(row_of(panel, part), 0);
-      cube_for (column, loop(k.dimension())) {
+      cube_for (column, loop(k.dimension() / q.width())) {
         at.back() = column;
-        queries(panel, column, part) = cast<f32>(q.read_checked(at));
+        const Var<Vector<f32>> run = cast<f32>(q.read_checked(at));
+        for (u32 i = 0; i < q.width(); ++i) queries(panel, column * q.width() + i, part) = run[i];
       }
     }
   }
 
-  // Turns a row's products into weights, and gives what the earlier ones must be multiplied by.
-  const auto weigh = [&](const Var<u32>& panel, u32 part, const Var<u32>& first,
-                         const Var<u32>& count) {
-    const Var<i32> query = rows.query(row_of(panel, part));
-    const Var<u32> head = rows.head(row_of(panel, part));
-    const Var<f32> before = greatest(panel, 0, part);
-    Var<f32> most = before;
-    cube_for (i, loop(count)) {
-      const Var<i32> key = cast<i32>(first + i);
-      const Var<f32> score =
-          select(sequence.sees(query, key), sequence.score(weights(0, i, part), head, query, key),
-                 -INFINITY);
-      weights(0, i, part) = score;
-      most = select(score > most, score, most);
+  // Turns a panel's products into weights, and gives what the earlier ones must be multiplied by.
+  // A unit's rows go together, which hides the latency of each.
+  const auto weigh = [&](const Var<u32>& panel, const Var<u32>& first, const Var<u32>& count) {
+    std::array<Var<f32>, across> most;
+    for (u32 part = 0; part < across; ++part) most.at(part) = greatest(panel, 0, part);
+    cube_for (i, range(count).unroll(2)) {
+      for (u32 part = 0; part < across; ++part) {
+        const Var<u32> row = row_of(panel, part);
+        const Var<i32> key = cast<i32>(first + i);
+        const Var<f32> score = select(
+            sequence.sees(rows.query(row), key),
+            sequence.score(weights(0, i, part), rows.head(row), rows.query(row), key), -INFINITY);
+        weights(0, i, part) = score;
+        most.at(part) = select(score > most.at(part), score, most.at(part));
+      }
     }
-    Var<f32> shrink = exp(before - origin_for(most));
-    Var<f32> total;
-    cube_for (i, loop(count)) {
-      // A CPU is slow to multiply subnormals.
-      const Var<f32> below = weights(0, i, part) - origin_for(most);
-      const Var<f32> weight = select(below < -64, 0, exp(select(below < -64, 0, below)));
-      weights(0, i, part) = weight;
-      total += weight;
+    std::array<Var<f32>, across> total;
+    cube_for (i, range(count).unroll(2)) {
+      for (u32 part = 0; part < across; ++part) {
+        // A CPU is slow to multiply subnormals.
+        const Var<f32> below = weights(0, i, part) - origin_for(most.at(part));
+        const Var<f32> weight = select(below < -64, 0, exp(select(below < -64, 0, below)));
+        weights(0, i, part) = weight;
+        total.at(part) += weight;
+      }
     }
-    greatest(panel, 0, part) = most;
-    totals(panel, 0, part) = totals(panel, 0, part) * shrink + total;
-    return shrink;
+    std::array<Var<f32>, across> shrinks;
+    for (u32 part = 0; part < across; ++part) {
+      shrinks.at(part) = exp(greatest(panel, 0, part) - origin_for(most.at(part)));
+      greatest(panel, 0, part) = most.at(part);
+      totals(panel, 0, part) = totals(panel, 0, part) * shrinks.at(part) + total.at(part);
+    }
+    return shrinks;
   };
   const auto add_step = [&](const Var<u32>& panel, const Var<u32>& first, const Var<u32>& count) {
     cube_for (top, loop(count, down())) {
@@ -130,7 +139,7 @@ void attend_blocked(View<const F, Coordinates> q, Cache k, Cache v, View<F, Coor
           [&](const Var<u32>& j, u32 part) { return queries(panel, j, part); });
       for (u32 i = 0; i < block.size(); ++i) weights(0, top + i / across, i % across) = block[i];
     }
-    const std::array shrinks{weigh(panel, 0, first, count), weigh(panel, 1, first, count)};
+    const std::array shrinks = weigh(panel, first, count);
     cube_for (left, loop(values.stride, down())) {
       std::vector<Var<f32>> block;
       block.reserve(std::size_t{down()} * across);
@@ -169,13 +178,22 @@ void attend_blocked(View<const F, Coordinates> q, Cache k, Cache v, View<F, Coor
       cube_if (rows.query(row) < batch.queries) {
         if (batch.log_sums)
           (*batch.log_sums)[rows.index(row)] = greatest(panel, 0, part) + log(total);
-        cube_for (column, loop(v.dimension())) {
+        cube_for (column, loop(v.dimension() / out.width())) {
           at.back() = column;
-          out.write(at, cast<F>(select(total == 0, 0, sums(panel, column, part) * share)));
+          Var<Vector<f32>> run = splat(Var<f32>(), out.width());
+          for (u32 i = 0; i < out.width(); ++i)
+            run[i] = select(total == 0, 0, sums(panel, column * out.width() + i, part) * share);
+          out.write(at, cast<F>(run));
         }
       }
     }
   }
+}
+
+/// Units turn runs of their rows into registers faster than single numbers.
+template <class F>
+auto in_runs(const AnyMatrix& tensor) {
+  return view_of(typed<F>(tensor)).vectorized(std::gcd(static_cast<u32>(tensor.shape[3]), 8U));
 }
 
 } // namespace
@@ -195,8 +213,8 @@ void attend_in_blocks(const Stream& stream, const AttentionJob& job) {
   const std::size_t blocks = divide_up(shared_rows(job), rows);
   dispatch<f16, bf16, f32>(job.q.type, [&]<class F>(F /*zero*/) {
     launch<attend_blocked<F>>(stream, {CubeCount{heads * blocks}, CubeDim{features.plane_dim}},
-                              typed<F>(job.q), CacheArgument{job.k, 1}, CacheArgument{job.v, 1},
-                              typed<F>(job.out), job, std::tuple(rows, blocks, 1), pages_of(job));
+                              in_runs<F>(job.q), CacheArgument{job.k, 1}, CacheArgument{job.v, 1},
+                              in_runs<F>(job.out), job, std::tuple(rows, blocks, 1), pages_of(job));
   });
 }
 

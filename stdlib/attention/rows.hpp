@@ -61,6 +61,8 @@ public:
   [[nodiscard]] Var<u32> head(const Var<u32>& row) const {
     return shared_head * batch.group + (first_ + row) % batch.group;
   }
+  /// The rows from this block's first on.
+  [[nodiscard]] Var<u32> remaining() const { return batch.queries * batch.group - first_; }
   /// In `q` or in the output.
   [[nodiscard]] Coordinates place(const Var<u32>& row, const Var<u32>& column) const {
     return {number, head(row), cast<u32>(query(row)), column};
