@@ -19,17 +19,27 @@ public:
   Words(llvm::IRBuilder<>& ir, unsigned lanes)
       : ir_(ir), lanes_(lanes), type_(llvm::FixedVectorType::get(ir.getInt32Ty(), lanes)) {}
 
-  /// For a first operand whose bytes are under 128, and a signed second one. No pair of such
-  /// products saturates 16 bits.
-  IrValue dot4_of_small(ArrayRef<IrValue> x, bool has_vnni) {
-    if (has_vnni)
-      return call(Intrinsic::x86_avx512_vpdpbusd_256, Intrinsic::x86_avx512_vpdpbusd_512,
-                  {x[2], x[0], x[1]});
-    IrValue pairs =
-        call(Intrinsic::x86_avx2_pmadd_ub_sw, Intrinsic::x86_avx512_pmaddubs_w_512, {x[0], x[1]});
-    return ir_.CreateAdd(x[2],
-                         call(Intrinsic::x86_avx2_pmadd_wd, Intrinsic::x86_avx512_pmaddw_d_512,
-                              {pairs, constant(0x00010001)}));
+  /// For a first operand whose bytes are under 128, and a signed second one.
+  IrValue dot4_of_small(ArrayRef<IrValue> x) {
+    return call(Intrinsic::x86_avx512_vpdpbusd_256, Intrinsic::x86_avx512_vpdpbusd_512,
+                {x[2], x[0], x[1]});
+  }
+
+  /// The same without VNNI, for bytes up to `greatest`. No pair of such products saturates 16 bits,
+  /// and a chain of them is summed in 16 bits for as long as it fits.
+  IrValue dot4_by_pairs(ArrayRef<IrValue> x, uint64_t greatest, PairSums& known) {
+    PairSum sum{x[2],
+                as_lanes_of(16, call(Intrinsic::x86_avx2_pmadd_ub_sw,
+                                     Intrinsic::x86_avx512_pmaddubs_w_512, {x[0], x[1]})),
+                2 * 128 * greatest};
+    if (const PairSum before = known.lookup(x[2]);
+        before.pairs != nullptr && before.bound + sum.bound <= 1U << 15U)
+      sum = {before.start, ir_.CreateAdd(before.pairs, sum.pairs), before.bound + sum.bound};
+    IrValue result = ir_.CreateAdd(sum.start, call(Intrinsic::x86_avx2_pmadd_wd,
+                                                   Intrinsic::x86_avx512_pmaddw_d_512,
+                                                   {sum.pairs, constant(0x00010001)}));
+    known[result] = sum;
+    return result;
   }
 
   /// VNNI multiplies unsigned bytes by signed ones. Flipping a byte's top bit adds or subtracts
@@ -103,10 +113,12 @@ private:
 IrValue HostOperations::emit_bytes(BuiltinOp op, ArrayRef<IrValue> x, unsigned lanes) {
   const unsigned units = target_.features.plane_dim;
   Words words(ir_, units);
-  const auto is_small = [&](IrValue bytes) {
+  const auto greatest_byte = [&](IrValue bytes) {
     const llvm::DataLayout& layout = ir_.GetInsertBlock()->getDataLayout();
-    return APInt(32, 128 * each_byte).isSubsetOf(llvm::computeKnownBits(bytes, layout).Zero);
+    const uint64_t word = llvm::computeKnownBits(bytes, layout).getMaxValue().getZExtValue();
+    return (word | word >> 8U | word >> 16U | word >> 24U) & 0xFFU;
   };
+  const auto is_small = [&](IrValue bytes) { return greatest_byte(bytes) < 128; };
   IrValues ordered(x);
   const bool is_dot = op.getFunction() == Builtin::dot4;
   if (is_dot && is_small(x[1])) std::swap(ordered[0], ordered[1]);
@@ -115,14 +127,21 @@ IrValue HostOperations::emit_bytes(BuiltinOp op, ArrayRef<IrValue> x, unsigned l
   IrValues results;
   for (unsigned start = 0; start < lanes; start += units) {
     const auto parts = llvm::map_to_vector(ordered, [&](IrValue value) {
+      if (lanes == units) return value;
       return lanes == 1
                  ? ir_.CreateVectorSplat(units, value)
                  : ir_.CreateShuffleVector(value, llvm::createSequentialMask(start, units, 0));
     });
-    results.push_back(!is_dot            ? words.byte_permute(parts)
-                      : has_small        ? words.dot4_of_small(parts, target_.has_vnni)
-                      : target_.has_vnni ? words.dot4_by_vnni(parts, op.getIsSigned())
-                                         : words.dot4_by_halves(parts, op.getIsSigned()));
+    if (!is_dot) {
+      results.push_back(words.byte_permute(parts));
+    } else if (target_.has_vnni) {
+      results.push_back(has_small ? words.dot4_of_small(parts)
+                                  : words.dot4_by_vnni(parts, op.getIsSigned()));
+    } else {
+      results.push_back(has_small
+                            ? words.dot4_by_pairs(parts, greatest_byte(ordered[0]), pair_sums_)
+                            : words.dot4_by_halves(parts, op.getIsSigned()));
+    }
   }
   if (lanes == 1) return ir_.CreateExtractElement(results[0], uint64_t{0});
   return results.size() == 1 ? results[0] : llvm::concatenateVectors(ir_, results);

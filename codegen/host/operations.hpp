@@ -4,6 +4,15 @@
 
 namespace cube::ir {
 
+/// A result of `dot4`: `start` plus both halves of `pairs`, which lie from `-bound` to under
+/// `bound`.
+struct PairSum {
+  IrValue start = nullptr;
+  IrValue pairs = nullptr;
+  uint64_t bound = 0;
+};
+using PairSums = llvm::DenseMap<IrValue, PairSum>;
+
 /// Lane-by-lane operations on a CPU, with SLEEF for library math.
 class HostOperations final : public Operations {
 public:
@@ -21,6 +30,8 @@ private:
   IrValue call_c_library(StringRef name, ArrayRef<IrValue> x);
   IrValue call_library(Operation* op, StringRef name, ArrayRef<IrValue> x) override;
   IrValue float_to_integer(IrValue value, llvm::Type* to, bool is_signed) override;
+
+  PairSums pair_sums_;
 };
 
 } // namespace cube::ir

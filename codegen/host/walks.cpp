@@ -77,7 +77,9 @@ std::optional<PlaneAccess::Rows> HostEmitter::rows_of(Operation* op, const Acces
   for (Operation* loop = loops.innermost; loop != nullptr; loop = loop->getParentOfType<LoopOp>())
     loops.outermost = loop;
   unsigned steps = 0;
-  const std::optional<Walk> walk = walk_of(access.offset, loops, steps);
+  // Loads that differ by a constant share the work on the rest.
+  const auto [variable, constant] = split_constant(access.offset);
+  const std::optional<Walk> walk = walk_of(variable, loops, steps);
   if (!walk || llvm::isa<llvm::Constant>(walk->progress)) return std::nullopt;
 
   IrValue first = ir_.CreateExtractElement(walk->start, uint64_t{0});
@@ -93,11 +95,13 @@ std::optional<PlaneAccess::Rows> HostEmitter::rows_of(Operation* op, const Acces
     IrValue suits = ir_.CreateICmpULE(length, number(longest_row));
     suits = ir_.CreateAnd(suits, ir_.CreateICmpULT(walk->progress, length));
     IrValue offset = ir_.CreateAdd(first, ir_.CreateSelect(suits, ahead, walk->progress));
-    IrValue wanted = ir_.CreatePtrAdd(scalar(access.memory), offset);
+    IrValue wanted = ir_.CreatePtrAdd(ir_.CreatePtrAdd(scalar(access.memory), offset),
+                                      ir_.getInt64(static_cast<uint64_t>(constant * units_)));
     for (uint64_t byte = 0; byte < uint64_t{bytes_of(access.type)} * units_; byte += line)
       emit_prefetch(ir_, ir_.CreatePtrAdd(wanted, ir_.getInt64(byte)), /*is_far=*/true);
   }
-  return PlaneAccess::Rows{ir_.CreateAdd(first, walk->progress), distances};
+  IrValue last = llvm::ConstantInt::getSigned(first->getType(), constant);
+  return PlaneAccess::Rows{ir_.CreateAdd(ir_.CreateAdd(first, walk->progress), last), distances};
 }
 
 } // namespace cube::ir

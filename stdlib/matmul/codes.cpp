@@ -67,16 +67,17 @@ using Format = std::tuple<u32, u32, u32, decltype(BlockFormat::codes)>;
 u32 columns_of_unit(const Features& features) { return features.plane_dim == 16 ? 2 : 1; }
 
 void by_codes(Slice<const Vector<i32>> records, Slice<const u8> weights, Output out,
-              Var<usize> blocks, Comptime<Format> format) {
+              Var<usize> blocks, Comptime<Format> format, Comptime<bool> has_one_row) {
   const u32 groups = std::get<0>(*format) / group;
   const u32 bytes = std::get<1>(*format);
   const u32 lanes = std::gcd(std::get<2>(*format), group);
   const u32 across = columns_of_unit(features());
-  const Var<usize> down = (out.rows + (tile_rows - 1)) / tile_rows;
+  const Var<usize> all_rows = has_one_row ? Var<usize>(1) : out.rows;
+  const Var<usize> down = (all_rows + (tile_rows - 1)) / tile_rows;
   const Var<usize> first_row = cube_pos() % down * tile_rows;
   const Var<usize> first_column = cube_pos() / down * (across * plane_dim()) + unit_pos();
-  const Var<usize> rows = records_of(first_row, out.rows, 0, 0).second;
-  const Slice<f32> sums = Array<f32>(tile_rows * across).unchecked();
+  const Var<usize> rows = records_of(first_row, all_rows, 0, 0).second;
+  const Slice<f32> sums = Array<f32>((has_one_row ? 1 : tile_rows) * across).unchecked();
   cube_for (i, range(rows * across)) sums[i] = 0;
 
   cube_for (block, range(blocks)) {
@@ -85,7 +86,8 @@ void by_codes(Slice<const Vector<i32>> records, Slice<const u8> weights, Output 
       const Var<usize> column = min(first_column + i * plane_dim(), out.columns - 1);
       held.emplace_back(weights, column * (blocks * bytes) + block * bytes, bytes);
     }
-    cube_for (number, range<u32>(0, groups)) {
+    // With one row, finding a group's scales would take as long as its products.
+    cube_for (number, range<u32>(0, groups).unroll(has_one_row ? groups : 1)) {
       std::vector<std::vector<BlockCodes>> columns(across);
       for (u32 i = 0; i < across; ++i) {
         for (u32 part = 0; part < group / lanes; ++part) {
@@ -96,7 +98,7 @@ void by_codes(Slice<const Vector<i32>> records, Slice<const u8> weights, Output 
         }
       }
       const Var<usize> first =
-          records_of(first_row, out.rows, blocks * groups, block * groups + number).first;
+          records_of(first_row, all_rows, blocks * groups, block * groups + number).first;
       cube_for (row, range(rows)) {
         const Var<Vector<i32>> record = records.unchecked()[first + row];
         for (u32 i = 0; i < across; ++i)
@@ -137,7 +139,7 @@ bool multiply_codes(const Stream& stream, const QuantizedTensor& a, const AnyMat
     launch<by_codes>(stream,
                      {CubeCount{divide_up(rows, tile_rows) * across}, CubeDim{features.plane_dim}},
                      records, b.blocks->bytes, problem, k / format.values,
-                     Format(format.values, format.bytes, format.run, format.codes));
+                     Format(format.values, format.bytes, format.run, format.codes), rows == 1);
     return true;
   });
   return true;

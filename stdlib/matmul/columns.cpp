@@ -73,24 +73,29 @@ std::vector<Floats> for_columns(const ColumnPart& part, Make make) {
   return all;
 }
 
+/// Rows that lie a multiple of this apart share one or two sets of the first cache.
+constexpr std::size_t crowded_stride = 2048;
+constexpr u32 line_words = 16;
+
 struct Dense {
-  BOOST_HANA_DEFINE_STRUCT(Dense, (Bytes, bytes), (Starts, starts), (Comptime<DType>, type));
+  BOOST_HANA_DEFINE_STRUCT(Dense, (Bytes, bytes), (Starts, starts), (Comptime<DType>, type),
+                           (Comptime<bool>, is_crowded));
 
   static auto argument(const Problem& problem) {
     const Lines& b = problem.b;
     const std::optional<AnyMatrix>& viewed = problem.weights.dense;
     if (problem.weights.view && viewed) {
-      return std::tuple(viewed->bytes, starts_of_view(problem, problem.k() * size_of(viewed->type)),
-                        viewed->type);
+      const std::size_t stride = problem.k() * size_of(viewed->type);
+      return std::tuple(viewed->bytes, starts_of_view(problem, stride), viewed->type,
+                        stride % crowded_stride == 0);
     }
     const std::size_t size = size_of(b.type);
     return std::tuple(b.bytes, std::tuple(b.count - 1, b.batch_stride * size, b.line_stride * size),
-                      b.type);
+                      b.type, b.line_stride * size % crowded_stride == 0);
   }
 
   void for_each(const ColumnPart& part, const Use& use) const {
     dispatch<f16, bf16, f32>(*type, [&]<class F>(F /*zero*/) {
-      // A whole line of the cache, since those of rows a power of 2 apart evict each other.
       const u32 words = plane_dim();
       const u32 lanes = words * u32{4 / sizeof(F)};
       const std::vector<Var<usize>> firsts = starts.of(part);
@@ -98,10 +103,21 @@ struct Dense {
         return firsts[i] + (part.first + k) * sizeof(F);
       };
       const Var<u32> whole = part.length / lanes * lanes;
+      // Crowded rows evict each other unless a load takes a whole line. So the second column is
+      // read a line ahead, into a ring.
+      const bool staggers = *is_crowded && words == line_words / 2 && firsts.size() == 2;
+      const u32 lead = staggers ? 2 * lanes : 0;
+      const Slice<Vector<u32>> ring = Array<Vector<u32>>(2, words).unchecked();
+      const auto read_ahead = [&](const Var<u32>& k) {
+        cube_if (k < whole) ring[k / lanes % 2] = words_at(bytes, start(1, k), words);
+      };
+      for (u32 k = 0; k < lead; k += lanes) read_ahead(k);
       cube_for (k, range(0, whole, lanes)) {
         use(k, for_columns(part, [&](std::size_t i) -> Floats {
-              return bit_cast<F>(words_at(bytes, start(i, k), words));
+              return bit_cast<F>(staggers && i == 1 ? Var<Vector<u32>>(ring[k / lanes % 2])
+                                                    : words_at(bytes, start(i, k), words));
             }));
+        if (staggers) read_ahead(k + lead);
       }
       cube_for (k, range(whole, part.length)) {
         use(k, for_columns(part, [&](std::size_t i) -> Floats {

@@ -3,6 +3,7 @@
 
 #include "stdlib/quant/blocks.hpp"
 #include "stdlib/quant/codec.hpp"
+#include "stdlib/shapes.hpp"
 
 namespace cube {
 namespace {
@@ -41,8 +42,15 @@ Codes spread_fields(const BlockBytes& block, u32 field, u32 bits, u32 span, cons
 }
 
 /// `(code - offset) * unit`, for a power of 2. Each code becomes the last digits of a float, which
-/// costs less than a conversion.
+/// costs a GPU less than a conversion.
 Floats numbers(const Codes& codes, f32 offset = 0, f32 unit = 1) {
+  if (offset == 0 && unit == 1 && detail::is_like_cpu(features())) {
+    std::vector<Var<f32>> all;
+    all.reserve(codes.lanes);
+    for (u32 i = 0; i < codes.lanes; ++i)
+      all.push_back(cast<f32>(codes.words[i / 4] >> (8 * (i % 4)) & 255));
+    return concat(all);
+  }
   const f32 base = 0x1p23F * unit;
   std::vector<Var<u32>> lanes;
   lanes.reserve(codes.lanes);

@@ -210,6 +210,25 @@ TEST_CASE_TEMPLATE("dot4 is exact for all bytes, also beside bytes that are know
       wanted(small, small));
 }
 
+TEST_CASE("a chain of dot4 is exact where its sum passes 16 bits") {
+  const std::vector<i32> codes(40, -1);
+  const auto extremes =
+      tabulate<i32>(40, [](std::size_t i) { return i % 2 == 0 ? 0x7F7F7F7F : 0x80808080U; });
+  const auto check = [&]<i32 greatest>(std::integral_constant<i32, greatest> /*byte*/) {
+    const auto chain = [](auto x, auto y) {
+      auto sum = dot4(x & greatest * 0x01010101, y, 7);
+      for (int i = 1; i < 20; ++i) sum = dot4(x & greatest * 0x01010101, y, sum);
+      return sum;
+    };
+    CHECK_SAME(map_loaded<i32>(chain, codes, extremes), tabulate<i32>(40, [](std::size_t i) {
+                 return 7 + 80 * greatest * (i % 2 == 0 ? 127 : -128);
+               }));
+  };
+  check(std::integral_constant<i32, 15>());
+  check(std::integral_constant<i32, 64>());
+  check(std::integral_constant<i32, 65>());
+}
+
 TEST_CASE_TEMPLATE("negating the least integer wraps, and stays so when it is widened", T, i8, i16,
                    i32) {
   const std::vector<T> x{Limits<T>::min(), -5};

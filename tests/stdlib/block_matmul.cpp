@@ -98,6 +98,20 @@ TEST_CASE("a CPU streams every block format, and sums in order") {
   check_in_order(branching_blocks(like_cpu(), {21, 48}), 2);
 }
 
+TEST_CASE("a CPU sums in order where dense rows lie a power of 2 apart") {
+  if (!has_cpu_kernels()) return;
+  const std::size_t columns = 16 * like_cpu().features().processors + 3;
+  const TensorBuffer whole = random_matrix(like_cpu(), columns, 512);
+  for (const std::size_t depth : {5U, 12U, 283U}) {
+    const TensorBuffer a = random_matrix(like_cpu(), 1, depth);
+    const TensorBuffer b(whole.buffer(), {depth, columns}, {1, 512});
+    const TensorBuffer wanted = random_matrix(like_cpu(), 1, columns);
+    matmul(like_cpu(), a, b, wanted, {.config = MatmulConfig{}});
+    CHECK_SAME(matmul(like_cpu(), a, b).buffer().read(), wanted.buffer().read());
+  }
+  check_in_order(random_matrix<bf16>(like_cpu(), columns, 1024), 2);
+}
+
 TEST_CASE("a CPU streams dense weights and every scheme, and sums in order") {
   if (!has_cpu_kernels()) return;
   const auto quantized = [](const QuantScheme& scheme, const Shape& shape) {
@@ -143,7 +157,8 @@ TEST_CASE("a CPU multiplies activations of 8 bits by the codes of blocks") {
     check_near(got, dequantize(like_cpu(), a).read(), dequantize(like_cpu(), weights).read(),
                shape[1], 2e-6);
   };
-  for (const auto& [name, type] : gguf_types()) check(type, 2, 32);
+  for (const auto& [name, type] : gguf_types())
+    for (const std::size_t rows : {1U, 2U}) check(type, rows, 32);
   check(GgufType::q5_1, 67, 64);
   check(GgufType::q4_0, 1, 16);
 }
