@@ -15,6 +15,11 @@ inline bool is_like_cpu(const Features& features) {
   return features.plane_dim <= 16 && features.max_shared_bytes >= 256 * 1024;
 }
 
+/// For those, ptxas takes more registers for the same kernel.
+inline bool is_before_hopper(const Features& features) {
+  return features.compute_capability != 0 && features.compute_capability < 90;
+}
+
 /// The number of elements. Throws if there are absurdly many.
 inline std::size_t volume(const Shape& shape) {
   // An empty tensor's other axes are multiplied too, so they must be as sound as any.

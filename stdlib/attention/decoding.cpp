@@ -139,6 +139,8 @@ void decode(View<const Vector<F>, Coordinates> q, Cache keys, Cache values,
   const auto slabs = static_cast<u32>(divide_up(values.dimension(), most_columns));
   const u32 columns = values.dimension() <= 64 ? 64 : most_columns;
   const u32 reach = planes / slabs * step;
+  // Whether the registers hold a step's keys and its values at once.
+  const bool has_room = widest <= most_columns || !is_before_hopper(features());
   keep_resident(resident_for(widest, cubes.rows));
   const RowBlock rows(batch, cubes);
   const Sequence& sequence = rows.sequence;
@@ -169,17 +171,21 @@ void decode(View<const Vector<F>, Coordinates> q, Cache keys, Cache values,
     }
     const Matrix<F> key_matrix = keys_of<F>(keys, places, rows.shared_head, step);
     std::vector<Var<Vector<u32>>> loaded;
-    for (u32 key = 0; key < step / 4; ++key) {
-      for (u32 i = 0; i < columns / 64; ++i) {
-        loaded.push_back(
-            places.read<F>(values, rows.shared_head, key / 2 * 8 + 2 * quarter() + key % 2,
-                           plane_pos() % slabs * (most_columns / lanes) + 8 * i + line()));
+    const auto load_values = [&] {
+      for (u32 key = 0; key < step / 4; ++key) {
+        for (u32 i = 0; i < columns / 64; ++i) {
+          loaded.push_back(
+              places.read<F>(values, rows.shared_head, key / 2 * 8 + 2 * quarter() + key % 2,
+                             plane_pos() % slabs * (most_columns / lanes) + 8 * i + line()));
+        }
       }
-    }
+    };
+    if (has_room) load_values();
     next = places_from(first + reach);
 
     Matrix<f32> scores(MatrixUse::sums, 16, step);
     mma(queries, key_matrix, scores);
+    if (!has_room) load_values();
     for (u32 i = 0; i < scores.size(); ++i) {
       const Var<u32> row = scores.row(i);
       const Var<i32> key = cast<i32>(first + scores.column(i));

@@ -103,7 +103,7 @@ void scan_lines(Inputs<S> input, Outputs<S> output, LineSizes sizes, Comptime<Sc
 template <class S>
 void scan_tiles(Inputs<S> input, Outputs<S> output, Slice<u64> state, LineSizes sizes,
                 Var<u32> tiles, Comptime<ScanKind> kind, Comptime<TileSteps> steps) {
-  keep_resident(4);
+  keep_resident(is_before_hopper(features()) ? 3 : 4);
   const Var<u32> own = take_tile(state, steps);
   const Line line(sizes, own / tiles, sizeof(S));
   const Var<u32> number = own % tiles;
