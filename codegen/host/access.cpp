@@ -74,7 +74,8 @@ void PlaneAccess::prefetch() {
   constexpr uint64_t line = 64;
   IrValue start = address(ir_.getInt64(0));
   for (uint64_t byte = 0; byte < unit_bytes() * shape_.units; byte += line)
-    emit_prefetch(ir_, ir_.CreatePtrAdd(start, ir_.getInt64(place_.ahead + byte)), /*is_far=*/false);
+    emit_prefetch(ir_, ir_.CreatePtrAdd(start, ir_.getInt64(place_.ahead + byte)),
+                  /*is_far=*/false);
 }
 
 IrValue PlaneAccess::load_all() {
