@@ -31,7 +31,7 @@ public:
     PairSum sum{x[2],
                 as_lanes_of(16, call(Intrinsic::x86_avx2_pmadd_ub_sw,
                                      Intrinsic::x86_avx512_pmaddubs_w_512, {x[0], x[1]})),
-                2 * 128 * greatest};
+                greatest * 2 * 128};
     if (const PairSum before = known.lookup(x[2]);
         before.pairs != nullptr && before.bound + sum.bound <= 1U << 15U)
       sum = {before.start, ir_.CreateAdd(before.pairs, sum.pairs), before.bound + sum.bound};
