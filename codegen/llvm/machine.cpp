@@ -11,6 +11,7 @@
 #include <llvm/IR/PatternMatch.h>
 #include <llvm/IR/Verifier.h>
 #include <llvm/MC/TargetRegistry.h>
+#include <llvm/PassInfo.h>
 #include <llvm/Passes/PassBuilder.h>
 #include <llvm/Support/CommandLine.h>
 #include <llvm/Support/TargetSelect.h>
@@ -43,6 +44,21 @@ void keep_signed_zeros(llvm::Function& function) {
     }
   }
 }
+
+class CodePasses final : public LineKeepingPasses {
+public:
+  explicit CodePasses(bool reduces_strength) : reduces_strength_(reduces_strength) {}
+
+  void add(llvm::Pass* pass) override {
+    std::unique_ptr<llvm::Pass> owned(pass);
+    const llvm::PassInfo* info = llvm::Pass::lookupPassInfo(pass->getPassID());
+    if (reduces_strength_ || info == nullptr || info->getPassArgument() != "slsr")
+      LineKeepingPasses::add(owned.release());
+  }
+
+private:
+  bool reduces_strength_;
+};
 
 std::string text_of(const llvm::Module& module) {
   std::string text;
@@ -130,10 +146,11 @@ void Machine::optimize(Observer observe) {
   Stopwatch::lap("optimize");
 }
 
-std::string Machine::generate(llvm::Module& module, bool as_text) {
+std::string Machine::generate(llvm::Module& module, bool as_text, bool is_tuned) {
   llvm::SmallString<0> bytes;
   llvm::raw_svector_ostream stream(bytes);
-  LineKeepingPasses passes;
+  constexpr unsigned most_reduced = 600;
+  CodePasses passes(is_tuned || module.getInstructionCount() <= most_reduced);
   // Allocating a CPU's registers well takes the square of the blocks in time and in memory.
   constexpr size_t most_blocks = 6000;
   if (!machine_->getTargetTriple().isNVPTX() &&
@@ -151,8 +168,10 @@ std::string Machine::generate(llvm::Module& module, bool as_text) {
 }
 
 // Code generation changes the module, and a host kernel's object file is still to come.
-std::string Machine::assembly() { return generate(*llvm::CloneModule(*module_), true); }
+std::string Machine::assembly(bool is_tuned) {
+  return generate(*llvm::CloneModule(*module_), /*as_text=*/true, is_tuned);
+}
 
-std::string Machine::object() { return generate(*module_, false); }
+std::string Machine::object() { return generate(*module_, /*as_text=*/false, /*is_tuned=*/false); }
 
 } // namespace cube::ir

@@ -21,11 +21,13 @@ public:
 
   /// Verifies and optimizes the module, and shows it before and after.
   void optimize(Observer observe);
-  std::string assembly();
+  /// LLVM's strength reduction of straight code saves a few instructions, and takes the square of a
+  /// function's size. It is left out for a large one, unless that `is_tuned`.
+  std::string assembly(bool is_tuned = false);
   std::string object();
 
 private:
-  std::string generate(llvm::Module& module, bool as_text);
+  std::string generate(llvm::Module& module, bool as_text, bool is_tuned);
 
   llvm::LLVMContext context_;
   std::string problem_;

@@ -5,6 +5,21 @@
 #include <llvm/IR/ConstantRange.h>
 
 namespace cube::ir {
+namespace {
+
+/// Whether it is a few steps from a load of global memory in this block.
+bool is_loaded_in(Block* block, Value value, int steps = 4) { // NOLINT(misc-no-recursion)
+  Operation* op = value.getDefiningOp();
+  if (op == nullptr || op->getBlock() != block || steps == 0) return false;
+  if (auto load = dyn_cast<LoadOp>(op))
+    return load.getMemory().getType().getSpace() == Space::global;
+  bool is_loaded = false;
+  for (const Value operand : op->getOperands())
+    is_loaded |= is_loaded_in(block, operand, steps - 1);
+  return is_loaded;
+}
+
+} // namespace
 
 Offset split_offset(KernelOp kernel, Value offset) {
   const auto [rest, displacement] = split_displacement(offset);
@@ -61,6 +76,13 @@ IrValue emit_predicated_load(llvm::IRBuilder<>& ir, llvm::Type* type, IrValue ad
   for (unsigned word = 0; word < words; ++word)
     all = ir.CreateInsertElement(all, ir.CreateExtractValue(call, word), word);
   return ir.CreateBitCast(all, type);
+}
+
+bool suits_sink(AtomicOp atomic) {
+  return atomic.getGuard() && atomic.getValue() && atomic->use_empty() &&
+         atomic.getMemory().getType().getSpace() == Space::global &&
+         is_loaded_in(atomic->getBlock(), atomic.getGuard()) &&
+         is_loaded_in(atomic->getBlock(), atomic.getValue());
 }
 
 // The instruction takes whole runs of 16 bytes, so the ends are left out.

@@ -23,6 +23,10 @@ bool suits_predicate(LoadOp load);
 IrValue emit_predicated_load(llvm::IRBuilder<>& ir, llvm::Type* type, IrValue address,
                              IrValue guard);
 
+/// Whether an atomic that is out of bounds had better go to spare bytes than be skipped. ptxas
+/// branches around one and moves its operand's load there, which then waits for the index's load.
+bool suits_sink(AtomicOp atomic);
+
 void emit_prefetch(llvm::IRBuilder<>& ir, IrValue address, IrValue bytes);
 
 } // namespace cube::ir

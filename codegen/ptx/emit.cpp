@@ -269,10 +269,16 @@ private:
 
   IrValues translate(AtomicOp op) {
     const bool is_shared = op.getMemory().getType().getSpace() == Space::shared;
-    return emit_guarded(ir_, values_.lookup(op.getGuard()), [&] {
-      return IrValues{emit_atomic(ir_, op, address(op.getMemory(), op.getOffset()),
-                                  values_[op.getValue()], values_.lookup(op.getExpected()),
-                                  is_shared ? "block" : "device", /*adder_flushes=*/!is_shared)};
+    IrValue guard = values_.lookup(op.getGuard());
+    IrValue diverted = suits_sink(op) ? std::exchange(guard, nullptr) : nullptr;
+    return emit_guarded(ir_, guard, [&] {
+      IrValue to = address(op.getMemory(), op.getOffset());
+      if (diverted != nullptr)
+        to = ir_.CreateSelect(diverted, to,
+                              spare_bytes(*function_->getParent(), "sink", global_space));
+      return IrValues{emit_atomic(ir_, op, to, values_[op.getValue()],
+                                  values_.lookup(op.getExpected()), is_shared ? "block" : "device",
+                                  /*adder_flushes=*/!is_shared)};
     });
   }
 
@@ -476,7 +482,7 @@ Binary emit_ptx(KernelOp kernel, const TargetInfo& target, Observer observe) {
   llvm::for_each(machine.module(), rematerialize);
   llvm::for_each(machine.module(), guard_wgmma_operands);
   llvm::for_each(machine.module(), keep_parameters_loaded);
-  binary.bytes = hide_operands(avoid_ptxas_faults(machine.assembly()));
+  binary.bytes = hide_operands(avoid_ptxas_faults(machine.assembly(is_tuned(kernel))));
   llvm::append_range(binary.tensor_maps, kernel.getTensorMaps().value_or(ArrayRef<int32_t>()));
   if (observe)
     observe({Stage::Kind::code, "code", "ptx", [&] { return binary.bytes; },

@@ -103,6 +103,7 @@ int main(int argc, char** argv) try {
   std::string folder;
   u64 first = 0;
   u64 count = 100;
+  u64 rarity = 6;
   std::vector<u64> seeds;
   bool planted = false;
   bool is_optional = false;
@@ -117,6 +118,9 @@ int main(int argc, char** argv) try {
       ->capture_default_str();
   app.add_option("--count", count, "The number of kernels")->capture_default_str();
   app.add_option("--also", seeds, "Other seeds, to run first and with the basic statements alone");
+  app.add_option("--rarity", rarity, "One statement in so many is a function; more is quicker")
+      ->check(CLI::PositiveNumber)
+      ->capture_default_str();
   app.add_flag("--plant", planted, "Give the device a wrong signed >>, to see it caught");
   app.add_flag("!--no-shrink", shrinks, "Only name the seeds that differ");
   app.add_flag("--optional", is_optional, "Exit with 77 if the device is absent");
@@ -131,7 +135,7 @@ int main(int argc, char** argv) try {
     Program program =
         fuzz::generate(number < seeds.size() ? seeds[number] : first + number - seeds.size());
     if (number >= seeds.size() && program.seed % 2 == 0) program = with_mixed_widths(program);
-    if (number >= seeds.size() && program.seed % 4 >= 2) program = with_functions(program);
+    if (number >= seeds.size() && program.seed % 4 >= 2) program = with_functions(program, rarity);
     program.features = device.features();
     program.planted = planted;
     if (!target_name.empty()) {

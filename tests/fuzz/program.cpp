@@ -37,14 +37,14 @@ void mix_in(std::vector<Statement>& body, std::mt19937_64& random) { // NOLINT(m
 }
 
 // NOLINTNEXTLINE(misc-no-recursion)
-void add_functions(std::vector<Statement>& body, std::mt19937_64& random, int depth) {
+void add_functions(std::vector<Statement>& body, std::mt19937_64& random, u64 rarity, int depth) {
   using enum Kind;
   constexpr std::array kinds{table, choice, signs, float_atomic, exit};
   for (std::size_t i = body.size(); i-- > 0;) {
-    const bool wraps = depth < 2 && random() % 6 == 0;
+    const bool wraps = depth < 2 && random() % rarity == 0;
     if (wraps) body[i] = {function, random(), {body[i], {compute, random(), {}, {}}}, {}};
-    add_functions(body[i].body, random, depth + (wraps ? 1 : 0));
-    add_functions(body[i].otherwise, random, depth);
+    add_functions(body[i].body, random, rarity, depth + (wraps ? 1 : 0));
+    add_functions(body[i].otherwise, random, rarity, depth);
     if (random() % 4 != 0) continue;
     const Kind kind = kinds.at(random() % (kinds.size() - (depth == 0 ? 1 : 0)));
     body.insert(body.begin() + static_cast<std::ptrdiff_t>(i), {kind, random(), {}, {}});
@@ -95,10 +95,10 @@ Program with_mixed_widths(Program program) {
   return program;
 }
 
-Program with_functions(Program program) {
+Program with_functions(Program program, u64 rarity) {
   std::mt19937_64 random(program.seed * 3);
   program.is_indirect = random() % 4 == 0;
-  add_functions(program.body, random, 0);
+  add_functions(program.body, random, rarity, 0);
   return program;
 }
 

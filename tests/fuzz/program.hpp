@@ -58,8 +58,9 @@ Program generate(u64 seed);
 Program with_mixed_widths(Program program);
 
 /// `program` with functions, tables, variables that an index picks, mixed signs, the floats of 6
-/// bits, atomics on floats, and perhaps an indirect grid.
-Program with_functions(Program program);
+/// bits, atomics on floats, and perhaps an indirect grid. One statement in `rarity` becomes a
+/// function.
+Program with_functions(Program program, u64 rarity);
 
 std::size_t count_statements(const std::vector<Statement>& body);
 

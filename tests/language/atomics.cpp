@@ -143,3 +143,15 @@ TEST_CASE("an atomic vector updates each lane") {
   CHECK_REFUSED("width 3 updates an atomic of width 2",
                 launch<kernel>(device(), one_cube(), sums.vectorized(2), olds));
 }
+
+TEST_CASE_TEMPLATE("a scatter's atomics that are out of bounds change nothing", T, i32, u64, f32) {
+  if (!has(!on_check(), "accesses out of bounds")) return;
+  const auto scatter = [](Slice<Atomic<T>> sums, Slice<const i32> places, Slice<const T> values) {
+    sums[places[unit_pos()]].fetch_add(values[unit_pos()]);
+  };
+  const auto all = device().zeros<T>(5);
+  launch<scatter>(device(), one_cube(6), all.slice(1, 4),
+                  device().upload({2, -1, 0, 3, 2, 1 << 30}),
+                  device().upload<T>({1, 2, 4, 8, 16, 32}));
+  CHECK_SAME(all.read(), (std::vector<T>{0, 4, 0, 17, 0}));
+}
