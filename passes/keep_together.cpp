@@ -22,10 +22,15 @@ Values zeros(Builder& ops, mlir::TypeRange types) {
   return llvm::map_to_vector<6>(types, [&](Type type) { return ops.zero(type); });
 }
 
+/// Whether a unit that is not there may run it, on zeros. MLIR calls every remainder pure.
+bool is_harmless(Operation* op) {
+  if (isa<arith::RemUIOp, arith::RemSIOp>(op)) return constant_of(op->getOperand(1)).has_value();
+  return op->getNumRegions() == 0 && mlir::isPure(op);
+}
+
 /// Puts the operations of `run` under `if active`.
 void guard(ArrayRef<Operation*> run, Value active) {
-  while (!run.empty() && mlir::isPure(run.back()) && run.back()->getNumRegions() == 0)
-    run = run.drop_back();
+  while (!run.empty() && is_harmless(run.back())) run = run.drop_back();
   if (run.empty()) return;
   Block* block = run[0]->getBlock();
   const auto is_later = [&](mlir::OpOperand& use) {
@@ -87,7 +92,7 @@ private:
       if (meetings_.contains(op)) {
         guard(std::exchange(run, {}), active);
         gather(op, active);
-      } else if (!run.empty() || !mlir::isPure(op) || op->getNumRegions() != 0) {
+      } else if (!run.empty() || !is_harmless(op)) {
         run.push_back(op);
       }
     }

@@ -120,6 +120,9 @@ cube_test(fuzz/cuda cube-fuzz --optional --device cuda:0 --seed 20000300 --count
 foreach(seed 32000119 32000278 32000458)
   cube_test(fuzz/cuda-${seed} cube-fuzz --optional --device cuda:0 --seed ${seed} --count 1)
 endforeach()
+foreach(seed 50002088 50003786 50008324 50009742)
+  cube_test(fuzz/cuda-${seed} cube-fuzz --optional --device cuda:0 --seed ${seed} --count 1 --rarity 18)
+endforeach()
 cube_test(fuzz/planted cube-fuzz --plant --also 65)
 set_tests_properties(fuzz/planted PROPERTIES
   PASS_REGULAR_EXPRESSION "shrinks from [0-9]+ to [1-9] statements: word")

@@ -482,6 +482,7 @@ Binary emit_ptx(KernelOp kernel, const TargetInfo& target, Observer observe) {
   llvm::for_each(machine.module(), rematerialize);
   llvm::for_each(machine.module(), guard_wgmma_operands);
   llvm::for_each(machine.module(), keep_parameters_loaded);
+  llvm::for_each(machine.module(), load_flags_as_bytes);
   binary.bytes = hide_operands(avoid_ptxas_faults(machine.assembly(is_tuned(kernel))));
   llvm::append_range(binary.tensor_maps, kernel.getTensorMaps().value_or(ArrayRef<int32_t>()));
   if (observe)

@@ -121,6 +121,8 @@ public:
     for (Line& line : lines_) separate(line);
     for (Line& line : lines_)
       if (line.converts_float()) hide_chosen_sources(line);
+    for (Line& line : lines_)
+      if (shifts_negation(line)) line.hide(line.sources[0]);
     const auto text_of = [](Line& line) {
       if (line.is_turned) return turned(line);
       return line.shifted.empty() ? line.text.str() : with_shifted_operands(line);
@@ -188,6 +190,15 @@ private:
         b.line->hide(b.name);
       }
     }
+  }
+
+  [[nodiscard]] bool shifts_negation(const Line& line) const {
+    if (!line.is({"shr", "bfe"}) || !line.text.contains(".s32") || line.sources.size() != 1)
+      return false;
+    const Line* source = repeatable(line.sources[0]);
+    for (size_t i = 0; i < most_ancestors && source != nullptr && source->is({"mov", "cvt"}); ++i)
+      source = source->sources.empty() ? nullptr : repeatable(source->sources[0]);
+    return source != nullptr && source->is({"neg"});
   }
 
   /// Whether only constants and predicates go into a register.

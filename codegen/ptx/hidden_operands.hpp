@@ -7,7 +7,7 @@
 namespace cube::ir {
 
 /// Makes some instructions read an operand through a shift by a zero that ptxas cannot see. This
-/// avoids two faults of ptxas, which the one in drivers up to 580 has.
+/// avoids three faults of ptxas, which the one in drivers up to 580 has.
 ///
 /// To save registers, ptxas computes an old value again where it is used. Take
 ///
@@ -20,6 +20,8 @@ namespace cube::ir {
 ///
 /// It also takes a conversion from a float whose bits are a selected 0 or 1 for one from a bool, so
 /// the least subnormal becomes 1.0. Any source that predicates choose among constants is hidden.
+///
+/// And it joins `(-x >> n) + y` into one instruction that negates after it shifts.
 std::string hide_operands(llvm::StringRef ptx);
 
 } // namespace cube::ir

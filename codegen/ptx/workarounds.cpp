@@ -3,6 +3,7 @@
 #include <llvm/ADT/StringExtras.h>
 #include <llvm/ADT/StringMap.h>
 #include <llvm/IR/IRBuilder.h>
+#include <llvm/IR/InstIterator.h>
 #include <llvm/Support/Regex.h>
 
 namespace cube::ir {
@@ -264,6 +265,17 @@ void keep_parameters_loaded(llvm::Function& function) {
   llvm::IRBuilder<> ir(&function.getEntryBlock(), function.getEntryBlock().getFirstInsertionPt());
   for (llvm::Argument& parameter : function.args())
     if (!parameter.use_empty()) ir.CreateIntrinsic(llvm::Intrinsic::fake_use, {}, {&parameter});
+}
+
+void load_flags_as_bytes(llvm::Function& function) {
+  for (llvm::Instruction& instruction : llvm::make_early_inc_range(llvm::instructions(function))) {
+    auto* load = llvm::dyn_cast<llvm::LoadInst>(&instruction);
+    if (load == nullptr || !load->getType()->isIntegerTy(1)) continue;
+    llvm::IRBuilder<> ir(load);
+    load->replaceAllUsesWith(
+        ir.CreateTrunc(ir.CreateLoad(ir.getInt8Ty(), load->getPointerOperand()), load->getType()));
+    load->eraseFromParent();
+  }
 }
 
 std::string avoid_ptxas_faults(StringRef ptx) { return Rewriter().rewrite(ptx); }

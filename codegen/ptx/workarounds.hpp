@@ -14,6 +14,10 @@ namespace cube::ir {
 /// PTX allows only in a kernel. It does not if they have another use, so this gives them one.
 void keep_parameters_loaded(llvm::Function& function);
 
+/// LLVM 22 forgets the order of a load of an `i1`, which can then follow a later store. So it is
+/// loaded as a byte.
+void load_flags_as_bytes(llvm::Function& function);
+
 /// Rewrites LLVM's PTX so that it avoids what ptxas 13.0 gets wrong.
 ///
 /// - The hardware has no 16-bit registers, and ptxas keeps such values in halves of wider ones. It

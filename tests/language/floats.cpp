@@ -449,3 +449,9 @@ TEST_CASE("sincos gives sin and cos, also in place") {
                  std::vector{0.0F, 1.0F, -40.5F}),
              {1, 1, 1});
 }
+
+TEST_CASE("an integer that becomes an f32 is rounded, even if that is widened at once") {
+  check_both_ways([](Var<i32> x) { return cast<f64>(cast<f32>(x)); },
+                  std::vector<f64>{0x1p24, -0x1p31, 0x1p31},
+                  std::vector<i32>{(1 << 24) + 1, -Limits<i32>::max(), Limits<i32>::max()});
+}

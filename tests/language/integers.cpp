@@ -249,3 +249,9 @@ TEST_CASE("an operand may be computed from the next one, long before") {
   CHECK_CONTAINS(inspect<kernel>(Target{"sm_90a"}, one_cube(4), describe<u32>(4), 19).code(),
                  "%same0");
 }
+
+TEST_CASE("a negation is shifted before it is added, also by ptxas") {
+  check_both_ways([](Var<i32> x, Var<i32> y) { return (-abs(x) >> 27) + y; },
+                  std::vector<i32>{4, 5, 3}, std::vector<i32>{224, 0, -(1 << 27) - 1},
+                  std::vector<i32>{5, 5, 5});
+}

@@ -39,3 +39,21 @@ cube.kernel @votes(%c: i1, %one: i32) attributes {cube_dim = array<i32: 40, 1, 1
     cube.next %go, %less : i32
   }
 }
+
+// A unit that has left has a zero for the divisor.
+// CHECK-LABEL: @remainder
+// CHECK: cube.barrier cube
+// CHECK-NEXT: scf.if
+// CHECK-NEXT: arith.remui
+cube.kernel @remainder(%m: !cube.memory<global, 4>, %n: i32) attributes {cube_dim = array<i32: 64, 1, 1>} {
+  %u = cube.unit_pos
+  %live = arith.cmpi ult, %u, %n : i32
+  scf.if %live {
+    %x = cube.load %m[%u] align 4 : i32, !cube.memory<global, 4>, i32
+    cube.barrier cube
+    %rest = arith.remui %u, %x : i32
+    cube.store %rest, %m[%u] align 4 : i32, !cube.memory<global, 4>, i32
+  } else {
+    cube.retire
+  }
+}

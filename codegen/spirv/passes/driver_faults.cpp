@@ -18,6 +18,10 @@ bool misleads(mlir::OpOperand& operand, const TargetInfo& target) {
     if (type.isInteger(64) ||
         (is_float(type) && is_float(from) && lane_bits(type) < lane_bits(from)))
       return true;
+    // Mesa 26 drops an integer's rounding too. Arithmetic stands between that and any widening.
+    if (is_float(type) && !is_float(from) && lane_bits(type) <= lane_bits(from) &&
+        !isa<arith::AddFOp, arith::SubFOp, arith::MulFOp, math::FmaOp>(operand.getOwner()))
+      return true;
   }
   // NVIDIA 580 takes the wrong element of an array at a multiple of the last bit of an i64.
   if (auto bit = operand.get().getDefiningOp<arith::AndIOp>();
