@@ -116,7 +116,7 @@ cube_test(fuzz/vulkan-minimal cube-fuzz --optional --device vulkan:0 --seed 40 -
 # ptxas or LLVM miscompiled these seeds' 16-bit registers, loops, rematerialized operands, flags and
 # parameters.
 cube_test(fuzz/cuda cube-fuzz --optional --device cuda:0 --seed 20000300 --count 100
-          --also 716 751 1337 2696 3399 3682 7313097)
+          --also 716 751 1337 2696 3399 3682 7313097 51011626)
 foreach(seed 32000119 32000278 32000458)
   cube_test(fuzz/cuda-${seed} cube-fuzz --optional --device cuda:0 --seed ${seed} --count 1)
 endforeach()

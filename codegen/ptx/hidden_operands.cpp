@@ -37,6 +37,10 @@ struct Line {
     const StringRef from = llvm::getToken(text).first.rsplit('.').second;
     return is({"cvt"}) && (from.starts_with('f') || from.starts_with("bf"));
   }
+  [[nodiscard]] bool makes_float() const {
+    const StringRef to = llvm::getToken(text).first.rsplit('.').first.rsplit('.').second;
+    return is({"cvt"}) && (to.starts_with('f') || to.starts_with("bf"));
+  }
   [[nodiscard]] bool is_cheap() const {
     return is_logic() || is({"mov", "cvt", "add", "sub", "neg", "abs", "mul", "mad", "fma", "min",
                              "max", "shl", "shr", "shf", "bfe", "bfi", "prmt", "selp", "setp"});
@@ -119,10 +123,10 @@ public:
 
   std::string rewritten() {
     for (Line& line : lines_) separate(line);
-    for (Line& line : lines_)
-      if (line.converts_float()) hide_chosen_sources(line);
-    for (Line& line : lines_)
-      if (shifts_negation(line)) line.hide(line.sources[0]);
+    for (Line& line : lines_) {
+      if (line.converts_float() || line.makes_float()) hide_chosen_sources(line);
+      if (shifts_negation(line) || unpacks_from_afar(line)) line.hide(line.sources[0]);
+    }
     const auto text_of = [](Line& line) {
       if (line.is_turned) return turned(line);
       return line.shifted.empty() ? line.text.str() : with_shifted_operands(line);
@@ -201,8 +205,14 @@ private:
     return source != nullptr && source->is({"neg"});
   }
 
-  /// Whether only constants and predicates go into a register.
-  [[nodiscard]] bool is_chosen(StringRef name) const {
+  [[nodiscard]] bool unpacks_from_afar(const Line& line) const {
+    if (!line.is({"and", "shr", "bfe", "prmt", "cvt"}) || line.sources.size() != 1) return false;
+    const Line* source = repeatable(line.sources[0]);
+    return source != nullptr && source->is({"prmt"}) && source->block != line.block;
+  }
+
+  /// Whether only constants and predicates go into a register, and perhaps not through a sum.
+  [[nodiscard]] bool is_chosen(StringRef name, bool may_count) const {
     llvm::SmallSetVector<StringRef, most_ancestors> seen;
     seen.insert(name);
     for (size_t i = 0; i < std::min(seen.size(), most_choices); ++i) {
@@ -210,7 +220,7 @@ private:
       const auto found = definitions_.find(seen[i]);
       if (found == definitions_.end() || found->second.size() > most_choices) return false;
       for (const Line* line : found->second) {
-        if (!line->is_cheap()) return false;
+        if (!line->is_cheap() || (!may_count && line->is({"add", "sub", "mad"}))) return false;
         seen.insert_range(line->sources);
       }
     }
@@ -219,7 +229,7 @@ private:
 
   void hide_chosen_sources(Line& conversion) {
     for (const StringRef name : conversion.sources) {
-      if (!is_chosen(name)) continue;
+      if (!is_chosen(name, conversion.converts_float())) continue;
       // A real 16-bit register is a copy of a wider one, which `avoid_ptxas_faults` has just made.
       Line* copy = name.starts_with("%h") ? repeatable(name) : nullptr;
       copy != nullptr ? copy->hide(copy->sources[0]) : conversion.hide(name);

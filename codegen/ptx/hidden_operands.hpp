@@ -7,7 +7,7 @@
 namespace cube::ir {
 
 /// Makes some instructions read an operand through a shift by a zero that ptxas cannot see. This
-/// avoids three faults of ptxas, which the one in drivers up to 580 has.
+/// avoids these faults of ptxas, which the one in drivers up to 580 has.
 ///
 /// To save registers, ptxas computes an old value again where it is used. Take
 ///
@@ -18,10 +18,14 @@ namespace cube::ir {
 /// where one machine instruction has two old operands, of which the first is computed from the
 /// second. Such a comparison is turned round, and any other instruction has `%b` hidden.
 ///
-/// It also takes a conversion from a float whose bits are a selected 0 or 1 for one from a bool, so
-/// the least subnormal becomes 1.0. Any source that predicates choose among constants is hidden.
+/// It takes a conversion from a float whose bits are a selected 0 or 1 for one from a bool, so the
+/// least subnormal becomes 1.0. And it negates a float that was a bool without a -0. Any source
+/// that predicates choose among constants is hidden.
 ///
-/// And it joins `(-x >> n) + y` into one instruction that negates after it shifts.
+/// It joins `(-x >> n) + y` into one instruction that negates after it shifts.
+///
+/// It takes a part of a packed word from the register that went into it, even if a branch that has
+/// become a predicate has since changed that.
 std::string hide_operands(llvm::StringRef ptx);
 
 } // namespace cube::ir

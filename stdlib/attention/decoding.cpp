@@ -201,6 +201,12 @@ void decode(View<const Vector<F>, Coordinates> q, Cache keys, Cache values,
     mma(as_operand<F>(scores), values_of<F>(loaded, step, columns), sums);
   }
   finish(sums, softmax, slabs, RowResults<F>{rows, out, partial, cubes.splits, values.dimension()});
+  if (partial && cluster_dim() > 1) {
+    merge_in_cluster(rows, *partial, values.dimension(), ln2,
+                     [&](const Var<u32>& row, const Var<u32>& column, const Var<f32>& value) {
+                       out.write(rows.place(row, column), cast<F>(value));
+                     });
+  }
   if (pages) RowBlock::assert_pages(has_pages);
 }
 
@@ -219,24 +225,34 @@ bool suits_decoding(const AttentionJob& job, const Features& features) {
 }
 
 void attend_for_decoding(const Stream& stream, const AttentionJob& job) {
+  constexpr std::size_t most_cluster = 8;
+  const Features& features = stream.device().features();
   const std::size_t widest = std::max(job.k.shape[3], job.v.shape[3]);
   const u32 rows = shared_rows(job) > 8 && widest <= most_columns ? 16 : 8;
   const std::size_t blocks = divide_up(shared_rows(job), rows);
   const std::size_t cubes = job.out.shape[0] * job.k.shape[1] * blocks;
   const std::size_t round = std::size_t{planes} * step_for(widest);
-  std::size_t splits =
-      splits_for(job, cubes, resident_for(widest, rows), round, stream.device().features());
+  const std::size_t resident = resident_for(widest, rows);
+  std::size_t splits = splits_for(job, cubes, resident, round, features);
   // A second round costs less than a second kernel.
   if (key_capacity(job) <= 2 * round) splits = 1;
-  run_in_splits(stream, job, splits, ln2, [&](const PartialArgument& partial) {
+  const bool in_cluster = features.clusters && splits > 1 && splits <= most_cluster;
+  if (in_cluster) {
+    // The largest clusters leave a multiprocessor in eleven idle.
+    const bool fits = 11 * cubes * most_cluster <= 10 * resident * features.processors;
+    splits = std::bit_floor(fits ? splits : std::min(splits, most_cluster - 1));
+  }
+  const auto attend = [&](const PartialArgument& partial) {
     dispatch<f16, bf16>(job.q.type, [&]<class F>(F /*zero*/) {
-      launch<decode<F>>(stream, {CubeCount{cubes * splits}, CubeDim{32 * planes}},
-                        view_of(typed<F>(job.q)).vectorized(lanes), CacheArgument{job.k, lanes},
-                        CacheArgument{job.v, lanes}, typed<F>(job.out), job,
-                        std::tuple(rows, blocks, splits), pages_of(job), partial,
-                        scales_first(job));
+      launch<decode<F>>(
+          stream, {CubeCount{cubes * splits}, CubeDim{32 * planes}, in_cluster ? splits : 1},
+          view_of(typed<F>(job.q)).vectorized(lanes), CacheArgument{job.k, lanes},
+          CacheArgument{job.v, lanes}, typed<F>(job.out), job, std::tuple(rows, blocks, splits),
+          pages_of(job), partial, scales_first(job));
     });
-  });
+  };
+  in_cluster ? attend(partial_for(stream, job, splits))
+             : run_in_splits(stream, job, splits, ln2, attend);
 }
 
 } // namespace cube::detail

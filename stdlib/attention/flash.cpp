@@ -2,6 +2,7 @@
 // the tiles of keys that any of its queries sees. Values come a step after their keys, so that on
 // Hopper the softmax of one tile overlaps the second matmul of the tile before.
 
+#include "stdlib/attention/plane_rows.hpp"
 #include "stdlib/attention/softmax.hpp"
 
 namespace cube::detail {
@@ -15,13 +16,6 @@ void clear_rows(const Tile<F>& tile, const Var<u32>& first) {
     tile.vector(i / vectors, i % vectors, 8) = 0;
   publish_tiles();
   sync_cube();
-}
-
-/// From one row of a head on.
-template <class T>
-Slice<T> rows_from(const Tensor<T>& tensor, const Coordinates& at) {
-  return tensor.slice(
-      at[0] * tensor.stride(0) + at[1] * tensor.stride(1) + at[2] * tensor.stride(2), tensor.len());
 }
 
 /// A cube's queries, and the tiles of keys that they see.
@@ -53,7 +47,7 @@ struct Work {
 template <class F>
 void flash(Tensor<const F> q, TileSource<F> k, TileSource<F> v, Tensor<F> out, Batch batch,
            TileScheduler scheduler, Var<u32> tiles_down, Comptime<u32> stages, Comptime<bool> stays,
-           Comptime<bool> scales_first) {
+           Comptime<bool> scales_first, Comptime<bool> has_vectors, Comptime<bool> fetches) {
   const auto keys = static_cast<i32>(k.rows());
   const auto work_of = [&](const MatmulPosition& tile) {
     return Work(batch, tile, tiles_down, scheduler.rows(), k.rows(), stays);
@@ -70,6 +64,14 @@ void flash(Tensor<const F> q, TileSource<F> k, TileSource<F> v, Tensor<F> out, B
       scheduler, [&](const MatmulPosition& tile) { return cast<u32>(work_of(tile).tiles + 1); },
       {.stages = stages, .unchecked = true}, Feed{k, backwards(0)}, Feed{v, backwards(1)});
 
+  // The scheduler deals one column of tiles in order.
+  const auto fetch_queries_after = [&](const MatmulPosition& tile) {
+    const Var<u32> next =
+        cast<u32>(tile.batch * tiles_down + tile.row / scheduler.rows() + cube_count());
+    const Work work = work_of({next / tiles_down, next % tiles_down * scheduler.rows(), 0});
+    const Var<u32> row = min(cast<u32>(work.top) + plane_pos_role() * 16, batch.queries);
+    PlaneRows(q, {work.number, work.head, row}, batch.queries - row, has_vectors).fetch();
+  };
   const auto attend = [&](const MatmulPosition& position) {
     const Work work = work_of(position);
     const auto& [own, number, head, sequence, top, last_tile, tiles] = work;
@@ -78,7 +80,7 @@ void flash(Tensor<const F> q, TileSource<F> k, TileSource<F> v, Tensor<F> out, B
     const Var<u32> own_rows = batch.queries - first_row;
     const Coordinates corner{number, head, first_row};
     Matrix<F> queries(MatrixUse::left, 16, k.columns());
-    queries.load(rows_from(q, corner), q.stride(2), {own_rows, q.shape(3)});
+    PlaneRows(q, corner, own_rows, has_vectors).load(queries);
 
     Matrix<f32> scores(MatrixUse::sums, 16, k.rows());
     Matrix<f32> sums(MatrixUse::sums, 16, v.columns());
@@ -107,6 +109,7 @@ void flash(Tensor<const F> q, TileSource<F> k, TileSource<F> v, Tensor<F> out, B
     // The mask hides these keys, but `check` reports them if a cache has never been written there.
     clear_padding(last_keys, true);
     mma_async(queries, last_keys.transposed(), scores, false);
+    if (fetches) fetch_queries_after(position);
     mma_wait(scores);
     weigh(last_tile);
     cube_for (step, range(1, tiles)) {
@@ -127,7 +130,7 @@ void flash(Tensor<const F> q, TileSource<F> k, TileSource<F> v, Tensor<F> out, B
     mma_wait(sums);
     pipeline.release();
 
-    softmax.normalized(sums).store(rows_from(out, corner), out.stride(2), {own_rows, out.shape(3)});
+    PlaneRows(out, corner, own_rows, has_vectors).store(softmax.normalized(sums));
     if (batch.log_sums) {
       const Var<usize> first = cast<usize>(own) * batch.queries + first_row;
       softmax.log_sums().store(batch.log_sums->slice(first, first + own_rows));
@@ -198,7 +201,8 @@ void attend_on_tensor_cores(const Stream& stream, const AttentionJob& job) {
                      tile_source(device, typed<F>(*job.k.tensor), keys, key_columns),
                      tile_source(device, typed<F>(*job.v.tensor), keys, value_columns),
                      typed<F>(job.out), job, schedule, tiles_down, std::min(3U, room / keys),
-                     stays && options.causal, scales_first(job));
+                     stays && options.causal, scales_first(job),
+                     has_row_vectors(job.q) && has_row_vectors(job.out), stays && features.roles);
     // NOLINTEND(*-optional-access)
   });
 }

@@ -1,7 +1,7 @@
 #pragma once
 
 // Few queries leave a device idle, so their keys are split among cubes. A second kernel merges the
-// splits.
+// splits, unless they are one cluster.
 
 #include "stdlib/attention/rows.hpp"
 
@@ -43,6 +43,15 @@ struct RowResults {
 /// and each should have `least_keys`.
 std::size_t splits_for(const AttentionJob& job, std::size_t cubes, std::size_t resident,
                        std::size_t least_keys, const Features& features);
+
+/// Room for so many splits of each row.
+PartialArgument partial_for(const Stream& stream, const AttentionJob& job, std::size_t splits);
+
+/// For a cluster whose cubes have written their splits of these rows. Calls `write(row, column,
+/// value)` for a share of the output.
+void merge_in_cluster(
+    const RowBlock& rows, const Partial& partial, u32 columns, f32 unit,
+    const std::function<void(const Var<u32>&, const Var<u32>&, const Var<f32>&)>& write);
 
 /// Calls `attend(partial)`, and merges what that leaves. Its scores count in powers of `exp(unit)`.
 void run_in_splits(const Stream& stream, const AttentionJob& job, std::size_t splits, f32 unit,

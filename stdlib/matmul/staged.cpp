@@ -317,9 +317,9 @@ bool run_with_norm(const Stream& stream, const Problem& problem, const MatmulCon
       staged_rows_of(problem).value().form; // NOLINT(*-optional-access): no obstacle
   const LineShape shape{normed.rows.numbers, problem.all_rows(), problem.k(), 1};
   LinePlan plan = norm_plan(stream, shape);
-  const u32 units = 32 * config.planes;
+  const u32 units = std::bit_floor(32 * config.planes);
   // Each cube computes all rows, which pays only for two turns of them or fewer.
-  if (!std::has_single_bit(units) || units < plan.group || shape.lines() > 2 * units / plan.group ||
+  if (units < plan.group || shape.lines() > 2 * units / plan.group ||
       !StagedLayout(config, form, problem.k(), stream.device().features().max_shared_bytes)
            .holds_left)
     return false;

@@ -136,7 +136,8 @@ inline auto sizes_of(const LineShape& shape, const LinePlan& plan) {
   return std::tuple(plan, shape.lines(), shape.length / plan.width, shape.inner, strided);
 }
 
-/// A unit's place in its line. Positions count vectors.
+/// A unit's place in its line. Positions count vectors. A cube may have more units than the plan,
+/// which repeat the first ones' work and must not write.
 class Line {
 public:
   /// `cube` numbers the cubes that have different lines. `exchanged_bytes` is the most that a unit
@@ -144,7 +145,7 @@ public:
   Line(const LineSizes& sizes, const Var<usize>& cube, u32 exchanged_bytes)
       : plan(sizes.plan), vectors(sizes.vectors), member(unit_pos() / plan.spacing % plan.group),
         number(cube * (plan.units / plan.group) +
-               unit_pos() / (plan.spacing * plan.group) * plan.spacing + unit_pos() % plan.spacing),
+               unit() / (plan.spacing * plan.group) * plan.spacing + unit_pos() % plan.spacing),
         exists(number < sizes.lines), inner_(plan.spacing == 1 ? Var<usize>(1) : sizes.inner),
         strided_(sizes.strided), memory_(spans_planes() ? plan.units * exchanged_bytes : 0) {
     if (!strided_) return;
@@ -167,6 +168,9 @@ public:
   }
   [[nodiscard]] Var<bool> has(const Var<usize>& position) const {
     return plan.is_exact ? Var<bool>(true) : exists & (position < vectors);
+  }
+  [[nodiscard]] Var<bool> may_write() const {
+    return cube_dim() == plan.units ? Var<bool>(true) : unit_pos() < plan.units;
   }
   [[nodiscard]] Var<usize> tiles() const {
     const u32 each = plan.group * plan.items;
@@ -200,7 +204,7 @@ public:
     if (!spans_planes()) return plane_any(holds);
     const u32 count = plan.units / plan.group;
     const Shared<u32> flags(count);
-    cube_if (member == 0) flags[number % count] = cast<u32>(holds);
+    cube_if ((member == 0) & may_write()) flags[number % count] = cast<u32>(holds);
     sync_cube();
     Var<u32> any;
     for (u32 i = 0; i < count; ++i) any |= flags[i];
@@ -213,9 +217,9 @@ public:
     const u32 apart = distance * plan.spacing;
     if (apart < plane_dim()) return plane_shuffle_xor(value, apart);
     const Slice<Vector<S>> all = memory_.as<S>(value.width());
-    all[unit_pos()] = value;
+    cube_if (may_write()) all[unit()] = value;
     sync_cube();
-    const Var<Vector<S>> other = all[unit_pos() ^ apart];
+    const Var<Vector<S>> other = all[unit() ^ apart];
     sync_cube();
     return other;
   }
@@ -238,6 +242,9 @@ public:
   Var<bool> exists;
 
 private:
+  [[nodiscard]] Var<u32> unit() const {
+    return cube_dim() == plan.units ? unit_pos() : Var<u32>(unit_pos() % plan.units);
+  }
   [[nodiscard]] bool spans_planes() const { return plan.spacing * plan.group > plane_dim(); }
 
   Var<usize> inner_;

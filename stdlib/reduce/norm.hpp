@@ -6,7 +6,7 @@
 
 namespace cube::detail {
 
-/// Row-major rows, and their plan for a cube of `norm_plan(…).units`.
+/// Row-major rows, and their plan for a cube of at least its `units`.
 struct RowNorm {
   BOOST_HANA_DEFINE_STRUCT(RowNorm, (Inputs<f32>, input), (std::optional<Inputs<f32>>, weight),
                            (std::optional<Inputs<f32>>, bias), (LineSizes, sizes),

@@ -301,7 +301,7 @@ void normalize_rows(const RowNorm& norm,
     const Line line(norm.sizes, turn, sizeof(f32));
     normalize_line(line, norm.input, norm.weight, norm.bias, norm.epsilon, Normalization::rms,
                    [&](const Var<usize>& position, const Var<Vector<f32>>& lanes) {
-                     write(line.number, position, lanes);
+                     cube_if (line.may_write()) write(line.number, position, lanes);
                    });
     sync_cube();
   }

@@ -44,6 +44,19 @@ private:
   const Pass& pass_;
 };
 
+/// `read(place)` for each of a unit's items. Those past the row's end repeat its last one.
+template <class T, class Read>
+std::vector<Var<T>> read_items(const KeyTile& tile, u32 items, Read read) {
+  std::vector<Var<T>> all(items);
+  cube_if (tile.count >= cube_dim() * items) {
+    for (u32 item = 0; item < items; ++item) all[item] = read(place_in_tile(item, items));
+  } cube_else {
+    for (u32 item = 0; item < items; ++item)
+      all[item] = read(min(place_in_tile(item, items), tile.count - 1));
+  }
+  return all;
+}
+
 template <class Key>
 void count_digits(Inputs<Key> keys, Slice<u32> counts, Pass pass) {
   const KeyTile tile(pass);
@@ -66,11 +79,12 @@ void count_digits(Inputs<Key> keys, Slice<u32> counts, Pass pass) {
 /// The number of keys with this digit that the plane has had before, which `counters` keep.
 template <class Mask>
 Var<u32> rank_in_plane(const Var<u32>& digit, const Slice<u32>& counters) {
-  Var<Mask> peers = static_cast<Mask>(~u64{0} >> (64 - plane_dim()));
+  Var<Mask> others;
   for (u32 bit = 0; bit < digit_bits; ++bit) {
-    const Var<bool> is_set = (digit >> bit & 1) != 0;
-    peers &= cast<Mask>(plane_ballot(is_set)) ^ select(is_set, Var<Mask>(), ~Mask{0});
+    const Var<bool> is_clear = (digit & 1U << bit) == 0;
+    others |= cast<Mask>(plane_ballot(is_clear)) ^ select(is_clear, ~Mask{0}, Var<Mask>());
   }
+  const Var<Mask> peers = ~others & static_cast<Mask>(~u64{0} >> (64 - plane_dim()));
   const Var<u32> earlier = count_ones(peers & ((Var<Mask>(1) << unit_pos_plane()) - 1));
   const Var<u32> old = counters[plane_pos() * digits + digit];
   sync_plane();
@@ -100,18 +114,12 @@ void spread_counters(const Slice<u32>& counters, const Slice<u32>& moves, const 
   }
 }
 
-/// Puts each item at its place, and gives those at the unit's position plus multiples of the cube.
+/// A tile with each item at its place, after the next barrier.
 template <class T>
-std::vector<Var<T>> exchanged(const std::vector<Var<T>>& items,
-                              const std::vector<Var<u32>>& places) {
-  const auto count = static_cast<u32>(items.size());
-  const Shared<T> tile(cube_dim() * count);
-  for (u32 item = 0; item < count; ++item) tile.unchecked()[places[item]] = items[item];
-  sync_cube();
-  std::vector<Var<T>> ordered;
-  ordered.reserve(count);
-  for (u32 item = 0; item < count; ++item) ordered.push_back(tile[item * cube_dim() + unit_pos()]);
-  return ordered;
+Slice<T> placed(const std::vector<Var<T>>& items, const std::vector<Var<u32>>& places) {
+  const Slice<T> tile = Shared<T>(cube_dim() * static_cast<u32>(items.size())).unchecked();
+  for (std::size_t item = 0; item < items.size(); ++item) tile[places[item]] = items[item];
+  return tile;
 }
 
 template <class Key, class Value>
@@ -119,14 +127,14 @@ void move_keys(Inputs<Key> keys, std::optional<Inputs<Value>> values, Outputs<Ke
                std::optional<Outputs<Value>> sorted_values, Slice<const u32> offsets, Pass pass) {
   const KeyTile tile(pass);
   const u32 items = pass.items;
+  // With more, the L2 cache joins fewer of the runs that neighbouring tiles write.
   keep_resident(values ? 2 : 3);
   const Shared<u32> counters(cube_dim() / plane_dim() * digits);
   const Shared<u32> moves(digits);
   const auto place_of = [&](u32 item) { return place_in_tile(item, items); };
-  std::vector<Var<Key>> held;
-  held.reserve(items);
-  for (u32 item = 0; item < items; ++item)
-    held.push_back(keys.read(tile.first + min(place_of(item), tile.count - 1), 1)[0]);
+  const auto held = read_items<Key>(tile, items, [&](const Var<u32>& place) -> Var<Key> {
+    return keys.read(tile.first + place, 1)[0];
+  });
   cube_for (i, range(unit_pos(), counters.len(), cube_dim())) counters[i] = 0;
   if (values) {
     const std::size_t size = size_of(values->type);
@@ -143,33 +151,30 @@ void move_keys(Inputs<Key> keys, std::optional<Inputs<Value>> values, Outputs<Ke
   const auto rank = plane_dim() <= 32 ? rank_in_plane<u32> : rank_in_plane<u64>;
   std::vector<Var<u32>> places;
   places.reserve(items);
+  // A place shares its register with its digit for a while.
   for (u32 item = 0; item < items; ++item)
-    places.push_back(rank(digit_of(item), counters.unchecked()));
+    places.push_back(rank(digit_of(item), counters.unchecked()) * digits + digit_of(item));
   sync_cube();
   spread_counters(counters.unchecked(), moves, tile, offsets);
   sync_cube();
-  for (u32 item = 0; item < items; ++item)
-    places[item] += counters.unchecked()[plane_pos() * digits + digit_of(item)];
+  for (Var<u32>& place : places)
+    place = place / digits + counters.unchecked()[plane_pos() * digits + place % digits];
 
-  const std::vector<Var<Key>> ordered = exchanged(held, places);
-  const auto write = [&]<class T>(const Outputs<T>& output, const std::vector<Var<T>>& all) {
-    for (u32 item = 0; item < items; ++item) {
-      const Var<u32> place = item * cube_dim() + unit_pos();
-      const Var<u32> position = moves[tile.digit_of(ordered[item])] + place;
-      cube_if (place < tile.count)
-        output.write(tile.row * pass.length + position, splat(all[item], 1));
-    }
-  };
-  write(sorted_keys, ordered);
-  if (!sorted_values) return;
-  std::vector<Var<Value>> beside;
-  beside.reserve(items);
-  for (u32 item = 0; item < items; ++item) {
-    const Var<u32> place = min(place_of(item), tile.count - 1);
-    beside.push_back(value_or_position(values, tile.first + place, tile.start + place));
+  const Slice<Key> ordered = placed(held, places);
+  std::optional<Slice<Value>> beside;
+  if (sorted_values) {
+    const auto read = [&](const Var<u32>& place) {
+      return value_or_position(values, tile.first + place, tile.start + place);
+    };
+    beside.emplace(placed(read_items<Value>(tile, items, read), places));
   }
   sync_cube();
-  write(*sorted_values, exchanged(beside, places));
+  cube_for (place, range(unit_pos(), min(tile.count, cube_dim() * items), cube_dim())) {
+    const Var<Key> key = ordered[place];
+    const Var<usize> to = tile.row * pass.length + (moves[tile.digit_of(key)] + place);
+    sorted_keys.write(to, splat(key, 1));
+    if (sorted_values && beside) sorted_values->write(to, splat(Var<Value>((*beside)[place]), 1));
+  }
 }
 
 template <class Key>
@@ -199,12 +204,13 @@ void move_alone(Inputs<Key> keys, std::optional<Inputs<Value>> values, Outputs<K
   }
 }
 
-/// As many as registers and shared memory hold, of elements of so many bytes.
-u32 items_for(const Features& features, std::size_t bytes) {
+/// As many as registers and shared memory hold.
+u32 items_for(const Features& features, std::size_t key_bytes, std::size_t value_bytes) {
   const u32 units = tile_units(features);
   const std::size_t tables = std::size_t{units / features.plane_dim + 2} * digits * sizeof(u32);
   return static_cast<u32>(
-      std::min(std::bit_floor((features.max_shared_bytes - tables) / (units * bytes)), 64 / bytes));
+      std::min((features.max_shared_bytes - tables) / (units * (key_bytes + value_bytes)),
+               80 / std::max(key_bytes, value_bytes)));
 }
 
 } // namespace
@@ -215,8 +221,10 @@ void sort_long(const Stream& stream, const SortRows& from, const SortRows& to, K
   const u32 units = is_alone ? 1 : tile_units(features);
   const std::size_t size = from.count * from.length;
   const std::size_t value_bytes = from.values ? size_of(from.values->type) : sizeof(u32);
-  const std::size_t widest = std::max({size_of(from.keys.type), value_bytes, sizeof(u32)});
-  const u32 items = is_alone ? alone_tile : items_for(features, widest);
+  const std::size_t key_bytes = std::max(size_of(from.keys.type), sizeof(u32));
+  const u32 items =
+      is_alone ? alone_tile
+               : items_for(features, key_bytes, to.values ? std::max(value_bytes, sizeof(u32)) : 0);
   const std::size_t tiles = divide_up(from.length, std::size_t{units} * items);
   const Grid grid{CubeCount{from.count * tiles}, CubeDim{units}};
   const TensorBuffer offsets(stream.empty<u32>(from.count * digits * tiles),

@@ -455,3 +455,9 @@ TEST_CASE("an integer that becomes an f32 is rounded, even if that is widened at
                   std::vector<f64>{0x1p24, -0x1p31, 0x1p31},
                   std::vector<i32>{(1 << 24) + 1, -Limits<i32>::max(), Limits<i32>::max()});
 }
+
+TEST_CASE_TEMPLATE("a false that becomes a float and is negated is -0, also to ptxas", F, f16,
+                   bf16) {
+  check_both_ways([](Var<i32> x) { return bit_cast<u16>(-cast<F>(x > 0)); },
+                  std::vector<u16>{0x8000, std::bit_cast<u16>(F(-1.0F))}, std::vector<i32>{0, 1});
+}

@@ -86,6 +86,7 @@ TEST_CASE("a few queries take any head dimension, and any number of heads for ea
   AttentionCase<bf16>({2, 7, 1, 1, 300, 64, 64}, {}, {}, {300, 41}).check();
   AttentionCase<f16>({1, 6, 2, 4, 70, 80, 128}, {.causal = true, .window = 37}).check();
   AttentionCase<bf16>({1, 9, 1, 1, 40, 256, 200}, {}).check();
+  AttentionCase<bf16>({2, 3, 1, 4, 600, 32, 24}, {.causal = true}, {4, 1}, {600, 3}).check();
 }
 
 TEST_CASE("an attention that makes no sense is refused") {

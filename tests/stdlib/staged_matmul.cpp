@@ -136,7 +136,8 @@ TEST_CASE("cubes share K for many rows of weights, whether those are decoded fir
 }
 
 TEST_CASE("a norm as the left operand has the bits of a norm and a matmul") {
-  const auto check = [](const WeightTensor& weights, std::size_t rows) {
+  const auto check = [](const WeightTensor& weights, std::size_t rows,
+                        const std::optional<MatmulConfig>& config = {}) {
     INFO(rows, " rows by ", weights.format_name());
     const std::size_t depth = weights.shape()[1];
     const TensorBuffer x = random_matrix<f32>(rows, depth);
@@ -145,8 +146,8 @@ TEST_CASE("a norm as the left operand has the bits of a norm and a matmul") {
     rms_norm(device(), x, 1, a.buffer(), norm);
     const TensorBuffer wanted = random_matrix<f32>(rows, weights.shape()[0]);
     const TensorBuffer got = random_matrix<f32>(rows, weights.shape()[0]);
-    const MatmulOptions options{.config =
-                                    matmul_configs(device(), a, transposed(weights), got).at(0)};
+    const MatmulOptions options{
+        .config = config.value_or(matmul_configs(device(), a, transposed(weights), got).at(0))};
     matmul(device(), a, transposed(weights), wanted, options);
     matmul(device(), rms_normed<f16>(x, norm), transposed(weights), got, options);
     CHECK_SAME(got.buffer().read(), wanted.buffer().read());
@@ -156,6 +157,11 @@ TEST_CASE("a norm as the left operand has the bits of a norm and a matmul") {
   check(random_matrix<f16>(5, 16), 40);
   std::vector<f32> tiny = random_between<f32>(256, -1e-9, 1e-9);
   check(quantize(device(), device().upload(tiny), {2, 128}, QuantScheme::nf4()), 2);
+
+  if (device().features().async_loads) {
+    for (const std::size_t rows : {1U, 2U})
+      check(random_matrix<f16>(16, 1024), rows, {{MatmulKernel::staged, 2, 16, 6, 2, 1, 2, 1}});
+  }
 
   const TensorBuffer x = random_matrix<f32>(1, 64);
   const TensorBuffer square = random_matrix<f16>(64, 64);
@@ -171,11 +177,13 @@ TEST_CASE("a norm as the left operand has the bits of a norm and a matmul") {
 TEST_CASE("a norm before a few rows takes no launch of its own") {
   const auto kernels = inspect(Target{"sm_90a"}, [](const Device& gpu) {
     const TensorBuffer x(gpu.empty<f32>(4096), {1, 4096});
-    const auto weights = QuantizedTensor::empty(gpu, {4096, 4096}, QuantScheme::int4());
-    matmul(gpu, rms_normed<bf16>(x), transposed(weights),
-           TensorBuffer(gpu.empty<bf16>(4096), {1, 4096}));
+    for (const std::size_t rows : {4096U, 5120U, 28672U}) {
+      const auto weights = QuantizedTensor::empty(gpu, {rows, 4096}, QuantScheme::int4());
+      matmul(gpu, rms_normed<bf16>(x), transposed(weights),
+             TensorBuffer(gpu.empty<bf16>(rows), {1, rows}));
+    }
   });
-  CHECK(kernels.size() == 1);
+  CHECK(kernels.size() == 3);
 }
 
 TEST_CASE("stack_rows keeps every value, and refuses what it cannot keep") {
