@@ -14,9 +14,19 @@ Expr is_nan(const Expr& x) { return magnitude(x) > Format(x.type()).infinity; }
 
 Expr copy_sign(const Expr& x, const Expr& from) { return flip_sign(absolute(x), from); }
 
-/// Mesa's own is wrong for f64.
+/// With planes that are wider than the processor's registers, Mesa's software driver rounds ties
+/// away and drops the sign of a zero. Its floor of a positive number holds.
+bool rounds_badly(const TargetInfo& target) {
+  return target.vulkan.is_mesa_software && target.features.plane_dim > 8;
+}
+
+Expr floor_or_ceil(const Expr& x, bool is_floor) {
+  const Expr whole = absolute(x).apply<math::FloorOp>();
+  const Expr grows = (whole < absolute(x)) & (is_floor ? x < 0 : x > 0);
+  return flip_sign(select(grows, whole + 1, whole), x);
+}
+
 Expr round_even(const Expr& x) {
-  if (lane_bits(x.type()) == 32) return x.apply<math::RoundEvenOp>();
   const Expr whole = absolute(x).apply<math::FloorOp>();
   const Expr rest = absolute(x) - whole;
   const Expr is_odd = (whole * 0.5).apply<math::FloorOp>() < whole * 0.5;
@@ -100,7 +110,8 @@ Expr rest(ArrayRef<Expr> x, bool to_nearest) {
                       [&](ArrayRef<Expr> lane) { return remainder(lane[0], lane[1], to_nearest); });
 }
 
-Value rewritten(Operation* op, ArrayRef<Expr> x, const Features& features) {
+Value rewritten(Operation* op, ArrayRef<Expr> x, const TargetInfo& target) {
+  const Features& features = target.features;
   if (!is_float(x[0].type())) return {};
   if (may_guess(op) && isa<arith::DivFOp, math::SqrtOp, math::AbsFOp>(op)) return {};
   return llvm::TypeSwitch<Operation*, Value>(op)
@@ -115,7 +126,13 @@ Value rewritten(Operation* op, ArrayRef<Expr> x, const Features& features) {
       .Case<math::CopySignOp>([&](auto) { return copy_sign(x[0], x[1]); })
       .Case<math::TruncOp>(
           [&](auto) { return flip_sign(absolute(x[0]).apply<math::FloorOp>(), x[0]); })
-      .Case<math::RoundEvenOp>([&](auto) { return round_even(x[0]); })
+      .Case<math::FloorOp, math::CeilOp>([&](auto) {
+        return rounds_badly(target) ? floor_or_ceil(x[0], isa<math::FloorOp>(op)) : Value();
+      })
+      .Case<math::RoundEvenOp>([&](auto) {
+        // Mesa's own is always wrong for f64.
+        return lane_bits(x[0].type()) != 32 || rounds_badly(target) ? round_even(x[0]) : Value();
+      })
       .Case<math::RoundOp>([&](auto) {
         const Expr whole = absolute(x[0]).apply<math::FloorOp>();
         return flip_sign(select(absolute(x[0]) - whole >= 0.5, whole + 1, whole), x[0]);
@@ -131,8 +148,8 @@ Value rewritten(Operation* op, ArrayRef<Expr> x, const Features& features) {
 } // namespace
 
 LogicalResult emulate_exact(KernelOp kernel, const TargetInfo& target) {
-  rewrite_operations(
-      kernel, [&](Operation* op, ArrayRef<Expr> x) { return rewritten(op, x, target.features); });
+  rewrite_operations(kernel,
+                     [&](Operation* op, ArrayRef<Expr> x) { return rewritten(op, x, target); });
   return mlir::success();
 }
 
