@@ -4,6 +4,7 @@
 #include "codegen/host/host.hpp"
 #include "codegen/host/mma.hpp"
 #include "codegen/llvm/effects.hpp"
+#include "passes/linear.hpp"
 
 #include <llvm/Analysis/VectorUtils.h>
 #include <llvm/Support/SaveAndRestore.h>
@@ -45,6 +46,13 @@ bool is_mostly_strided(Value value, const Uniformity& spreads, bool is_wide, uns
          llvm::all_of(op->getOperands(), holds_for);
 }
 
+/// Whether it takes a part of each unit's element, so that there are gaps between the units.
+bool takes_part(const Access& access) {
+  auto product = split_displacement(access.offset).first.getDefiningOp<arith::MulIOp>();
+  const auto scale = product ? constant_of(product.getRhs()) : std::nullopt;
+  return scale && scale->sgt(bytes_of(access.type));
+}
+
 } // namespace
 
 IrValues HostEmitter::translate(ArrayOp op) {
@@ -71,7 +79,7 @@ IrValues HostEmitter::translate_access(Operation* op) {
   const Access access = *Access::of(op); // NOLINT(*-optional-access): op is a load or a store
   unsigned steps = 0;
   if (isa<AtomicOp>(op) || access.space() == Space::local || !spreads_[access.offset].varying ||
-      pieces_.splits() ||
+      pieces_.splits() || takes_part(access) ||
       !is_mostly_strided(access.offset, spreads_, bytes_of(access.type) >= 16, steps))
     return access_guarded(op, access);
   const int64_t bytes = bytes_of(access.type);

@@ -197,6 +197,29 @@ Var<u32> Codec::finite_field(const Var<f32>& x, const Var<f32>& divisor,
   return field;
 }
 
+Fields Codec::quantize_safe(const Floats& x, const Floats& divisors,
+                            const Var<Vector<i32>>& zero) const {
+  if (plane_dim() >= 32) return encode(div_exact(x, divisors), zero);
+  // A CPU keeps the order of the steps, and has no registers for all lanes between two.
+  std::vector<Fields> fields;
+  fields.reserve(x.width());
+  for (u32 lane = 0; lane < x.width(); ++lane) {
+    const auto own = [&](const auto& all) { return lanes_of(all, lane % all.width(), 1); };
+    fields.push_back(encode(div_exact(own(x), own(divisors)), own(zero)));
+  }
+  return concat(fields);
+}
+
+bool Codec::by_power() const {
+  return scheme_.scale_type() == ScaleType::ue8m0 && !scheme_.global_type() &&
+         scheme_.mode() != QuantMode::lookup;
+}
+
+bool Codec::always_divides() const {
+  return !by_power() && (scheme_.mode() == QuantMode::lookup ||
+                         (features().exact_division && scheme_.is_integer()));
+}
+
 // The rare way is a loop, so that it takes no registers from the usual one.
 Fields Codec::quantize_exactly(const Floats& x, const Floats& divisors,
                                const Var<Vector<i32>>& zero) const {
@@ -216,7 +239,7 @@ Fields Codec::quantize_exactly(const Floats& x, const Floats& divisors,
       zeros = rotated(zeros, Var<i32>(zeros[0]));
     }
   } cube_else {
-    fields = encode(div_exact(x, divisors), zero);
+    fields = quantize_safe(x, divisors, zero);
   }
   return fields;
 }
@@ -224,18 +247,14 @@ Fields Codec::quantize_exactly(const Floats& x, const Floats& divisors,
 Fields Codec::quantize(const Floats& x, const Var<f32>& divisor, const Var<i32>& zero) const {
   constexpr u32 one = std::bit_cast<u32>(1.0F);
   const auto exactly = [&] { return quantize_exactly(x, divisor, zero); };
-  const bool is_table = scheme_.mode() == QuantMode::lookup;
-  const bool by_power =
-      scheme_.scale_type() == ScaleType::ue8m0 && !scheme_.global_type() && !is_table;
-  const bool by_guess = !is_table && !(features().exact_division && scheme_.is_integer());
-  if (!by_power && !by_guess) return exactly();
+  if (always_divides()) return exactly();
 
   // With such a divisor, a subnormal on either side of the division ends as zero, and nothing comes
   // back infinite.
   constexpr u32 least = std::bit_cast<u32>(0x1p-60F);
   Var<bool> is_sure = bit_cast<u32>(divisor) - least < std::bit_cast<u32>(safe_divisor()) - least;
   Fields fields = splat(0U, x.width());
-  if (by_power) {
+  if (by_power()) {
     fields = encode(x * bit_cast<f32>(2 * one - bit_cast<u32>(divisor)), zero);
   } else {
     const Var<f32> inverse = [&] {

@@ -39,10 +39,16 @@ public:
 
   /// Writes fields that fill whole bytes as vector `index` of `values`.
   void store(const Slice<u8>& values, const Var<usize>& index, const Fields& fields) const;
-
-private:
   /// Under it, every field comes back finite in every type.
   [[nodiscard]] f32 safe_divisor() const;
+  /// What `quantize_exactly` gives where the divisors are below that.
+  [[nodiscard]] Fields quantize_safe(const Var<Vector<f32>>& x, const Var<Vector<f32>>& divisors,
+                                     const Var<Vector<i32>>& zero) const;
+  /// Whether `quantize` has no quicker way than `quantize_exactly`.
+  [[nodiscard]] bool always_divides() const;
+
+private:
+  [[nodiscard]] bool by_power() const;
   [[nodiscard]] Var<u32> finite_field(const Var<f32>& x, const Var<f32>& divisor,
                                       const Var<i32>& zero) const;
   [[nodiscard]] Var<u32> nearer_to_zero(const Var<u32>& field, const Var<f32>& value) const;

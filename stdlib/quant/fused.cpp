@@ -42,12 +42,21 @@ void quantize_rows(Slice<const F> input, Outputs out, Comptime<Rows> rows) {
   extremes.share(rows->group, scheme);
   const BlockScale scale(wanted_scale(extremes, scheme), extremes.below, global, scheme);
   const Codec codec(scheme, out.tables.unchecked());
-  const Fields fields = codec.quantize(x, scale.divisor, scale.zero);
-  cube_if (is_there) {
-    cube_if (share % rows->group == 0)
-      scale.store(out.scales.unchecked(), out.zero_points.unchecked(), share / rows->group, scheme);
-    codec.store(out.values.unchecked(), share, fields);
-  }
+  const auto write = [&](const Fields& fields) {
+    cube_if (is_there) {
+      cube_if (share % rows->group == 0)
+        scale.store(out.scales.unchecked(), out.zero_points.unchecked(), share / rows->group,
+                    scheme);
+      codec.store(out.values.unchecked(), share, fields);
+    }
+  };
+  const auto write_any = [&] { write(codec.quantize(x, scale.divisor, scale.zero)); };
+  if (plane_dim() >= 32 || !codec.always_divides()) return write_any();
+  // A CPU would copy all fields where the rare way meets the usual one.
+  cube_if (plane_all(scale.divisor < codec.safe_divisor()))
+    write(codec.quantize_safe(x, scale.divisor, scale.zero));
+  cube_else
+    write_any();
 }
 
 /// Finds the largest of the scales that `quantize_rows` will want. A unit takes several shares, so
