@@ -40,7 +40,12 @@ bool is_mostly_strided(Value value, const Uniformity& spreads, bool is_wide, uns
   if (op == nullptr || ++steps > most_steps) return false;
   const auto holds_for = [&](Value x) { return is_mostly_strided(x, spreads, is_wide, steps); };
   if (is_wide && isa<arith::MulIOp>(op) && !constant_of(op->getOperand(1))) return false;
-  if (isa<arith::SelectOp>(op)) return llvm::all_of(op->getOperands().drop_front(), holds_for);
+  if (isa<arith::SelectOp>(op)) {
+    // A choice between two numbers that all units share is a step of a search.
+    const auto sides = op->getOperands().drop_front();
+    return !llvm::all_of(sides, [&](Value x) { return spreads[x].uniform(); }) &&
+           llvm::all_of(sides, holds_for);
+  }
   return isa<arith::AddIOp, arith::SubIOp, arith::MulIOp, arith::MinSIOp, arith::MaxSIOp,
              arith::MinUIOp, arith::MaxUIOp, arith::RemSIOp, arith::RemUIOp, CastOp>(op) &&
          llvm::all_of(op->getOperands(), holds_for);
