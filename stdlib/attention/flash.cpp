@@ -182,7 +182,9 @@ void attend_on_tensor_cores(const Stream& stream, const AttentionJob& job) {
   const u32 room = features.max_shared_bytes / bytes_of_key(job);
   const u32 keys = std::clamp(
       std::bit_floor(std::min((spare - std::min(fixed, spare)) * 4 / 3, room / 2)), 16U, 128U);
-  const bool is_small = shape[2] <= 64 || fixed > 128 || features.max_cube_dim < 256;
+  // On Blackwell, eight planes and a producer start with too few for a function of the score.
+  const bool is_small = shape[2] <= 64 || fixed > 128 || features.max_cube_dim < 256 ||
+                        (features.roles && !features.async_mma && scales_first(job));
   const u32 planes = is_small ? 4 : 8;
   const std::size_t tiles_down = divide_up(shape[2], std::size_t{16} * planes);
   const std::size_t cubes = shape[0] * shape[1] * tiles_down;

@@ -92,6 +92,9 @@ void plain(MatmulOperand<T> a, MatmulOperand<T> b, Output out, Var<usize> k_size
   const MatmulPosition tile = tile_of_cube(out, config, groups);
   const u32 rows = config->rows / (cube_dim() / across);
   const u32 columns = config->columns / across;
+  // Left to itself, ptxas spills a register to fit a fourth cube on Turing.
+  if (features().compute_capability == 75 && cube_dim() == 256 && rows * columns <= 16)
+    keep_resident(3);
   // A unit reads its rows and its columns in runs, beside those of its neighbours.
   const u32 row_run = std::min(rows, 4U);
   const u32 column_run = std::min(columns, 4U);

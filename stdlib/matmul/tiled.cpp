@@ -127,8 +127,10 @@ std::vector<MatmulConfig> configs(const Problem& problem, const Features& featur
     return OperandArgument(operand, nullptr, 16).width * size_of(operand.type) == 16;
   };
   const bool is_fp8 = problem.a.type == DType::e4m3 || problem.a.type == DType::e5m2;
+  // With a producer, two such cubes start with too few on Blackwell.
   const bool has_room = !problem.weights.view && problem.a.patches == nullptr && !is_fp8 &&
-                        problem.a.type != DType::f64 && is_wide(problem.a) && is_wide(problem.b);
+                        (!features.roles || features.async_mma) && problem.a.type != DType::f64 &&
+                        is_wide(problem.a) && is_wide(problem.b);
   all.push_back({kernel, 128, 128, has_room ? 4U : 8U});
   if (problem.a.type == DType::f64) all.push_back({kernel, 128, 64, 8});
   // Loads to registers run only a step ahead, so a longer step hides more of them.
