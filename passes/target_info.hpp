@@ -16,6 +16,8 @@ struct VulkanFeatures {
   bool storage_8 = false;
   bool storage_16 = false;
   bool atomic_float_add = false;
+  /// Whether it has `OpFmaKHR`, which always rounds once, for all its float types.
+  bool fma_instruction = false;
   /// Whether it promises that a plane meets again after a branch, when the cube does not.
   bool planes_reconverge = false;
   /// Whether it can be told to keep the subnormals of f32, and of f64.

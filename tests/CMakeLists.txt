@@ -134,7 +134,7 @@ set_tests_properties(fuzz/vulkan-minimal PROPERTIES ENVIRONMENT
   "CUBE_VULKAN_VALIDATE=1;CUBE_VULKAN_DISABLE=${emulated},shaderFloat64,shaderBufferInt64Atomics")
 
 find_library(CUBE_VULKAN_LOADER vulkan REQUIRED)
-foreach(loader losing_loader idle_loader)
+foreach(loader losing_loader idle_loader fusing_loader)
   add_library(cube_${loader} MODULE support/${loader}.cpp)
   target_compile_definitions(cube_${loader} PRIVATE CUBE_REAL_LOADER="${CUBE_VULKAN_LOADER}")
   target_link_libraries(cube_${loader} PRIVATE cube_warnings ${CMAKE_DL_LIBS})
@@ -143,6 +143,9 @@ add_executable(cube-lost-device support/lost_device.cpp)
 target_link_libraries(cube-lost-device PRIVATE cube::cube cube_warnings)
 cube_test(vulkan ${scripts}/vulkan.sh $<TARGET_FILE:cube-lost-device>
           $<TARGET_FILE:cube_losing_loader> $<TARGET_FILE:cube-example-power>)
+add_executable(cube-fused support/fused.cpp)
+target_link_libraries(cube-fused PRIVATE cube::cube cube_warnings)
+cube_test(vulkan-fma ${scripts}/vulkan_fma.sh $<TARGET_FILE:cube-fused> $<TARGET_FILE:cube_fusing_loader>)
 foreach(family vega20 navi21 gfx1100)
   cube_test(radv/${family} ${scripts}/radv.sh $<TARGET_FILE:cube-tuned-kernels>
             $<TARGET_FILE:cube_idle_loader> ${family} CONFIGURATIONS Slow)

@@ -11,6 +11,14 @@
 namespace cube::ir {
 namespace {
 
+constexpr size_t header_words = 5;
+
+std::string bytes_of(ArrayRef<uint32_t> words) {
+  std::string bytes(words.size() * sizeof(uint32_t), '\0');
+  std::memcpy(bytes.data(), words.data(), bytes.size());
+  return bytes;
+}
+
 std::vector<uint32_t> words_of(StringRef bytes) {
   std::vector<uint32_t> words(bytes.size() / sizeof(uint32_t));
   std::memcpy(words.data(), bytes.data(), bytes.size());
@@ -20,7 +28,6 @@ std::vector<uint32_t> words_of(StringRef bytes) {
 /// Calls `visit(opcode, index)` for each instruction.
 template <class Visit>
 void each_instruction(ArrayRef<uint32_t> words, Visit visit) {
-  constexpr size_t header_words = 5;
   // An instruction's first word has its length above its opcode.
   for (size_t at = header_words; at < words.size(); at += words[at] >> 16U)
     visit(static_cast<mlir::spirv::Opcode>(words[at] & 0xFFFFU), at);
@@ -39,6 +46,16 @@ std::vector<std::string> number_files(Operation* module) {
   return files;
 }
 
+/// An instruction whose last operand is a string.
+std::vector<uint32_t> with_string(mlir::spirv::Opcode opcode, ArrayRef<uint32_t> operands,
+                                  StringRef text) {
+  std::vector<uint32_t> words(2 + operands.size() + text.size() / sizeof(uint32_t));
+  words[0] = static_cast<uint32_t>(words.size() << 16U) | static_cast<uint32_t>(opcode);
+  llvm::copy(operands, words.begin() + 1);
+  std::memcpy(&words[1 + operands.size()], text.data(), text.size());
+  return words;
+}
+
 void name_files(SmallVector<uint32_t>& words, ArrayRef<std::string> files) {
   using mlir::spirv::Opcode;
   constexpr size_t next_id = 3;
@@ -49,11 +66,7 @@ void name_files(SmallVector<uint32_t>& words, ArrayRef<std::string> files) {
     if (opcode == Opcode::OpLine) words[at + 1] = first_id + std::exchange(words[at + 3], 0);
   });
   for (const std::string& file : files) {
-    std::vector<uint32_t> string(3 + file.size() / sizeof(uint32_t));
-    string[0] =
-        static_cast<uint32_t>(string.size() << 16U) | static_cast<uint32_t>(Opcode::OpString);
-    string[1] = words[next_id]++;
-    std::memcpy(&string[2], file.data(), file.size());
+    const auto string = with_string(Opcode::OpString, words[next_id]++, file);
     words.insert(words.begin() + strings, string.begin(), string.end());
   }
 }
@@ -93,9 +106,37 @@ std::string serialize_spirv(Operation* module, bool has_lines) {
   each_instruction(words, [&](mlir::spirv::Opcode opcode, size_t at) {
     if (opcode == stand_in) words[at] ^= static_cast<uint32_t>(stand_in) ^ atomic_load;
   });
-  std::string bytes(words.size_in_bytes(), '\0');
-  std::memcpy(bytes.data(), words.data(), bytes.size());
-  return bytes;
+  return bytes_of(words);
+}
+
+bool use_fma_instruction(std::string& bytes) {
+  using mlir::spirv::Opcode;
+  constexpr uint32_t glsl_fma = 50;
+  constexpr uint32_t fma_khr = 4427;
+  constexpr uint32_t fma_capability = 6030;
+  const std::vector<uint32_t> old = words_of(bytes);
+  std::vector<uint32_t> words(old.begin(), old.begin() + header_words);
+  llvm::DenseSet<uint32_t> strict;
+  each_instruction(old, [&](Opcode opcode, size_t at) {
+    const auto x = ArrayRef(old).slice(at, old[at] >> 16U);
+    if (opcode == Opcode::OpDecorate &&
+        x[2] == static_cast<uint32_t>(mlir::spirv::Decoration::NoContraction))
+      strict.insert(x[1]);
+    if (opcode == Opcode::OpExtInst && x[4] == glsl_fma && strict.contains(x[2]))
+      words.insert(words.end(), {6U << 16U | fma_khr, x[1], x[2], x[5], x[6], x[7]});
+    else
+      llvm::append_range(words, x);
+  });
+  if (words.size() == old.size()) return false;
+
+  std::vector declared{2U << 16U | static_cast<uint32_t>(Opcode::OpCapability), fma_capability};
+  llvm::append_range(declared, with_string(Opcode::OpExtension, {}, "SPV_KHR_fma"));
+  // Extensions come right after the capabilities.
+  auto place = words.begin() + header_words;
+  while (*place == declared[0]) place += 2;
+  words.insert(place, declared.begin(), declared.end());
+  bytes = bytes_of(words);
+  return true;
 }
 
 void validate_spirv(StringRef bytes) {

@@ -14,6 +14,10 @@ inline constexpr llvm::StringLiteral atomic_load_stand_in = "AtomicIDecrement";
 /// The bytes of a `spirv.module`.
 std::string serialize_spirv(Operation* module, bool has_lines);
 
+/// Turns each GLSL `Fma` with `NoContraction` into `OpFmaKHR`, which the dialect lacks. Gives
+/// whether there was one.
+bool use_fma_instruction(std::string& bytes);
+
 /// Throws an `InternalError` unless the module is valid for Vulkan 1.2.
 void validate_spirv(StringRef bytes);
 

@@ -465,10 +465,11 @@ Binary emit_spirv(KernelOp kernel, const TargetInfo& target, Observer observe) {
   Operation* module = emitter.emit();
   check_nesting(kernel, module, target);
   binary.bytes = serialize_spirv(module, target.has_lines);
+  const bool has_fma = target.vulkan.fma_instruction && use_fma_instruction(binary.bytes);
   if (!observe) return binary;
-  // SPIRV-Tools from before 2025 cannot read cooperative matrices of all types.
+  // SPIRV-Tools from before 2026 may not know that instruction, nor all cooperative matrices.
   const std::string text = disassemble_spirv(binary.bytes);
-  if (contains<CooperativeMmaOp>(kernel) && text.empty()) {
+  if ((has_fma || contains<CooperativeMmaOp>(kernel)) && text.empty()) {
     observe({Stage::Kind::code, "code", "mlir", [&] { return llvm::to_string(*module) + '\n'; },
              [&] { return listing_of(module); }});
   } else {

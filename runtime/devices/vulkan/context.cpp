@@ -11,6 +11,18 @@
 namespace cube::detail::vulkan {
 namespace {
 
+/// Declared here, since Debian 12's headers are older.
+struct FmaFeatures {
+  static constexpr const char* extension = "VK_KHR_shader_fma";
+  /// The release of Vulkan that has it.
+  static constexpr uint32_t version = VK_MAKE_API_VERSION(0, 1, 4, 329);
+  int32_t sType = 1000579000;
+  void* pNext = nullptr;
+  VkBool32 shaderFmaFloat16 = VK_FALSE;
+  VkBool32 shaderFmaFloat32 = VK_FALSE;
+  VkBool32 shaderFmaFloat64 = VK_FALSE;
+};
+
 /// The structures that list a device's features, linked as far as it has their extensions.
 struct FeatureChain {
   explicit FeatureChain(VkPhysicalDevice device) {
@@ -39,6 +51,7 @@ struct FeatureChain {
     if (instance().newest_version < matrices_version) return;
     link(matrices, MatrixFeatures::extension);
     link(bfloats, BfloatFeatures::extension);
+    if (instance().newest_version >= FmaFeatures::version) link(fma, FmaFeatures::extension);
   }
 
   VkPhysicalDeviceFeatures2 all =
@@ -56,6 +69,7 @@ struct FeatureChain {
           VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_SUBGROUP_UNIFORM_CONTROL_FLOW_FEATURES_KHR);
   MatrixFeatures matrices;
   BfloatFeatures bfloats;
+  FmaFeatures fma;
   std::vector<const char*> extensions;
   bool limits_buffers = false;
 };
@@ -155,8 +169,11 @@ private:
     target.vulkan.subnormals_32 = keeps_32;
     target.vulkan.subnormals_64 = keeps_64;
     features.subnormals = keeps_32 && (keeps_64 || !features.f64_arithmetic);
-    // Vulkan has no word for this. It is tested on this driver.
-    features.fused_fma = v12_.driverID == VK_DRIVER_ID_NVIDIA_PROPRIETARY;
+    const bool fuses_64 = CUBE_TAKE(fma, shaderFmaFloat64) || !features.f64_arithmetic;
+    target.vulkan.fma_instruction = CUBE_TAKE(fma, shaderFmaFloat32) && fuses_64;
+    // Vulkan does not promise that GLSL's function rounds once, but on this driver it does.
+    features.fused_fma =
+        target.vulkan.fma_instruction || v12_.driverID == VK_DRIVER_ID_NVIDIA_PROPRIETARY;
   }
 
   void take_planes() {
