@@ -94,8 +94,9 @@ uint64_t Commands::submit() {
   return number;
 }
 
-void Commands::submit_if_due() {
-  if (recorded_ >= commands_per_batch || timeline_->reached() == submitted_) submit();
+void Commands::submit_if_due(bool is_more_coming) {
+  if (recorded_ >= commands_per_batch || (!is_more_coming && timeline_->reached() == submitted_))
+    submit();
 }
 
 void Commands::finish() {

@@ -25,8 +25,8 @@ public:
 
   /// Gives the number of the last batch.
   uint64_t submit();
-  /// Submits if the batch is full, or the device would otherwise be idle.
-  void submit_if_due();
+  /// Submits if the batch is full, or if no more is coming and the device would be idle.
+  void submit_if_due(bool is_more_coming);
   /// Waits for all commands. The host then sees what they wrote.
   void finish();
 

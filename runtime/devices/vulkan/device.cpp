@@ -83,6 +83,10 @@ public:
     throw Error("a buffer of " + name + " has no pointer; read it, or copy it to a pinned buffer");
   }
 
+  QueueWork prepare(std::span<const QueueWork> steps) override {
+    return vulkan::in_batches(Backend::prepare(steps));
+  }
+
   void trim() override { gpu_.heap.collect(0); }
 
   std::unique_ptr<Program> load(const ir::Binary& binary, ir::Module /*module*/) override {

@@ -6,6 +6,8 @@
 #include "runtime/launch/grid_parts.hpp"
 #include "runtime/launch/print.hpp"
 
+#include <llvm/ADT/ScopeExit.h>
+
 namespace cube::detail::vulkan {
 namespace {
 
@@ -107,7 +109,7 @@ public:
     }
     if (done < bytes)
       transfer(gpu_.heap.locate(to + done), gpu_.heap.locate(from + done), bytes - done);
-    commands_.submit_if_due();
+    commands_.submit_if_due(replays_ != 0);
   }
 
   void launch(const Program& program, const Grid& grid, std::span<u64> slots) override {
@@ -122,7 +124,7 @@ public:
       slots_.insert(slots_.end(), part.slots.begin(), part.slots.end());
       dispatch(pipeline, part.cubes);
     });
-    commands_.submit_if_due();
+    commands_.submit_if_due(replays_ != 0);
   }
 
   void wait_for(Queue& other) override {
@@ -154,6 +156,16 @@ public:
   void sync() override {
     const std::unique_lock lock = locked();
     finish();
+  }
+
+  void replay(const QueueWork& steps) {
+    {
+      ++replays_;
+      const llvm::scope_exit end([&] { --replays_; });
+      steps(*this);
+    }
+    const std::unique_lock lock = locked();
+    commands_.submit();
   }
 
 private:
@@ -238,6 +250,7 @@ private:
   std::shared_ptr<Allocation> arguments_;
   std::shared_ptr<Allocation> log_;
   Commands commands_;
+  std::atomic<unsigned> replays_ = 0;
   /// Kept, so that a launch allocates nothing.
   std::vector<u64> slots_;
   std::string block_;
@@ -247,6 +260,11 @@ private:
 
 std::shared_ptr<Queue> create_queue(Backend& device, Gpu& gpu) {
   return std::make_shared<VulkanQueue>(device, gpu);
+}
+
+QueueWork in_batches(QueueWork steps) {
+  return
+      [steps = std::move(steps)](Queue& queue) { dynamic_cast<VulkanQueue&>(queue).replay(steps); };
 }
 
 } // namespace cube::detail::vulkan

@@ -38,4 +38,7 @@ struct Gpu {
 /// gathers it into batches.
 std::shared_ptr<Queue> create_queue(Backend& device, Gpu& gpu);
 
+/// The same work in few submissions, each of which costs more than a short kernel.
+QueueWork in_batches(QueueWork steps);
+
 } // namespace cube::detail::vulkan
