@@ -33,14 +33,15 @@ struct Line {
     return llvm::is_contained(names, name);
   }
   [[nodiscard]] bool is_logic() const { return is({"and", "or", "xor", "not"}); }
-  [[nodiscard]] bool converts_float() const {
-    const StringRef from = llvm::getToken(text).first.rsplit('.').second;
-    return is({"cvt"}) && (from.starts_with('f') || from.starts_with("bf"));
+  /// Whether it is a conversion, and has a float type so many places before its name's end.
+  [[nodiscard]] bool converts_with_float(unsigned place) const {
+    StringRef opcode = llvm::getToken(text).first;
+    for (; place != 0; --place) opcode = opcode.rsplit('.').first;
+    const StringRef type = opcode.rsplit('.').second;
+    return is({"cvt"}) && (type.starts_with('f') || type.starts_with("bf"));
   }
-  [[nodiscard]] bool makes_float() const {
-    const StringRef to = llvm::getToken(text).first.rsplit('.').first.rsplit('.').second;
-    return is({"cvt"}) && (to.starts_with('f') || to.starts_with("bf"));
-  }
+  [[nodiscard]] bool converts_float() const { return converts_with_float(0); }
+  [[nodiscard]] bool makes_float() const { return converts_with_float(1); }
   [[nodiscard]] bool is_cheap() const {
     return is_logic() || is({"mov", "cvt", "add", "sub", "neg", "abs", "mul", "mad", "fma", "min",
                              "max", "shl", "shr", "shf", "bfe", "bfi", "prmt", "selp", "setp"});

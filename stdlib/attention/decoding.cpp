@@ -4,6 +4,7 @@
 
 #include "stdlib/attention/softmax.hpp"
 #include "stdlib/attention/splits.hpp"
+#include "stdlib/clusters.hpp"
 
 namespace cube::detail {
 namespace {
@@ -236,11 +237,11 @@ void attend_for_decoding(const Stream& stream, const AttentionJob& job) {
   std::size_t splits = splits_for(job, cubes, resident, round, features);
   // A second round costs less than a second kernel.
   if (key_capacity(job) <= 2 * round) splits = 1;
-  // Clusters of more than two leave a multiprocessor in eleven idle.
   const std::size_t cluster = std::bit_floor(splits);
   const bool in_cluster =
       features.clusters && splits > 1 && splits <= most_cluster &&
-      (cluster == 2 || 11 * cubes * cluster <= 10 * resident * features.processors);
+      (cluster == 2 ||
+       cubes * cluster <= usable_by_clusters(resident * features.processors, cluster));
   if (in_cluster) splits = cluster;
   const auto attend = [&](const PartialArgument& partial) {
     dispatch<f16, bf16>(job.q.type, [&]<class F>(F /*zero*/) {

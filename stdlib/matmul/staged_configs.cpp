@@ -1,3 +1,4 @@
+#include "stdlib/clusters.hpp"
 #include "stdlib/matmul/staged.hpp"
 #include "stdlib/remembered.hpp"
 
@@ -69,9 +70,8 @@ std::vector<MatmulConfig> best_configs(const Job& job) {
   std::vector<std::pair<double, MatmulConfig>> rated;
   for (const u32 parts : {1U, 2U, 4U, 8U}) {
     if (parts > 1 && !has_parts) break;
-    // Clusters lie within groups of 16 or 18 multiprocessors.
     const std::size_t room =
-        std::max<std::size_t>((parts > 2 ? processors * 10 / 11 : processors) / parts, 1);
+        std::max<std::size_t>(usable_by_clusters(processors, parts) / parts, 1);
     const std::size_t most_tiles = std::min(most_columns, 4096 / rows) / 16;
     const std::size_t each = std::min(
         divide_up(tiles * matrices, divide_up(tiles * matrices, room * most_tiles) * room), tiles);
