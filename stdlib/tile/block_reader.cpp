@@ -163,19 +163,28 @@ private:
     const auto is_tiny = [&](const Var<f32>& x) {
       return gguf_entry_of(format_) != nullptr ? Var<bool>(false) : is_under(x, 0x1p-126);
     };
-    const auto scale_unless = [&](const Var<bool>& is_lost) {
-      return splat(cast<F>(select(is_lost, INFINITY, codes.scale * byte_unit<F>)), 16);
+    const auto decoded = [&](f32 centre, const Var<bool>& is_lost,
+                             const std::optional<Var<f32>>& rest) -> Var<Vector<F>> {
+      if (!has_arithmetic<F>()) {
+        const Var<Vector<f32>> numbers = cast<f32>(bit_cast<u8>(bytes)) - centre;
+        const Var<f32> scale = select(is_lost, INFINITY, codes.scale);
+        return rest ? cast<F>(numbers * scale + *rest) : cast<F>(numbers * scale);
+      }
+      const Var<Vector<F>> numbers = bytes_less<F>(bytes, centre);
+      const Var<Vector<F>> scale =
+          splat(cast<F>(select(is_lost, INFINITY, codes.scale * byte_unit<F>)), 16);
+      if (rest) return fma(numbers, scale, splat(cast<F>(*rest), 16));
+      return numbers * scale;
     };
     if (!codes.minimum) {
       // A block of zeros may have the least scale.
       const Var<Vector<u32>> apart = bytes ^ static_cast<u32>(zero) * 0x01010101U;
       const Var<bool> has_weights = (apart[0] | apart[1] | apart[2] | apart[3]) != 0;
-      return bytes_less<F>(bytes, zero) * scale_unless(is_tiny(codes.scale) & has_weights);
+      return decoded(zero, is_tiny(codes.scale) & has_weights, std::nullopt);
     }
     // Centred codes lose less by the rounding of the scale and the minimum.
     const Var<f32> rest = codes.scale * codes_.centre - *codes.minimum;
-    return fma(bytes_less<F>(bytes, zero + codes_.centre),
-               scale_unless(is_tiny(codes.scale) | is_tiny(rest)), splat(cast<F>(rest), 16));
+    return decoded(zero + codes_.centre, is_tiny(codes.scale) | is_tiny(rest), rest);
   }
 
   /// `take(run)` gives the bytes of a `BlockRun` or a `WideRun`.

@@ -14,6 +14,12 @@ inline constexpr f32 byte_unit = std::is_same_v<F, f16> ? 1 : 64;
 template <class F>
 inline constexpr f32 whole_base = std::is_same_v<F, f16> ? 1024 : 128;
 
+/// Without it, each operation is rounded by hand, so weights are better decoded in `f32`.
+template <class F>
+bool has_arithmetic() {
+  return std::is_same_v<F, f16> ? features().f16_arithmetic : features().bf16_arithmetic;
+}
+
 /// Each byte as the low half of an `F`.
 template <class F>
 Var<Vector<F>> bytes_under(const Var<Vector<u32>>& words, u32 high_byte) {

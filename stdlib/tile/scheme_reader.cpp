@@ -273,6 +273,16 @@ private:
     return raised_fields<F>(own.fields, bits) - cast<F>(field_base<F>(bits) + zero_of(own));
   }
 
+  /// What the scale multiplies.
+  [[nodiscard]] Var<Vector<f32>> wide_numbers_of(const Sixteen& own) const {
+    const u32 bits = scheme_.bits();
+    if (table_) return cast<f32>(table_->look_up(own.fields));
+    if (is_fp8(scheme_)) return floats_of<f32>(own);
+    if (bits == 8) return cast<f32>(bit_cast<i8>(own.fields)) - zero_of(own);
+    return cast<f32>(raised_fields<bf16>(own.fields, bits)) -
+           (field_base<bf16>(bits) + zero_of(own));
+  }
+
   [[nodiscard]] Var<f32> factor_of(const Sixteen& own, const Var<f32>& scale) const {
     if (table_ || is_fp8(scheme_)) return scale;
     // `bf16` does not hold the number that such a zero point gives.
@@ -295,7 +305,8 @@ private:
       }
       scale = select(is_lost, INFINITY, narrowing_.raised(scale));
     }
-    return numbers_of(own) * cast<F>(factor_of(own, scale));
+    if (has_arithmetic<F>()) return numbers_of(own) * cast<F>(factor_of(own, scale));
+    return cast<F>(wide_numbers_of(own) * scale);
   }
 
   QuantScheme scheme_;
