@@ -51,7 +51,7 @@ cube_cases(device/check-sm_80 ARGUMENTS --device=check:sm_80
 cube_cases(device/check-sm_75 ARGUMENTS --device=check:sm_75 --source-file=*matrices.cpp)
 cube_cases(device/check-8 ARGUMENTS --device=check:8 --source-file=*/attention.cpp,*/sort.cpp)
 cube_cases(device/check-rdna3 ARGUMENTS --device=check:rdna3
-           --source-file=*matrices.cpp)
+           --source-file=*matrices.cpp,*quantized_extremes.cpp)
 cube_cases(device/check-64 ARGUMENTS --device=check:64 --source-file=*fragments.cpp,*matrices.cpp)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   cube_cases(device/cpu-sse2 ARGUMENTS --device=cpu --source-file=*casts.cpp,*floats.cpp,*planes.cpp,*vectors.cpp
@@ -111,6 +111,9 @@ set_tests_properties(fuzz/aarch64-qemu PROPERTIES TIMEOUT 7200)
 # Mesa's or NVIDIA's driver miscompiled these seeds.
 cube_test(fuzz/vulkan cube-fuzz --optional --device vulkan:0 --count 12
           --also 25 34 46 96 128 194 215 216 284 342 538 849 1445 3478 3653 3940)
+foreach(seed 54000246 54000369 54002277)
+  cube_test(fuzz/vulkan-${seed} cube-fuzz --optional --device vulkan:0 --rarity 18 --seed ${seed} --count 1)
+endforeach()
 cube_test(fuzz/vulkan-minimal cube-fuzz --optional --device vulkan:0 --seed 40 --count 8
           CONFIGURATIONS Slow)
 # ptxas or LLVM miscompiled these seeds' 16-bit registers, loops, rematerialized operands, flags and

@@ -461,3 +461,13 @@ TEST_CASE_TEMPLATE("a false that becomes a float and is negated is -0, also to p
   check_both_ways([](Var<i32> x) { return bit_cast<u16>(-cast<F>(x > 0)); },
                   std::vector<u16>{0x8000, std::bit_cast<u16>(F(-1.0F))}, std::vector<i32>{0, 1});
 }
+
+TEST_CASE("a -0 keeps its sign through a loop that is skipped, also on NVIDIA's Vulkan") {
+  check_both_ways(
+      [](Var<i32> end) {
+        Var<f32> last = -0.0F;
+        cube_for (i, range(2, end)) last = cast<f32>(i);
+        return bit_cast<u32>(last);
+      },
+      std::vector<u32>{1U << 31U, std::bit_cast<u32>(3.0F)}, std::vector<i32>{2, 4});
+}

@@ -255,3 +255,19 @@ TEST_CASE("a negation is shifted before it is added, also by ptxas") {
                   std::vector<i32>{4, 5, 3}, std::vector<i32>{224, 0, -(1 << 27) - 1},
                   std::vector<i32>{5, 5, 5});
 }
+
+TEST_CASE("the usual tests of overflow hold, also on NVIDIA's Vulkan") {
+  check_both_ways([](Var<u32> x, Var<u32> y) { return cast<u32>(UINT32_MAX / x < y); },
+                  std::vector<u32>{0, 1, 0}, std::vector<u32>{65535, 65536, 1},
+                  std::vector<u32>{65537, 65536, UINT32_MAX});
+  check_both_ways([](Var<u32> x, Var<u32> y) { return cast<u32>(x * y / x != y); },
+                  std::vector<u32>{0, 1, 0}, std::vector<u32>{65535, 65536, 1},
+                  std::vector<u32>{65537, 65536, UINT32_MAX});
+  check_both_ways(
+      [](Var<u32> x, Var<u32> y) {
+        const Var<u32> sum = x + y;
+        return select(sum < x, UINT32_MAX, sum);
+      },
+      std::vector<u32>{131072, UINT32_MAX, 7}, std::vector<u32>{0, 1U << 31U, 3},
+      std::vector<u32>{131072, 1U << 31U, 4});
+}

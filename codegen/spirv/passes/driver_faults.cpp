@@ -8,6 +8,13 @@ namespace cube::ir {
 
 namespace {
 
+bool has_negative_zero(Value value) {
+  mlir::DenseFPElementsAttr lanes;
+  if (!mlir::matchPattern(value, mlir::m_Constant(&lanes)))
+    return mlir::matchPattern(value, mlir::m_NegZeroFloat());
+  return llvm::any_of(lanes, [](const APFloat& lane) { return lane.isNegZero(); });
+}
+
 bool misleads(mlir::OpOperand& operand, const TargetInfo& target) {
   const Type type = element_of(operand.get());
   // NVIDIA 580 drops a rounding that is followed by a widening. Both it and Mesa 22.3 get sums and
@@ -28,10 +35,8 @@ bool misleads(mlir::OpOperand& operand, const TargetInfo& target) {
       bit && isa<arith::MulIOp>(operand.getOwner()) &&
       mlir::matchPattern(bit.getRhs(), mlir::m_One()))
     return true;
-  // NVIDIA's assembler takes `c ? -1 : -0` for a conversion of an integer, which has no -0.
-  if (isa<arith::SelectOp>(operand.getOwner()) &&
-      mlir::matchPattern(operand.get(), mlir::m_NegZeroFloat()))
-    return true;
+  // NVIDIA's assembler drops the sign of a -0 that a selection or a branch chooses.
+  if (has_negative_zero(operand.get())) return true;
   if (!target.vulkan.is_mesa_software) return false;
   // With planes of 16, Mesa 26 overruns its stack when it joins the halves of an i64, as it does
   // once it has split an operation with a constant.
@@ -56,13 +61,26 @@ bool may_saturate(mlir::OpOperand& operand) {
          llvm::any_of(user->getUsers(), llvm::IsaPred<arith::SelectOp>);
 }
 
+/// NVIDIA 580 looks for the usual tests of overflow. It then refuses a kernel for `max / a < b`,
+/// and may find a carry in `a + b < a` where `a` is zero.
+bool may_test_overflow(mlir::OpOperand& operand) {
+  Operation* source = operand.get().getDefiningOp();
+  auto user = dyn_cast<arith::CmpIOp>(operand.getOwner());
+  if (!user || source == nullptr) return false;
+  if (isa<arith::DivUIOp, arith::DivSIOp>(source)) return !constant_of(source->getOperand(1));
+  return isa<arith::AddIOp>(source) && user.getPredicate() >= Predicate::ult &&
+         llvm::is_contained(source->getOperands(),
+                            user->getOperand(1 - operand.getOperandNumber()));
+}
+
 } // namespace
 
 LogicalResult hide_values(KernelOp kernel, const TargetInfo& target) {
   for (Operation* op : collect(kernel)) {
     Builder ops(op);
     for (mlir::OpOperand& operand : op->getOpOperands()) {
-      if (misleads(operand, target)) operand.set(opaque({ops, operand.get()}));
+      if (misleads(operand, target) || may_test_overflow(operand))
+        operand.set(opaque({ops, operand.get()}));
       if (may_saturate(operand)) operand.set(opaque({ops, operand.get()}));
     }
   }
