@@ -55,7 +55,7 @@ uint64_t HostEmitter::emit() {
   emit_cubes();
   ir_.CreateRetVoid();
   phases_.spill();
-  pieces_.extract();
+  pieces_.extract(/*joins_results=*/false);
   return phases_.scratch_bytes();
 }
 

@@ -74,7 +74,7 @@ void Pieces::emit(Block& block, llvm::function_ref<void(Operation*)> emit) {
   this->emit(operations, emit);
 }
 
-void Pieces::extract() {
+void Pieces::extract(bool joins_results) {
   std::map<llvm::Function*, llvm::CodeExtractorAnalysisCache> caches;
   for (const auto& [first, after] : pieces_) {
     llvm::df_iterator_default_set<llvm::BasicBlock*> seen;
@@ -82,9 +82,14 @@ void Pieces::extract() {
     SmallVector<llvm::BasicBlock*> blocks;
     for (llvm::BasicBlock* block : llvm::depth_first_ext(first, seen)) blocks.push_back(block);
     llvm::Function* whole = first->getParent();
-    llvm::Function* piece = llvm::CodeExtractor(blocks, nullptr, false, nullptr, nullptr, nullptr,
-                                                false, /*AllowAlloca=*/false, nullptr, "piece")
-                                .extractCodeRegion(caches.try_emplace(whole, *whole).first->second);
+    llvm::CodeExtractor extractor(blocks, nullptr, joins_results, nullptr, nullptr, nullptr, false,
+                                  /*AllowAlloca=*/false, nullptr, "piece");
+    llvm::SetVector<llvm::Value*> inputs;
+    llvm::SetVector<llvm::Value*> outputs;
+    if (joins_results) extractor.findInputsOutputs(inputs, outputs, {});
+    for (llvm::Value* input : inputs) extractor.excludeArgFromAggregate(input);
+    llvm::Function* piece =
+        extractor.extractCodeRegion(caches.try_emplace(whole, *whole).first->second);
     if (piece == nullptr) continue;
     piece->setName("piece");
     piece->addFnAttr(llvm::Attribute::NoInline);

@@ -19,8 +19,9 @@ public:
   void emit(ArrayRef<Operation*> operations, llvm::function_ref<void(Operation*)> emit);
   /// The same for a block, without its terminator.
   void emit(Block& block, llvm::function_ref<void(Operation*)> emit);
-  /// Once all functions are complete, moves the pieces out.
-  void extract();
+  /// Once all functions are complete, moves the pieces out. Each writes its results through one
+  /// pointer if it `joins_results`, or else through one for each.
+  void extract(bool joins_results);
 
 private:
   /// It starts at `first`, and has the blocks on the way to `after`.

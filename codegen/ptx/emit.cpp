@@ -88,7 +88,8 @@ public:
     }
     emit(ArrayRef(body).drop_front(early));
     ir_.CreateRetVoid();
-    pieces_.extract();
+    // Many pointers take all registers, and can crash the assembler of drivers 575 and 580.
+    pieces_.extract(/*joins_results=*/true);
   }
 
 private:
