@@ -119,13 +119,18 @@ cube_test(fuzz/vulkan-minimal cube-fuzz --optional --device vulkan:0 --seed 40 -
 # ptxas or LLVM miscompiled these seeds' 16-bit registers, loops, rematerialized operands, flags and
 # parameters.
 cube_test(fuzz/cuda cube-fuzz --optional --device cuda:0 --seed 20000300 --count 100
-          --also 716 751 1337 2696 3399 3682 7313097 51011626)
+          --also 716 751 1337 2696 3399 3682 7313097 51011528 51011626 51015787 51018452)
 foreach(seed 32000119 32000278 32000458)
   cube_test(fuzz/cuda-${seed} cube-fuzz --optional --device cuda:0 --seed ${seed} --count 1)
 endforeach()
-foreach(seed 50002088 50003786 50008324 50009742)
+foreach(seed 50002088 50003786 50004138 50004530 50005799 50005970 50007160 50008324 50009742)
   cube_test(fuzz/cuda-${seed} cube-fuzz --optional --device cuda:0 --seed ${seed} --count 1 --rarity 18)
 endforeach()
+# With the cache on, the driver's linker assembles a kernel.
+get_directory_property(linked TESTS)
+list(FILTER linked INCLUDE REGEX ^fuzz/cuda)
+set_tests_properties(${linked} PROPERTIES ENVIRONMENT_MODIFICATION
+                     CUBE_CACHE=set:${CMAKE_CURRENT_BINARY_DIR}/fuzz-cache)
 cube_test(fuzz/planted cube-fuzz --plant --also 65)
 set_tests_properties(fuzz/planted PROPERTIES
   PASS_REGULAR_EXPRESSION "shrinks from [0-9]+ to [1-9] statements: word")

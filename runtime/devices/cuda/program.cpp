@@ -37,6 +37,12 @@ bool has_lost_assembler() {
   return was_used_before && is_exiting();
 }
 
+/// Code that is compiled for linking may lose `setmaxnreg`, and driver 580 gets one in 500 kernels
+/// with calls wrong that way. These stay PTX, for which the driver has a cache.
+bool may_be_linked(llvm::StringRef ptx) {
+  return !ptx.contains("setmaxnreg") && !ptx.contains(".func ");
+}
+
 Figures resources_of(const Gpu& gpu, Function function, llvm::StringRef notes) {
   const auto attribute = [&](int which) {
     int value = 0;
@@ -65,8 +71,7 @@ CudaProgram::~CudaProgram() {
 
 // Machine code for the PTX. If that fails, `load` says why.
 void Gpu::finish(ir::Binary& binary) {
-  // Code that is compiled for linking may lose this instruction. The driver has a cache for PTX.
-  if (binary.bytes.find("setmaxnreg") != std::string::npos || has_lost_assembler()) return;
+  if (!may_be_linked(binary.bytes) || has_lost_assembler()) return;
   const BesideCapture scope(*this);
   Assembler assembler(binary);
   Link link = nullptr;
