@@ -322,3 +322,16 @@ TEST_CASE("an index that is clamped or wrapped at an edge reaches its own elemen
   });
   CHECK_GUARDED((run<kernel, u8>(one_cube(100), 100, device().upload(iota<u8>(100)), 100)), wanted);
 }
+
+TEST_CASE("one unit alone reads zero far outside a slice, also on Mesa 26") {
+  constexpr auto first = [](Slice<u64> to, Slice<const u64> from, Var<u32> far,
+                            Comptime<bool> votes) {
+    const Var<bool> any = *votes ? plane_any(unit_pos() < far) : Var<bool>(true);
+    cube_if (unit_pos() == 0) to[0] = from[0] + from[far] + from[0x0F00'0000] + cast<u64>(any);
+  };
+  const Buffer<u64> in = device().upload(std::vector<u64>{7});
+  for (const u32 units : {1U, 8U, 64U}) {
+    for (const bool votes : {false, true})
+      CHECK_GUARDED((run<first, u64>(one_cube(units), 1, in, 0x0700'0000U, votes)), {8});
+  }
+}

@@ -92,13 +92,20 @@ LogicalResult hide_values(KernelOp kernel, const TargetInfo& target) {
 // mask.
 LogicalResult spread_loads(KernelOp kernel, const TargetInfo& target) {
   if (!target.vulkan.is_mesa_software) return mlir::success();
+  // Inside a branch for one unit, the driver would know the position.
+  Builder top(kernel);
+  top.setInsertionPointToStart(kernel.getBody());
+  std::optional<Expr> zero;
   for (LoadOp load : collect<LoadOp>(kernel)) {
     if (load->getParentOp() == kernel || load.getMemory().getType().getSpace() == Space::local)
       continue;
+    if (!zero) {
+      const Expr unit(top, top.make<UnitPosOp>());
+      zero.emplace(unit & opaque(unit.like(0)));
+    }
     Builder ops(load);
     const Expr offset(ops, load.getOffset());
-    const Expr unit(ops, ops.make<UnitPosOp>());
-    load.getOffsetMutable().assign(offset + (unit & opaque(unit.like(0))).to(offset.type()));
+    load.getOffsetMutable().assign(offset + offset.with(*zero).to(offset.type()));
   }
   return mlir::success();
 }
