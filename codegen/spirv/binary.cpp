@@ -82,40 +82,14 @@ void drop_debug_extension(SmallVector<uint32_t>& words) {
   if (found != 0) words.erase(&words[found], &words[found + (words[found] >> 16U)]);
 }
 
-} // namespace
-
-void load_spirv_dialect(mlir::MLIRContext& context) {
-  context.loadDialect<mlir::spirv::SPIRVDialect>();
-}
-
-std::string serialize_spirv(Operation* module, bool has_lines) {
-  std::string problem;
-  const mlir::ScopedDiagnosticHandler handler(
-      module->getContext(), [&](mlir::Diagnostic& report) { problem += report.str(); });
-  SmallVector<uint32_t> words;
-  const auto files = has_lines ? number_files(module) : std::vector<std::string>();
-  mlir::spirv::SerializationOptions options;
-  options.emitDebugInfo = !files.empty();
-  if (failed(mlir::spirv::serialize(llvm::cast<mlir::spirv::ModuleOp>(module), words, options)))
-    throw InternalError("SPIR-V: " + problem);
-  name_files(words, files);
-  drop_debug_extension(words);
-
-  constexpr auto stand_in = mlir::spirv::Opcode::OpAtomicIDecrement;
-  constexpr uint32_t atomic_load = 227;
-  each_instruction(words, [&](mlir::spirv::Opcode opcode, size_t at) {
-    if (opcode == stand_in) words[at] ^= static_cast<uint32_t>(stand_in) ^ atomic_load;
-  });
-  return bytes_of(words);
-}
-
-bool use_fma_instruction(std::string& bytes) {
+/// Turns each GLSL `Fma` with `NoContraction` into `OpFmaKHR`, which the dialect lacks.
+void use_fma_instruction(SmallVector<uint32_t>& words) {
   using mlir::spirv::Opcode;
   constexpr uint32_t glsl_fma = 50;
   constexpr uint32_t fma_khr = 4427;
   constexpr uint32_t fma_capability = 6030;
-  const std::vector<uint32_t> old = words_of(bytes);
-  std::vector<uint32_t> words(old.begin(), old.begin() + header_words);
+  const SmallVector<uint32_t> old = words;
+  words.truncate(header_words);
   llvm::DenseSet<uint32_t> strict;
   each_instruction(old, [&](Opcode opcode, size_t at) {
     const auto x = ArrayRef(old).slice(at, old[at] >> 16U);
@@ -127,16 +101,42 @@ bool use_fma_instruction(std::string& bytes) {
     else
       llvm::append_range(words, x);
   });
-  if (words.size() == old.size()) return false;
+  if (words.size() == old.size()) return;
 
   std::vector declared{2U << 16U | static_cast<uint32_t>(Opcode::OpCapability), fma_capability};
   llvm::append_range(declared, with_string(Opcode::OpExtension, {}, "SPV_KHR_fma"));
   // Extensions come right after the capabilities.
-  auto place = words.begin() + header_words;
+  auto* place = words.begin() + header_words;
   while (*place == declared[0]) place += 2;
   words.insert(place, declared.begin(), declared.end());
-  bytes = bytes_of(words);
-  return true;
+}
+
+} // namespace
+
+void load_spirv_dialect(mlir::MLIRContext& context) {
+  context.loadDialect<mlir::spirv::SPIRVDialect>();
+}
+
+std::string serialize_spirv(Operation* module, bool has_lines, bool has_fma) {
+  std::string problem;
+  const mlir::ScopedDiagnosticHandler handler(
+      module->getContext(), [&](mlir::Diagnostic& report) { problem += report.str(); });
+  SmallVector<uint32_t> words;
+  const auto files = has_lines ? number_files(module) : std::vector<std::string>();
+  mlir::spirv::SerializationOptions options;
+  options.emitDebugInfo = !files.empty();
+  if (failed(mlir::spirv::serialize(llvm::cast<mlir::spirv::ModuleOp>(module), words, options)))
+    throw InternalError("SPIR-V: " + problem);
+  name_files(words, files);
+  drop_debug_extension(words);
+  if (has_fma) use_fma_instruction(words);
+
+  constexpr auto stand_in = mlir::spirv::Opcode::OpAtomicIDecrement;
+  constexpr uint32_t atomic_load = 227;
+  each_instruction(words, [&](mlir::spirv::Opcode opcode, size_t at) {
+    if (opcode == stand_in) words[at] ^= static_cast<uint32_t>(stand_in) ^ atomic_load;
+  });
+  return bytes_of(words);
 }
 
 void validate_spirv(StringRef bytes) {

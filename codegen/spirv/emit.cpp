@@ -464,8 +464,8 @@ Binary emit_spirv(KernelOp kernel, const TargetInfo& target, Observer observe) {
   SpirvEmitter emitter(kernel, target, binary);
   Operation* module = emitter.emit();
   check_nesting(kernel, module, target);
-  binary.bytes = serialize_spirv(module, target.has_lines);
-  const bool has_fma = target.vulkan.fma_instruction && use_fma_instruction(binary.bytes);
+  const bool has_fma = target.vulkan.fma_instruction;
+  binary.bytes = serialize_spirv(module, target.has_lines, has_fma);
   if (!observe) return binary;
   // SPIRV-Tools from before 2026 may not know that instruction, nor all cooperative matrices.
   const std::string text = disassemble_spirv(binary.bytes);

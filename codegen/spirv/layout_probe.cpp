@@ -115,7 +115,7 @@ Binary LayoutProbe::kernel() const {
   writer.out.need(spirv::Capability::GroupNonUniform);
   writer.out.execution_mode(spirv::ExecutionMode::LocalSize,
                             {static_cast<int32_t>(plane_dim_), 1, 1});
-  binary.bytes = serialize_spirv(writer.out.finish(), false);
+  binary.bytes = serialize_spirv(writer.out.finish());
   return binary;
 }
 

@@ -36,14 +36,13 @@ Var<Vector<F>> raised_bytes(const Var<Vector<u32>>& words) {
   return bytes_under<F>(words, F(whole_base<F>).bits() >> 8U);
 }
 
-/// `(byte - zero) / byte_unit`, exactly, for a whole `zero` from 0 to 255.
+/// `(byte - zero) / byte_unit`, exactly, for a whole `zero` from 0 to 255. `bf16` needs subnormals.
 template <class F>
 Var<Vector<F>> bytes_less(const Var<Vector<u32>>& words, const Var<f32>& zero) {
   const FastMath exact(false);
   if constexpr (std::is_same_v<F, f16>) {
     return raised_bytes<F>(words) - cast<F>(whole_base<F> + zero);
   } else {
-    if (!features().subnormals) return cast<F>((cast<f32>(bit_cast<u8>(words)) - zero) / 64);
     // The first 256 numbers of `bf16` are the multiples of 2^-133.
     const u32 lanes = 4 * words.width();
     return fma(bytes_under<F>(words, 0), splat(Var<F>(F(0x1p127F)), lanes),

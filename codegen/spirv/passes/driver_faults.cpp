@@ -79,9 +79,8 @@ LogicalResult hide_values(KernelOp kernel, const TargetInfo& target) {
   for (Operation* op : collect(kernel)) {
     Builder ops(op);
     for (mlir::OpOperand& operand : op->getOpOperands()) {
-      if (misleads(operand, target) || may_test_overflow(operand))
+      if (misleads(operand, target) || may_test_overflow(operand) || may_saturate(operand))
         operand.set(opaque({ops, operand.get()}));
-      if (may_saturate(operand)) operand.set(opaque({ops, operand.get()}));
     }
   }
   return mlir::success();
