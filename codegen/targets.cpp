@@ -77,6 +77,7 @@ TargetInfo cpu_target(std::string_view name, unsigned vector_bytes, bool f16_cas
   target.max_access_bytes = vector_bytes;
   target.f16_casts = f16_casts;
   target.has_byte_lanes = target.has_array_mma = vector_bytes > 16;
+  target.has_scalb = vector_bytes == 64;
   target.has_amx = name == "sapphirerapids";
   target.has_vnni = target.has_bf16_dot = target.has_amx || name == "cooperlake";
   target.has_fma = vector_bytes > 16 || !llvm::Triple(target.triple).isX86();

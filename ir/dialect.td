@@ -31,9 +31,9 @@ def Cube_Scan : Cube_Enum<"Scan", ["total", "inclusive", "exclusive"]>;
 def Cube_Update : Cube_Enum<"Update", ["load", "store", "swap", "compare_exchange", "add", "sub",
                                        "min", "max", "bit_and", "bit_or", "bit_xor"]>;
 def Cube_Encoding : Cube_Enum<"Encoding", ["e4m3", "e5m2", "e2m1", "ue8m0", "e2m3", "e3m2"]>;
-def Cube_Builtin : Cube_Enum<"Builtin", ["hypot", "tgamma", "lgamma", "remainder", "mul_exact", "div_exact",
-                                         "reverse_bits", "mul_hi", "add_sat", "sub_sat", "dot4",
-                                         "byte_permute"]>;
+def Cube_Builtin : Cube_Enum<"Builtin", ["hypot", "tgamma", "lgamma", "remainder", "scalb", "mul_exact",
+                                         "div_exact", "reverse_bits", "mul_hi", "add_sat", "sub_sat",
+                                         "dot4", "byte_permute"]>;
 
 //===----------------------------------------------------------------------===//
 // Types
@@ -451,7 +451,7 @@ def Cube_BuiltinOp : Cube_Op<"builtin", [Pure, SameOperandsAndResultType]> {
 }
 
 def Cube_OpaqueOp : Cube_Op<"opaque", [Pure, SameOperandsAndResultType]> {
-  let summary = "Its operand, of which a driver's compiler is told nothing";
+  let summary = "Its operand, of which the next compiler is told nothing. For PTX it is an i32";
   let arguments = (ins Cube_Value:$value);
   let results = (outs Cube_Value:$result);
   let assemblyFormat = "$value attr-dict `:` type($result)";

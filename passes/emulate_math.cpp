@@ -51,6 +51,10 @@ LogicalResult emulate_math(KernelOp kernel, const TargetInfo& target) {
       return {};
     }
     if (!is_host && soft::may_guess(op) && has_fast_form(op)) return {};
+    if (target.has_scalb && (name == "exp" || name == "exp2")) {
+      const Power power = name == "exp" ? exp_parts(x[0]) : exp2_parts(x[0]);
+      return builtin(Builtin::scalb, {power.fraction + 1, power.exponent.to(x[0].type(), true)});
+    }
     // Near the least normal number, a product inside it is subnormal.
     if (name == "erf" && !target.features.subnormals && !target.features.fused_fma)
       return select(abs(x[0]) < 0x1p-100, x[0] * (2 * std::numbers::inv_sqrtpi), erf(x[0]));

@@ -59,6 +59,8 @@ struct TargetInfo {
   bool f16_casts = false;
   /// Whether a CPU has an instruction for `fma`.
   bool has_fma = true;
+  /// Whether it has the builtin `scalb`, which is `x * 2^y` for a whole `y`, on f32.
+  bool has_scalb = false;
   /// Whether a CPU shuffles and multiplies bytes in whole registers, as with AVX2; and with VNNI.
   bool has_byte_lanes = false;
   bool has_vnni = false;

@@ -13,26 +13,32 @@ namespace {
 constexpr uint64_t piece_cost = 1500;
 
 /// Two planes at once hide each other's latency and share the scalar work. That suits a kernel
-/// which does not tell planes apart, has registers to spare, and keeps its values as regular.
+/// which does not tell planes apart, has registers to spare, and keeps its values as regular. Its
+/// loops make up for a few accesses outside them that are not, as when each plane is a row.
 unsigned units_at_once(KernelOp kernel, unsigned plane_dim) {
   constexpr unsigned most_operations = 400;
   constexpr unsigned most_carried = 5;
+  constexpr unsigned most_scattered = 3;
   unsigned size = 0;
   const auto rules_out = [&](Operation* op) {
-    return ++size > most_operations || isa<BallotOp, ShuffleOp, ArrayMmaOp>(op);
+    return ++size > most_operations || isa<BallotOp, ShuffleOp, ArrayMmaOp>(op) ||
+           llvm::any_of(op->getResults(), [](Value result) { return width_of(result) != 1; });
   };
   if (kernel.units() % (2 * plane_dim) != 0 || any_operation(kernel, rules_out)) return plane_dim;
   const Uniformity one(kernel, plane_dim);
   const Uniformity two(kernel, 2 * plane_dim);
   const auto varies = [&](Value value) { return one[value].varying; };
-  bool suits = true;
-  kernel.walk([&](Operation* op) {
-    auto loop = dyn_cast<LoopOp>(op);
-    suits &= !loop || llvm::count_if(loop.carried(), varies) <= most_carried;
-    for (const Value result : op->getResults())
-      suits &= width_of(result) == 1 && two[result].varying == varies(result);
-  });
-  return suits ? 2 * plane_dim : plane_dim;
+  const auto suffers = [&](Value value) { return two[value].varying != varies(value); };
+  const bool has_loops = contains<LoopOp>(kernel);
+  unsigned scattered = 0;
+  const auto objects = [&](Operation* op) {
+    if (auto loop = dyn_cast<LoopOp>(op))
+      return llvm::count_if(loop.carried(), varies) > most_carried;
+    if (!has_loops || op->getParentOfType<LoopOp>()) return llvm::any_of(op->getResults(), suffers);
+    const auto access = Access::of(op);
+    return access && suffers(access->offset) && ++scattered > most_scattered;
+  };
+  return any_operation(kernel, objects) ? plane_dim : 2 * plane_dim;
 }
 
 } // namespace

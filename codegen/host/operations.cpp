@@ -1,4 +1,5 @@
 #include "codegen/host/operations.hpp"
+#include "codegen/host/division.hpp"
 
 #include <llvm/Analysis/VectorUtils.h>
 #include <llvm/IR/IntrinsicsX86.h>
@@ -27,22 +28,35 @@ StringRef sleef_suffix(const TargetInfo& target) {
   return target.features.plane_dim == 8 ? "avx2" : "sse2";
 }
 
-/// CPUs divide registers of floats, but integers only one by one. With 32 bits, a quotient that is
-/// not whole is too far from one that is for a double's rounding to reach it. Null for 64 bits.
-IrValue divided(llvm::IRBuilder<>& ir, Operation* op, IrValue a, IrValue b) {
-  llvm::Type* type = a->getType();
-  if (type->getScalarSizeInBits() > 32) return nullptr;
+/// AVX-512's estimate of 14 bits and a step of Newton's method, for a register of `f32`.
+IrValue refined_rsqrt(llvm::IRBuilder<>& ir, IrValue x) {
   const llvm::IRBuilder<>::FastMathFlagGuard guard(ir);
   ir.clearFastMathFlags();
-  const bool is_signed = isa<arith::DivSIOp, arith::RemSIOp>(op);
-  llvm::Type* real = type->getWithNewType(ir.getDoubleTy());
-  const auto widened = [&](IrValue x) {
-    return is_signed ? ir.CreateSIToFP(x, real) : ir.CreateUIToFP(x, real);
-  };
-  IrValue exact = ir.CreateFDiv(widened(a), widened(b));
-  IrValue quotient = is_signed ? ir.CreateFPToSI(exact, type) : ir.CreateFPToUI(exact, type);
-  return isa<arith::DivSIOp, arith::DivUIOp>(op) ? quotient
-                                                 : ir.CreateSub(a, ir.CreateMul(quotient, b));
+  const auto number = [&](double value) { return llvm::ConstantFP::get(x->getType(), value); };
+  IrValue guess = ir.CreateIntrinsic(llvm::Intrinsic::x86_avx512_rsqrt14_ps_512,
+                                     {x, number(0), ir.getInt16(UINT16_MAX)});
+  IrValue error = ir.CreateFMA(ir.CreateFNeg(ir.CreateFMul(x, guess)), guess, number(1));
+  // The step makes NaN of zero and of infinity, whose estimates are exact.
+  return ir.CreateSelect(ir.CreateFCmpORD(error, error),
+                         ir.CreateFMA(ir.CreateFMul(guess, number(0.5)), error, guess), guess);
+}
+
+/// Applies a function of registers with so many `lanes`. A uniform value goes through it too, so
+/// that it gets the same result.
+IrValue by_registers(llvm::IRBuilder<>& ir, ArrayRef<IrValue> x, unsigned lanes,
+                     llvm::function_ref<IrValue(ArrayRef<IrValue>)> function) {
+  const bool is_uniform = !x[0]->getType()->isVectorTy();
+  IrValues results;
+  for (unsigned start = 0; start < lanes_in(x[0]); start += lanes) {
+    const auto part = [&](IrValue value) {
+      return is_uniform
+                 ? ir.CreateVectorSplat(lanes, value)
+                 : ir.CreateShuffleVector(value, llvm::createSequentialMask(start, lanes, 0));
+    };
+    results.push_back(function(llvm::map_to_vector(x, part)));
+  }
+  if (is_uniform) return ir.CreateExtractElement(results[0], uint64_t{0});
+  return results.size() == 1 ? results[0] : llvm::concatenateVectors(ir, results);
 }
 
 } // namespace
@@ -52,7 +66,8 @@ IrValue divided(llvm::IRBuilder<>& ir, Operation* op, IrValue a, IrValue b) {
 // AVX-512, LLVM 22's minimumnum of scalars can give a NaN operand back.
 IrValue HostOperations::emit_native(Operation* op, ArrayRef<IrValue> x, unsigned lanes) {
   if (isa<arith::DivSIOp, arith::DivUIOp, arith::RemSIOp, arith::RemUIOp>(op))
-    return lanes > 1 && !constant_of(op->getOperand(1)) ? divided(ir_, op, x[0], x[1]) : nullptr;
+    return lanes > 1 && !constant_of(op->getOperand(1)) ? emit_division(ir_, op, x[0], x[1])
+                                                        : nullptr;
   if (auto builtin = dyn_cast<BuiltinOp>(op);
       builtin && llvm::is_contained({Builtin::dot4, Builtin::byte_permute}, builtin.getFunction()))
     return emit_bytes(builtin, x, lanes);
@@ -111,8 +126,19 @@ IrValue HostOperations::call_c_library(StringRef name, ArrayRef<IrValue> x) {
 
 IrValue HostOperations::call_library(Operation* /*op*/, StringRef name, ArrayRef<IrValue> x) {
   if (name == "rsqrt") {
+    if (has_avx512() && x[0]->getType()->getScalarType()->isFloatTy())
+      return by_registers(ir_, x, 16,
+                          [&](ArrayRef<IrValue> parts) { return refined_rsqrt(ir_, parts[0]); });
     return ir_.CreateFDiv(llvm::ConstantFP::get(x[0]->getType(), 1.0),
                           ir_.CreateUnaryIntrinsic(llvm::Intrinsic::sqrt, x[0]));
+  }
+  if (name == "scalb") {
+    return by_registers(ir_, x, 16, [&](ArrayRef<IrValue> parts) {
+      constexpr unsigned current_rounding = 4;
+      return ir_.CreateIntrinsic(
+          llvm::Intrinsic::x86_avx512_mask_scalef_ps_512,
+          {parts[0], parts[1], parts[0], ir_.getInt16(UINT16_MAX), ir_.getInt32(current_rounding)});
+    });
   }
   if (llvm::is_contained(beyond_sleef, name)) return call_c_library(name, x);
 
@@ -125,20 +151,8 @@ IrValue HostOperations::call_library(Operation* /*op*/, StringRef name, ArrayRef
       llvm::formatv("Sleef_{0}{1}{2}_u{3}{4}", name, scalar->isFloatTy() ? "f" : "d", lanes,
                     fast ? 35 : 10, sleef_suffix(target_));
   const llvm::FunctionCallee callee = declare_pure(symbol, vector, x.size());
-
-  // A uniform value goes through the vector function too, so that it gets the same result.
-  const bool is_uniform = !x[0]->getType()->isVectorTy();
-  IrValues results;
-  for (unsigned start = 0; start < lanes_in(x[0]); start += lanes) {
-    const auto part = [&](IrValue value) {
-      return is_uniform
-                 ? ir_.CreateVectorSplat(lanes, value)
-                 : ir_.CreateShuffleVector(value, llvm::createSequentialMask(start, lanes, 0));
-    };
-    results.push_back(ir_.CreateCall(callee, llvm::map_to_vector(x, part)));
-  }
-  if (is_uniform) return ir_.CreateExtractElement(results[0], uint64_t{0});
-  return results.size() == 1 ? results[0] : llvm::concatenateVectors(ir_, results);
+  return by_registers(ir_, x, lanes,
+                      [&](ArrayRef<IrValue> parts) { return ir_.CreateCall(callee, parts); });
 }
 
 // LLVM's saturating conversion would be done lane by lane.

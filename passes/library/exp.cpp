@@ -118,13 +118,14 @@ Pair log_pair(const Expr& x) {
 
 Expr exp(const Expr& x) { return exp_parts(x).value(); }
 
-Expr exp2(const Expr& x) {
+Power exp2_parts(const Expr& x) {
   const Expr limited = at_least(at_most(x, 160), -160);
   const Expr shifted = limited + rounder;
-  return Power{small_expm1((limited - (shifted - rounder)) * ln2),
-               shifted.bits() - x.like(rounder).bits()}
-      .value();
+  return {small_expm1((limited - (shifted - rounder)) * ln2),
+          shifted.bits() - x.like(rounder).bits()};
 }
+
+Expr exp2(const Expr& x) { return exp2_parts(x).value(); }
 
 Expr expm1(const Expr& x) {
   const Power power = exp_parts(at_least(x, -20));

@@ -52,6 +52,7 @@ struct Power {
 };
 
 Power exp_parts(const Pair& x);
+Power exp2_parts(const Expr& x);
 /// For arguments from -100 to 100.
 Power exp_parts_in_range(const Expr& x);
 /// For positive finite arguments.

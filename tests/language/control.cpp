@@ -112,6 +112,27 @@ TEST_CASE("units leave a while loop at different times") {
                       300, [](std::size_t i) { return collatz_steps(static_cast<u32>(i) + 1); }));
 }
 
+TEST_CASE("rows of units leave a while loop at different times") {
+  // A CPU takes two rows at once where each is a plane.
+  for (const u32 across : {4U, 8U, 16U}) {
+    CAPTURE(across);
+    const Grid grid{CubeCount{32 / across, 3}, CubeDim{across, 4}};
+    const auto out = run_body<u32>(grid, 32 * 12 - 5, [](Slice<u32> a) {
+      const Var<usize> place = absolute_pos_y() * 32 + absolute_pos_x();
+      Var<u32> n = cast<u32>(place) + 1;
+      Var<u32> steps = 0;
+      cube_while (n != 1) {
+        n = select(n % 2 == 0, n / 2, 3 * n + 1);
+        ++steps;
+      }
+      cube_if (place < a.len()) a[place] = steps;
+    });
+    CHECK_SAME(out, tabulate<u32>(out.size(), [](std::size_t i) {
+                 return collatz_steps(static_cast<u32>(i) + 1);
+               }));
+  }
+}
+
 TEST_CASE("continue in a while loop tests the condition again, and break leaves an endless one") {
   const auto out = run_body<i32>(one_cube(), 2, [](Slice<i32> a) {
     Var<i32> i = 0;

@@ -40,6 +40,12 @@ u64 raw(T value) {
   return static_cast<BitsOf<T>>(value);
 }
 
+template <class T>
+void divide_by_cube(Slice<T> out, Slice<const T> dividends, Slice<const T> divisors) {
+  out[2 * absolute_pos()] = dividends[absolute_pos()] / divisors[cube_pos()];
+  out[2 * absolute_pos() + 1] = dividends[absolute_pos()] % divisors[cube_pos()];
+}
+
 } // namespace
 
 TEST_CASE_TEMPLATE("integer operations have one result for all operands", T, i8, u8, i16, u16, i32,
@@ -88,6 +94,28 @@ TEST_CASE("a constant divisor or count follows the same rules") {
   check_both_ways<i32>([](auto a) { return a / -1; }, {9, -9, Limits<i32>::min()}, x);
   check_both_ways<i32>([](auto a) { return a / 4 * 10 + a % 2; }, {-21, 21, -(1 << 30)}, x);
   check_both_ways<i32>([](auto a) { return a >> 33; }, {-5, 4, -(1 << 30)}, x);
+}
+
+TEST_CASE_TEMPLATE("a divisor that all units share follows the same rules", T, i32, u32) {
+  constexpr std::size_t units = 128;
+  auto [numbers, divisors] = operand_pairs<T>();
+  for (std::size_t i = 100; i < divisors.size(); ++i) divisors[i] /= T{1} << i % 31;
+  // A reciprocal is most likely to be off at a multiple, and beside one.
+  const auto dividends = tabulate<T>(units * divisors.size(), [&](std::size_t i) {
+    const i64 any = numbers[i % units < 10 ? i % units * 10 : i % numbers.size()];
+    const i64 divisor = divisors[i / units];
+    if (i % units < 32 || divisor == 0) return static_cast<T>(any);
+    return static_cast<T>(any - any % divisor + static_cast<i64>(i % 3) - 1);
+  });
+  const auto wanted = tabulate<T>(2 * dividends.size(), [&](std::size_t i) {
+    const i64 dividend = dividends[i / 2];
+    const i64 divisor = divisors[i / 2 / units] == 0 ? 1 : divisors[i / 2 / units];
+    return static_cast<T>(i % 2 == 0 ? dividend / divisor : dividend % divisor);
+  });
+  const Buffer<T> out = device().empty<T>(wanted.size());
+  launch<divide_by_cube<T>>(device(), Grid::cover(dividends.size(), CubeDim{units}), out,
+                            device().upload(dividends), device().upload(divisors));
+  CHECK_SAME(out.read(), wanted);
 }
 
 TEST_CASE("a position that goes below zero divides as a signed number") {
