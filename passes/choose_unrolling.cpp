@@ -104,10 +104,11 @@ LogicalResult unroll_short_loops(KernelOp kernel, const TargetInfo& target) {
 }
 
 LogicalResult unroll_inner_loops(KernelOp kernel, const TargetInfo& target) {
-  constexpr unsigned factor = 4;
   // The copies of a load wait for memory together. Without loads only the loop's own test is saved.
   constexpr uint64_t largest_with_loads = 300;
   constexpr uint64_t largest_without = 40;
+  // Three loads and little else leave registers for twice as many.
+  constexpr uint64_t largest_by_eight = 75;
   Allowance allowance(kernel);
   bool changed = false;
   for (LoopOp loop : innermost_loops(kernel)) {
@@ -116,7 +117,9 @@ LogicalResult unroll_inner_loops(KernelOp kernel, const TargetInfo& target) {
         needs_other_units(loop) || contains<CallOp>(loop))
       continue;
     const uint64_t cost = body_cost(loop);
-    if (cost > (contains<LoadOp>(loop) ? largest_with_loads : largest_without) ||
+    const bool loads = contains<LoadOp>(loop);
+    const unsigned factor = loads && cost <= largest_by_eight ? 8 : 4;
+    if (cost > (loads ? largest_with_loads : largest_without) ||
         !allowance.take(2 * cost * factor + own_cost(loop)))
       continue;
     unroll_by(loop, factor);

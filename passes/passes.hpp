@@ -57,7 +57,7 @@ LogicalResult unroll(KernelOp kernel, const TargetInfo& target);
 /// Unrolls fully the loops of few iterations, and those that keep an array out of registers.
 LogicalResult unroll_short_loops(KernelOp kernel, const TargetInfo& target);
 
-/// Unrolls small innermost loops by four.
+/// Unrolls small innermost loops by four or eight.
 LogicalResult unroll_inner_loops(KernelOp kernel, const TargetInfo& target);
 
 /// Tests the guards of an innermost loop once, before it. Needs a kernel without `index`.

@@ -144,8 +144,11 @@ void unroll_by(LoopOp loop, uint64_t factor) {
     state = copier.if_going(state, [&] {
       Values inner = state;
       inner[0] = ops.boolean(true);
-      return copier.copies(copier.counter_after(ops.both(iterations, ~(2 * count - 1))), count,
-                           inner);
+      Value counter = copier.counter_after(ops.both(iterations, ~(2 * count - 1)));
+      // LLVM would hoist these copies' addresses out of an outer loop, and hold them in registers.
+      if (loop->getParentOfType<LoopOp>() && lane_bits(counter.getType()) == 32)
+        counter = ops.make<OpaqueOp>(counter);
+      return copier.copies(counter, count, inner);
     });
   }
   replace(loop, ValueRange(state).drop_front());

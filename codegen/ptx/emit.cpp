@@ -166,6 +166,10 @@ private:
         .Case([&](TableOp table) {
           return IrValues{declare_table(*function_->getParent(), table, constant_space)};
         })
+        .Case([&](OpaqueOp word) {
+          return IrValues{emit_pure_assembly(ir_, "mov.b32 $0, $1;", "=r,r", ir_.getInt32Ty(),
+                                             values_[word.getValue()])};
+        })
         .Case([](TileOp /*op*/) { return IrValues{nullptr}; })
         .Case<arith::ConstantOp, UnitPosOp, CubePosOp, CubeCountOp, ArrayOp, SharedOp, BallotOp,
               ShuffleOp, ConcatOp, SplatOp, ExtractOp, AddressOp, BitcastOp>(
