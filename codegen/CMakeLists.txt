@@ -22,7 +22,7 @@ cube_layer(cube_codegen
   ptx/accesses.cpp ptx/assembly.cpp ptx/dependent_launch.cpp ptx/emit.cpp ptx/libdevice.cpp
   ptx/operations.cpp ptx/hidden_operands.cpp ptx/rematerialize.cpp ptx/tiles.cpp
   ptx/wgmma_operands.cpp ptx/workarounds.cpp
-  host/access.cpp host/bytes.cpp host/control.cpp host/cubes.cpp host/division.cpp host/emit.cpp host/memory.cpp
+  host/access.cpp host/bytes.cpp host/control.cpp host/cubes.cpp host/emit.cpp host/memory.cpp
   host/mma.cpp host/operations.cpp host/phases.cpp host/take_turns.cpp host/walks.cpp
   spirv/binary.cpp spirv/emit.cpp spirv/layout_probe.cpp spirv/matrices.cpp spirv/operations.cpp spirv/writer.cpp
   spirv/passes/driver_faults.cpp spirv/passes/emulate_exact.cpp spirv/passes/emulate_integers.cpp

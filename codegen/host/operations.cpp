@@ -1,5 +1,4 @@
 #include "codegen/host/operations.hpp"
-#include "codegen/host/division.hpp"
 
 #include <llvm/Analysis/VectorUtils.h>
 #include <llvm/IR/IntrinsicsX86.h>
@@ -26,6 +25,32 @@ StringRef sleef_suffix(const TargetInfo& target) {
   if (!llvm::Triple(target.triple).isX86()) return "";
   if (target.features.plane_dim == 16) return "avx512f";
   return target.features.plane_dim == 8 ? "avx2" : "sse2";
+}
+
+/// CPUs divide registers of floats, but integers only one by one. With 32 bits, a quotient that is
+/// not whole is too far from one that is for a double's rounding to reach it. Null for 64 bits.
+IrValue divided(llvm::IRBuilder<>& ir, Operation* op, IrValue a, IrValue b) {
+  llvm::Type* type = a->getType();
+  if (type->getScalarSizeInBits() > 32) return nullptr;
+  const llvm::IRBuilder<>::FastMathFlagGuard guard(ir);
+  ir.clearFastMathFlags();
+  const bool is_signed = isa<arith::DivSIOp, arith::RemSIOp>(op);
+  const auto widened = [&](IrValue x) {
+    llvm::Type* real = x->getType()->getWithNewType(ir.getDoubleTy());
+    return is_signed ? ir.CreateSIToFP(x, real) : ir.CreateUIToFP(x, real);
+  };
+  // A little too large, so that no whole quotient falls short.
+  const auto reciprocal = [&](IrValue x) {
+    IrValue one = llvm::ConstantFP::get(ir.getDoubleTy(), 1 + 0x1p-50);
+    return ir.CreateVectorSplat(lanes_in(a), ir.CreateFDiv(one, widened(x)));
+  };
+  IrValue dividend = widened(a);
+  IrValue shared = llvm::getSplatValue(b);
+  IrValue real = shared != nullptr ? ir.CreateFMul(dividend, reciprocal(shared))
+                                   : ir.CreateFDiv(dividend, widened(b));
+  IrValue quotient = is_signed ? ir.CreateFPToSI(real, type) : ir.CreateFPToUI(real, type);
+  return isa<arith::DivSIOp, arith::DivUIOp>(op) ? quotient
+                                                 : ir.CreateSub(a, ir.CreateMul(quotient, b));
 }
 
 /// AVX-512's estimate of 14 bits and a step of Newton's method, for a register of `f32`.
@@ -66,8 +91,7 @@ IrValue by_registers(llvm::IRBuilder<>& ir, ArrayRef<IrValue> x, unsigned lanes,
 // AVX-512, LLVM 22's minimumnum of scalars can give a NaN operand back.
 IrValue HostOperations::emit_native(Operation* op, ArrayRef<IrValue> x, unsigned lanes) {
   if (isa<arith::DivSIOp, arith::DivUIOp, arith::RemSIOp, arith::RemUIOp>(op))
-    return lanes > 1 && !constant_of(op->getOperand(1)) ? emit_division(ir_, op, x[0], x[1])
-                                                        : nullptr;
+    return lanes > 1 && !constant_of(op->getOperand(1)) ? divided(ir_, op, x[0], x[1]) : nullptr;
   if (auto builtin = dyn_cast<BuiltinOp>(op);
       builtin && llvm::is_contained({Builtin::dot4, Builtin::byte_permute}, builtin.getFunction()))
     return emit_bytes(builtin, x, lanes);

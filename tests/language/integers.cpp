@@ -96,10 +96,11 @@ TEST_CASE("a constant divisor or count follows the same rules") {
   check_both_ways<i32>([](auto a) { return a >> 33; }, {-5, 4, -(1 << 30)}, x);
 }
 
-TEST_CASE_TEMPLATE("a divisor that all units share follows the same rules", T, i32, u32) {
+TEST_CASE_TEMPLATE("a divisor that all units share follows the same rules", T, i16, u16, i32, u32) {
   constexpr std::size_t units = 128;
   auto [numbers, divisors] = operand_pairs<T>();
-  for (std::size_t i = 100; i < divisors.size(); ++i) divisors[i] /= T{1} << i % 31;
+  for (std::size_t i = 100; i < divisors.size(); ++i)
+    divisors[i] = static_cast<T>(divisors[i] >> i % (8 * sizeof(T)));
   // A reciprocal is most likely to be off at a multiple, and beside one.
   const auto dividends = tabulate<T>(units * divisors.size(), [&](std::size_t i) {
     const i64 any = numbers[i % units < 10 ? i % units * 10 : i % numbers.size()];
