@@ -145,8 +145,8 @@ void unroll_by(LoopOp loop, uint64_t factor) {
       Values inner = state;
       inner[0] = ops.boolean(true);
       Value counter = copier.counter_after(ops.both(iterations, ~(2 * count - 1)));
-      // LLVM would hoist these copies' addresses out of an outer loop, and hold them in registers.
-      if (loop->getParentOfType<LoopOp>() && lane_bits(counter.getType()) == 32)
+      // LLVM hoists the copies' addresses out of an outer loop. Registers hold only a few.
+      if (count >= 4 && loop->getParentOfType<LoopOp>() && lane_bits(counter.getType()) == 32)
         counter = ops.make<OpaqueOp>(counter);
       return copier.copies(counter, count, inner);
     });
