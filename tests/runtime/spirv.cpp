@@ -2,6 +2,8 @@
 
 #include "support/test.hpp"
 
+#include <regex>
+
 using namespace test;
 
 namespace {
@@ -27,6 +29,20 @@ TEST_CASE("SPIR-V is readable, and has no vector of more than four lanes") {
   CHECK_CONTAINS(code, "OpTypeVector %float 4");
   CHECK(!contains(code, "OpTypeVector %float 8"));
   CHECK(!contains(code, "OpTypeVector %float 16"));
+}
+
+TEST_CASE("NVIDIA's Vulkan compiler is shown no saturating difference of widened numbers") {
+  const auto kernel = [](Slice<u64> out, Slice<const i32> in) {
+    out[0] = saturating_sub(cast<u64>(in[0]), cast<u64>(in[1]));
+  };
+  const std::string code =
+      inspect<kernel>(Target{"spirv-nvidia"}, one_cube(), describe<u64>(1), describe<i32>(2))
+          .code();
+  std::smatch difference;
+  REQUIRE(std::regex_search(code, difference, std::regex("OpISub %ulong (%[0-9]+ %[0-9]+)")));
+  CHECK(!contains(code, "%bool " + difference.str(1)));
+  CHECK_SAME((run<kernel, u64>(one_cube(), 1, device().upload(std::vector{-1, 7}))), {~u64{7}});
+  CHECK_SAME((run<kernel, u64>(one_cube(), 1, device().upload(std::vector{7, -1}))), {0});
 }
 
 TEST_CASE("the least Vulkan device runs narrow floats without any optional capability") {

@@ -79,8 +79,10 @@ LogicalResult hide_values(KernelOp kernel, const TargetInfo& target) {
   for (Operation* op : collect(kernel)) {
     Builder ops(op);
     for (mlir::OpOperand& operand : op->getOpOperands()) {
-      if (misleads(operand, target) || may_test_overflow(operand) || may_saturate(operand))
+      if (misleads(operand, target) || may_test_overflow(operand))
         operand.set(opaque({ops, operand.get()}));
+      // A sum may share the value that is hidden once, and the comparison must get another.
+      if (may_saturate(operand)) operand.set(opaque({ops, operand.get()}));
     }
   }
   return mlir::success();
