@@ -5,6 +5,10 @@
 
 namespace cube::ir {
 
+/// A SPIR-V kernel may be given the address of so many bytes, which a load reads if its guard
+/// fails.
+inline constexpr size_t spirv_spare_bytes = 32;
+
 /// What a device loads.
 struct Binary {
   /// PTX text, a SPIR-V module or an object file.

@@ -19,7 +19,13 @@ using spirv::Capability;
 using spirv::Scope;
 using spirv::StorageClass;
 
-enum ExtraSlot : uint8_t { zero_slot, first_cube_slot, cube_count_slot = 4, extra_slots = 7 };
+enum ExtraSlot : uint8_t {
+  zero_slot,
+  spare_slot,
+  first_cube_slot,
+  cube_count_slot = 5,
+  extra_slots = 8
+};
 
 unsigned nesting_in(Operation* op) {
   unsigned deepest = 0;
@@ -100,11 +106,13 @@ private:
       if (!argument.use_empty())
         binary_.arguments.push_back({argument.getArgNumber(), is_wide ? 8U : 4U});
     }
-    const auto add_if = [&](bool is_used, unsigned extra) {
+    const auto add_if = [&](bool is_used, unsigned extra, unsigned bytes = 4) {
       if (is_used)
-        binary_.arguments.push_back({static_cast<unsigned>(arguments.size()) + extra, 4});
+        binary_.arguments.push_back({static_cast<unsigned>(arguments.size()) + extra, bytes});
     };
     add_if(contains<OpaqueOp, CastOp>(kernel_), zero_slot);
+    add_if(llvm::any_of(collect<LoadOp>(kernel_), [](LoadOp load) { return load.getGuard(); }),
+           spare_slot, 8);
     for (unsigned extra = first_cube_slot; extra < extra_slots; ++extra)
       add_if(kernel_.getSplitGrid(), extra);
     // The widest come first, so that all are aligned.
@@ -262,7 +270,11 @@ private:
                                              : Capability::StorageBuffer16BitAccess);
       }
       const Value start = out_.op("IAdd", address_type(), {values_[access.memory], bytes});
-      return pointer_to(access.type, plus(start, displacement));
+      Value address = plus(start, displacement);
+      if (access.guard())
+        address = out_.op("Select", address_type(),
+                          {values_[access.guard()], address, extras_[spare_slot]});
+      return pointer_to(access.type, address);
     }
     auto shared = access.memory.getDefiningOp<SharedOp>();
     const uint64_t skipped = displacement + (shared ? shared.getStart().value_or(0) : 0);
@@ -305,7 +317,11 @@ private:
   Value translate(LoadOp op) {
     const Access access = access_of(op);
     const Type held = operations_.held(access.type, op);
-    return operations_.resized(out_.load(pointer_of(access), attributes_of(access)), held);
+    const Value loaded =
+        operations_.resized(out_.load(pointer_of(access), attributes_of(access)), held);
+    if (!access.guard()) return loaded;
+    return out_.op("Select", held,
+                   {values_[access.guard()], loaded, out_.constant(out_.getZeroAttr(held))});
   }
 
   Values translate(StoreOp op) {

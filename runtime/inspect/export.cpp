@@ -106,7 +106,10 @@ void prepare_export(Inspected& inspected, const Call& call, ir::KernelOp kernel,
   const unsigned index_bits = kernel.getIndexBits();
   std::vector<json::Object> slots = describe_slots(arguments_of(call.binder), index_bits / 8);
   if (!binary.assertions.empty()) slots.push_back(number("report", DType::u64, sizeof(u64)));
-  if (is_spirv) slots.push_back(number("zero", DType::u32, sizeof(u32)));
+  if (is_spirv) {
+    slots.push_back(number("zero", DType::u32, sizeof(u32)));
+    slots.push_back(number("spare", DType::u64, sizeof(u64)));
+  }
   const auto as_text = [](const std::string& text) { return json::fixUTF8(text); };
   const Grid& grid = call.grid;
   json::Object description{

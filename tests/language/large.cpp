@@ -72,6 +72,18 @@ void many_exits(Slice<u32> out) {
   cube_for (pass, range<u32>(2)) many_returns(out, pass);
 }
 
+/// Loads of four sizes, of which some are out of bounds if the slices are short.
+void many_loads(Slice<u64> out, Slice<const u8> bytes, Slice<const f32> floats,
+                Slice<const Vector<u64>> pairs) {
+  Var<u64> sum;
+  for (u32 i = 0; i < 130; ++i) {
+    const Var<Vector<u64>> pair = pairs[unit_pos() + i];
+    sum = sum * 3 + bytes[unit_pos() + i] + bytes.as<u16>()[i] + cast<u64>(floats[unit_pos() * i]) +
+          (pair[0] ^ pair[1]);
+  }
+  out[unit_pos()] = sum;
+}
+
 } // namespace
 
 TEST_CASE("a kernel that is split into functions gives the same answer") {
@@ -102,4 +114,33 @@ TEST_CASE("library functions of many lanes give what those of one do") {
   const std::vector<f32> in = random_between<f32>(320, -3, 3);
   CHECK_SAME((run<kernel, f32>(one_cube(2), in.size(), device().upload(in))),
              map_loaded<f32>([](auto x) { return atan2(tanh(x), x + 1); }, in));
+}
+
+TEST_CASE("hundreds of guarded loads give zero past the end, also of empty slices") {
+  for (const std::size_t size : {2600U, 100U, 0U}) {
+    if (on_check() && size < 2600) continue;
+    CAPTURE(size);
+    const std::vector<u8> bytes = random_bits<u8>(size, 1);
+    const std::vector<f32> floats = iota<f32>(size);
+    const std::vector<u64> words = random_bits<u64>(size, 2);
+    const auto at = [](const auto& all, std::size_t i) {
+      return i < all.size() ? static_cast<u64>(all[i]) : 0;
+    };
+    CHECK_SAME(
+        (run<many_loads, u64>(one_cube(units), units, device().upload(bytes),
+                              device().upload(floats), device().upload(words).vectorized(2))),
+        tabulate<u64>(units, [&](std::size_t u) {
+          u64 sum = 0;
+          for (std::size_t i = 0; i < 130; ++i) {
+            sum = sum * 3 + at(bytes, u + i) + at(bytes, 2 * i) + 256 * at(bytes, 2 * i + 1) +
+                  at(floats, u * i) + (at(words, 2 * (u + i)) ^ at(words, 2 * (u + i) + 1));
+          }
+          return sum;
+        }));
+  }
+  const auto code =
+      inspect<many_loads>(Target{"spirv"}, one_cube(units), describe<u64>(units), describe<u8>(100),
+                          describe<f32>(100), describe<u64>(100).vectorized(2))
+          .code();
+  CHECK(contains(code, "OpSelect %ulong"));
 }

@@ -24,6 +24,11 @@ public:
     return {};
   }
 
+  /// A load that keeps its guard, or null if it takes more than one instruction for each piece.
+  Value load_under_guard() {
+    return in_buffer_ && reaches_units() ? load(access_.guard()) : Value();
+  }
+
 private:
   /// The word that holds some bytes, and their place in it.
   struct Field {
@@ -75,9 +80,9 @@ private:
     return {ops_, ops_.make<LoadOp>(word_, access_.memory, offset, Value(), word_bytes_)};
   }
 
-  Value load_unit(Value offset) {
+  Value load_unit(Value offset, Value guard) {
     if (reaches_units())
-      return ops_.make<LoadOp>(unit_type(), access_.memory, offset, Value(), unit_);
+      return ops_.make<LoadOp>(unit_type(), access_.memory, offset, guard, unit_);
     const Field field = field_at(offset);
     return (load_word(field.offset) >> field.shift).to(unit_type());
   }
@@ -99,14 +104,14 @@ private:
     }
   }
 
-  Value load() {
+  Value load(Value guard = {}) {
     if (const Type whole = whole_type()) {
-      return as(ops_.make<LoadOp>(whole, access_.memory, access_.offset, Value(), access_.align),
+      return as(ops_.make<LoadOp>(whole, access_.memory, access_.offset, guard, access_.align),
                 access_.type);
     }
     Values parts;
     for (const unsigned i : llvm::seq(units()))
-      parts.push_back(load_unit(ops_.add(access_.offset, uint64_t{i} * unit_)));
+      parts.push_back(load_unit(ops_.add(access_.offset, uint64_t{i} * unit_), guard));
     return as(ops_.concat(parts), access_.type);
   }
 
@@ -174,6 +179,11 @@ bool stores_field(Operation* op) {
   return store && (store.getAlign() < 4 || bytes_of(store.getValue().getType()) % 4 != 0);
 }
 
+bool is_guarded_load(Operation* op) {
+  auto load = dyn_cast<LoadOp>(op);
+  return load && load.getGuard() && load.getMemory().getType().getSpace() == Space::global;
+}
+
 /// Storing a field reads its word first, and whatever comes of an undefined word is undefined.
 void clear(ArrayOp array) {
   constexpr uint64_t most_unrolled = 512;
@@ -197,6 +207,11 @@ void clear(ArrayOp array) {
 LogicalResult lower_accesses(KernelOp kernel, const TargetInfo& target) {
   // A dead atomic is kept, so the back end finds the same size.
   const unsigned shared_word = shared_word_bytes(kernel);
+  // A driver takes about the square of a kernel's branches, and of the loads between two.
+  constexpr size_t most_branches = 500;
+  constexpr size_t loads_for_a_branch = 128;
+  const bool spares_branches = collect_if(kernel, is_guarded_load).size() > most_branches;
+  size_t loads = 0;
   for (Operation* op : collect(kernel)) {
     if (isa<ArrayOp>(op) && llvm::any_of(op->getUsers(), stores_field))
       clear(llvm::cast<ArrayOp>(op));
@@ -209,6 +224,12 @@ LogicalResult lower_accesses(KernelOp kernel, const TargetInfo& target) {
     Builder ops(op);
     Lowering lowering(ops, *access, access->space() == Space::shared ? shared_word : 4,
                       target.vulkan);
+    if (spares_branches && is_guarded_load(op) && ++loads % loads_for_a_branch != 0) {
+      if (const Value loaded = lowering.load_under_guard()) {
+        replace(op, loaded);
+        continue;
+      }
+    }
     const auto lower = [&] { return lowering.lower(op); };
     const auto zeros = [&] { return isa<StoreOp>(op) ? Values() : Values{ops.zero(access->type)}; };
     replace(op, access->guard()

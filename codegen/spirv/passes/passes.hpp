@@ -24,9 +24,9 @@ LogicalResult settle_loops(KernelOp kernel, const TargetInfo& target);
 /// Turns each `cube.print` into stores to a new argument; see `PrintLog`.
 LogicalResult lower_prints(KernelOp kernel, const TargetInfo& target);
 
-/// Leaves only accesses that have no guard and that the device's memory can take, and no atomic on
-/// a float but the device's own sum. Arrays are accessed as i32, and shared memory as words of
-/// `shared_word_bytes`.
+/// Leaves only accesses that the device's memory can take, and no atomic on a float but the
+/// device's own sum. Only the loads of a very large kernel keep guards. Arrays are accessed as i32,
+/// and shared memory as words of `shared_word_bytes`.
 LogicalResult lower_accesses(KernelOp kernel, const TargetInfo& target);
 
 /// Gives the language's meaning to the float operations that Vulkan lacks or leaves loose.

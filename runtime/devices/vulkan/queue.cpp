@@ -117,7 +117,7 @@ public:
     const std::unique_lock lock = locked();
     slots_.assign(slots.begin(), slots.end());
     if (pipeline.first_format) slots_.insert(slots_.end(), {log().address, *pipeline.first_format});
-    slots_.push_back(0);
+    slots_.insert(slots_.end(), {0, gpu_.spare->address});
     const std::size_t given = slots_.size();
     for_each_part(grid.count, device.target, [&](const GridPart& part) {
       slots_.resize(given);

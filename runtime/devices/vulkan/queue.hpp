@@ -26,6 +26,8 @@ struct Gpu {
 
   Context context;
   Heap heap;
+  std::unique_ptr<Allocation> spare =
+      Allocation::make(context, ir::spirv_spare_bytes, Allocation::Place::device);
   /// Every kernel has only push constants.
   VkPipelineLayout layout = VK_NULL_HANDLE;
   /// `copy_kernel`, loaded on first use.
