@@ -110,7 +110,7 @@ private:
 
 } // namespace
 
-IrValue HostOperations::emit_bytes(BuiltinOp op, ArrayRef<IrValue> x, unsigned lanes) {
+IrValue HostOperations::emit_bytes(BuiltinOp op, ArrayRef<IrValue> x) {
   const unsigned units = target_.features.plane_dim;
   Words words(ir_, units);
   const auto greatest_byte = [&](IrValue bytes) {
@@ -124,27 +124,13 @@ IrValue HostOperations::emit_bytes(BuiltinOp op, ArrayRef<IrValue> x, unsigned l
   if (is_dot && is_small(x[1])) std::swap(ordered[0], ordered[1]);
   const bool has_small =
       is_dot && is_small(ordered[0]) && (op.getIsSigned() || is_small(ordered[1]));
-  IrValues results;
-  for (unsigned start = 0; start < lanes; start += units) {
-    const auto parts = llvm::map_to_vector(ordered, [&](IrValue value) {
-      if (lanes == units) return value;
-      return lanes == 1
-                 ? ir_.CreateVectorSplat(units, value)
-                 : ir_.CreateShuffleVector(value, llvm::createSequentialMask(start, units, 0));
-    });
-    if (!is_dot) {
-      results.push_back(words.byte_permute(parts));
-    } else if (target_.has_vnni) {
-      results.push_back(has_small ? words.dot4_of_small(parts)
-                                  : words.dot4_by_vnni(parts, op.getIsSigned()));
-    } else {
-      results.push_back(has_small
-                            ? words.dot4_by_pairs(parts, greatest_byte(ordered[0]), pair_sums_)
-                            : words.dot4_by_halves(parts, op.getIsSigned()));
-    }
-  }
-  if (lanes == 1) return ir_.CreateExtractElement(results[0], uint64_t{0});
-  return results.size() == 1 ? results[0] : llvm::concatenateVectors(ir_, results);
+  return by_registers(ordered, units, [&](ArrayRef<IrValue> parts) -> IrValue {
+    if (!is_dot) return words.byte_permute(parts);
+    if (target_.has_vnni)
+      return has_small ? words.dot4_of_small(parts) : words.dot4_by_vnni(parts, op.getIsSigned());
+    return has_small ? words.dot4_by_pairs(parts, greatest_byte(ordered[0]), pair_sums_)
+                     : words.dot4_by_halves(parts, op.getIsSigned());
+  });
 }
 
 } // namespace cube::ir

@@ -66,25 +66,24 @@ IrValue refined_rsqrt(llvm::IRBuilder<>& ir, IrValue x) {
                          ir.CreateFMA(ir.CreateFMul(guess, number(0.5)), error, guess), guess);
 }
 
-/// Applies a function of registers with so many `lanes`. A uniform value goes through it too, so
-/// that it gets the same result.
-IrValue by_registers(llvm::IRBuilder<>& ir, ArrayRef<IrValue> x, unsigned lanes,
-                     llvm::function_ref<IrValue(ArrayRef<IrValue>)> function) {
+} // namespace
+
+IrValue HostOperations::by_registers(ArrayRef<IrValue> x, unsigned lanes,
+                                     llvm::function_ref<IrValue(ArrayRef<IrValue>)> function) {
+  if (lanes_in(x[0]) == lanes) return function(x);
   const bool is_uniform = !x[0]->getType()->isVectorTy();
   IrValues results;
   for (unsigned start = 0; start < lanes_in(x[0]); start += lanes) {
     const auto part = [&](IrValue value) {
       return is_uniform
-                 ? ir.CreateVectorSplat(lanes, value)
-                 : ir.CreateShuffleVector(value, llvm::createSequentialMask(start, lanes, 0));
+                 ? ir_.CreateVectorSplat(lanes, value)
+                 : ir_.CreateShuffleVector(value, llvm::createSequentialMask(start, lanes, 0));
     };
     results.push_back(function(llvm::map_to_vector(x, part)));
   }
-  if (is_uniform) return ir.CreateExtractElement(results[0], uint64_t{0});
-  return results.size() == 1 ? results[0] : llvm::concatenateVectors(ir, results);
+  return is_uniform ? ir_.CreateExtractElement(results[0], uint64_t{0})
+                    : llvm::concatenateVectors(ir_, results);
 }
-
-} // namespace
 
 // x86's own extremes give their second operand for a NaN and for equal numbers, which differ at
 // most in the sign of a zero. Combining both orders keeps a running maximum's chain short. With
@@ -94,7 +93,7 @@ IrValue HostOperations::emit_native(Operation* op, ArrayRef<IrValue> x, unsigned
     return lanes > 1 && !constant_of(op->getOperand(1)) ? divided(ir_, op, x[0], x[1]) : nullptr;
   if (auto builtin = dyn_cast<BuiltinOp>(op);
       builtin && llvm::is_contained({Builtin::dot4, Builtin::byte_permute}, builtin.getFunction()))
-    return emit_bytes(builtin, x, lanes);
+    return emit_bytes(builtin, x);
   if (!isa<arith::MinNumFOp, arith::MaxNumFOp>(op)) return nullptr;
   llvm::Type* type = x[0]->getType();
   if (isa<arith::MinNumFOp>(op) || !type->isVectorTy())
@@ -151,13 +150,13 @@ IrValue HostOperations::call_c_library(StringRef name, ArrayRef<IrValue> x) {
 IrValue HostOperations::call_library(Operation* /*op*/, StringRef name, ArrayRef<IrValue> x) {
   if (name == "rsqrt") {
     if (has_avx512() && x[0]->getType()->getScalarType()->isFloatTy())
-      return by_registers(ir_, x, 16,
+      return by_registers(x, 16,
                           [&](ArrayRef<IrValue> parts) { return refined_rsqrt(ir_, parts[0]); });
     return ir_.CreateFDiv(llvm::ConstantFP::get(x[0]->getType(), 1.0),
                           ir_.CreateUnaryIntrinsic(llvm::Intrinsic::sqrt, x[0]));
   }
   if (name == "scalb") {
-    return by_registers(ir_, x, 16, [&](ArrayRef<IrValue> parts) {
+    return by_registers(x, 16, [&](ArrayRef<IrValue> parts) {
       constexpr unsigned current_rounding = 4;
       return ir_.CreateIntrinsic(
           llvm::Intrinsic::x86_avx512_mask_scalef_ps_512,
@@ -175,7 +174,7 @@ IrValue HostOperations::call_library(Operation* /*op*/, StringRef name, ArrayRef
       llvm::formatv("Sleef_{0}{1}{2}_u{3}{4}", name, scalar->isFloatTy() ? "f" : "d", lanes,
                     fast ? 35 : 10, sleef_suffix(target_));
   const llvm::FunctionCallee callee = declare_pure(symbol, vector, x.size());
-  return by_registers(ir_, x, lanes,
+  return by_registers(x, lanes,
                       [&](ArrayRef<IrValue> parts) { return ir_.CreateCall(callee, parts); });
 }
 

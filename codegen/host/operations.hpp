@@ -24,9 +24,13 @@ public:
   IrValue permute(IrValue values, IrValue sources);
 
 private:
+  /// Applies a function of registers with so many `lanes`. A uniform value goes through it too, so
+  /// that it gets the same result.
+  IrValue by_registers(ArrayRef<IrValue> x, unsigned lanes,
+                       llvm::function_ref<IrValue(ArrayRef<IrValue>)> function);
   IrValue emit_native(Operation* op, ArrayRef<IrValue> x, unsigned lanes) override;
   /// `dot4` or `byte_permute`, for a target that `has_byte_lanes`.
-  IrValue emit_bytes(BuiltinOp op, ArrayRef<IrValue> x, unsigned lanes);
+  IrValue emit_bytes(BuiltinOp op, ArrayRef<IrValue> x);
   IrValue call_c_library(StringRef name, ArrayRef<IrValue> x);
   IrValue call_library(Operation* op, StringRef name, ArrayRef<IrValue> x) override;
   IrValue float_to_integer(IrValue value, llvm::Type* to, bool is_signed) override;
