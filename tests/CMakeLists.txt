@@ -114,6 +114,9 @@ cube_test(fuzz/vulkan cube-fuzz --optional --device vulkan:0 --count 12
 foreach(seed 54000246 54000369 54002028 54002170 54002277)
   cube_test(fuzz/vulkan-${seed} cube-fuzz --optional --device vulkan:0 --rarity 18 --seed ${seed} --count 1)
 endforeach()
+foreach(seed 55000076 55000094)
+  cube_test(fuzz/vulkan-${seed} cube-fuzz --optional --device vulkan:0 --rarity 6 --seed ${seed} --count 1)
+endforeach()
 cube_test(fuzz/vulkan-minimal cube-fuzz --optional --device vulkan:0 --seed 40 --count 8
           CONFIGURATIONS Slow)
 # ptxas or LLVM miscompiled these seeds' 16-bit registers, loops, rematerialized operands, flags and

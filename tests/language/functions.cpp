@@ -118,6 +118,10 @@ TEST_CASE("calls share a function, with other constants and under any mask") {
   const std::string ptx = inspect<collatz>(Target{"sm_80"}, one_cube(70), describe<u32>(70)).code();
   CHECK(count_of(ptx, "ret;") == 2);
   CHECK(count_of(ptx, "call.uni") == 2);
+  const std::string spirv =
+      inspect<collatz>(Target{"spirv"}, one_cube(70), describe<u32>(70)).code();
+  CHECK(count_of(spirv, "DontInline") == 1);
+  CHECK(count_of(spirv, "OpFunctionCall") == 2);
 }
 
 TEST_CASE("a large function is called once inlining would cost much") {
@@ -126,12 +130,15 @@ TEST_CASE("a large function is called once inlining would cost much") {
                for (u32 key = 1; key <= 20; ++key) x = mixed(x, key);
                return x;
              }));
-  const auto ir = [](u32 calls) {
-    return inspect<mix_often>(Target{"sm_80"}, one_cube(), describe<u32>(1), calls).optimized_ir();
+  const auto ir = [](const char* target, u32 calls) {
+    return inspect<mix_often>(Target{target}, one_cube(), describe<u32>(1), calls).optimized_ir();
   };
-  CHECK(count_of(ir(2), "cube.call") == 0);
-  CHECK(count_of(ir(20), "cube.call") == 20);
-  CHECK(count_of(ir(20), "cube.function") == 1);
+  for (const char* target : {"sm_80", "spirv-nvidia"}) {
+    CHECK(count_of(ir(target, 2), "cube.call") == 0);
+    CHECK(count_of(ir(target, 20), "cube.call") == 20);
+    CHECK(count_of(ir(target, 20), "cube.function") == 1);
+  }
+  CHECK(count_of(ir("spirv", 20), "cube.call") == 0);
 }
 
 TEST_CASE("a called function chooses between its parameters, not between their addresses") {
@@ -162,6 +169,56 @@ TEST_CASE("a called function takes slices and references, and gives a struct") {
   CHECK_SAME((run<kernel, u32>(one_cube(4), 4, device().upload({f16(1), f16(0), f16(3)}),
                                device().upload({f16(9), f16(1), f16(5)}))),
              {21110, 21312, 21312, 20010});
+}
+
+TEST_CASE("called functions pass on shared memory and tables") {
+  const auto body = [](Slice<u32> out) {
+    const auto put = [](const Slice<u8>& to, const Slice<const u8>& table) {
+      cube_noinline_function (void) {
+        to[unit_pos()] = table[unit_pos() % 3];
+      }
+    };
+    const auto put_through = [&](const Slice<u8>& to, const Slice<const u8>& table) {
+      cube_noinline_function (void) {
+        put(to, table);
+      }
+    };
+    const auto mirrored = [](const Slice<u8>& from) -> Var<u32> {
+      cube_noinline_function (u32) {
+        cube_return(from[4 - unit_pos()]);
+      }
+    };
+    const Shared<u8> a(5);
+    const Shared<u8> b(5);
+    const Shared<u8> c(5);
+    const Constant<u8> low{1, 2, 3};
+    const Constant<u8> high{7, 8, 9};
+    put_through(a, low);
+    put_through(b, high);
+    put_through(c, low);
+    sync_cube();
+    // On Vulkan, a plane operation fills the cube up with idle units.
+    const Var<u32> ones = plane_max(mirrored(c) - mirrored(a)) + mirrored(c);
+    out[unit_pos()] = 100 * mirrored(a) + 10 * mirrored(b) + ones;
+  };
+  CHECK_SAME(run_body<u32>(one_cube(5), 5, body), {282, 171, 393, 282, 171});
+}
+
+TEST_CASE("a function prints when another calls it") {
+  const auto body = [](Slice<u32> out) {
+    const auto show = [](const Var<u32>& x) {
+      cube_noinline_function (void) {
+        print("{}", x);
+      }
+    };
+    const auto show_two = [&](const Var<u32>& x) {
+      cube_noinline_function (void) {
+        show(x), show(x + 1);
+      }
+    };
+    show_two(out[0] + 3), show_two(out[0] + 7), show(out[0]);
+  };
+  CHECK(output_of(STDOUT_FILENO, [&] { run_body<u32>(one_cube(), 1, body); }) == "3\n4\n7\n8\n0\n");
 }
 
 TEST_CASE("a called function changes its caller's array, and unrolls its loops") {
