@@ -3,7 +3,7 @@ find_package(nlohmann_json REQUIRED)
 
 cube_program(cube-bench attention.cpp cpu/peers.cpp cpu/suite.cpp cublas.cpp
              families/algorithms.cpp families/attention.cpp families/family.cpp families/matmul.cpp
-             growth.cpp harness.cpp
+             growth/suite.cpp harness.cpp
              jit.cpp main.cpp matmul.cpp memory.cpp nvidia.cpp process.cpp quantization.cpp
              reductions.cpp user/nvcc.cpp user/on_host.cpp user/suite.cpp)
 target_link_libraries(cube-bench PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})

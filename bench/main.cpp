@@ -39,9 +39,10 @@ int main(int argc, char** argv) try {
   bool tunes = false;
   app.add_option("--device", device_name,
                  "cpu, cuda or vulkan; the default is CUBE_DEVICE, else the fastest present");
-  app.add_option("--filter", filters,
-                 "Run only the benchmarks whose names start with one of these; growth/ and the "
-                 "families run only so");
+  app.add_option(
+      "--filter", filters,
+      "Run only the benchmarks whose names start with one of these; growth/, limits/ and the "
+      "families run only so");
   app.add_option("--json", json_path, "Write the results to this file");
   app.add_option("--megabytes", megabytes, "The working set of a memory benchmark, in MiB")
       ->check(CLI::Range(1, 1 << 20))
@@ -78,7 +79,8 @@ int main(int argc, char** argv) try {
   const auto is_wanted = [&](const bench::Benchmark& benchmark, const std::string& filter) {
     return benchmark.name.starts_with(filter) &&
            (!benchmark.name.starts_with("cpu/") || device.name() == "cpu") &&
-           (!filter.empty() || (!benchmark.is_long && !benchmark.name.starts_with("growth/")));
+           (!filter.empty() || (!benchmark.is_long && !benchmark.name.starts_with("growth/") &&
+                                !benchmark.name.starts_with("limits/")));
   };
   if (filters.empty()) filters = {""};
   std::vector<bench::Benchmark> chosen;

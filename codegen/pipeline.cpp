@@ -80,6 +80,9 @@ SmallVector<Pass> pipeline(TargetInfo::Backend backend) {
   add({{"promote-arrays", promote_arrays, has<ArrayOp>},
        {"variables-to-ssa", variables_to_ssa, has<VarOp>}});
 
+  // Emulation may make a kernel many times as large, so its size is checked before and after.
+  add({{"check-size", check_size}});
+
   // Each of these makes what the next ones lower.
   add({{"emulate-atomics", emulate_atomics, has<AtomicOp>}});
   add({{"loop-over-cubes", loop_over_cubes}}, !host);
@@ -109,7 +112,7 @@ SmallVector<Pass> pipeline(TargetInfo::Backend backend) {
   add({{"emulate-math", emulate_math, has_functions}}, host);
   add({{"fold", fold}, {"remove-dead-code", remove_dead_code}});
   add({{"spread-loads", spread_loads}, {"settle-loops", settle_loops}}, vulkan);
-  add({{"mark-uniformity", mark_uniformity}});
+  add({{"check-size", check_size}, {"mark-uniformity", mark_uniformity}});
   return passes;
 }
 

@@ -1,6 +1,6 @@
 cube_layer(cube_passes
-  call_words.cpp check_requirements.cpp choose_unrolling.cpp cost.cpp count_iterations.cpp
-  emulate_atomics.cpp emulate_bytes.cpp emulate_floats.cpp emulate_math.cpp expr.cpp
+  call_words.cpp check_requirements.cpp check_size.cpp choose_unrolling.cpp cost.cpp
+  count_iterations.cpp emulate_atomics.cpp emulate_bytes.cpp emulate_floats.cpp emulate_math.cpp expr.cpp
   float_codes.cpp fold.cpp hoist_guards.cpp keep_together.cpp linear.cpp loop_over_cubes.cpp loop_over_lanes.cpp
   lower_assertions.cpp lower_exits.cpp lower_functions.cpp lower_guards.cpp lower_index.cpp
   lower_planes.cpp lower_ranges.cpp merge_guards.cpp pack_shared.cpp promote_arrays.cpp

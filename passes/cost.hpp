@@ -10,6 +10,24 @@ namespace cube::ir {
 /// Whether it is `exp`, `sin` or another function that takes many instructions.
 bool is_library_function(Operation* op);
 
+/// Kinds of operation that take alike long to compile.
+enum class Work : uint8_t {
+  arithmetic,
+  division,
+  math,
+  access,
+  array_access,
+  atomic,
+  branch,
+  loop,
+  call,
+  barrier,
+  plane_step
+};
+
+/// An operation's kind, and how many of that it counts as.
+std::pair<Work, uint64_t> work_of(Operation* op);
+
 /// Without the operations in its regions. Each lane counts, as it will once vectors are split.
 uint64_t own_cost(Operation* op);
 uint64_t total_cost(Operation* root);
@@ -18,7 +36,7 @@ uint64_t total_cost(Operation* root);
 /// compiler keeps its loops, addresses and loads as they are written.
 inline bool is_tuned(KernelOp kernel) { return any_operation(kernel, is_intrinsic); }
 
-/// The largest cost of a kernel. So much compiles in about a minute.
+/// The largest cost that the passes take on. `check_size` then applies the target's own limit.
 inline constexpr uint64_t most_operations = 400'000;
 
 /// How much a pass may grow a kernel to make it faster. A large kernel gets nothing.

@@ -12,6 +12,9 @@ namespace cube::ir {
 /// prove.
 void check_requirements(KernelOp kernel);
 
+/// Refuses a kernel that the target would take over a minute to compile.
+LogicalResult check_size(KernelOp kernel, const TargetInfo& target);
+
 /// Gives each shared allocation its place, reusing bytes across barriers. Refuses a kernel that
 /// needs more than the target has.
 LogicalResult pack_shared(KernelOp kernel, const TargetInfo& target);
@@ -30,7 +33,7 @@ LogicalResult lower_exits(KernelOp kernel, const TargetInfo& target);
 LogicalResult variables_to_ssa(KernelOp kernel, const TargetInfo& target);
 
 /// Inlines each loop that `is_function`, or makes it a call of a function that equal ones share.
-/// SPIR-V gets no calls, since drivers would inline them. Needs a kernel without variables.
+/// Needs a kernel without variables.
 LogicalResult lower_functions(KernelOp kernel, const TargetInfo& target);
 LogicalResult inline_functions(KernelOp kernel, const TargetInfo& target);
 

@@ -170,8 +170,8 @@ LogicalResult unroll(KernelOp kernel, const TargetInfo& target) {
   const uint64_t cost = total_cost(kernel);
   if (cost > most_operations) {
     return mlir::emitError(kernel.getLoc())
-           << "this kernel counts as more than " << most_operations
-           << " operations; write long loops with cube_for, and helpers with cube_function";
+           << "this kernel counts as " << cost << " operations, but the limit is "
+           << most_operations << "; write long loops with cube_for, and helpers with cube_function";
   }
   uint64_t budget = most_operations - cost;
   // Outer loops go first, and folding then makes the bounds of others constant.

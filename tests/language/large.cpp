@@ -144,3 +144,41 @@ TEST_CASE("hundreds of guarded loads give zero past the end, also of empty slice
           .code();
   CHECK(contains(code, "OpSelect %ulong"));
 }
+
+TEST_CASE("a target refuses what it would take over a minute for, and names the cause") {
+  here(2);
+  const auto kernel = [](Slice<f32> out, Comptime<u32> sines, Comptime<u32> loops) {
+    Var<f32> x = out[0];
+    for (u32 i = 0; i < sines; ++i) x = sin(x);
+    for (u32 i = 0; i < loops; ++i)
+      cube_while (x > 1) x -= 3;
+    out[0] = x;
+  };
+  const auto refusal_of = [&](const char* target, u32 sines, u32 loops) {
+    return refusal(
+        [&] { (void)inspect<kernel>(Target{target}, one_cube(), describe<f32>(1), sines, loops); });
+  };
+  const std::string message = refusal_of("sm_80", 3000, 0);
+  CHECK_CONTAINS(message, "of the size that sm_80 compiles in a minute");
+  CHECK_CONTAINS(message, "3000 lanes of library math");
+  CHECK_CONTAINS(message, "large.cpp:" + std::to_string(marked_line));
+  CHECK_CONTAINS(refusal_of("spirv", 0, 3000), "3000 loops");
+  // Neither is too much alone.
+  CHECK_CONTAINS(refusal_of("sm_80", 1000, 1000), "1000 lanes of library math");
+}
+
+TEST_CASE("a function counts for each call where the driver inlines it") {
+  const auto kernel = [](Slice<u32> out) {
+    const auto chase = [&] {
+      cube_noinline_function (void) {
+        for (u32 i = 0; i < 100; ++i) out[0] = out[out[0] % 8] + i;
+      }
+    };
+    for (u32 call = 0; call < 200; ++call) chase();
+  };
+  const auto code = [&](const char* target) {
+    return inspect<kernel>(Target{target}, one_cube(), describe<u32>(8)).code();
+  };
+  CHECK(contains(code("spirv-nvidia"), "OpFunctionCall"));
+  CHECK_REFUSED("accesses; write long loops", code("spirv"));
+}

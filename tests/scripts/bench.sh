@@ -12,7 +12,8 @@ for name in axpy gelu transpose sum softmax rms_norm scan {,de}quantize_{q4,nvfp
   entry="\\{\"name\":\"memory/$name\",\"device\":\"cpu\",\"seconds\":$number,\"peers\":\\{\"copy\":$number\\}"
   [[ $report == \[* && $report =~ $entry ]] || fail "no entry for $name in $report"
 done
-for family in gemm/:7 qgemm/:8 attention/example:1 attention/ragged:1 user/:18 cpu/:10 jit/:4 growth/:7; do
+for family in gemm/:7 qgemm/:8 attention/example:1 attention/ragged:1 user/:18 cpu/:10 jit/:4 growth/:7 \
+  limits/:21; do
   [[ $("$1" --device cpu --shrink 64 --filter "${family%:*}" | grep -cw us) == "${family#*:}" ]] ||
     fail "${family%:*} has not run all its benchmarks"
 done

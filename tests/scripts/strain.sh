@@ -38,8 +38,8 @@ is_refused trace 'passed 2000000 steps'
 is_refused vectors 'passed 2000000 steps'
 is_refused recursion 'stack is used up'
 is_refused nesting 'more than 256 deep'
-is_refused exits 'more than 400000 operations'
-is_refused lanes 'more than 400000 operations'
+is_refused exits 'operations, but the limit is 400000'
+is_refused lanes 'operations, but the limit is 400000'
 for unrolling in unrolling nested-unrolling wide-unrolling; do
   is_refused "$unrolling" 'past 400000 operations'
 done

@@ -1,0 +1,142 @@
+// LLVM and the drivers take about the square of a kernel's size, and each is slow at other things.
+// So a target has a count for each kind of work that it compiles within a minute, and a kernel's
+// shares of those counts may add up to one. docs/performance.md says how they were measured.
+
+#include "passes/cost.hpp"
+#include "passes/passes.hpp"
+
+#include <numeric>
+
+namespace cube::ir {
+namespace {
+
+struct Row {
+  const char* name;
+  /// For a CPU, CUDA, Vulkan, and Mesa's software driver.
+  std::array<double, 4> most;
+};
+
+/// In the order of `Work`, and then the values.
+constexpr auto limits = std::to_array<Row>({
+    {"lanes of arithmetic", {400'000, 180'000, 170'000, 105'000}},
+    {"divisions", {20'000, 6'000, 10'000, 4'000}},
+    {"lanes of library math", {10'000, 1'200, 1'500, 1'000}},
+    {"accesses", {30'000, 14'000, 13'500, 2'500}},
+    {"accesses to arrays", {30'000, 10'000, 2'500, 10'000}},
+    {"atomics", {20'000, 6'500, 10'000, 10'000}},
+    {"branches", {40'000, 20'000, 15'000, 4'500}},
+    {"loops", {10'000, 3'000, 2'200, 3'000}},
+    {"calls", {8'000, 8'000, 4'000, 10'000}},
+    {"barriers", {4'000, 30'000, 30'000, 1'200}},
+    {"steps of plane operations", {50'000, 50'000, 30'000, 10'000}},
+    {"values that are needed at once", {20'000, 6'000, 3'000, 15'000}},
+});
+
+size_t column_of(const TargetInfo& target) {
+  if (target.backend == TargetInfo::Backend::spirv) return target.vulkan.is_mesa_software ? 3 : 2;
+  return target.backend == TargetInfo::Backend::ptx ? 1 : 0;
+}
+
+using Counts = std::array<double, limits.size()>;
+
+/// What an operation counts as, where it is quicker or slower than most of its kind.
+double weight_of(Operation* op, Work kind, const TargetInfo& target) {
+  if (kind == Work::array_access)
+    return constant_of(Access::of(op)->offset) ? 1.0 / 16 : 1; // NOLINT(*-optional-access)
+  if (kind > Work::math) return 1;
+  if (op->hasTrait<mlir::OpTrait::ConstantLike>() || op->getNumResults() == 0) return 0;
+  const Type type = op->getResult(0).getType();
+  if (kind != Work::arithmetic) {
+    if (lane_bits(type) == 64) return 2;
+    return isa<math::ExpOp, math::Exp2Op, math::LogOp, math::Log2Op, math::RsqrtOp, math::TanhOp>(
+               op)
+               ? 0.25
+               : 1;
+  }
+  if (!is_float(type) || target.backend == TargetInfo::Backend::ptx) return 1;
+  // A float is hidden as an integer, and a narrow one is rounded with integer arithmetic.
+  if (isa<OpaqueOp>(op)) return 3;
+  const bool rounds = isa<CastOp, arith::AddFOp, arith::SubFOp, arith::MulFOp, math::FmaOp>(op);
+  return rounds && lane_bits(type) < 32 ? 8 : 1;
+}
+
+/// The most lanes that have been computed and are still to be used, in the order of the text.
+uint64_t most_live(KernelOp kernel) {
+  llvm::DenseMap<Value, size_t> uses_left;
+  uint64_t live = 0;
+  uint64_t most = 0;
+  for_each_operation(kernel, [&](Operation* op) {
+    for (const Value operand : op->getOperands()) {
+      const auto entry = uses_left.find(operand);
+      if (entry == uses_left.end() || --entry->second != 0) continue;
+      live -= width_of(operand);
+      uses_left.erase(entry);
+    }
+    if (op->hasTrait<mlir::OpTrait::ConstantLike>()) return;
+    for (const Value result : op->getResults()) {
+      if (result.use_empty()) continue;
+      uses_left[result] = result.getNumUses();
+      live += width_of(result);
+    }
+    most = std::max(most, live);
+  });
+  return most;
+}
+
+class Counter {
+public:
+  Counter(KernelOp kernel, const TargetInfo& target) : target_(target) {
+    for (FunctionOp function : kernel.getOps<FunctionOp>())
+      uncounted_[function.getNumber()] = function;
+  }
+
+  Counts count(Operation* root) { // NOLINT(misc-no-recursion): calls nest as blocks do
+    Counts counts{};
+    root->walk<mlir::WalkOrder::PreOrder>([&](Operation* op) {
+      if (isa<FunctionOp>(op) && op != root) return mlir::WalkResult::skip();
+      const auto [kind, number] = work_of(op);
+      counts.at(static_cast<size_t>(kind)) +=
+          static_cast<double>(number) * weight_of(op, kind, target_);
+      if (auto call = dyn_cast<CallOp>(op))
+        std::ranges::transform(counts, added_by(call), counts.begin(), std::plus());
+      return mlir::WalkResult::advance();
+    });
+    return counts;
+  }
+
+private:
+  Counts added_by(CallOp call) { // NOLINT(misc-no-recursion)
+    if (const FunctionOp function = std::exchange(uncounted_[call.getCallee()], {})) {
+      Counts counts = count(function);
+      if (target_.keeps_calls) counts.at(static_cast<size_t>(Work::loop)) += loops_for_a_function;
+      return counted_[call.getCallee()] = counts;
+    }
+    return target_.keeps_calls ? Counts() : counted_[call.getCallee()];
+  }
+
+  static constexpr double loops_for_a_function = 2;
+
+  const TargetInfo& target_;
+  llvm::DenseMap<uint32_t, FunctionOp> uncounted_;
+  llvm::DenseMap<uint32_t, Counts> counted_;
+};
+
+} // namespace
+
+LogicalResult check_size(KernelOp kernel, const TargetInfo& target) {
+  Counts counts = Counter(kernel, target).count(kernel);
+  counts.back() = static_cast<double>(most_live(kernel));
+  Counts shares{};
+  for (auto [share, count, row] : llvm::zip(shares, counts, limits))
+    share = count / row.most.at(column_of(target));
+  const double all = std::accumulate(shares.begin(), shares.end(), 0.0);
+  if (all <= 1) return mlir::success();
+  const auto largest = static_cast<size_t>(llvm::max_element(shares) - shares.begin());
+  return mlir::emitError(kernel.getLoc())
+         << llvm::formatv("this kernel has {0:P0} of the size that {1} compiles in a minute, above "
+                          "all for its {2:F0} {3}; write long loops with cube_for, or split it",
+                          all, target.name, counts.at(largest), limits.at(largest).name)
+                .str();
+}
+
+} // namespace cube::ir
