@@ -22,7 +22,7 @@ constexpr auto limits = std::to_array<Row>({
     {"divisions", {20'000, 6'000, 10'000, 4'000}},
     {"lanes of library math", {10'000, 1'200, 1'500, 1'000}},
     {"accesses", {30'000, 14'000, 13'500, 2'500}},
-    {"accesses to arrays", {30'000, 10'000, 2'500, 10'000}},
+    {"accesses to arrays", {30'000, 10'000, 1'200, 10'000}},
     {"atomics", {20'000, 6'500, 10'000, 10'000}},
     {"branches", {40'000, 20'000, 15'000, 4'500}},
     {"loops", {10'000, 3'000, 2'200, 3'000}},
@@ -55,7 +55,7 @@ double weight_of(Operation* op, Work kind, const TargetInfo& target) {
   }
   if (!is_float(type) || target.backend == TargetInfo::Backend::ptx) return 1;
   // A float is hidden as an integer, and a narrow one is rounded with integer arithmetic.
-  if (isa<OpaqueOp>(op)) return 3;
+  if (isa<OpaqueOp>(op)) return lane_bits(type) == 64 ? 5 : 3;
   const bool rounds = isa<CastOp, arith::AddFOp, arith::SubFOp, arith::MulFOp, math::FmaOp>(op);
   return rounds && lane_bits(type) < 32 ? 8 : 1;
 }

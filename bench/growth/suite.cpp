@@ -14,8 +14,6 @@ using namespace shapes;
 
 namespace {
 
-const std::string limits = "limits/";
-
 template <class Shape>
 void kernel(Slice<u32> out, Words in, Slice<u32> scratch, Comptime<u32> size) {
   if constexpr (requires { Shape::traced(in, size); })
@@ -54,7 +52,7 @@ struct Member {
 constexpr auto family = std::to_array<Member>({
     {"chain", seconds_to_run<Chain>, 15'000, 5000},
     {"loads", seconds_to_run<Loads>, 25'000, 10'000},
-    {"tanh", seconds_to_run<Tanh>, 40, 20},
+    {"tanh", seconds_to_run<Tanh>, 2000, 20},
     {"exits", seconds_to_run<Exits>, 15'000, 900},
     {"unrolling", seconds_to_run<Unrolling>, 0, 3600},
     {"calls", seconds_to_run<Calls>, 0, 130},
@@ -76,6 +74,8 @@ constexpr auto family = std::to_array<Member>({
     {"functions", seconds_to_run<Functions<true>>, 4000},
     {"small_calls", seconds_to_run<Functions<false>>, 20'000},
 });
+
+std::string name_at_limit(const Member& member) { return std::string("limits/") + member.name; }
 
 /// A size that may just fit, by what the refusal of `size` says.
 u32 fitted(u32 size, const Error& refusal) {
@@ -107,7 +107,7 @@ Result growth(const Settings& settings, const Member& member) {
 
 Result at_limit(const Settings& settings, const Member& member) {
   Result result{.figures = {{"rounds", 0}}};
-  std::istringstream(run_in_child(settings, limits + member.name,
+  std::istringstream(run_in_child(settings, name_at_limit(member),
                                   std::max<std::size_t>(member.too_large / settings.shrink, 1))) >>
       result.seconds >> result.figures[0].second;
   return result;
@@ -118,7 +118,7 @@ Result at_limit(const Settings& settings, const Member& member) {
 void run_growth_child(const Device& device, const std::string& name, u32 size) {
   for (const Member& member : family) {
     if (name == member.name) std::cout << member.run(device, size);
-    while (name == limits + member.name) {
+    while (name == name_at_limit(member)) {
       try {
         std::cout << member.run(device, size) << ' ' << size;
         return;
@@ -137,7 +137,7 @@ std::vector<Benchmark> growth_benchmarks() {
                      [&member](const Settings& settings) { return growth(settings, member); }});
     }
     if (member.too_large != 0) {
-      all.push_back({limits + member.name,
+      all.push_back({name_at_limit(member),
                      [&member](const Settings& settings) { return at_limit(settings, member); }});
     }
   }

@@ -130,18 +130,20 @@ void quantize_tiles(Slice<const F> input, Outputs out, Var<usize> height, Var<us
 }
 
 /// On a GPU, neighbouring units must read neighbouring bytes, so each takes a part of a block. A
-/// CPU's narrow planes transpose in registers, and there a unit takes the whole block.
+/// CPU's narrow planes transpose in registers, and there a unit takes the whole block. That is too
+/// much code where a quotient takes many instructions.
 std::optional<Rows> rows_for(const QuantLayout& layout, const Features& features) {
   const std::size_t length = layout.block[0];
   if (layout.dims[0] % length != 0 || length % layout.per_word != 0) return std::nullopt;
   constexpr std::size_t least_share = 16;
+  const bool is_short = features.plane_dim < 32 && !features.exact_division;
   u32 group = 1;
-  while (features.plane_dim >= 32 && group < features.plane_dim &&
+  while ((features.plane_dim >= 32 || is_short) && group < features.plane_dim &&
          length / group / 2 >= least_share &&
          length % (std::size_t{2} * group * layout.per_word) == 0) {
     group *= 2;
   }
-  if (length / group > longest_share) return std::nullopt;
+  if (length / group > (is_short ? 2 * least_share : longest_share)) return std::nullopt;
   return Rows{layout.scheme, group, static_cast<u32>(length / group)};
 }
 
