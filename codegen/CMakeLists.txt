@@ -24,10 +24,10 @@ cube_layer(cube_codegen
   ptx/wgmma_operands.cpp ptx/workarounds.cpp
   host/access.cpp host/bytes.cpp host/control.cpp host/cubes.cpp host/emit.cpp host/memory.cpp
   host/mma.cpp host/operations.cpp host/phases.cpp host/take_turns.cpp host/walks.cpp
-  spirv/arguments.cpp spirv/binary.cpp spirv/emit.cpp spirv/layout_probe.cpp
-  spirv/matrices.cpp spirv/nesting.cpp spirv/operations.cpp spirv/writer.cpp
+  spirv/binary.cpp spirv/emit.cpp spirv/layout_probe.cpp spirv/matrices.cpp spirv/operations.cpp spirv/writer.cpp
   spirv/passes/driver_faults.cpp spirv/passes/emulate_exact.cpp spirv/passes/emulate_integers.cpp
-  spirv/passes/hoist_integers.cpp spirv/passes/lower_accesses.cpp spirv/passes/lower_prints.cpp)
+  spirv/passes/hoist_integers.cpp spirv/passes/lower_accesses.cpp spirv/passes/lower_prints.cpp
+  spirv/passes/share_calls.cpp)
 target_link_libraries(cube_codegen PUBLIC cube_passes cube_ir SPIRV-Tools-static)
 target_precompile_headers(cube_codegen PRIVATE llvm/upstream.hpp)
 

@@ -79,6 +79,9 @@ SmallVector<Pass> pipeline(TargetInfo::Backend backend) {
   // Unrolling made the offsets constant.
   add({{"promote-arrays", promote_arrays, has<ArrayOp>},
        {"variables-to-ssa", variables_to_ssa, has<VarOp>}});
+  add({{"share-calls", share_calls, has<FunctionOp>},
+       {"variables-to-ssa", variables_to_ssa, has<VarOp>}},
+      vulkan);
 
   // Emulation may make a kernel many times as large, so its size is checked before and after.
   add({{"check-size", check_size}});

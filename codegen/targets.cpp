@@ -109,7 +109,7 @@ TargetInfo nvidia_vulkan() {
   target.name = "spirv-nvidia";
   target.features.max_shared_bytes = 48 * 1024;
   target.features.fused_fma = target.vulkan.atomic_float_add = true;
-  target.features.cubes_progress = target.keeps_calls = true;
+  target.features.cubes_progress = true;
   target.offer(nvidia_mmas());
   return target;
 }
@@ -189,7 +189,6 @@ TargetInfo least_vulkan() {
   target.backend = TargetInfo::Backend::spirv;
   target.name = "spirv-minimal";
   target.max_lanes = 4;
-  target.keeps_calls = false;
   target.max_cube_count = {UINT16_MAX, UINT16_MAX, UINT16_MAX};
   target.features = {.plane_dim = 32,
                      .max_cube_dim = 128,

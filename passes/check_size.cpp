@@ -26,7 +26,8 @@ constexpr auto limits = std::to_array<Row>({
     {"atomics", {20'000, 6'500, 10'000, 10'000}},
     {"branches", {40'000, 20'000, 15'000, 4'500}},
     {"loops", {10'000, 3'000, 2'200, 3'000}},
-    {"calls", {8'000, 8'000, 4'000, 10'000}},
+    // Vulkan has none left.
+    {"calls", {8'000, 8'000, 8'000, 8'000}},
     {"barriers", {4'000, 30'000, 30'000, 1'200}},
     {"steps of plane operations", {50'000, 50'000, 30'000, 10'000}},
     {"values that are needed at once", {20'000, 6'000, 3'000, 15'000}},
@@ -83,49 +84,23 @@ uint64_t most_live(KernelOp kernel) {
   return most;
 }
 
-class Counter {
-public:
-  Counter(KernelOp kernel, const TargetInfo& target) : target_(target) {
-    for (FunctionOp function : kernel.getOps<FunctionOp>())
-      uncounted_[function.getNumber()] = function;
-  }
-
-  Counts count(Operation* root) { // NOLINT(misc-no-recursion): calls nest as blocks do
-    Counts counts{};
-    root->walk<mlir::WalkOrder::PreOrder>([&](Operation* op) {
-      if (isa<FunctionOp>(op) && op != root) return mlir::WalkResult::skip();
-      const auto [kind, number] = work_of(op);
-      counts.at(static_cast<size_t>(kind)) +=
-          static_cast<double>(number) * weight_of(op, kind, target_);
-      if (auto call = dyn_cast<CallOp>(op))
-        std::ranges::transform(counts, added_by(call), counts.begin(), std::plus());
-      return mlir::WalkResult::advance();
-    });
-    return counts;
-  }
-
-private:
-  Counts added_by(CallOp call) { // NOLINT(misc-no-recursion)
-    if (const FunctionOp function = std::exchange(uncounted_[call.getCallee()], {})) {
-      Counts counts = count(function);
-      if (target_.keeps_calls) counts.at(static_cast<size_t>(Work::loop)) += loops_for_a_function;
-      return counted_[call.getCallee()] = counts;
-    }
-    return target_.keeps_calls ? Counts() : counted_[call.getCallee()];
-  }
-
-  static constexpr double loops_for_a_function = 2;
-
-  const TargetInfo& target_;
-  llvm::DenseMap<uint32_t, FunctionOp> uncounted_;
-  llvm::DenseMap<uint32_t, Counts> counted_;
-};
+Counts counts_of(KernelOp kernel, const TargetInfo& target) {
+  constexpr double loops_for_a_function = 2;
+  Counts counts{};
+  for_each_operation(kernel, [&](Operation* op) {
+    const auto [kind, number] = work_of(op);
+    counts.at(static_cast<size_t>(kind)) +=
+        static_cast<double>(number) * weight_of(op, kind, target);
+    if (isa<FunctionOp>(op)) counts.at(static_cast<size_t>(Work::loop)) += loops_for_a_function;
+  });
+  counts.back() = static_cast<double>(most_live(kernel));
+  return counts;
+}
 
 } // namespace
 
 LogicalResult check_size(KernelOp kernel, const TargetInfo& target) {
-  Counts counts = Counter(kernel, target).count(kernel);
-  counts.back() = static_cast<double>(most_live(kernel));
+  const Counts counts = counts_of(kernel, target);
   Counts shares{};
   for (auto [share, count, row] : llvm::zip(shares, counts, limits))
     share = count / row.most.at(column_of(target));

@@ -191,8 +191,7 @@ private:
 
 /// Adds idle units, since only a cube of whole planes has a known place for each unit.
 void fill_last_plane(KernelOp kernel, unsigned plane_dim) {
-  auto body = llvm::to_vector(llvm::make_pointer_range(*kernel.getBody()));
-  llvm::erase_if(body, llvm::IsaPred<FunctionOp>);
+  const auto body = llvm::to_vector(llvm::make_pointer_range(*kernel.getBody()));
   Builder ops(body[0]);
   guard(body, ops.compare(Predicate::ult, ops.make<UnitPosOp>(), kernel.units()));
   kernel.setCubeDim({static_cast<int32_t>(llvm::alignTo(kernel.units(), plane_dim)), 1, 1});

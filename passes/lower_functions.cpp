@@ -89,16 +89,13 @@ void pass_by_value(ArrayOp array, LoopOp body) {
 
 /// One traced call.
 struct Site {
-  Site(LoopOp loop, const TargetInfo& target)
-      : body(loop), passes_tables(target.backend != TargetInfo::Backend::spirv) {
+  explicit Site(LoopOp loop) : body(loop) {
     shape.push_back(std::bit_cast<uintptr_t>(body.getLoc().getAsOpaquePointer()));
     for (Operation& op : body.getBody()->without_terminator()) scan(&op);
     for (ArrayOp array : arrays) can_be_called &= passed_scalar(array, body) != nullptr;
   }
 
   LoopOp body;
-  /// If not, a function has its own copy of each table.
-  bool passes_tables;
   /// Equal for calls that can share a function.
   std::vector<uintptr_t> shape;
   /// The uses of values from outside, and the values that the body's own block defines.
@@ -126,11 +123,9 @@ private:
       arrays.insert(array);
       add(array.getBytesAttr());
       shape.push_back(static_cast<uintptr_t>(llvm::find(arrays, array) - arrays.begin()));
-      return;
+    } else {
+      inputs.push_back(&use);
     }
-    if (auto table = use.get().getDefiningOp<TableOp>(); table && !passes_tables)
-      add(table.getBytesAttr());
-    inputs.push_back(&use);
   }
 
   void scan(Operation* op) { // NOLINT(misc-no-recursion): the nesting is limited
@@ -187,13 +182,12 @@ size_t copies_of(Operation* op) {
   return copies;
 }
 
-bool is_worth_calling(llvm::MutableArrayRef<Site> sites, const TargetInfo& target) {
-  if (sites[0].body.getNoinline()) return true;
-  if (!target.keeps_calls) return false;
+bool is_worth_calling(llvm::MutableArrayRef<Site> sites) {
   size_t copies = 0;
   for (const Site& site : sites) copies += copies_of(site.body);
   const size_t size = sites[0].operations;
-  return size >= least_called && size * (copies - 1) > most_inlined;
+  return sites[0].body.getNoinline() ||
+         (size >= least_called && size * (copies - 1) > most_inlined);
 }
 
 /// Makes one function of the first site's body, and a call of each site.
@@ -243,8 +237,7 @@ private:
     }
     Value& known = parameters_[key];
     if (known) return known;
-    if ((given[0].getDefiningOp<arith::ConstantOp>() && llvm::all_equal(key)) ||
-        (given[0].getDefiningOp<TableOp>() && !sites_[0].passes_tables))
+    if (given[0].getDefiningOp<arith::ConstantOp>() && llvm::all_equal(key))
       return known = ops.clone(*given[0].getDefiningOp())->getResult(0);
 
     const bool is_size = llvm::all_of(given, [&](Value value) { return is_small(value); });
@@ -317,7 +310,7 @@ LogicalResult inline_functions(KernelOp kernel, const TargetInfo& /*target*/) {
   return mlir::success();
 }
 
-LogicalResult lower_functions(KernelOp kernel, const TargetInfo& target) {
+LogicalResult lower_functions(KernelOp kernel, const TargetInfo& /*target*/) {
   unsigned functions = 0;
   for (auto bodies = innermost_functions(kernel); !bodies.empty();
        bodies = innermost_functions(kernel)) {
@@ -329,7 +322,7 @@ LogicalResult lower_functions(KernelOp kernel, const TargetInfo& target) {
       for (Operation* op :
            collect_if(body, llvm::IsaPred<UnitPosOp, CubePosOp, CubeCountOp, SharedOp>))
         op->moveBefore(body);
-      Site site(body, target);
+      Site site(body);
       if (!site.can_be_called) {
         inlined.push_back(body);
         continue;
@@ -338,14 +331,14 @@ LogicalResult lower_functions(KernelOp kernel, const TargetInfo& target) {
       (is_new ? groups.emplace_back() : groups[entry->second]).push_back(std::move(site));
     }
     for (std::vector<Site>& sites : groups) {
-      if (!is_worth_calling(sites, target)) {
+      if (!is_worth_calling(sites)) {
         for (const Site& site : sites) inlined.push_back(site.body);
         continue;
       }
       for (Site& site : sites) {
         if (site.arrays.empty()) continue;
         for (const ArrayOp array : site.arrays) pass_by_value(array, site.body);
-        site = Site(site.body, target);
+        site = Site(site.body);
       }
       Outliner(kernel, sites, functions++).run();
     }

@@ -1,7 +1,5 @@
 #include "passes/regions.hpp"
 
-#include <llvm/ADT/MapVector.h>
-
 namespace cube::ir {
 
 SmallVector<mlir::MutableOperandRange, 2> result_sources(Operation* op) {
@@ -26,29 +24,6 @@ Operation* with_matching_results(Operation* op) {
 void move_before(Operation* op, Block* block) {
   op->getBlock()->getOperations().splice(op->getIterator(), block->getOperations(), block->begin(),
                                          block->getTerminator()->getIterator());
-}
-
-void isolate_functions(KernelOp kernel) {
-  auto functions = llvm::to_vector(kernel.getOps<FunctionOp>());
-  if (functions.empty()) return;
-  // A function has a higher number than those that it calls.
-  llvm::sort(functions, [](FunctionOp a, FunctionOp b) { return a.getNumber() < b.getNumber(); });
-  llvm::DenseMap<uint32_t, SmallVector<CallOp>> calls;
-  for (CallOp call : collect<CallOp>(kernel)) calls[call.getCallee()].push_back(call);
-  for (FunctionOp function : functions) {
-    llvm::MapVector<Value, Value> parameters;
-    for (Operation* op : collect(function)) {
-      for (mlir::OpOperand& use : op->getOpOperands()) {
-        if (use.get().getParentBlock() != kernel.getBody()) continue;
-        Value& parameter = parameters[use.get()];
-        if (!parameter)
-          parameter = function.getBody()->addArgument(use.get().getType(), function.getLoc());
-        use.set(parameter);
-      }
-    }
-    for (CallOp call : calls[function.getNumber()])
-      call.getValuesMutable().append(llvm::to_vector(parameters.keys()));
-  }
 }
 
 SmallVector<LoopOp> innermost_loops(KernelOp kernel) {

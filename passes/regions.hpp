@@ -17,9 +17,6 @@ Operation* with_matching_results(Operation* op);
 /// Moves the operations of `block`, less its terminator, before `op`.
 void move_before(Operation* op, Block* block);
 
-/// Passes each function the values of the kernel that it uses, as further arguments.
-void isolate_functions(KernelOp kernel);
-
 /// The loops that have none inside them.
 SmallVector<LoopOp> innermost_loops(KernelOp kernel);
 

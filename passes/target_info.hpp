@@ -80,8 +80,6 @@ struct TargetInfo {
   bool has_dependent_launch = false;
   /// With any of these, it has `cube.cooperative_mma` in place of `cube.mma`.
   std::vector<CooperativeMma> cooperative_mmas;
-  /// Whether a function that is called is compiled once. Most Vulkan drivers inline all.
-  bool keeps_calls = true;
   /// Whether the code names the C++ line of each instruction.
   bool has_lines = false;
   VulkanFeatures vulkan;

@@ -1,10 +1,8 @@
 // One unit is one invocation, and the passes have left only what SPIR-V has, so the kernel
 // translates operation for operation. Branches and loops pass values on in variables.
 
-#include "codegen/spirv/arguments.hpp"
 #include "codegen/spirv/binary.hpp"
 #include "codegen/spirv/matrices.hpp"
-#include "codegen/spirv/nesting.hpp"
 #include "codegen/spirv/operations.hpp"
 #include "codegen/spirv/passes/passes.hpp"
 #include "codegen/spirv/spirv.hpp"
@@ -21,9 +19,36 @@ using spirv::Capability;
 using spirv::Scope;
 using spirv::StorageClass;
 
+enum ExtraSlot : uint8_t {
+  zero_slot,
+  spare_slot,
+  first_cube_slot,
+  cube_count_slot = 5,
+  extra_slots = 8
+};
+
+unsigned nesting_in(Operation* op) {
+  unsigned deepest = 0;
+  for (mlir::Region& region : op->getRegions())
+    for (Operation& inner : region.getOps()) deepest = std::max(deepest, nesting_in(&inner) + 1);
+  return deepest;
+}
+
+/// Past its limit, Mesa's software driver ignores conditions.
+void check_nesting(KernelOp kernel, Operation* module, const TargetInfo& target) {
+  const unsigned limit = target.vulkan.is_mesa_software ? 76 : 1023;
+  // The module and the function do not count.
+  const unsigned depth = nesting_in(module) - 2;
+  if (depth <= limit) return;
+  throw Error(located(kernel, llvm::formatv("blocks, exits and assertions are nested {0} deep, but "
+                                            "{1} offers {2}; put them in a cube_for",
+                                            depth, target.name, limit)
+                                  .str()));
+}
+
 /// Whether another unit's access to a buffer may conflict with one's own.
 bool may_change(KernelOp kernel, Value memory) {
-  return !kernel.getDisjoint() || may_be_written(memory);
+  return !kernel.getDisjoint() || is_written(memory);
 }
 
 /// Whether a barrier may come after an access to a buffer that changes. If not, barriers need to
@@ -52,13 +77,7 @@ public:
   Operation* emit() {
     binary_.uses_planes =
         target_.features.plane_dim > 1 && llvm::any_of(collect(kernel_), is_plane_operation);
-    const auto parameters = kernel_.getBody()->getArguments();
-    read_arguments(out_, kernel_, target_, binary_, [&](unsigned slot, Value bits) {
-      if (slot < parameters.size())
-        values_[parameters[slot]] = from_bits(parameters[slot], bits);
-      else
-        extras_.at(slot - parameters.size()) = bits;
-    });
+    read_arguments();
     operations_.set_unknown_zero(extras_[zero_slot]);
     emit(*kernel_.getBody());
     out_.execution_mode(spirv::ExecutionMode::LocalSize,
@@ -74,8 +93,63 @@ public:
   }
 
 private:
+  using Attributes = SmallVector<mlir::NamedAttribute, 3>;
+
   Type word() { return out_.getI32Type(); }
   Type address_type() { return out_.getI64Type(); }
+
+  void lay_out_arguments() {
+    const auto arguments = kernel_.getBody()->getArguments();
+    for (const mlir::BlockArgument argument : arguments) {
+      const bool is_wide =
+          isa<MemoryType>(argument.getType()) || lane_bits(argument.getType()) == 64;
+      if (!argument.use_empty())
+        binary_.arguments.push_back({argument.getArgNumber(), is_wide ? 8U : 4U});
+    }
+    const auto add_if = [&](bool is_used, unsigned extra, unsigned bytes = 4) {
+      if (is_used)
+        binary_.arguments.push_back({static_cast<unsigned>(arguments.size()) + extra, bytes});
+    };
+    add_if(contains<OpaqueOp, CastOp>(kernel_), zero_slot);
+    add_if(llvm::any_of(collect<LoadOp>(kernel_), [](LoadOp load) { return load.getGuard(); }),
+           spare_slot, 8);
+    for (unsigned extra = first_cube_slot; extra < extra_slots; ++extra)
+      add_if(kernel_.getSplitGrid(), extra);
+    // The widest come first, so that all are aligned.
+    llvm::sort(binary_.arguments, [](auto a, auto b) {
+      return std::pair(b.bytes, a.slot) < std::pair(a.bytes, b.slot);
+    });
+  }
+
+  void read_arguments() {
+    lay_out_arguments();
+    SmallVector<Type> types;
+    SmallVector<uint32_t> offsets;
+    uint32_t bytes = 0;
+    for (const Binary::Argument argument : binary_.arguments) {
+      types.push_back(out_.getIntegerType(8 * argument.bytes));
+      offsets.push_back(std::exchange(bytes, bytes + argument.bytes));
+    }
+    const auto pushed = [&](ArrayRef<Type> members, size_t number) {
+      const Type block =
+          spirv::StructType::get(members, ArrayRef(offsets).take_front(members.size()));
+      return out_.load(out_.element(out_.global("arguments", block, StorageClass::PushConstant),
+                                    members[number], out_.word(number)));
+    };
+    binary_.arguments_in_memory = bytes > target_.vulkan.push_constant_bytes;
+    const Value block = binary_.arguments_in_memory ? pushed(address_type(), 0) : Value();
+    for (auto [number, argument] : llvm::enumerate(binary_.arguments)) {
+      const Value bits = block ? out_.load(pointer_to(types[number], plus(block, offsets[number])),
+                                           aligned(argument.bytes, false))
+                               : pushed(types, number);
+      if (argument.slot < kernel_.getBody()->getNumArguments()) {
+        const Value parameter = kernel_.getBody()->getArgument(argument.slot);
+        values_[parameter] = from_bits(parameter, bits);
+      } else {
+        extras_.at(argument.slot - kernel_.getBody()->getNumArguments()) = bits;
+      }
+    }
+  }
 
   Value from_bits(Value parameter, Value bits) {
     const Type type = parameter.getType();
@@ -109,9 +183,8 @@ private:
 
   Values emit(Operation* op) {
     return llvm::TypeSwitch<Operation*, Values>(op)
-        .Case<scf::IfOp, LoopOp, StoreOp, BarrierOp, CooperativeMmaOp, CallOp>(
+        .Case<scf::IfOp, LoopOp, StoreOp, BarrierOp, CooperativeMmaOp>(
             [&](auto known) { return translate(known); })
-        .Case([](FunctionOp /*op*/) { return Values(); })
         .Case<UnitPosOp, CubePosOp, CubeCountOp, ArrayOp, SharedOp, TableOp, LoadOp, AtomicOp,
               BallotOp, ShuffleOp>([&](auto known) { return Values{translate(known)}; })
         .Case([&](OpaqueOp hidden) { return Values{operations_.hide(values_[hidden.getValue()])}; })
@@ -157,49 +230,34 @@ private:
     return read(carried);
   }
 
-  // Functions
-
-  /// A function takes shared memory as its start, and then the extras that any code may need.
-  Values translate(CallOp op) {
-    Values arguments;
-    for (const Value value : op.getValues()) {
-      auto shared = value.getDefiningOp<SharedOp>();
-      const Value start =
-          shared ? out_.word(shared.getStart().value_or(0)) : shared_starts_.lookup(value);
-      arguments.push_back(start ? start : values_[value]);
-    }
-    for (const ExtraSlot slot : {zero_slot, spare_slot})
-      if (extras_.at(slot)) arguments.push_back(extras_.at(slot));
-    const auto results = llvm::map_to_vector(op->getResultTypes(),
-                                             [&](Type type) { return operations_.held(type, op); });
-    return out_.call("function_" + std::to_string(op.getCallee()), results, arguments,
-                     [&](ValueRange parameters) { return emit(op.function(), parameters); });
-  }
-
-  Values emit(FunctionOp function, ValueRange parameters) {
-    for (auto [argument, parameter] : llvm::zip(function.getBody()->getArguments(), parameters)) {
-      const auto memory = dyn_cast<MemoryType>(argument.getType());
-      const bool is_shared = memory && memory.getSpace() == Space::shared;
-      if (is_shared) shared_starts_[argument] = parameter;
-      values_[argument] = is_shared ? shared_memory() : parameter;
-    }
-    const auto callers = extras_;
-    size_t next = function.getBody()->getNumArguments();
-    for (const ExtraSlot slot : {zero_slot, spare_slot})
-      if (extras_.at(slot)) extras_.at(slot) = parameters[next++];
-    operations_.set_unknown_zero(extras_[zero_slot]);
-    Values results = emit(*function.getBody());
-    extras_ = callers;
-    operations_.set_unknown_zero(extras_[zero_slot]);
-    return results;
-  }
-
   // Memory
 
-  SpirvWriter::AccessAttributes attributes_of(const Access& access) {
+  Value plus(Value a, uint64_t b) {
+    return b == 0 ? a : out_.op("IAdd", a.getType(), {a, out_.number(a.getType(), b)});
+  }
+
+  Value pointer_to(Type type, Value address) {
+    return out_.op("ConvertUToPtr",
+                   spirv::PointerType::get(type, StorageClass::PhysicalStorageBuffer), address);
+  }
+
+  /// `bytes` is 0 where the pointer's type gives the alignment. Barriers order only the accesses
+  /// that are `seen_by_others`.
+  Attributes aligned(unsigned bytes, bool seen_by_others) {
+    using enum spirv::MemoryAccess;
+    const auto access = (bytes != 0 ? Aligned : None) | (seen_by_others ? NonPrivatePointer : None);
+    Attributes attributes;
+    if (access != None)
+      attributes.push_back(out_.attribute<spirv::MemoryAccessAttr>("memory_access", access));
+    if (bytes != 0)
+      attributes.emplace_back("alignment", out_.getI32IntegerAttr(static_cast<int32_t>(bytes)));
+    return attributes;
+  }
+
+  Attributes attributes_of(const Access& access) {
     if (access.space() != Space::global)
-      return out_.aligned(0, has_barrier_ && access.space() == Space::shared);
-    return out_.aligned(access.align, orders_buffers_ && may_change(kernel_, access.memory));
+      return aligned(0, has_barrier_ && access.space() == Space::shared);
+    return aligned(access.align, orders_buffers_ && may_change(kernel_, access.memory));
   }
 
   Value pointer_of(const Access& access) {
@@ -212,23 +270,21 @@ private:
                                              : Capability::StorageBuffer16BitAccess);
       }
       const Value start = out_.op("IAdd", address_type(), {values_[access.memory], bytes});
-      Value address = out_.plus(start, displacement);
+      Value address = plus(start, displacement);
       if (access.guard())
         address = out_.op("Select", address_type(),
                           {values_[access.guard()], address, extras_[spare_slot]});
-      return out_.pointer_to(access.type, address);
+      return pointer_to(access.type, address);
     }
     auto shared = access.memory.getDefiningOp<SharedOp>();
     const uint64_t skipped = displacement + (shared ? shared.getStart().value_or(0) : 0);
     const unsigned size = bytes_of(access.type);
     // A driver finds no displacement behind a shift. The rest may be below zero.
     const uint64_t after = shared && skipped % size == 0 ? skipped : 0;
-    bytes = out_.plus(operations_.resized(bytes, word()), skipped - after);
-    if (const Value start = shared_starts_.lookup(access.memory))
-      bytes = out_.op("IAdd", word(), {bytes, start});
-    const Value index = out_.plus(out_.op(after != 0 ? "ShiftRightArithmetic" : "ShiftRightLogical",
-                                          word(), {bytes, out_.word(llvm::Log2_32(size))}),
-                                  after / size);
+    bytes = plus(operations_.resized(bytes, word()), skipped - after);
+    const Value index = plus(out_.op(after != 0 ? "ShiftRightArithmetic" : "ShiftRightLogical",
+                                     word(), {bytes, out_.word(llvm::Log2_32(size))}),
+                             after / size);
     return out_.element(values_[access.memory], access.type, index);
   }
 
@@ -248,8 +304,7 @@ private:
     return out_.variable(words(4 * contents.size(), 4), out_.getI32ArrayAttr(contents));
   }
 
-  Value translate(SharedOp /*op*/) { return shared_memory(); }
-  Value shared_memory() {
+  Value translate(SharedOp /*op*/) {
     return out_.global("shared_memory",
                        words(kernel_.getSharedBytes().value_or(0), shared_word_bytes(kernel_)),
                        StorageClass::Workgroup);
@@ -412,8 +467,6 @@ private:
   SpirvWriter out_;
   SpirvOperations operations_;
   llvm::DenseMap<Value, Value> values_;
-  /// For the parameters of functions.
-  llvm::DenseMap<Value, Value> shared_starts_;
   std::array<Value, extra_slots> extras_;
   bool has_barrier_ = contains<BarrierOp>(kernel_);
   bool orders_buffers_ = orders_buffers(kernel_);

@@ -1,9 +1,6 @@
 #include "codegen/spirv/writer.hpp"
 #include "codegen/spirv/binary.hpp"
 
-#include <llvm/Support/FormatVariadic.h>
-#include <llvm/Support/SaveAndRestore.h>
-
 namespace cube::ir {
 
 SpirvWriter::SpirvWriter(mlir::Location loc, StringRef entry)
@@ -15,8 +12,13 @@ SpirvWriter::SpirvWriter(mlir::Location loc, StringRef entry)
                   attribute<spirv::MemoryModelAttr>("memory_model", spirv::MemoryModel::Vulkan)},
                  {}, true);
   createBlock(&module_->getRegion(0));
-  entry_function_ = function_ =
-      begin_function(entry, getFunctionType({}, {}), spirv::FunctionControl::None);
+  function_ = emit(
+      "func", {}, {},
+      {{"function_type", mlir::TypeAttr::get(getFunctionType({}, {}))},
+       {"sym_name", entry_.getAttr()},
+       attribute<spirv::FunctionControlAttr>("function_control", spirv::FunctionControl::None)},
+      {}, true);
+  createBlock(&function_->getRegion(0));
   using enum spirv::Capability;
   capabilities_ = {Shader, Int64, PhysicalStorageBufferAddresses, VulkanMemoryModel};
 }
@@ -28,18 +30,6 @@ Operation* SpirvWriter::emit(StringRef name, Type result, ValueRange operands,
                              successors);
   if (has_region) state.addRegion();
   return OpBuilder::create(state);
-}
-
-Operation* SpirvWriter::begin_function(StringRef name, mlir::FunctionType type,
-                                       spirv::FunctionControl control) {
-  Operation* function = emit("func", {}, {},
-                             {{"function_type", mlir::TypeAttr::get(type)},
-                              {"sym_name", getStringAttr(name)},
-                              attribute<spirv::FunctionControlAttr>("function_control", control)},
-                             {}, true);
-  createBlock(&function->getRegion(0), {}, type.getInputs(),
-              SmallVector<mlir::Location>(type.getNumInputs(), getLoc()));
-  return function;
 }
 
 Value SpirvWriter::op(StringRef name, Type result, ValueRange operands, Attributes attributes) {
@@ -60,26 +50,6 @@ Value SpirvWriter::number(Type type, uint64_t value) {
 Value SpirvWriter::lane(Value vector, unsigned index) {
   return op("CompositeExtract", element_of(vector), vector,
             {{"indices", getI32ArrayAttr(static_cast<int32_t>(index))}});
-}
-
-Value SpirvWriter::plus(Value a, uint64_t b) {
-  return b == 0 ? a : op("IAdd", a.getType(), {a, number(a.getType(), b)});
-}
-
-Value SpirvWriter::pointer_to(Type type, Value address) {
-  return op("ConvertUToPtr",
-            spirv::PointerType::get(type, spirv::StorageClass::PhysicalStorageBuffer), address);
-}
-
-SpirvWriter::AccessAttributes SpirvWriter::aligned(unsigned bytes, bool seen_by_others) {
-  using enum spirv::MemoryAccess;
-  const auto access = (bytes != 0 ? Aligned : None) | (seen_by_others ? NonPrivatePointer : None);
-  AccessAttributes attributes;
-  if (access != None)
-    attributes.push_back(attribute<spirv::MemoryAccessAttr>("memory_access", access));
-  if (bytes != 0)
-    attributes.emplace_back("alignment", getI32IntegerAttr(static_cast<int32_t>(bytes)));
-  return attributes;
 }
 
 Value SpirvWriter::load(Value pointer, Attributes access) {
@@ -111,7 +81,7 @@ Value SpirvWriter::global(StringRef name, Type type, spirv::StorageClass storage
   const Type pointer = spirv::PointerType::get(type, storage);
   if (globals_.insert(symbol)) {
     const InsertionGuard guard(*this);
-    setInsertionPoint(entry_function_);
+    setInsertionPoint(function_);
     SmallVector<mlir::NamedAttribute> attributes{{"type", mlir::TypeAttr::get(pointer)},
                                                  {"sym_name", symbol.getAttr()}};
     if (storage == spirv::StorageClass::Input)
@@ -172,36 +142,6 @@ void SpirvWriter::repeat(llvm::function_ref<Value()> body) {
   jump(body(), blocks[again], blocks[merge]);
 }
 
-Values SpirvWriter::call(StringRef name, mlir::TypeRange results, ValueRange arguments,
-                         llvm::function_ref<Values(ValueRange parameters)> body) {
-  // NVIDIA 580 gets a returned struct wrong, so several results go through the module's variables.
-  const bool returns = results.size() == 1;
-  const auto place = [&](size_t index) {
-    return global(llvm::formatv("result_{0}_{1}", index, results[index]).str(), results[index],
-                  spirv::StorageClass::Private);
-  };
-  const auto symbol = mlir::FlatSymbolRefAttr::get(getContext(), name);
-  if (called_.insert(symbol).second) {
-    const InsertionGuard guard(*this);
-    setInsertionPointAfter(entry_function_);
-    const auto type = getFunctionType(arguments.getTypes(), returns ? results : mlir::TypeRange());
-    const llvm::SaveAndRestore caller(
-        function_, begin_function(name, type, spirv::FunctionControl::DontInline));
-    const Values given = body(getBlock()->getArguments());
-    if (returns) {
-      op("ReturnValue", {}, given);
-    } else {
-      for (auto [index, value] : llvm::enumerate(given)) store(place(index), value);
-      op("Return", {}, {});
-    }
-  }
-  const Value result =
-      op("FunctionCall", returns ? results[0] : Type(), arguments, {{"callee", symbol}});
-  if (returns) return {result};
-  return llvm::map_to_vector<6>(llvm::seq(results.size()),
-                                [&](size_t index) { return load(place(index)); });
-}
-
 void SpirvWriter::execution_mode(spirv::ExecutionMode mode, ArrayRef<int32_t> values) {
   const InsertionGuard guard(*this);
   setInsertionPointToEnd(function_->getBlock());
@@ -213,7 +153,7 @@ void SpirvWriter::execution_mode(spirv::ExecutionMode mode, ArrayRef<int32_t> va
 
 Operation* SpirvWriter::finish() {
   op("Return", {}, {});
-  setInsertionPointAfter(entry_function_);
+  setInsertionPointAfter(function_);
   op("EntryPoint", {}, {},
      {attribute<spirv::ExecutionModelAttr>("execution_model", spirv::ExecutionModel::GLCompute),
       {"fn", entry_},

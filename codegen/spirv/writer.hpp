@@ -11,12 +11,11 @@ namespace cube::ir {
 
 namespace spirv = mlir::spirv;
 
-/// Writes a module of MLIR's SPIR-V dialect with one entry point. Operations are named by text,
-/// since the header of their classes takes half a minute to compile.
+/// Writes a module of MLIR's SPIR-V dialect with one function. Operations are named by text, since
+/// the header of their classes takes half a minute to compile.
 class SpirvWriter : public Builder {
 public:
   using Attributes = ArrayRef<mlir::NamedAttribute>;
-  using AccessAttributes = SmallVector<mlir::NamedAttribute, 2>;
 
   SpirvWriter(mlir::Location loc, StringRef entry);
 
@@ -33,12 +32,7 @@ public:
   Value number(Type type, uint64_t value);
   Value word(uint64_t value) { return number(getI32Type(), value); }
   Value lane(Value vector, unsigned index);
-  Value plus(Value a, uint64_t b);
 
-  Value pointer_to(Type type, Value address);
-  /// `bytes` is 0 where the pointer's type gives the alignment. Barriers order only the accesses
-  /// that are `seen_by_others`.
-  AccessAttributes aligned(unsigned bytes, bool seen_by_others);
   Value load(Value pointer, Attributes access = {});
   void store(Value pointer, Value value, Attributes access = {});
   Value element(Value pointer, Type type, Value index);
@@ -52,31 +46,23 @@ public:
   void when(Value condition, llvm::function_ref<void()> then, llvm::function_ref<void()> otherwise);
   /// Repeats `body` until it gives false.
   void repeat(llvm::function_ref<Value()> body);
-  /// Calls the function `name`, which is not to be inlined. The first call writes it with `body`.
-  Values call(StringRef name, mlir::TypeRange results, ValueRange arguments,
-              llvm::function_ref<Values(ValueRange parameters)> body);
 
   void need(spirv::Capability capability) { capabilities_.insert(capability); }
   void need(spirv::Extension extension) { extensions_.insert(extension); }
   void execution_mode(spirv::ExecutionMode mode, ArrayRef<int32_t> values);
 
-  /// Ends the entry point, and gives the module.
+  /// Ends the function, and gives the module.
   Operation* finish();
 
 private:
   Operation* emit(StringRef name, Type result, ValueRange operands, Attributes attributes,
                   mlir::BlockRange successors = {}, bool has_region = false);
-  Operation* begin_function(StringRef name, mlir::FunctionType type,
-                            spirv::FunctionControl control);
   SmallVector<Block*> construct(StringRef name, mlir::NamedAttribute control, size_t blocks);
   void jump(Block* target) { emit("Branch", {}, {}, {}, target); }
   void jump(Value condition, Block* yes, Block* no);
 
   mlir::OwningOpRef<Operation*> module_;
-  Operation* entry_function_;
-  /// The one that is being written.
   Operation* function_;
-  llvm::DenseSet<mlir::Attribute> called_;
   mlir::FlatSymbolRefAttr entry_;
   llvm::SetVector<mlir::Attribute> globals_;
   std::set<spirv::Capability> capabilities_;

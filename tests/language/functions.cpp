@@ -118,10 +118,6 @@ TEST_CASE("calls share a function, with other constants and under any mask") {
   const std::string ptx = inspect<collatz>(Target{"sm_80"}, one_cube(70), describe<u32>(70)).code();
   CHECK(count_of(ptx, "ret;") == 2);
   CHECK(count_of(ptx, "call.uni") == 2);
-  const std::string spirv =
-      inspect<collatz>(Target{"spirv"}, one_cube(70), describe<u32>(70)).code();
-  CHECK(count_of(spirv, "DontInline") == 1);
-  CHECK(count_of(spirv, "OpFunctionCall") == 2);
 }
 
 TEST_CASE("a large function is called once inlining would cost much") {
@@ -130,15 +126,12 @@ TEST_CASE("a large function is called once inlining would cost much") {
                for (u32 key = 1; key <= 20; ++key) x = mixed(x, key);
                return x;
              }));
-  const auto ir = [](const char* target, u32 calls) {
-    return inspect<mix_often>(Target{target}, one_cube(), describe<u32>(1), calls).optimized_ir();
+  const auto ir = [](u32 calls) {
+    return inspect<mix_often>(Target{"sm_80"}, one_cube(), describe<u32>(1), calls).optimized_ir();
   };
-  for (const char* target : {"sm_80", "spirv-nvidia"}) {
-    CHECK(count_of(ir(target, 2), "cube.call") == 0);
-    CHECK(count_of(ir(target, 20), "cube.call") == 20);
-    CHECK(count_of(ir(target, 20), "cube.function") == 1);
-  }
-  CHECK(count_of(ir("spirv", 20), "cube.call") == 0);
+  CHECK(count_of(ir(2), "cube.call") == 0);
+  CHECK(count_of(ir(20), "cube.call") == 20);
+  CHECK(count_of(ir(20), "cube.function") == 1);
 }
 
 TEST_CASE("a called function chooses between its parameters, not between their addresses") {

@@ -166,19 +166,3 @@ TEST_CASE("a target refuses what it would take over a minute for, and names the 
   // Neither is too much alone.
   CHECK_CONTAINS(refusal_of("sm_80", 1000, 1000), "1000 lanes of library math");
 }
-
-TEST_CASE("a function counts for each call where the driver inlines it") {
-  const auto kernel = [](Slice<u32> out) {
-    const auto chase = [&] {
-      cube_noinline_function (void) {
-        for (u32 i = 0; i < 100; ++i) out[0] = out[out[0] % 8] + i;
-      }
-    };
-    for (u32 call = 0; call < 200; ++call) chase();
-  };
-  const auto code = [&](const char* target) {
-    return inspect<kernel>(Target{target}, one_cube(), describe<u32>(8)).code();
-  };
-  CHECK(contains(code("spirv-nvidia"), "OpFunctionCall"));
-  CHECK_REFUSED("accesses; write long loops", code("spirv"));
-}

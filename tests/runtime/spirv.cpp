@@ -57,25 +57,6 @@ TEST_CASE("a divisor of 64 bits may be 1 or 2^32") {
              {0, in[0], in[1] & 0xFFFF'FFFFU, in[1] >> 32U});
 }
 
-TEST_CASE("blocks that a call nests count towards the driver's limit") {
-  const auto kernel = [](Slice<u32> out, Comptime<u32> functions) {
-    const std::function<void(u32, u32)> nest = [&](u32 left, u32 blocks) {
-      if (blocks != 0) {
-        cube_if (out[blocks] > left) nest(left, blocks - 1);
-        out[0] += 1;
-      } else if (left != 0) {
-        cube_noinline_function (void) {
-          nest(left - 1, 20);
-        }
-      }
-    };
-    nest(functions, 0);
-  };
-  (void)inspect<kernel>(Target{"spirv"}, one_cube(), describe<u32>(21), 3U);
-  if (!has(contains(device().model(), "llvmpipe"), "a driver with a low limit")) return;
-  CHECK_REFUSED("offers 76", run<kernel, u32>(one_cube(), 21, 4U));
-}
-
 TEST_CASE("the least Vulkan device runs narrow floats without any optional capability") {
   const auto kernel = [](Slice<f16> halves, Slice<bf16> brains, Slice<e4m3> small,
                          Slice<const i64> n) {

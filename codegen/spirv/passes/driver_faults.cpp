@@ -42,8 +42,6 @@ bool misleads(mlir::OpOperand& operand, const TargetInfo& target) {
   // NVIDIA's assembler drops the sign of a -0 that a selection or a branch chooses.
   if (has_negative_zero(operand.get())) return true;
   if (!target.vulkan.is_mesa_software) return false;
-  // It inlines every call, and then sees across it.
-  if (isa<CallOp, ReturnOp>(operand.getOwner())) return !isa<MemoryType>(type);
   // With planes of 16, Mesa 26 overruns its stack when it joins the halves of an i64, as it does
   // once it has split an operation with a constant.
   if (target.features.plane_dim > 8 && type.isInteger(64) && constant_of(operand.get()))
@@ -114,7 +112,6 @@ LogicalResult spread_loads(KernelOp kernel, const TargetInfo& target) {
     const Expr offset(ops, load.getOffset());
     load.getOffsetMutable().assign(offset + offset.with(*zero).to(offset.type()));
   }
-  isolate_functions(kernel);
   return mlir::success();
 }
 

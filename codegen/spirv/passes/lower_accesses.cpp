@@ -75,7 +75,7 @@ private:
 
   /// Other units may be changing other fields of the word.
   Expr load_word(Value offset) {
-    if (access_.space() != Space::local && may_be_written(access_.memory))
+    if (access_.space() != Space::local && is_written(access_.memory))
       return atomic(Update::load, offset, ops_.zero(word_));
     return {ops_, ops_.make<LoadOp>(word_, access_.memory, offset, Value(), word_bytes_)};
   }

@@ -49,7 +49,6 @@ LogicalResult lower_prints(KernelOp kernel, const TargetInfo& /*target*/) {
       ops.make<StoreOp>(entry, log, (start + (number + 1)) << 3, fits, 8U);
     op.erase();
   }
-  isolate_functions(kernel);
   kernel.setFormatsAttr(top.getArrayAttr(formats));
   return mlir::success();
 }

@@ -6,11 +6,9 @@
 
 namespace cube::ir {
 
-/// A function does not know what its callers do to the memory that they pass.
-inline bool may_be_written(Value memory) {
-  return is_written(memory) || (isa<mlir::BlockArgument>(memory) &&
-                                isa<FunctionOp>(memory.getParentBlock()->getParentOp()));
-}
+/// Leaves no function or call, and as few copies of each body as it can. Takes no variables, and
+/// makes some.
+LogicalResult share_calls(KernelOp kernel, const TargetInfo& target);
 
 /// Makes a kernel fail if Mesa's software driver has cut one of its loops short.
 LogicalResult watch_loops(KernelOp kernel, const TargetInfo& target);

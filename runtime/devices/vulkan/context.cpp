@@ -146,7 +146,6 @@ private:
     target.vulkan.push_constant_bytes = limits_.maxPushConstantsSize;
     std::copy_n(std::begin(limits_.maxComputeWorkGroupCount), 3, target.max_cube_count.begin());
     target.vulkan.is_mesa_software = v12_.driverID == VK_DRIVER_ID_MESA_LLVMPIPE;
-    target.keeps_calls = v12_.driverID == VK_DRIVER_ID_NVIDIA_PROPRIETARY;
   }
 
   void take_floats() {
