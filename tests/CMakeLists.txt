@@ -111,7 +111,7 @@ set_tests_properties(fuzz/aarch64-qemu PROPERTIES TIMEOUT 7200)
 # Mesa's or NVIDIA's driver miscompiled these seeds.
 cube_test(fuzz/vulkan cube-fuzz --optional --device vulkan:0 --count 12
           --also 25 34 46 96 128 194 215 216 284 342 538 849 1445 3478 3653 3940)
-foreach(seed 54000246 54000369 54002028 54002170 54002277)
+foreach(seed 54000246 54000369 54002028 54002170 54002277 54004230)
   cube_test(fuzz/vulkan-${seed} cube-fuzz --optional --device vulkan:0 --rarity 18 --seed ${seed} --count 1)
 endforeach()
 foreach(seed 55000076 55000094)
