@@ -5,6 +5,8 @@
 #include "passes/cost.hpp"
 #include "passes/passes.hpp"
 
+#include <llvm/ADT/MapVector.h>
+
 #include <numeric>
 
 namespace cube::ir {
@@ -54,7 +56,10 @@ double weight_of(Operation* op, Work kind, const TargetInfo& target) {
                ? 0.25
                : 1;
   }
-  if (!is_float(type) || target.backend == TargetInfo::Backend::ptx) return 1;
+  // ptxas is far slower at a long chain of integers if that lies in a loop.
+  if (target.backend == TargetInfo::Backend::ptx)
+    return !is_float(type) && op->getParentOfType<LoopOp>() ? 2 : 1;
+  if (!is_float(type)) return 1;
   // A float is hidden as an integer, and a narrow one is rounded with integer arithmetic.
   if (isa<OpaqueOp>(op)) return lane_bits(type) == 64 ? 5 : 3;
   const bool rounds = isa<CastOp, arith::AddFOp, arith::SubFOp, arith::MulFOp, math::FmaOp>(op);
@@ -97,6 +102,17 @@ Counts counts_of(KernelOp kernel, const TargetInfo& target) {
   return counts;
 }
 
+/// The line that has the most work of this row's kind.
+mlir::Location heaviest_line(KernelOp kernel, size_t row) {
+  llvm::MapVector<mlir::Location, uint64_t> lines;
+  lines[kernel.getLoc()] = 0;
+  for_each_operation(kernel, [&](Operation* op) {
+    const auto [kind, number] = work_of(op);
+    if (static_cast<size_t>(kind) == row) lines[op->getLoc()] += number;
+  });
+  return llvm::max_element(lines, llvm::less_second())->first;
+}
+
 } // namespace
 
 LogicalResult check_size(KernelOp kernel, const TargetInfo& target) {
@@ -107,10 +123,12 @@ LogicalResult check_size(KernelOp kernel, const TargetInfo& target) {
   const double all = std::accumulate(shares.begin(), shares.end(), 0.0);
   if (all <= 1) return mlir::success();
   const auto largest = static_cast<size_t>(llvm::max_element(shares) - shares.begin());
-  return mlir::emitError(kernel.getLoc())
-         << llvm::formatv("this kernel has {0:P0} of the size that {1} compiles in a minute, above "
-                          "all for its {2:F0} {3}; write long loops with cube_for, or split it",
-                          all, target.name, counts.at(largest), limits.at(largest).name)
+  return mlir::emitError(heaviest_line(kernel, largest))
+         << llvm::formatv("this kernel has {0:P0} of the size that {1} compiles in a minute, and "
+                          "{2:P0} for its {3:F0} {4} alone, of which this line makes the most; "
+                          "write long loops with cube_for, and helpers with cube_function",
+                          all, target.name, shares.at(largest), counts.at(largest),
+                          limits.at(largest).name)
                 .str();
 }
 

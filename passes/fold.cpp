@@ -2,10 +2,7 @@
 // out: they are free to use what `arith` leaves undefined.
 
 #include "passes/passes.hpp"
-
-#include <mlir/IR/Dominance.h>
-#include <mlir/Transforms/CSE.h>
-#include <mlir/Transforms/GreedyPatternRewriteDriver.h>
+#include "passes/rewriting.hpp"
 
 namespace cube::ir {
 namespace {
@@ -197,16 +194,7 @@ LogicalResult fold(KernelOp kernel, const TargetInfo& /*target*/) {
       .add(truncate_terms)
       .add(divide_by_shifting<arith::DivUIOp>)
       .add(divide_by_shifting<arith::RemUIOp>);
-  // A sweep follows each change to its users, so another would add nothing but polish.
-  (void)mlir::applyPatternsGreedily(
-      kernel, std::move(patterns),
-      mlir::GreedyRewriteConfig()
-          .setUseTopDownTraversal()
-          .setMaxIterations(1)
-          .setRegionSimplificationLevel(mlir::GreedySimplifyRegionLevel::Disabled));
-  mlir::IRRewriter rewriter(kernel.getContext());
-  mlir::DominanceInfo dominance;
-  mlir::eliminateCommonSubExpressions(rewriter, dominance, kernel);
+  simplify_with(kernel, std::move(patterns));
   return success();
 }
 

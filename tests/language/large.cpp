@@ -99,6 +99,37 @@ TEST_CASE("a kernel that is split into functions gives the same answer") {
                  "call.uni"));
 }
 
+TEST_CASE("a very large branch is folded too") {
+  constexpr u32 steps = 9000;
+  const auto kernel = [](Slice<u32> out, Slice<const u32> in) {
+    const Var<u32> one = 1;
+    cube_if (unit_pos() < in[0]) {
+      Var<u32> x = unit_pos();
+      for (u32 i = 0; i < steps; ++i) {
+        x = (x * one ^ x >> 3U) + i;
+        if (i % 500 == 0) x += in[0] + out[unit_pos()];
+        if (i % 1500 == 0) out[unit_pos()] = x;
+      }
+      out[unit_pos()] = x;
+    }
+  };
+  const std::vector<u32> wanted = tabulate<u32>(4, [](std::size_t unit) {
+    auto x = static_cast<u32>(unit);
+    for (u32 i = 0, stored = 0; i < steps; ++i) {
+      x = (x ^ x >> 3U) + i;
+      if (i % 500 == 0) x += 3 + stored;
+      if (i % 1500 == 0) stored = x;
+    }
+    return unit < 3 ? x : 0;
+  });
+  CHECK_SAME((run<kernel, u32>(one_cube(4), 4, device().upload(std::vector{3U}))), wanted);
+  const std::string ir =
+      inspect<kernel>(Target{"sm_80"}, one_cube(4), describe<u32>(4), describe<u32>(1))
+          .optimized_ir();
+  CHECK(!contains(ir, "cube.var"));
+  CHECK(ir.find("arith.muli") == ir.rfind("arith.muli"));
+}
+
 TEST_CASE("a block may have many exits") {
   CHECK_SAME((run<many_exits, u32>(one_cube(104), 104)), tabulate<u32>(104, [](std::size_t u) {
                const std::size_t passes = (u >= 100 ? 1U : 0U) + (u == 0 || u > 100 ? 1U : 0U);
@@ -146,7 +177,7 @@ TEST_CASE("hundreds of guarded loads give zero past the end, also of empty slice
 }
 
 TEST_CASE("a target refuses what it would take over a minute for, and names the cause") {
-  here(2);
+  here(3);
   const auto kernel = [](Slice<f32> out, Comptime<u32> sines, Comptime<u32> loops) {
     Var<f32> x = out[0];
     for (u32 i = 0; i < sines; ++i) x = sin(x);
