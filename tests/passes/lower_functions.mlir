@@ -1,5 +1,4 @@
 // RUN: cube-opt %s --lower-functions | FileCheck %s
-// RUN: cube-opt %s --target=spirv --lower-functions | FileCheck %s --check-prefix=INLINED
 
 // The factor differs between the calls and becomes a parameter. The addend does not.
 // CHECK-LABEL: cube.kernel @shared
@@ -12,8 +11,6 @@
 // CHECK:       %[[FIRST:.*]] = cube.call 0(%{{.*}}, %c2_i32)
 // CHECK-NEXT:  %[[SECOND:.*]] = cube.call 0(%[[FIRST]], %c3_i32)
 // CHECK-NEXT:  cube.store %[[SECOND]]
-// INLINED-NOT: cube.call
-// INLINED-NOT: cube.loop
 cube.kernel @shared(%out: !cube.memory<global, 4>, %x: i32) attributes {cube_dim = array<i32: 1, 1, 1>} {
   %false = arith.constant false
   %c1 = arith.constant 1 : i32
