@@ -79,8 +79,7 @@ int main(int argc, char** argv) try {
   const auto is_wanted = [&](const bench::Benchmark& benchmark, const std::string& filter) {
     return benchmark.name.starts_with(filter) &&
            (!benchmark.name.starts_with("cpu/") || device.name() == "cpu") &&
-           (!filter.empty() || (!benchmark.is_long && !benchmark.name.starts_with("growth/") &&
-                                !benchmark.name.starts_with("limits/")));
+           (!filter.empty() || !benchmark.is_long);
   };
   if (filters.empty()) filters = {""};
   std::vector<bench::Benchmark> chosen;

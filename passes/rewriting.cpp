@@ -12,6 +12,7 @@ namespace cube::ir {
 namespace {
 
 constexpr llvm::StringLiteral temporary = "cube.temporary";
+constexpr size_t least_large = 5000;
 
 void add_write_before(Operation* op) {
   Builder ops(op);
@@ -33,7 +34,6 @@ void erase_writes(KernelOp kernel) {
 
 /// Starts each large inner block with a write. Gives the number of operations in `root`.
 size_t mark_starts(Operation* root) { // NOLINT(misc-no-recursion): the nesting is limited
-  constexpr size_t least_large = 5000;
   size_t total = 1;
   for (mlir::Region& region : root->getRegions()) {
     size_t size = 0;
@@ -74,7 +74,7 @@ void simplify_with(KernelOp kernel, const mlir::FrozenRewritePatternSet& pattern
           .setUseTopDownTraversal()
           .setMaxIterations(1)
           .setRegionSimplificationLevel(mlir::GreedySimplifyRegionLevel::Disabled));
-  erase_writes(kernel);
+  if (size >= least_large) erase_writes(kernel);
 
   // This one looks between two equal loads. A write keeps them apart, so only the largest get any.
   constexpr size_t most_searched = 100'000;

@@ -141,6 +141,7 @@ std::vector<Benchmark> growth_benchmarks() {
                      [&member](const Settings& settings) { return at_limit(settings, member); }});
     }
   }
+  for (Benchmark& benchmark : all) benchmark.is_long = true;
   return all;
 }
 
